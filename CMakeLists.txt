@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+project(oarlock VERSION 0.1.0 LANGUAGES CXX)
+
+option(OARLOCK_PYTHON "Build the Python extension" OFF)
+option(OARLOCK_TESTS "Build the GoogleTest suite" OFF)
+set(OARLOCK_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined or thread")
+
+include(cmake/options.cmake)
+include(cmake/dependencies.cmake)
+
+# One shared library holds everything, since generated protobuf code may be loaded only once.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS framework/*.cc operators/*.cc executor/*.cc)
+add_library(oarlock SHARED ${sources} framework/program_desc.proto)
+protobuf_generate(TARGET oarlock IMPORT_DIRS ${PROJECT_SOURCE_DIR})
+target_include_directories(oarlock PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(oarlock SYSTEM PRIVATE ${PROJECT_BINARY_DIR} ${XXHASH_INCLUDE_DIR})
+target_link_libraries(oarlock
+  PRIVATE Eigen3::Eigen protobuf::libprotobuf-lite hwy::hwy nlohmann_json::nlohmann_json
+  PUBLIC Threads::Threads)
+target_link_options(oarlock PRIVATE
+  -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map -Wl,-Bsymbolic-functions)
+
+if(OARLOCK_PYTHON)
+  add_subdirectory(python)
+endif()
+add_subdirectory(tools)
+if(OARLOCK_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,40 @@
+# How everything is compiled.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
+add_compile_options(
+  -Wall -Wextra -Wno-missing-field-initializers
+  -ffp-contract=off  # The same bits everywhere: only code that asks for a fused multiply-add gets one.
+  -fno-math-errno -fno-trapping-math  # These let loops vectorise, and change no result.
+  -fwrapv  # Integer tensors wrap around.
+  -fno-semantic-interposition)
+
+# The library tells its own source lines from its user's by this prefix.
+file(RELATIVE_PATH from_build ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR})
+string(REGEX REPLACE "/$" "" from_build ${from_build})
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=oarlock/ -fmacro-prefix-map=${from_build}/=oarlock/)
+
+# AVX-512, AVX2 and the portable target, and no others.
+add_compile_definitions(
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+if(OARLOCK_SANITIZE)
+  add_compile_options(-fsanitize=${OARLOCK_SANITIZE} -fno-sanitize-recover=all -O1 -g1 -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${OARLOCK_SANITIZE})
+  add_compile_options(-Wno-deprecated-declarations)  # clang 19 finds one inside std::stable_sort.
+else()
+  # A second copy of each register tile, for a stride of 1, makes small products a twentieth slower.
+  set_source_files_properties(operators/cpu/vector_library.cc PROPERTIES
+    COMPILE_OPTIONS "-O3;$<$<CXX_COMPILER_ID:GNU>:-fno-version-loops-for-strides>")
+endif()

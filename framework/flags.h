@@ -1,0 +1,28 @@
+// The FLAGS_* table. A flag starts from the environment variable of its name, if that is set.
+// It is our own because gflags is process-wide, and the library shares processes with others.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+
+namespace oarlock {
+
+struct Flags {
+  int64_t num_threads = 0;  // 0: the CPUs that this process may use.
+  bool new_executor_sequential_run = false;
+  std::string cpu_isa = "auto";
+  bool check_nan_inf = false;
+};
+
+using FlagValue = std::variant<bool, int64_t, std::string>;
+
+// Fails if the environment holds a value that a flag cannot take.
+Flags CurrentFlags();
+
+// By full name, as in "FLAGS_num_threads".
+FlagValue GetFlag(std::string_view name);
+void SetFlag(std::string_view name, std::string_view text);
+
+}  // namespace oarlock

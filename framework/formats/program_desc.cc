@@ -1,0 +1,263 @@
+#include "framework/formats/program_desc.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "framework/program_desc.pb.h"
+
+namespace oarlock {
+namespace {
+
+enum AttrType : uint8_t {
+  kString = 2,
+  kBoolean = 6,
+  kBlock = 8,
+  kLong = 9,
+  kLongs = 11,
+  kFloat64 = 15,
+  kTensor = 100,
+};
+constexpr int kDenseTensor = 7;
+constexpr int kMaxNesting = 64;
+
+using AttrDesc = proto::OpDesc::Attr;
+using NameList = google::protobuf::RepeatedPtrField<std::string>;
+
+void Write(const TensorType& type, proto::TensorDesc& desc) {
+  desc.set_data_type(static_cast<int>(type.dtype));
+  desc.mutable_dims()->Add(type.shape.begin(), type.shape.end());
+}
+
+void Write(const Attr& attr, AttrDesc& desc) {
+  if (const auto* flag = std::get_if<bool>(&attr)) {
+    desc.set_type(kBoolean);
+    desc.set_b(*flag);
+  } else if (const auto* integer = std::get_if<int64_t>(&attr)) {
+    desc.set_type(kLong);
+    desc.set_l(*integer);
+  } else if (const auto* number = std::get_if<double>(&attr)) {
+    desc.set_type(kFloat64);
+    desc.set_float64(*number);
+  } else if (const auto* text = std::get_if<std::string>(&attr)) {
+    desc.set_type(kString);
+    desc.set_s(*text);
+  } else if (const auto* list = std::get_if<Ints>(&attr)) {
+    desc.set_type(kLongs);
+    desc.mutable_longs()->Add(list->begin(), list->end());
+  } else {
+    const auto& tensor = std::get<Tensor>(attr);
+    desc.set_type(kTensor);
+    Write(tensor.type(), *desc.mutable_tensor()->mutable_desc());
+    desc.mutable_tensor()->set_data(tensor.data(), tensor.bytes().size());
+  }
+}
+
+void Write(const std::vector<Var*>& vars, NameList& names) {
+  for (const Var* var : vars) *names.Add() = var->name;
+}
+
+void Write(const Op& op, proto::OpDesc& desc) {
+  desc.set_type(op.def->name);
+  desc.add_inputs()->set_parameter("X");
+  Write(op.inputs, *desc.mutable_inputs(0)->mutable_arguments());
+  desc.add_outputs()->set_parameter("Out");
+  Write(op.outputs, *desc.mutable_outputs(0)->mutable_arguments());
+  for (const auto& [name, value] : op.attrs) {
+    AttrDesc& attr = *desc.add_attrs();
+    attr.set_name(name);
+    Write(value, attr);
+  }
+  if (op.body != nullptr) {
+    AttrDesc& attr = *desc.add_attrs();
+    attr.set_name("sub_block");
+    attr.set_type(kBlock);
+    attr.set_block_idx(op.body->index);
+  }
+  desc.set_role(static_cast<int>(op.role));
+  desc.set_id(op.id);
+  desc.set_source(op.source);
+}
+
+void Write(const Var& var, proto::VarDesc& desc) {
+  desc.set_name(var.name);
+  desc.mutable_type()->set_type(kDenseTensor);
+  Write(var, *desc.mutable_type()->mutable_dense_tensor()->mutable_tensor());
+  desc.set_persistable(var.persistable);
+  desc.set_need_check_feed(var.is_data);
+  desc.set_is_parameter(var.is_parameter);
+  desc.set_stop_gradient(var.stop_gradient);
+}
+
+TensorType Read(const proto::TensorDesc& desc) {
+  const auto* dtype = std::find_if(kDTypes.begin(), kDTypes.end(), [&](DType candidate) {
+    return static_cast<int>(candidate) == desc.data_type();
+  });
+  Require(dtype != kDTypes.end(), "the element type ", desc.data_type(), " is not known");
+  for (const int64_t size : desc.dims()) Require(size >= kUnknownSize, "a size is ", size);
+  return {*dtype, Shape(desc.dims().begin(), desc.dims().end())};
+}
+
+Tensor Read(const proto::TensorValue& value) {
+  const TensorType type = Read(value.desc());
+  Require(type.shape.IsKnown() && type.Bytes() == std::ssize(value.data()),
+          "a constant's bytes do not fill ", type);
+  Tensor tensor(type);
+  std::memcpy(tensor.data(), value.data().data(), value.data().size());
+  return tensor;
+}
+
+Attr Read(const AttrDesc& desc) {
+  switch (desc.type()) {
+    case kBoolean:
+      return desc.b();
+    case kLong:
+      return desc.l();
+    case kFloat64:
+      return desc.float64();
+    case kString:
+      return desc.s();
+    case kLongs:
+      return Ints(desc.longs().begin(), desc.longs().end());
+    case kTensor:
+      return Read(desc.tensor());
+    default:
+      Fail(ErrorKind::kValue, "the attribute '", desc.name(), "' has the unknown type ",
+           desc.type());
+  }
+}
+
+class Reader {
+ public:
+  explicit Reader(const proto::ProgramDesc& desc) : desc_(desc), state_(desc.blocks_size()) {}
+
+  std::unique_ptr<Program> Run() {
+    Require(desc_.blocks_size() > 0, "it has no block");
+    for (int index = 0; index < desc_.blocks_size(); ++index) DeclareBlock(index);
+    ReadOps(program_->root(), 0);
+    return std::move(program_);
+  }
+
+ private:
+  enum State : uint8_t { kUnread, kReading, kRead };
+
+  static int64_t CheckedId(int64_t id) {
+    Require(id >= 0 && id <= std::numeric_limits<int32_t>::max(), "an op's id is ", id);
+    return id;
+  }
+
+  Block& BlockAt(int index) const {
+    Require(index >= 0 && index < std::ssize(program_->blocks()), "block ", index,
+            " is out of place");
+    return *program_->blocks()[index];
+  }
+
+  void DeclareBlock(int index) {
+    const proto::BlockDesc& desc = desc_.blocks(index);
+    if (index > 0) {
+      Block* forward = desc.forward_block_idx() < 0 ? nullptr : &BlockAt(desc.forward_block_idx());
+      program_->AddBlock(&BlockAt(desc.parent_idx()), forward);
+    }
+    for (const proto::VarDesc& var_desc : desc.vars()) {
+      Var& var = program_->AddVar(BlockAt(index), var_desc.name(),
+                                  {Read(var_desc.type().dense_tensor().tensor())});
+      var.persistable = var_desc.persistable();
+      var.is_data = var_desc.need_check_feed();
+      var.is_parameter = var_desc.is_parameter();
+      var.stop_gradient = var_desc.stop_gradient();
+      Require(index == 0 || !(var.persistable || var.is_data), "'", var.name, "' is out of place");
+      Require(!var.persistable || (var.shape.IsKnown() && !var.is_data), "'", var.name,
+              "' cannot be persistable");
+    }
+  }
+
+  std::vector<Var*> Vars(const NameList& names) const {
+    std::vector<Var*> vars;
+    for (const std::string& name : names) vars.push_back(&program_->GetVar(name));
+    return vars;
+  }
+
+  void ReadOps(Block& block, int depth) {
+    Require(state_[block.index] == kUnread, "block ", block.index, " is used twice");
+    Require(depth <= kMaxNesting, "blocks nest deeper than ", kMaxNesting);
+    Require(block.forward == nullptr || (state_[block.forward->index] == kRead &&
+                                         (block.forward->parent == block.parent ||
+                                          block.forward->parent == block.parent->forward)),
+            "block ", block.index, " does not follow its forward block");
+    state_[block.index] = kReading;
+    const proto::BlockDesc& desc = desc_.blocks(block.index);
+    block.params = Vars(desc.params());
+    block.results = Vars(desc.results());
+    for (const proto::OpDesc& op : desc.ops()) ReadOp(op, block, depth);
+    state_[block.index] = kRead;
+  }
+
+  void ReadOp(const proto::OpDesc& desc, Block& block, int depth) {
+    Require(desc.inputs_size() == 1 && desc.outputs_size() == 1 && desc.role() >= 0 &&
+                desc.role() <= static_cast<int>(Role::kUpdate),
+            "an op of type '", desc.type(), "' is malformed");
+    Attrs attrs;
+    Block* body = nullptr;
+    for (const AttrDesc& attr : desc.attrs()) {
+      if (attr.type() != kBlock) {
+        attrs.Set(attr.name(), Read(attr));
+        continue;
+      }
+      body = &BlockAt(attr.block_idx());
+      Require(body->parent == &block, "block ", body->index, " is out of place");
+      ReadOps(*body, depth + 1);
+    }
+    CursorGuard cursor(*program_);
+    cursor->block = &block;
+    cursor->role = static_cast<Role>(desc.role());
+    cursor->source = desc.source();
+    Op& op = program_->Append(FindOp(desc.type()), Vars(desc.inputs(0).arguments()), attrs,
+                              Vars(desc.outputs(0).arguments()), body);
+    op.id = CheckedId(desc.id());
+    program_->ReserveOpIds(op.id + 1);
+  }
+
+  const proto::ProgramDesc& desc_;
+  std::unique_ptr<Program> program_ = std::make_unique<Program>();
+  std::vector<State> state_;
+};
+
+}  // namespace
+
+std::string SerializeProgram(const Program& program) {
+  proto::ProgramDesc desc;
+  desc.set_oarlock_version(kFormatVersion);
+  for (const auto& block : program.blocks()) {
+    proto::BlockDesc& block_desc = *desc.add_blocks();
+    block_desc.set_idx(block->index);
+    block_desc.set_parent_idx(block->parent != nullptr ? block->parent->index : -1);
+    if (block->forward != nullptr) block_desc.set_forward_block_idx(block->forward->index);
+    Write(block->params, *block_desc.mutable_params());
+    Write(block->results, *block_desc.mutable_results());
+    for (const auto& op : block->ops) Write(*op, *block_desc.add_ops());
+  }
+  for (const auto& var : program.vars()) {
+    Write(*var, *desc.mutable_blocks(var->block->index)->add_vars());
+  }
+  Require(desc.ByteSizeLong() <= std::numeric_limits<int32_t>::max(),
+          "the program is over 2 GiB; make its large constants persistable variables");
+  return desc.SerializeAsString();
+}
+
+std::unique_ptr<Program> ParseProgram(std::string_view bytes) {
+  proto::ProgramDesc desc;
+  Require(bytes.size() <= std::numeric_limits<int32_t>::max() &&
+              desc.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
+          "the bytes are not a ProgramDesc");
+  Require(desc.has_oarlock_version(), "the ProgramDesc was not written by Oarlock");
+  Require(desc.oarlock_version() <= kFormatVersion, "the program has format version ",
+          desc.oarlock_version(), ", and this release reads up to ", kFormatVersion);
+  try {
+    return Reader(desc).Run();
+  } catch (const Error& reason) {
+    Fail(ErrorKind::kValue, "the program is not valid: ", reason.what());
+  }
+}
+
+}  // namespace oarlock

@@ -1,0 +1,196 @@
+#include "framework/passes/backward.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "framework/passes/versions.h"
+
+namespace oarlock {
+namespace {
+
+class Differentiator {
+ public:
+  explicit Differentiator(Program& program) : program_(program) {}
+
+  void AddSource(const Var* var) {
+    if (CanHaveGradient(*var)) active_.insert(var);
+  }
+
+  void Accumulate(const Var* var, Value gradient) {
+    if (!gradient || !active_.contains(var)) return;
+    Value& sum = gradients_[var];
+    sum = sum ? Call("add", {sum, gradient}) : gradient;
+  }
+
+  Value GradientOf(const Var* var) const {
+    const auto found = gradients_.find(var);
+    return found == gradients_.end() ? Value() : found->second;
+  }
+
+  // Finds the values that depend on a source.
+  void Activate(const std::vector<VersionedOp>& ops) {
+    for (const VersionedOp& op : ops) {
+      const auto active = [&](const Var* var) { return active_.contains(var); };
+      if (std::none_of(op.reads.begin(), op.reads.end(), active)) continue;
+      for (const Var* var : op.writes) AddSource(var);
+    }
+  }
+
+  void Propagate(const std::vector<VersionedOp>& ops) {
+    for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+      Values dy;
+      for (const Var* var : op->writes) dy.push_back(GradientOf(var));
+      std::vector<bool> wanted;
+      for (const Var* var : op->reads) wanted.push_back(active_.contains(var));
+      if (std::none_of(dy.begin(), dy.end(), [](Value v) { return static_cast<bool>(v); }) ||
+          std::count(wanted.begin(), wanted.end(), true) == 0) {
+        continue;
+      }
+      CursorGuard cursor(program_);
+      cursor->source = op->op->source;
+      cursor->source_is_fixed = true;
+      Differentiate(*op, dy, std::move(wanted));
+    }
+  }
+
+ private:
+  static bool CanHaveGradient(const Var& var) { return IsFloat(var.dtype) && !var.stop_gradient; }
+
+  Values ValuesOf(const std::vector<Var*>& vars) {
+    Values values;
+    for (Var* var : vars) values.push_back(program_.ValueOf(var));
+    return values;
+  }
+
+  void Differentiate(const VersionedOp& op, const Values& dy, std::vector<bool> wanted) {
+    const OpDef& def = *op.op->def;
+    if (def.gradient) {
+      const Forward forward(*op.op, ValuesOf(op.reads), ValuesOf(op.writes), std::move(wanted));
+      const Values dx = def.gradient(forward, dy);
+      for (size_t i = 0; i < dx.size(); ++i) Accumulate(op.reads[i], dx[i]);
+      return;
+    }
+    if (!def.lowering) throw Blame({ErrorKind::kUnsupported, "it has no gradient"}, *op.op);
+
+    // A composite without a rule: write it out again, and differentiate that. The planner
+    // recognises the repeated ops and computes them once.
+    const Block& block = *program_.cursor().block;
+    const size_t first = block.ops.size();
+    const Values outputs = def.lowering(ValuesOf(op.reads), op.op->attrs);
+    std::vector<VersionedOp> expansion;
+    for (size_t i = first; i < block.ops.size(); ++i) {
+      expansion.push_back({block.ops[i].get(), block.ops[i]->inputs, block.ops[i]->outputs});
+    }
+    Activate(expansion);
+    for (size_t i = 0; i < outputs.size(); ++i) Accumulate(&VarOf(outputs[i]), dy[i]);
+    Propagate(expansion);
+  }
+
+  Program& program_;
+  std::unordered_set<const Var*> active_;
+  std::unordered_map<const Var*, Value> gradients_;
+};
+
+// Marks variables stop_gradient for its lifetime.
+class Stops {
+ public:
+  explicit Stops(const Values& stops) {
+    for (const Value stop : stops) {
+      if (!std::exchange(VarOf(stop).stop_gradient, true)) marked_.push_back(&VarOf(stop));
+    }
+  }
+  Stops(const Stops&) = delete;
+  Stops& operator=(const Stops&) = delete;
+  ~Stops() {
+    for (Var* var : marked_) var->stop_gradient = false;
+  }
+
+ private:
+  std::vector<Var*> marked_;
+};
+
+Var& RootVar(const Program& program, Value value) {
+  Var& var = VarOf(value);
+  Require(var.block->program == &program, "gradients: '", var.name, "' belongs to another program");
+  Require(var.block == &program.root(), "gradients: '", var.name, "' is inside a step block");
+  return var;
+}
+
+}  // namespace
+
+Values DifferentiateBlock(Block& block, const std::vector<std::pair<Var*, Value>>& seeds,
+                          const std::vector<Var*>& sources) {
+  const Versions versions = NameVersions(block);
+  Differentiator differentiator(*block.program);
+  for (Var* source : sources) differentiator.AddSource(versions.First(source));
+  differentiator.Activate(versions.ops);
+  for (const auto& [var, gradient] : seeds) differentiator.Accumulate(var, gradient);
+  differentiator.Propagate(versions.ops);
+  Values gradients;
+  for (Var* source : sources)
+    gradients.push_back(differentiator.GradientOf(versions.First(source)));
+  return gradients;
+}
+
+Values Gradients(const Values& targets, const Values& inputs, const Values& weights,
+                 const Values& stops) {
+  Require(!targets.empty(), "gradients: there is no target");
+  Require(weights.empty() || weights.size() == targets.size(), "gradients: there are ",
+          targets.size(), " targets but ", weights.size(), " target gradients");
+  Program& program = ProgramOf(targets.front());
+  Require(program.cursor().block == &program.root(),
+          "gradients: they cannot be taken inside a step block");
+  std::vector<Var*> sources;
+  for (const Value input : inputs) sources.push_back(&RootVar(program, input));
+
+  CursorGuard cursor(program);
+  cursor->role = Role::kBackward;
+  std::vector<std::pair<Var*, Value>> seeds;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    Var& target = RootVar(program, targets[i]);
+    RequireType(IsFloat(target.dtype), "gradients: the target '", target.name, "' is ",
+                TensorType(target), ", not floating point");
+    const bool weighted = !weights.empty() && weights[i];
+    Require(!weighted || Compatible(weights[i].info(), target),
+            "gradients: the gradient given for '", target.name, "' is not ", TensorType(target));
+    seeds.emplace_back(&target, weighted ? Call("expand_as", {weights[i], targets[i]})
+                                         : Call("ones_like", {targets[i]}));
+  }
+  const Stops marks(stops);
+  return DifferentiateBlock(program.root(), seeds, sources);
+}
+
+std::vector<ParameterGradient> AppendBackward(Value loss, Values parameters, const Values& stops) {
+  Program& program = ProgramOf(loss);
+  Require(Compatible(loss.shape(), Shape(loss.rank(), 1)) &&
+              (loss.rank() == 0 || loss.shape().IsKnown()),
+          "append_backward: the loss must have one element, but '", VarOf(loss).name, "' is ",
+          TensorType(loss.info()), "; take its mean or sum");
+  if (parameters.empty()) {
+    for (const auto& var : program.vars()) {
+      if (var->is_parameter) parameters.push_back(program.ValueOf(var.get()));
+    }
+  }
+  const Values gradients = Gradients({loss}, parameters, {}, stops);
+  program.set_loss(VarOf(loss).name);
+
+  CursorGuard cursor(program);
+  cursor->role = Role::kBackward;
+  std::vector<ParameterGradient> pairs;
+  std::unordered_set<const Var*> seen;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const Var& parameter = VarOf(parameters[i]);
+    if (!gradients[i] || !seen.insert(&parameter).second) continue;
+    const std::string name = parameter.name + "@GRAD";
+    const ValueInfo type{TensorType(parameter)};
+    Var& named = program.FindVar(name) == nullptr
+                     ? program.AddVar(program.root(), name, type)
+                     : program.AddTemporary(program.root(), name, type);
+    program.Append(FindOp("assign"), {&VarOf(gradients[i])}, {}, {&named});
+    pairs.push_back({parameters[i], program.ValueOf(&named)});
+  }
+  return pairs;
+}
+
+}  // namespace oarlock

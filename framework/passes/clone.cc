@@ -1,0 +1,87 @@
+#include "framework/passes/clone.h"
+
+#include <utility>
+
+namespace oarlock {
+namespace {
+
+void CopyOps(ProgramCopier& copier, const Block& block, Role last, bool for_test) {
+  Block& copy = *copier.Copy(&block);
+  copy.params = copier.Copy(block.params);
+  copy.results = copier.Copy(block.results);
+  for (const auto& op : block.ops) {
+    if (op->role > last) continue;
+    if (op->body != nullptr) CopyOps(copier, *op->body, last, for_test);
+    Op& copied = copier.Copy(*op, block);
+    if (for_test && op->def->for_test) op->def->for_test(copied);
+  }
+}
+
+}  // namespace
+
+ProgramCopier::ProgramCopier(const Program& source)
+    : copy_(std::make_unique<Program>()),
+      vars_(source.vars().size()),
+      blocks_(source.blocks().size()) {
+  blocks_.front() = &copy_->root();
+  copy_->ReserveOpIds(source.next_op_id());
+}
+
+Var* ProgramCopier::Copy(const Var* var) {
+  Var*& copy = vars_[var->index];
+  if (copy != nullptr) return copy;
+  // A test clone's ops may have declared it already.
+  copy = copy_->FindVar(var->name);
+  if (copy == nullptr) copy = &copy_->AddVar(*Copy(var->block), var->name, *var);
+  copy->is_data = var->is_data;
+  copy->persistable = var->persistable;
+  copy->is_parameter = var->is_parameter;
+  copy->stop_gradient = var->stop_gradient;
+  return copy;
+}
+
+std::vector<Var*> ProgramCopier::Copy(const std::vector<Var*>& vars) {
+  std::vector<Var*> copies;
+  copies.reserve(vars.size());
+  for (const Var* var : vars) copies.push_back(Copy(var));
+  return copies;
+}
+
+Block* ProgramCopier::Copy(const Block* block) {
+  if (block == nullptr) return nullptr;
+  Block*& copy = blocks_[block->index];
+  if (copy == nullptr) {
+    Block* parent = Copy(block->parent);
+    copy = &copy_->AddBlock(parent, Copy(block->forward));
+  }
+  return copy;
+}
+
+Op& ProgramCopier::Copy(Op op, const Block& block) {
+  op.inputs = Copy(op.inputs);
+  op.outputs = Copy(op.outputs);
+  op.body = Copy(op.body);
+  return copy_->Adopt(*Copy(&block), std::move(op));
+}
+
+std::unique_ptr<Program> Clone(const Program& program) {
+  ProgramCopier copier(program);
+  for (const auto& var : program.vars()) {
+    if (var->block == &program.root()) copier.Copy(var.get());
+  }
+  CopyOps(copier, program.root(), Role::kUpdate, false);
+  auto copy = copier.Finish();
+  copy->set_loss(program.loss());
+  return copy;
+}
+
+std::unique_ptr<Program> CloneForTest(const Program& program, Role last) {
+  ProgramCopier copier(program);
+  for (const auto& var : program.vars()) {
+    if (var->is_data || var->is_parameter) copier.Copy(var.get());
+  }
+  CopyOps(copier, program.root(), last, true);
+  return copier.Finish();
+}
+
+}  // namespace oarlock

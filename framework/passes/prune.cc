@@ -1,0 +1,157 @@
+#include "framework/passes/prune.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "framework/passes/clone.h"
+
+namespace oarlock {
+namespace {
+
+using VarSet = std::unordered_set<const Var*>;
+
+class Pruner {
+ public:
+  Pruner(const Program& program, const PruneOptions& options)
+      : program_(program), options_(options), copier_(program) {}
+
+  std::unique_ptr<Program> Run() {
+    for (const std::string& name : options_.cuts) {
+      cuts_.insert(&RootVar(name));
+      copier_.Copy(&RootVar(name))->is_data = true;
+    }
+    VarSet live;
+    for (const std::string& name : options_.fetches) {
+      live.insert(&RootVar(name));
+      copier_.Copy(&RootVar(name));
+    }
+    Mark(program_.root(), live);
+    CopyKept(program_.root());
+    return copier_.Finish();
+  }
+
+ private:
+  // Which of a loop's params and results stay.
+  struct Kept {
+    std::vector<bool> params;
+    std::vector<bool> results;
+  };
+
+  const Var& RootVar(const std::string& name) const {
+    const Var& var = program_.GetVar(name);
+    Require(var.block == &program_.root(), "'", name,
+            "' is inside a step block; make it a step output to fetch it");
+    return var;
+  }
+
+  // Walks back through an op's output: whether it was wanted. Before the op it no longer is.
+  bool Consume(const Var* output, VarSet& live) const {
+    const bool wanted = live.erase(output) > 0 && !cuts_.contains(output);
+    return wanted || (options_.keep_writes && output->persistable);
+  }
+
+  // Turns the variables wanted at the end of a block into those wanted at its start. Returns
+  // whether the block must run for its own sake or a gradient's.
+  bool Mark(const Block& block, VarSet& live) {
+    bool must_run = false;
+    for (auto at = block.ops.rbegin(); at != block.ops.rend(); ++at) {
+      const Op& op = **at;
+      if (op.body != nullptr) {
+        must_run |= MarkLoop(op, live);
+        continue;
+      }
+      bool keep = op.def->Is(kHasEffects);
+      must_run |= keep;
+      for (const Var* output : op.outputs) keep |= Consume(output, live);
+      if (!keep) continue;
+      kept_.try_emplace(&op);
+      live.insert(op.inputs.begin(), op.inputs.end());
+    }
+    return must_run;
+  }
+
+  bool MarkLoop(const Op& op, VarSet& live) {
+    const Block& body = *op.body;
+    Kept kept{std::vector<bool>(body.params.size()), {}};
+    for (const Var* output : op.outputs) kept.results.push_back(Consume(output, live));
+    const auto for_gradient = wanted_by_gradients_.find(&body);
+    bool must_run = for_gradient != wanted_by_gradients_.end();
+    const VarSet at_end = must_run ? for_gradient->second : VarSet();
+
+    // A state that a step reads must be computed by the step before.
+    VarSet inner;
+    for (bool grew = true; grew;) {
+      inner = at_end;
+      for (size_t i = 0; i < body.results.size(); ++i) {
+        if (kept.results[i]) inner.insert(body.results[i]);
+      }
+      must_run |= Mark(body, inner);
+      grew = false;
+      for (int i = 0; i < op.states(); ++i) {
+        if (!kept.results[i] && inner.contains(body.params[i])) kept.results[i] = grew = true;
+      }
+    }
+    if (!must_run && std::count(kept.results.begin(), kept.results.end(), true) == 0) return false;
+
+    live.insert(op.inputs[0]);
+    for (int i = 0; i < std::ssize(body.params); ++i) {
+      const bool read = inner.erase(body.params[i]) > 0;
+      kept.params[i] = i < op.states() ? kept.results[i] : read;
+      if (kept.params[i]) live.insert(op.inputs[i + 1]);
+    }
+    (body.forward != nullptr ? wanted_by_gradients_[body.forward] : live).merge(inner);
+    kept_[&op] = std::move(kept);
+    return must_run;
+  }
+
+  static std::vector<Var*> Select(std::span<Var* const> vars, const std::vector<bool>& keep) {
+    std::vector<Var*> selected;
+    for (size_t i = 0; i < vars.size(); ++i) {
+      if (keep[i]) selected.push_back(vars[i]);
+    }
+    return selected;
+  }
+
+  void CopyKept(const Block& block) {
+    for (const auto& original : block.ops) {
+      const auto found = kept_.find(original.get());
+      if (found == kept_.end()) continue;
+      Op op = *original;
+      if (op.body != nullptr) {
+        const auto& [params, results] = found->second;
+        Block& body = *copier_.Copy(op.body);
+        body.params = copier_.Copy(Select(op.body->params, params));
+        body.results = copier_.Copy(Select(op.body->results, results));
+        op.inputs = Select(std::span(original->inputs).subspan(1), params);
+        op.inputs.insert(op.inputs.begin(), original->inputs[0]);
+        op.outputs = Select(op.outputs, results);
+        op.attrs.Set("states", std::count(params.begin(), params.begin() + op.states(), true));
+        CopyKept(*op.body);
+      }
+      const std::vector<Var*> outputs = op.outputs;
+      Op& copy = copier_.Copy(std::move(op), block);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (!cuts_.contains(outputs[i])) continue;
+        Block& root = *copy.outputs[i]->block;
+        copy.outputs[i] = &root.program->AddTemporary(root, "@unused", *outputs[i]);
+      }
+    }
+  }
+
+  const Program& program_;
+  const PruneOptions& options_;
+  ProgramCopier copier_;
+  VarSet cuts_;
+  std::unordered_map<const Op*, Kept> kept_;
+  // By forward block: what its gradient blocks read at the end of its step.
+  std::unordered_map<const Block*, VarSet> wanted_by_gradients_;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> Prune(const Program& program, const PruneOptions& options) {
+  return Pruner(program, options).Run();
+}
+
+}  // namespace oarlock

@@ -1,0 +1,218 @@
+#include "framework/program.h"
+
+#include <algorithm>
+#include <atomic>
+#include <unordered_set>
+
+#include "framework/inference.h"
+#include "framework/loop.h"
+
+namespace oarlock {
+namespace {
+
+constexpr size_t kInputsShown = 6;
+
+}  // namespace
+
+std::vector<Var*> Op::Reads() const {
+  std::vector<Var*> reads = inputs;
+  if (body == nullptr) return reads;
+  std::unordered_set<const Var*> seen(body->params.begin(), body->params.end());
+  const auto add = [&](Var* var) {
+    if (var->block != body && seen.insert(var).second) reads.push_back(var);
+  };
+  for (const auto& op : body->ops) {
+    for (Var* var : op->Reads()) add(var);
+  }
+  for (Var* var : body->results) add(var);
+  return reads;
+}
+
+bool Block::Sees(const Var& var) const {
+  for (const Block* block = this; block != nullptr; block = block->parent) {
+    if (var.block == block || var.block == block->forward) return true;
+  }
+  return false;
+}
+
+Program::Program() { cursor_.block = &AddBlock(nullptr); }
+
+Value Program::Data(const std::string& name, Shape shape, DType dtype,
+                    const std::source_location& where) {
+  Locate(where);
+  for (const int64_t size : shape) {
+    Require(size >= kUnknownSize, "data: '", name, "' cannot have the shape ", shape);
+  }
+  Var& var = AddVar(root(), name, {{dtype, std::move(shape)}});
+  var.is_data = true;
+  var.stop_gradient = true;
+  return ValueOf(&var);
+}
+
+Value Program::Persistable(const std::string& name, const TensorType& type) {
+  Require(type.shape.IsKnown(), "'", name, "' is persistable, so its shape cannot be ", type.shape);
+  if (Var* var = FindVar(name); var != nullptr && var->persistable) {
+    const TensorType& old = *var;
+    Require(old == type, "'", name, "' is already ", old, ", so it cannot be ", type);
+    return ValueOf(var);
+  }
+  Var& var = AddVar(root(), name, {type});
+  var.persistable = true;
+  var.stop_gradient = true;
+  return ValueOf(&var);
+}
+
+Values Program::Emit(const OpDef& def, Inputs inputs, Attrs attrs) {
+  std::vector<Var*> vars;
+  for (const Value input : inputs) vars.push_back(&VarOf(input));
+  Values outputs;
+  for (Var* var : Append(def, std::move(vars), attrs).outputs) outputs.push_back(ValueOf(var));
+  return outputs;
+}
+
+void Program::Locate(const std::source_location& where) {
+  const std::string_view file = where.file_name();
+  // Functions of the library call each other; the line that matters is the one that called in.
+  const bool ours =
+      file.starts_with("oarlock/framework/") || file.starts_with("oarlock/operators/");
+  if (!cursor_.source_is_fixed && !ours) cursor_.source = Str(file, ':', where.line());
+}
+
+std::vector<ValueInfo> Program::CheckOp(Op& op) {
+  op.attrs = op.def->Check(op.inputs.size(), op.attrs);
+  const auto check_reach = [&](const Var& var) {
+    Require(var.block->program == this, "'", var.name, "' belongs to another program");
+    Require(cursor_.block->Sees(var), "'", var.name,
+            "' was made inside a step block, and leaves it only as a step output or a final state");
+  };
+  Values inputs;
+  for (Var* var : op.inputs) {
+    check_reach(*var);
+    inputs.push_back(ValueOf(var));
+  }
+  Require(op.def->Is(kLoop) == (op.body != nullptr), "a block must go with a loop");
+  auto types = op.body != nullptr ? InferLoop(op) : InferOutputs(*op.def, inputs, op.attrs);
+  Require(op.outputs.size() <= types.size(), "it has only ", types.size(), " outputs");
+  op.outputs.resize(types.size());
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Var* var = op.outputs[i];
+    if (var == nullptr) continue;
+    check_reach(*var);
+    if (!Compatible(*var, types[i])) {
+      Fail(var->dtype == types[i].dtype ? ErrorKind::kValue : ErrorKind::kType, "'", var->name,
+           "' is ", TensorType(*var), " and cannot be given ", TensorType(types[i]));
+    }
+  }
+  return types;
+}
+
+Op& Program::Append(const OpDef& def, std::vector<Var*> inputs, const Attrs& attrs,
+                    std::vector<Var*> outputs, Block* body) {
+  Op op{&def, std::move(inputs), std::move(outputs), attrs,
+        body, cursor_.role,      next_op_id_,        cursor_.source};
+  std::vector<ValueInfo> types;
+  try {
+    types = CheckOp(op);
+  } catch (const Error& reason) {
+    throw Blame(reason, op);
+  }
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (op.outputs[i] == nullptr) {
+      op.outputs[i] = &AddTemporary(*cursor_.block, def.name, std::move(types[i]));
+    } else {
+      op.outputs[i]->known = {};
+    }
+  }
+  return Adopt(*cursor_.block, std::move(op));
+}
+
+Op& Program::Adopt(Block& block, Op op) {
+  Touch();
+  ReserveOpIds(op.id + 1);
+  return *block.ops.emplace_back(std::make_unique<Op>(std::move(op)));
+}
+
+Var& Program::AddVar(Block& block, std::string name, ValueInfo info) {
+  Require(!name.empty(), "a variable needs a name");
+  Require(!names_.contains(name), "the program already has a variable named '", name, "'");
+  info.shape.Count();  // Rejects a shape that is too large.
+  Touch();
+  const int index = static_cast<int>(vars_.size());
+  Var& var = *vars_.emplace_back(new Var{std::move(info), std::move(name), &block, index});
+  names_.emplace(var.name, &var);
+  return var;
+}
+
+Var& Program::AddTemporary(Block& block, const std::string& stem, ValueInfo info) {
+  int64_t& count = stem_counts_[stem];
+  std::string name;
+  do {
+    name = stem + ".tmp_" + std::to_string(count++);
+  } while (names_.contains(name));
+  return AddVar(block, std::move(name), std::move(info));
+}
+
+void Program::Rename(Var& var, std::string name) {
+  Require(names_.emplace(name, &var).second, "the program already has a variable named '", name,
+          "'");
+  Touch();
+  names_.erase(std::exchange(var.name, std::move(name)));
+}
+
+Block& Program::AddBlock(Block* parent, Block* forward) {
+  Touch();
+  Block& block = *blocks_.emplace_back(std::make_unique<Block>());
+  block.program = this;
+  block.index = static_cast<int>(blocks_.size()) - 1;
+  block.parent = parent;
+  block.forward = forward;
+  return block;
+}
+
+Var* Program::FindVar(const std::string& name) const {
+  const auto found = names_.find(name);
+  return found == names_.end() ? nullptr : found->second;
+}
+
+Var& Program::GetVar(const std::string& name) const {
+  Var* var = FindVar(name);
+  if (var == nullptr) Fail(ErrorKind::kValue, "the program has no variable named '", name, "'");
+  return *var;
+}
+
+void Program::Touch() {
+  static std::atomic<uint64_t> edits = 0;
+  version_ = ++edits;
+}
+
+Program& ProgramOf(Value value) {
+  auto* program = value ? dynamic_cast<Program*>(&value.builder()) : nullptr;
+  if (program == nullptr) Fail(ErrorKind::kValue, "a variable of a program is needed");
+  return *program;
+}
+
+Var& VarOf(Value value) {
+  ProgramOf(value);
+  return static_cast<Var&>(value.info());
+}
+
+Error Blame(const Error& reason, const Op& op, std::span<const TensorType> types) {
+  std::ostringstream text;
+  text << op.def->name << ": " << reason.what();
+  const size_t shown = std::min(op.inputs.size(), kInputsShown);
+  for (size_t i = 0; i < shown; ++i) {
+    const char* separator = i + 1 == op.inputs.size() ? " and " : ", ";
+    text << (i == 0 ? ": " : separator) << "'" << op.inputs[i]->name << "' is "
+         << (i < types.size() ? types[i] : *op.inputs[i]);
+  }
+  if (shown < op.inputs.size()) text << " and " << op.inputs.size() - shown << " more";
+  text << '.';
+  if (!op.source.empty()) {
+    text << (op.role == Role::kBackward ? "\n  in the gradient of the op built at "
+                                        : "\n  built at ")
+         << op.source;
+  }
+  return {reason.kind(), text.str()};
+}
+
+}  // namespace oarlock

@@ -1,0 +1,168 @@
+#include "framework/registry.h"
+
+#include <utility>
+
+#include "framework/program.h"
+
+namespace oarlock {
+namespace {
+
+std::map<std::string, OpDef, std::less<>>& Registry() {
+  static std::map<std::string, OpDef, std::less<>> registry;
+  return registry;
+}
+
+}  // namespace
+
+const Attrs& Forward::attrs() const { return op_.attrs; }
+
+Attrs OpDef::Check(size_t inputs, const Attrs& given) const {
+  Require(std::cmp_greater_equal(inputs, min_inputs) && std::cmp_less_equal(inputs, max_inputs),
+          "it cannot take ", inputs, " inputs");
+  Attrs attrs = defaults;
+  for (const auto& [key, value] : given) {
+    const oarlock::Attr* expected = defaults.Find(key);
+    Require(expected != nullptr, "it has no attribute '", key, "'");
+    if (std::holds_alternative<double>(*expected) && std::holds_alternative<int64_t>(value)) {
+      attrs.Set(key, static_cast<double>(std::get<int64_t>(value)));
+      continue;
+    }
+    RequireType(expected->index() == value.index(), "'", key, "' must be ", KindOf(*expected),
+                ", not ", KindOf(value));
+    attrs.Set(key, value);
+  }
+  return attrs;
+}
+
+Define& Define::Arity(int least, int most) {
+  def_.min_inputs = least;
+  def_.max_inputs = most;
+  return *this;
+}
+
+Define& Define::Attr(std::string_view name, oarlock::Attr default_value) {
+  def_.defaults.Set(name, std::move(default_value));
+  return *this;
+}
+
+Define& Define::Traits(unsigned traits) {
+  def_.traits |= traits;
+  return *this;
+}
+
+Define& Define::SizeInput(int input) {
+  def_.size_input = input;
+  return *this;
+}
+
+Define& Define::Infer(ShapeRule rule) {
+  def_.shape_rule = std::move(rule);
+  return *this;
+}
+
+Define& Define::Lower(Lowering lowering) {
+  def_.lowering = std::move(lowering);
+  return *this;
+}
+
+Define& Define::View(ViewRule rule) {
+  def_.view = std::move(rule);
+  return Traits(kMovesData);
+}
+
+Define& Define::Batch(int input, BatchRule rule) {
+  def_.batch_input = input;
+  def_.batch = std::move(rule);
+  return *this;
+}
+
+Define& Define::Batch(int input) {
+  return Batch(input, [name = def_.name](Inputs in, const Attrs& attrs, const auto&, const Shape&) {
+    return Call(name, {in.begin(), in.end()}, attrs);
+  });
+}
+
+Define& Define::Reference(ReferenceFunction function) {
+  def_.reference = std::move(function);
+  return *this;
+}
+
+Define& Define::Kernel(Device device, KernelFactory factory) {
+  def_.kernels[device] = std::move(factory);
+  return *this;
+}
+
+Define& Define::ForTest(std::function<void(Op&)> change) {
+  def_.for_test = std::move(change);
+  return *this;
+}
+
+Define& Define::Gradients(GradientRule rule) {
+  def_.gradient = std::move(rule);
+  return *this;
+}
+
+Define& Define::Gradient(std::function<Value(const Forward&, Value, int)> rule) {
+  return Gradients([rule = std::move(rule)](const Forward& op, Inputs dy) {
+    Values gradients(op.inputs().size());
+    for (int input = 0; input < std::ssize(gradients); ++input) {
+      if (op.Wants(input)) gradients[input] = rule(op, dy.front(), input);
+    }
+    return gradients;
+  });
+}
+
+Define& Define::Gradient(std::function<Value(const Forward&, Value)> rule) {
+  return Gradient([rule = std::move(rule)](const Forward& op, Value dy, int input) {
+    return input == 0 ? rule(op, dy) : Value();
+  });
+}
+
+Define& Define::NoGradient() {
+  return Gradients([](const Forward& op, Inputs) { return Values(op.inputs().size()); });
+}
+
+Define Primitive(std::string name, ShapeRule rule) {
+  return Define(std::move(name)).Infer(std::move(rule));
+}
+
+Define Composite(std::string name, Value (*lowering)(Value, const Attrs&)) {
+  return Define(std::move(name)).Lower([lowering](Inputs in, const Attrs& attrs) {
+    return Values{lowering(in[0], attrs)};
+  });
+}
+
+Define Composite(std::string name, Value (*lowering)(Value, Value, const Attrs&)) {
+  return Define(std::move(name)).Arity(2).Lower([lowering](Inputs in, const Attrs& attrs) {
+    return Values{lowering(in[0], in[1], attrs)};
+  });
+}
+
+Define Composite(std::string name, Value (*lowering)(Inputs, const Attrs&)) {
+  return Define(std::move(name)).Lower([lowering](Inputs in, const Attrs& attrs) {
+    return Values{lowering(in, attrs)};
+  });
+}
+
+Define Composite(std::string name, Values (*lowering)(Inputs, const Attrs&)) {
+  return Define(std::move(name)).Lower(lowering);
+}
+
+Registered::Registered(const Define& define) {
+  const bool added = Registry().emplace(define.def().name, define.def()).second;
+  Require(added, "the operator '", define.def().name, "' is defined twice");
+}
+
+const OpDef& FindOp(std::string_view name) {
+  const auto found = Registry().find(name);
+  if (found == Registry().end()) Fail(ErrorKind::kUnsupported, "there is no operator '", name, "'");
+  return found->second;
+}
+
+std::vector<const OpDef*> AllOps() {
+  std::vector<const OpDef*> defs;
+  for (const auto& [name, def] : Registry()) defs.push_back(&def);
+  return defs;
+}
+
+}  // namespace oarlock
