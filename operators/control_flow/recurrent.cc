@@ -1,0 +1,130 @@
+// The loop over time. Op::body describes its inputs and outputs, and StaticRnn builds it.
+//
+// Its gradient is the same kind of loop, run the other way. The states of that loop are the
+// gradients of the forward states, and a running sum for each outer value that the step reads.
+#include <utility>
+
+#include "framework/passes/backward.h"
+#include "framework/program.h"
+#include "operators/ops.h"
+
+namespace oarlock {
+namespace {
+
+class GradientLoop {
+ public:
+  GradientLoop(const Forward& op, Inputs dy)
+      : op_(op),
+        dy_(dy),
+        program_(ProgramOf(op.input())),
+        step_(*op.op().body),
+        states_(op.op().states()),
+        block_(program_.AddBlock(program_.cursor().block, &step_)) {}
+
+  Values Build() {
+    {
+      CursorGuard cursor(program_);
+      cursor->block = &block_;
+      WriteStep();
+    }
+    std::vector<Var*> inputs = {&VarOf(op_.input(0))};
+    for (const State& state : carried_) {
+      inputs.push_back(&VarOf(state.first ? state.first : ZerosLike(op_.input(state.input))));
+      block_.params.push_back(state.previous);
+      block_.results.push_back(&VarOf(state.next));
+    }
+    for (const auto& [sequence, row] : sequences_) {
+      inputs.push_back(&VarOf(sequence));
+      block_.params.push_back(row);
+    }
+    for (const auto& [input, row] : stacked_) block_.results.push_back(&VarOf(row));
+    const Op& loop = program_.Append(
+        FindOp("recurrent_grad"), inputs,
+        {{"states", std::ssize(carried_)}, {"reverse", !op_.attrs().Bool("reverse")}}, {}, &block_);
+
+    Values gradients(op_.inputs().size());
+    auto output = loop.outputs.begin();
+    for (const State& state : carried_) gradients[state.input] = program_.ValueOf(*output++);
+    for (const auto& [input, row] : stacked_) gradients[input] = program_.ValueOf(*output++);
+    return gradients;
+  }
+
+ private:
+  struct State {
+    int input;    // Of the forward op: the one whose gradient this state ends as.
+    Value first;  // No value for zeros.
+    Var* previous;
+    Value next = {};
+  };
+
+  Var* AddParam(const Var& like) {
+    return &program_.AddTemporary(block_, like.name + "@GRAD", {TensorType(like)});
+  }
+
+  void WriteStep() {
+    // Every state carries a gradient, wanted or not: it is the way from one step to another.
+    std::vector<std::pair<Var*, Value>> seeds;
+    for (int i = 0; i < std::ssize(step_.results); ++i) {
+      Var* result = step_.results[i];
+      if (i < states_ && IsFloat(result->dtype)) {
+        carried_.push_back({i + 1, dy_[i], AddParam(*step_.params[i])});
+        seeds.emplace_back(result, program_.ValueOf(carried_.back().previous));
+      } else if (dy_[i]) {
+        sequences_.emplace_back(dy_[i], AddParam(*result));
+        seeds.emplace_back(result, program_.ValueOf(sequences_.back().second));
+      }
+    }
+
+    // What the step knows each input as: a param, or for an outer value its own name.
+    const int params = static_cast<int>(step_.params.size());
+    const std::vector<Var*> reads = op_.op().Reads();
+    std::vector<int> inputs;
+    std::vector<Var*> sources;
+    for (int input = 1; input < std::ssize(reads); ++input) {
+      if (input <= states_ ? !IsFloat(reads[input]->dtype) : !op_.Wants(input)) continue;
+      inputs.push_back(input);
+      sources.push_back(input <= params ? step_.params[input - 1] : reads[input]);
+    }
+    const Values gradients = DifferentiateBlock(step_, seeds, sources);
+
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i] <= states_) {
+        carried_[i].next =
+            gradients[i] ? gradients[i] : ZerosLike(program_.ValueOf(carried_[i].previous));
+      } else if (gradients[i] && inputs[i] <= params) {
+        stacked_.emplace_back(inputs[i], gradients[i]);
+      } else if (gradients[i]) {
+        Var* sum = AddParam(*sources[i]);
+        carried_.push_back(
+            {inputs[i], {}, sum, Call("accumulate", {program_.ValueOf(sum), gradients[i]})});
+      }
+    }
+  }
+
+  const Forward& op_;
+  Inputs dy_;
+  Program& program_;
+  Block& step_;
+  int states_;
+  Block& block_;
+  std::vector<State> carried_;
+  std::vector<std::pair<Value, Var*>> sequences_;  // The gradient of a step output, and its row.
+  std::vector<std::pair<int, Value>> stacked_;     // A step input, and the gradient of its row.
+};
+
+Value AddTerm(Value sum, Value term, const Attrs&) { return sum + term; }
+
+const Registered kAccumulate = Composite("accumulate", AddTerm).Traits(kRunningSum);
+
+Define Loop(const char* name) {
+  return Define(name).Arity(1, kAnyNumber).Attr("states", 0).Attr("reverse", false).Traits(kLoop);
+}
+
+const Registered kRecurrent = Loop("recurrent").Gradients([](const Forward& op, Inputs dy) {
+  return GradientLoop(op, dy).Build();
+});
+
+const Registered kRecurrentGradient = Loop("recurrent_grad");
+
+}  // namespace
+}  // namespace oarlock

@@ -1,0 +1,279 @@
+#include "operators/control_flow/static_rnn.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "framework/loop.h"
+
+namespace oarlock {
+namespace {
+
+// `mask` with axes of size 1 added at the end, up to this rank.
+Value PadRank(Value mask, int rank) {
+  Ints axes;
+  for (int axis = mask.rank(); axis < rank; ++axis) axes.push_back(axis);
+  return axes.empty() ? mask : Unsqueeze(mask, axes);
+}
+
+// Runs a check, and reports its failure with the user's line.
+template <class Check>
+auto Checked(Program& program, const char* what, const Check& check) {
+  try {
+    return check();
+  } catch (const Error& reason) {
+    Fail(reason.kind(), "StaticRNN.", what, ": ", reason.what(), ".\n  built at ",
+         program.cursor().source);
+  }
+}
+
+}  // namespace
+
+StaticRnn::StaticRnn(Program& program, RnnOptions options) : program_(program), options_(options) {
+  if (const Value lengths = options_.sequence_length) {
+    RequireType(IsInteger(lengths.dtype()), "StaticRNN: sequence_length must hold integers, not ",
+                lengths.dtype());
+    Require(lengths.rank() == 1, "StaticRNN: sequence_length must be a vector, not ",
+            lengths.shape());
+  }
+}
+
+void StaticRnn::RequireStage(Stage stage, const char* what) const {
+  if (stage_ == stage && (stage != Stage::kOpen || program_.cursor().block == block_)) return;
+  constexpr std::array kWhen = {"only once", "only inside its step block",
+                                "only after its step block"};
+  Fail(ErrorKind::kState, "StaticRNN: ", what, " can be used ", kWhen[static_cast<int>(stage)]);
+}
+
+void StaticRnn::Step(const std::function<void()>& body) {
+  Open();
+  try {
+    body();
+    Close();
+  } catch (...) {
+    Abandon();
+    throw;
+  }
+}
+
+void StaticRnn::Open() {
+  RequireStage(Stage::kNew, "step");
+  if (options_.steps) CountSteps(*options_.steps);
+  block_ = &program_.AddBlock(program_.cursor().block);
+  program_.cursor().block = block_;
+  stage_ = Stage::kOpen;
+}
+
+void StaticRnn::Abandon() {
+  if (stage_ != Stage::kOpen) return;
+  program_.cursor().block = block_->parent;
+  stage_ = Stage::kAbandoned;
+}
+
+Value StaticRnn::Outside(const std::function<Value()>& build) {
+  CursorGuard cursor(program_);
+  cursor->block = block_->parent;
+  return build();
+}
+
+void StaticRnn::CountSteps(const Size& steps) {
+  Require(!steps.is_known() || steps.number() >= 0, "StaticRNN: steps cannot be ", steps.number());
+  steps_ = steps.In(program_);
+  if (!options_.sequence_length) return;
+  const Value lengths = Call("check_index", {Cast(options_.sequence_length, DType::kInt64), steps_},
+                             {{"what", "sequence length"}, {"inclusive", true}});
+  active_ = Unsqueeze(Iota(steps_, steps), {1}) < lengths;
+}
+
+Value StaticRnn::AddSequence(Value sequence) {
+  const TensorType row = Checked(
+      program_, "step_input", [&] { return StepType(sequence.info(), StepCount(steps_.info())); });
+  sequences_.push_back(&VarOf(sequence));
+  rows_.push_back(&program_.AddTemporary(*block_, "step_input", {row}));
+  return program_.ValueOf(rows_.back());
+}
+
+Value StaticRnn::StepInput(In given) {
+  RequireStage(Stage::kOpen, "step_input");
+  const Value sequence = Outside([&] { return Hoist(VarOf(given), block_->ops.size()); });
+  Checked(program_, "step_input", [&] {
+    Require(block_->parent->Sees(VarOf(sequence)), "'", VarOf(sequence).name,
+            "' is not a value of the blocks around the step");
+    return StepType(sequence.info(), kUnknownSize);
+  });
+  return AddSequence(Outside([&]() -> Value {
+    if (!steps_) CountSteps(SizeOf(sequence, 0));
+    if (!active_ || sequence.rank() < 2 || !Compatible(sequence.shape()[1], active_.shape()[1]) ||
+        sequence.shape()[1] == 1) {
+      return sequence;
+    }
+    // Padding may hold anything, even NaN or a bad index, so a step reads the row's first entry
+    // instead, or zero if it has none.
+    const Value active = PadRank(active_, sequence.rank());
+    const Value first = Where(Slice(active, 0, 0, 1), Slice(sequence, 0, 0, 1), 0);
+    return Where(active, sequence, StopGradient(first));
+  }));
+}
+
+// A first state or a sequence is often written inside the step block for convenience. This writes
+// again, outside, the value that `var` has after the block's first `ops` ops.
+Value StaticRnn::Hoist(Var& var, size_t ops) {
+  if (var.block != block_) return program_.ValueOf(&var);
+  // A random first state is drawn once.
+  if (&var == block_->step_index) return program_.Constant(Tensor::Of<int64_t>({}, {0}));
+  while (ops > 0 && std::ranges::count(block_->ops[ops - 1]->outputs, &var) == 0) --ops;
+  Require(ops > 0 && block_->ops[ops - 1]->body == nullptr,
+          "StaticRNN: a first state or a step input depends on '", var.name,
+          "', which changes from step to step.\n  built at ", program_.cursor().source);
+  const Op& op = *block_->ops[ops - 1];
+  if (const auto row =
+          std::find(rows_.begin(), rows_.end(), op.inputs.empty() ? nullptr : op.inputs[0]);
+      row != rows_.end() && op.def == &FindOp("shape")) {
+    return Slice(ShapeOf(program_.ValueOf(sequences_[row - rows_.begin()])), 0, 1, kEnd);
+  }
+  if (!hoisted_.contains(&op)) {
+    Values inputs;
+    for (Var* input : op.inputs) inputs.push_back(Hoist(*input, ops - 1));
+    hoisted_[&op] = program_.Emit(*op.def, inputs, op.attrs);
+  }
+  const Value value = hoisted_[&op][std::ranges::find(op.outputs, &var) - op.outputs.begin()];
+  VarOf(value).stop_gradient = var.stop_gradient;
+  return value;
+}
+
+Value StaticRnn::Memory(In first) {
+  RequireStage(Stage::kOpen, "memory");
+  Var& outer = VarOf(Outside([&] { return Hoist(VarOf(first), block_->ops.size()); }));
+  states_.push_back({&outer, &program_.AddTemporary(*block_, "memory", {TensorType(outer)})});
+  const Value previous = program_.ValueOf(states_.back().previous);
+  if (options_.sequence_length) states_.back().held = Call("assign", {previous});
+  return previous;
+}
+
+Value StaticRnn::Memory(Shape shape, In reference, double fill, int batch_axis,
+                        int reference_axis) {
+  RequireStage(Stage::kOpen, "memory");
+  Value sequence = reference;
+  if (VarOf(reference).block == block_) {
+    // Anything that a step computes from its inputs has their batch.
+    const auto row = std::find(rows_.begin(), rows_.end(), &VarOf(reference));
+    Require(!rows_.empty(), "StaticRNN.memory: batch_ref must be a sequence or a step input");
+    sequence = program_.ValueOf(sequences_[row == rows_.end() ? 0 : row - rows_.begin()]);
+  }
+  Checked(program_, "memory", [&] {
+    batch_axis = NormalizeAxis(batch_axis, shape.rank());
+    reference_axis = NormalizeAxis(reference_axis, sequence.rank());
+    shape[batch_axis] = 0;
+    Require(shape.IsKnown(), "only the batch size of a memory's shape may be -1");
+  });
+  return Memory(Outside([&] {
+    Sizes sizes = SizesOf(shape);
+    sizes[batch_axis] = SizeOf(sequence, reference_axis);
+    const DType dtype = IsFloat(reference.dtype()) ? reference.dtype() : DType::kFloat32;
+    return BroadcastTo(program_.Constant(Tensor::Scalar(dtype, fill)), sizes);
+  }));
+}
+
+size_t StaticRnn::IndexOf(Value memory) const {
+  const auto found = std::find_if(states_.begin(), states_.end(), [&](const State& state) {
+    return state.previous == &VarOf(memory);
+  });
+  Require(found != states_.end(), "StaticRNN: '", VarOf(memory).name,
+          "' is not one of its memories");
+  return found - states_.begin();
+}
+
+void StaticRnn::UpdateMemory(In memory, In next) {
+  RequireStage(Stage::kOpen, "update_memory");
+  State& state = states_[IndexOf(memory)];
+  Checked(program_, "update_memory", [&] {
+    Require(state.next == nullptr, "the memory '", state.previous->name, "' is updated twice");
+    CheckState(state.previous->name, memory.info(), next.info());
+  });
+  state.next = &VarOf(next);
+}
+
+void StaticRnn::StepOutput(In value) {
+  RequireStage(Stage::kOpen, "step_output");
+  step_outputs_.push_back(value);
+}
+
+Value StaticRnn::Hold(Value active, Value next, const Term& otherwise) {
+  Checked(program_, "step", [&] {
+    Require(next.rank() > 0 && Compatible(next.shape()[0], active.shape()[0]),
+            "with sequence_length, '", VarOf(next).name,
+            "' must have the batch as its first axis, but it is ", TensorType(next.info()));
+  });
+  return Where(PadRank(active, next.rank()), next, otherwise);
+}
+
+// An outer variable that the step overwrites is a state that goes by its own name throughout.
+void StaticRnn::CarryOuterWrites() {
+  std::unordered_set<const Var*> seen;
+  for (const auto& op : block_->ops) {
+    for (Var* var : op->outputs) {
+      if (var->block != block_ && seen.insert(var).second) states_.push_back({var, var, var, var});
+    }
+  }
+}
+
+void StaticRnn::Close() {
+  RequireStage(Stage::kOpen, "step");
+  Checked(program_, "step", [&] {
+    Require(static_cast<bool>(steps_),
+            "the number of steps is not known; give a step_input, or steps");
+    for (const State& state : states_) {
+      Require(state.next != nullptr, "the memory '", state.previous->name,
+              "' needs an update_memory");
+    }
+  });
+  if (active_) {
+    const Value active = AddSequence(active_);
+    for (State& state : states_) {
+      state.next = &VarOf(Hold(active, program_.ValueOf(state.next), state.held));
+    }
+    for (Value& output : step_outputs_) output = Hold(active, output, 0);
+  }
+  if (block_->step_index != nullptr) {
+    sequences_.push_back(&VarOf(Outside([&] { return Iota(steps_, Size(steps_)); })));
+    rows_.push_back(block_->step_index);
+  }
+  CarryOuterWrites();
+
+  std::vector<Var*> inputs = {&VarOf(steps_)};
+  std::vector<Var*> outputs;
+  for (const State& state : states_) {
+    inputs.push_back(state.first);
+    outputs.push_back(state.last);
+    block_->params.push_back(state.previous);
+    block_->results.push_back(state.next);
+  }
+  inputs.insert(inputs.end(), sequences_.begin(), sequences_.end());
+  block_->params.insert(block_->params.end(), rows_.begin(), rows_.end());
+  for (const Value output : step_outputs_) block_->results.push_back(&VarOf(output));
+
+  program_.cursor().block = block_->parent;
+  const Op& loop = program_.Append(FindOp("recurrent"), inputs,
+                                   {{"states", std::ssize(states_)}, {"reverse", options_.reverse}},
+                                   outputs, block_);
+  for (size_t i = 0; i < loop.outputs.size(); ++i) {
+    if (i < states_.size()) {
+      states_[i].last = loop.outputs[i];
+    } else {
+      outputs_.push_back(program_.ValueOf(loop.outputs[i]));
+    }
+  }
+  stage_ = Stage::kClosed;
+}
+
+const Values& StaticRnn::outputs() const {
+  RequireStage(Stage::kClosed, "its outputs");
+  return outputs_;
+}
+
+Value StaticRnn::Final(Value memory) const {
+  RequireStage(Stage::kClosed, "final");
+  return program_.ValueOf(states_[IndexOf(memory)].last);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,327 @@
+// The register tile of the matrix product, and the packing of its right operand.
+#if defined(OARLOCK_CPU_PRODUCT_INL_H_) == \
+    defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
+#ifdef OARLOCK_CPU_PRODUCT_INL_H_
+#undef OARLOCK_CPU_PRODUCT_INL_H_
+#else
+#define OARLOCK_CPU_PRODUCT_INL_H_
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "operators/cpu/lanes-inl.h"
+
+#ifndef OARLOCK_VECTOR_REGISTERS
+#define OARLOCK_VECTOR_REGISTERS (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32)
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::cpu::HWY_NAMESPACE {
+
+// The widest tile whose sums, one row of B and one element of A fit in the registers.
+constexpr int TileVectors(int rows) {
+  return std::min(4, (OARLOCK_VECTOR_REGISTERS - 1) / (rows + 1));
+}
+
+template <class T>
+struct TileOperands {
+  const T* a;
+  int64_t a_row_stride;
+  int64_t a_depth_stride;
+  const T* b;
+  int64_t b_panel_stride;
+  int64_t b_depth_stride;
+  T* c;
+  int64_t c_row_stride;
+  int64_t depth;
+  bool accumulate;
+  // The next strip of A, which the tiles of this one fetch a piece each, since it is cold and lies
+  // in short runs that the hardware does not follow.
+  const T* ahead = nullptr;
+  int64_t pieces_ahead = 0;
+  int64_t piece_stride = 0;
+  int64_t line_stride = 0;
+};
+
+inline constexpr int64_t kLinesPerPiece = 16;
+
+// A tile this deep takes long enough for its part of C to arrive from L3.
+inline constexpr int64_t kDepthWorthPrefetching = 64;
+
+// The loops are unrolled by hand: otherwise the sums live in memory, at a fifth of the speed.
+template <class T, int kRows, int kVectors>
+HWY_INLINE void MultiplyTile(const TileOperands<T>& tile) {
+  const Tag<T> d;
+  std::array<std::array<hn::Vec<Tag<T>>, kVectors>, kRows> sums;
+#pragma GCC unroll 24
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
+  const T* a = tile.a;
+  const T* b = tile.b;
+  for (int64_t k = tile.depth; k > 0; --k, a += tile.a_depth_stride, b += tile.b_depth_stride) {
+    std::array<hn::Vec<Tag<T>>, kVectors> row;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) row[v] = hn::LoadU(d, b + v * tile.b_panel_stride);
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+      const auto factor = hn::Set(d, a[i * tile.a_row_stride]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, row[v], sums[i][v]);
+    }
+  }
+  T* c = tile.c;
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i, c += tile.c_row_stride) {
+    if (tile.accumulate) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v)
+        sums[i][v] = hn::Add(hn::LoadU(d, c + v * kLanes<T>), sums[i][v]);
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[i][v], d, c + v * kLanes<T>);
+  }
+}
+
+// Asks for the next tile's part of C, and a piece of what lies ahead in A.
+template <class T>
+HWY_NOINLINE void Prefetch(TileOperands<T>& tile, int rows, int64_t columns) {
+  for (int i = 0; i < rows; ++i) hwy::Prefetch(tile.c + i * tile.c_row_stride + columns - 1);
+  if (tile.pieces_ahead == 0) return;
+  for (int64_t line = 0; line < kLinesPerPiece; ++line)
+    hwy::Prefetch(tile.ahead + line * tile.line_stride);
+  tile.ahead += tile.piece_stride;
+  --tile.pieces_ahead;
+}
+
+// `count` tiles side by side, which moves `tile` past them.
+template <class T, int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTiles(TileOperands<T>& tile, int64_t count) {
+  for (; count > 0; --count) {
+    if (tile.depth >= kDepthWorthPrefetching) Prefetch(tile, kRows, kVectors * kLanes<T>);
+    MultiplyTile<T, kRows, kVectors>(tile);
+    tile.b += kVectors * tile.b_panel_stride;
+    tile.c += kVectors * kLanes<T>;
+  }
+}
+
+// One narrower tile.
+template <class T, int kRows, int kVectors = TileVectors(kRows)>
+HWY_INLINE void MultiplyRest(TileOperands<T>& tile, int64_t vectors) {
+  if (vectors == kVectors) return MultiplyTiles<T, kRows, kVectors>(tile, 1);
+  if constexpr (kVectors > 1) MultiplyRest<T, kRows, kVectors - 1>(tile, vectors);
+}
+
+template <class T, int kRows>
+void MultiplyStrip(TileOperands<T>& tile, int64_t columns) {
+  constexpr int64_t kWidth = TileVectors(kRows) * kLanes<T>;
+  if constexpr (TileVectors(kRows) ==
+                3) {  // A last tile of one vector would wait for its own sums.
+    if (columns % kWidth == kLanes<T> && columns > kWidth) {
+      if (columns > 2 * kWidth) MultiplyTiles<T, kRows, 3>(tile, columns / kWidth - 1);
+      return MultiplyTiles<T, kRows, 2>(tile, 2);
+    }
+  }
+  if (columns >= kWidth) MultiplyTiles<T, kRows, TileVectors(kRows)>(tile, columns / kWidth);
+  const int64_t rest = columns % kWidth;
+  if (rest % kLanes<T> == 0) return MultiplyRest<T, kRows>(tile, rest / kLanes<T>);
+
+  // The last vector sticks out of C, so its tile goes by way of the stack.
+  std::array<T, kRows * kWidth> edge;
+  T* const c = std::exchange(tile.c, edge.data());
+  const int64_t stride = std::exchange(tile.c_row_stride, kWidth);
+  const bool accumulate = std::exchange(tile.accumulate, false);
+  MultiplyRest<T, kRows>(tile, rest / kLanes<T> + 1);
+  for (int64_t i = 0; i < kRows; ++i) {
+    for (int64_t j = 0; j < rest; ++j) {
+      c[i * stride + j] =
+          accumulate ? c[i * stride + j] + edge[i * kWidth + j] : edge[i * kWidth + j];
+    }
+  }
+}
+
+// A transposed A has each step of a tile in another cache line, often of the same set. Its strip is
+// gathered once if this many vectors of B will reuse it.
+inline constexpr int64_t kVectorsWorthGathering = 6;
+inline constexpr int64_t kGatheredStride = 8;
+
+// With `spare`, there are at least kGatheredStride rows to read.
+template <class T>
+HWY_INLINE void GatherStrip(TileOperands<T>& tile, int64_t rows, bool spare, T* strip) {
+  const hn::CappedTag<T, std::min(kGatheredStride, kLanes<T>)> d;
+  const T* a = tile.a;
+  for (int64_t k = 0; k < tile.depth; ++k, a += tile.a_depth_stride) {
+    if (spare) {
+      for (int64_t i = 0; i < kGatheredStride; i += hn::MaxLanes(d))
+        hn::StoreU(hn::LoadU(d, a + i), d, strip + k * kGatheredStride + i);
+    } else {
+      for (int64_t i = 0; i < rows; ++i) strip[k * kGatheredStride + i] = a[i];
+    }
+  }
+  tile.a = strip;
+  tile.a_depth_stride = kGatheredStride;
+}
+
+template <class T>
+HWY_INLINE void LookAhead(TileOperands<T>& tile, int64_t rows) {
+  constexpr int64_t kLine = 64 / sizeof(T);
+  if (tile.a_depth_stride == 1) {
+    tile.ahead = tile.a + rows * tile.a_row_stride;
+    tile.pieces_ahead = rows;
+    tile.piece_stride = tile.a_row_stride;
+    tile.line_stride = tile.depth / kLinesPerPiece;
+  } else {
+    tile.ahead = tile.a + kLine * tile.a_row_stride;
+    tile.pieces_ahead = tile.depth / kLinesPerPiece;
+    tile.piece_stride = kLinesPerPiece * tile.a_depth_stride;
+    tile.line_stride = tile.a_depth_stride;
+  }
+}
+
+// Rows that lie a multiple of this apart compete for the same sets of L1, so their strip is copied.
+inline constexpr int64_t kConflictingStrideBytes = 2048;
+
+template <class T>
+HWY_INLINE void CopyStrip(TileOperands<T>& tile, int64_t rows, T* strip) {
+  for (int64_t i = 0; i < rows; ++i)
+    std::copy_n(tile.a + i * tile.a_row_stride, tile.depth, strip + i * kMaxDepth);
+  tile.a = strip;
+  tile.a_row_stride = kMaxDepth;
+}
+
+template <class T>
+void Multiply(const ProductBlock& block) {
+  static constexpr std::array kStrips = {MultiplyStrip<T, 1>, MultiplyStrip<T, 2>,
+                                         MultiplyStrip<T, 3>, MultiplyStrip<T, 4>,
+                                         MultiplyStrip<T, 5>, MultiplyStrip<T, 6>};
+  static_assert(kStrips.size() == kTileRows);
+  HWY_ALIGN std::array<T, kMaxDepth * kGatheredStride> strip;
+  const bool gather = block.a_row_stride == 1 && block.a_depth_stride > kGatheredStride &&
+                      block.columns >= kVectorsWorthGathering * kLanes<T>;
+  const bool copy = block.a_depth_stride == 1 &&
+                    block.a_row_stride * sizeof(T) % kConflictingStrideBytes == 0 &&
+                    block.columns >= 2 * kVectorsWorthGathering * kLanes<T>;
+  for (int64_t row = 0; row < block.rows;) {
+    // The strips are of nearly equal height, since a low one cannot keep the units busy.
+    const int64_t left = block.rows - row;
+    const auto strips = static_cast<uint32_t>((left + kTileRows - 1) / kTileRows);
+    const int64_t rows = strips == 1 ? left : (static_cast<uint32_t>(left) + strips - 1) / strips;
+    TileOperands<T> tile = {reinterpret_cast<const T*>(block.a) + row * block.a_row_stride,
+                            block.a_row_stride,
+                            block.a_depth_stride,
+                            reinterpret_cast<const T*>(block.b),
+                            block.b_panel_stride,
+                            block.b_depth_stride,
+                            reinterpret_cast<T*>(block.c) + row * block.c_row_stride,
+                            block.c_row_stride,
+                            block.depth,
+                            block.accumulate};
+    if (block.depth >= kDepthWorthPrefetching && left > rows) LookAhead(tile, rows);
+    if (gather) GatherStrip(tile, rows, left >= kGatheredStride, strip.data());
+    if (copy) CopyStrip(tile, rows, strip.data());
+    kStrips[rows - 1](tile, block.columns);
+    row += rows;
+  }
+}
+
+// Transposes a square whose side is 16 bytes.
+template <class T>
+HWY_INLINE void TransposeSquare(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
+#if HWY_TARGET == HWY_SCALAR
+  for (size_t i = 0; i < 16 / sizeof(T); ++i) {
+    for (size_t j = 0; j < 16 / sizeof(T); ++j) to[j * to_stride + i] = from[i * from_stride + j];
+  }
+#else
+  const hn::Full128<T> d;
+  const auto r0 = hn::LoadU(d, from);
+  const auto r1 = hn::LoadU(d, from + from_stride);
+  if constexpr (sizeof(T) == 8) {
+    hn::StoreU(hn::InterleaveLower(d, r0, r1), d, to);
+    hn::StoreU(hn::InterleaveUpper(d, r0, r1), d, to + to_stride);
+  } else {
+    const auto r2 = hn::LoadU(d, from + 2 * from_stride);
+    const auto r3 = hn::LoadU(d, from + 3 * from_stride);
+    const auto low_even = hn::InterleaveLower(d, r0, r2);
+    const auto low_odd = hn::InterleaveLower(d, r1, r3);
+    const auto high_even = hn::InterleaveUpper(d, r0, r2);
+    const auto high_odd = hn::InterleaveUpper(d, r1, r3);
+    hn::StoreU(hn::InterleaveLower(d, low_even, low_odd), d, to);
+    hn::StoreU(hn::InterleaveUpper(d, low_even, low_odd), d, to + to_stride);
+    hn::StoreU(hn::InterleaveLower(d, high_even, high_odd), d, to + 2 * to_stride);
+    hn::StoreU(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * to_stride);
+  }
+#endif
+}
+
+template <class T>
+void Pack(const PackBlock& given) {
+  const PackBlock block = given;
+  constexpr int64_t kWidth = kLanes<T>;
+  constexpr int64_t kSide = 16 / sizeof(T);
+  const T* from = reinterpret_cast<const T*>(block.from);
+  T* panels = reinterpret_cast<T*>(block.panels);
+  const int64_t whole = block.columns / kWidth;
+  int64_t packed_depth = 0;  // Of the whole panels.
+  if (block.column_stride == 1) {
+    // A few rows at a time, so that reads run along rows and writes fill whole cache lines.
+    constexpr int64_t kRowsTogether = 8;
+    const Tag<T> d;
+    for (; packed_depth + kRowsTogether <= block.depth; packed_depth += kRowsTogether) {
+      for (int64_t p = 0; p < whole; ++p) {
+        for (int64_t k = packed_depth; k < packed_depth + kRowsTogether; ++k) {
+          hn::StoreU(hn::LoadU(d, from + k * block.depth_stride + p * kWidth), d,
+                     panels + p * block.panel_stride + k * kWidth);
+        }
+      }
+    }
+  } else if (block.depth_stride == 1 && kWidth >= kSide) {
+    packed_depth = block.depth / kSide * kSide;
+    for (int64_t p = 0; p < whole; ++p) {
+      for (int64_t k = 0; k < packed_depth; k += kSide) {
+        for (int64_t j = 0; j < kWidth; j += kSide) {
+          TransposeSquare(from + (p * kWidth + j) * block.column_stride + k, block.column_stride,
+                          panels + p * block.panel_stride + k * kWidth + j, kWidth);
+        }
+      }
+    }
+  }
+  for (int64_t p = 0; p * kWidth < block.columns; ++p) {
+    const int64_t width = std::min(kWidth, block.columns - p * kWidth);
+    for (int64_t k = p < whole ? packed_depth : 0; k < block.depth; ++k) {
+      T* to = panels + p * block.panel_stride + k * kWidth;
+      hn::StoreU(hn::Zero(Tag<T>()), Tag<T>(), to);
+      for (int64_t j = 0; j < width; ++j)
+        to[j] = from[k * block.depth_stride + (p * kWidth + j) * block.column_stride];
+    }
+  }
+}
+
+template <class T>
+double Spin(int64_t rounds) {
+  constexpr int kChains = 12;  // More than latency times units, on any core known.
+  const Tag<T> d;
+  const volatile T unknown = 0.5;
+  const auto factor = hn::Set(d, unknown);
+  std::array<hn::Vec<Tag<T>>, kChains> sums;
+  for (auto& sum : sums) sum = hn::Set(d, unknown);
+  for (int64_t round = 0; round < rounds; ++round) {
+#pragma GCC unroll 12
+    for (int i = 0; i < kChains; ++i) sums[i] = hn::MulAdd(sums[i], factor, factor);
+  }
+  for (int i = 1; i < kChains; ++i) sums[0] = hn::Add(sums[0], sums[i]);
+  [[maybe_unused]] const volatile T used = hn::GetLane(sums[0]);
+  return 2.0 * kChains * kLanes<T> * static_cast<double>(rounds);
+}
+
+inline ProductFunctions FindProduct(DType dtype) {
+  if (dtype == DType::kFloat32) return {kLanes<float>, Multiply<float>, Pack<float>, Spin<float>};
+  return {kLanes<double>, Multiply<double>, Pack<double>, Spin<double>};
+}
+
+}  // namespace oarlock::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

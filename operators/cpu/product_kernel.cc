@@ -1,0 +1,294 @@
+#include "operators/cpu/product_kernel.h"
+
+#include <algorithm>
+
+#include "framework/place.h"
+#include "framework/registry.h"
+#include "operators/cpu/tile_kernel.h"
+#include "operators/cpu/tile_program.h"
+
+namespace oarlock::cpu {
+namespace {
+
+// A packed block of B stays in L2, of which 512 KB is the least that a current core has.
+constexpr int64_t kPackedBlockBytes = 256 << 10;
+constexpr int64_t kWidestBlock = 1024;
+// Enough rows to make packing a block of B cheap, and few enough to share out evenly.
+constexpr int64_t kTallestBlock = 512;
+// Up to this many rows, B is read too few times for packing to pay.
+constexpr int64_t kRowsWithoutPacking = 2 * kTileRows;
+// Rows of B this short lie nearly as they would be packed.
+constexpr int64_t kNarrowBytes = 128;
+// The rows of C that an epilogue takes at a time.
+constexpr int64_t kEpilogueRows = 2 * kTileRows;
+constexpr int64_t kPageBytes = 4096;
+constexpr double kFlopsPerNanosecond = 80;
+constexpr double kCallNanoseconds = 20;
+
+// An operand, with what each block needs of its layout at hand.
+struct Matrix : Operand {
+  explicit Matrix(const Operand& operand)
+      : Operand(operand),
+        row_stride(layout.strides[layout.rank() - 2]),
+        column_stride(layout.strides.back()),
+        batches(layout.Collapse(0, layout.rank() - 2)) {}
+
+  int64_t row_stride;
+  int64_t column_stride;
+  Layout batches;
+};
+
+class ProductKernel final : public Kernel {
+ public:
+  ProductKernel(const PrimitiveCall& call, const ProductOptions& options)
+      : a_(call.inputs[0]),
+        b_(call.inputs[1]),
+        c_(call.output),
+        functions_(ActiveLibrary().product(c_.dtype)),
+        item_(ItemSize(c_.dtype)),
+        packed_(options.packed),
+        epilogue_calls_(options.epilogue.begin(), options.epilogue.end()) {
+    const int rank = c_.layout.rank();
+    batch_ = c_.shape().Count(0, rank - 2);
+    m_ = c_.shape()[rank - 2];
+    n_ = c_.shape()[rank - 1];
+    k_ = a_.shape()[rank - 1];
+    depth_ = CeilDiv(k_, CeilDiv(k_, kMaxDepth));
+    grain_ = 4 * functions_.lanes;
+    widest_ = std::min({kPackedBlockBytes / (depth_ * item_) / grain_ * grain_, kWidestBlock,
+                        RoundUp(n_, grain_)});
+    by_columns_ = a_.row_stride == 1 && k_ > 1 ? n_ * item_ >= 2 * kPageBytes : n_ > m_;
+    const bool narrow = b_.row_stride == n_ && n_ * item_ <= kNarrowBytes;
+    direct_ = !packed_ && (m_ <= kRowsWithoutPacking || narrow) && b_.column_stride == 1 &&
+              n_ % functions_.lanes == 0;
+
+    needs_.flops = 2.0 * static_cast<double>(c_.size()) * static_cast<double>(k_);
+    const double padding =
+        static_cast<double>(RoundUp(n_, functions_.lanes)) / static_cast<double>(n_);
+    needs_.nanoseconds =
+        kCallNanoseconds * static_cast<double>(batch_) +
+        needs_.flops * padding * static_cast<double>(item_) / 4 / kFlopsPerNanosecond;
+    if (!packed_ && !direct_) needs_.scratch_bytes = RoundUp(depth_ * widest_ * item_, kAlignment);
+    if (!epilogue_calls_.empty()) {
+      widest_ = std::min(widest_, n_);
+      epilogue_ = CompileTiles(options.epilogue, TileShape{batch_ * m_, widest_, c_.buffer});
+      block_offset_ = needs_.scratch_bytes;
+      // With one piece of depth, a strip of C is finished as soon as it is begun.
+      const int64_t rows = std::min(m_, depth_ == k_ ? kEpilogueRows + kTileRows : kTallestBlock);
+      tiles_offset_ = block_offset_ + RoundUp(rows * widest_ * item_, kAlignment);
+      needs_.scratch_bytes = tiles_offset_ + epilogue_.scratch_bytes;
+      needs_.nanoseconds +=
+          epilogue_.nanoseconds * static_cast<double>(n_) / static_cast<double>(widest_);
+      needs_.flops += epilogue_.flops;
+    }
+    needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
+  }
+
+  void Run(const Buffers& buffers, KernelContext& context) const override {
+    // A share of the rows is a share of the batch, if there is one.
+    const bool batched = batch_ > 1;
+    const int64_t first_batch = batched ? context.rows.Begin(batch_) : 0;
+    const int64_t batches = batched ? context.rows.End(batch_) - first_batch : 1;
+    const int64_t first_row = batched ? 0 : context.rows.Begin(m_);
+    const int64_t rows = batched ? m_ : context.rows.End(m_) - first_row;
+    if (!batched && n_ <= widest_ && rows <= kTallestBlock &&
+        (!needs_.uses_threads || context.threads == 1)) {
+      return RunBlock(buffers, context.scratch, 0, first_row, rows, 0, n_);
+    }
+
+    const Cuts cuts = Cut(batches, rows, needs_.uses_threads ? context.threads : 1);
+    const int64_t grains = CeilDiv(n_, grain_);
+    const int64_t blocks = batches * cuts.rows * cuts.columns;
+    const int64_t tasks = context.TasksFor(needs_.nanoseconds, blocks);
+    context.ParallelFor(tasks, [&](int64_t task, KernelContext& own) {
+      for (int64_t block = blocks * task / tasks; block < blocks * (task + 1) / tasks; ++block) {
+        const int64_t j = (by_columns_ ? block / cuts.rows : block) % cuts.columns;
+        const int64_t i = (by_columns_ ? block : block / cuts.columns) % cuts.rows;
+        const int64_t row = rows * i / cuts.rows;
+        const int64_t column = grains * j / cuts.columns * grain_;
+        RunBlock(buffers, own.scratch, first_batch + block / cuts.columns / cuts.rows,
+                 first_row + row, rows * (i + 1) / cuts.rows - row, column,
+                 std::min(n_, grains * (j + 1) / cuts.columns * grain_) - column);
+      }
+    });
+  }
+
+  bool CanOverwrite(int read, int written) const override {
+    return read != a_.buffer && read != b_.buffer &&
+           cpu::CanOverwrite(epilogue_calls_, read, written);
+  }
+
+  bool CanShareRows(int64_t parts, const std::vector<bool>& changing) const override {
+    const auto stays = [&](const Operand& x) {
+      return IsTemporary(x) || !changing[x.buffer] || x.StaysInParts(parts);
+    };
+    const bool divides =
+        batch_ > 1 ? batch_ % parts == 0 && stays(b_) : m_ % parts == 0 && !changing[b_.buffer];
+    return divides && stays(a_) && stays(c_) && StayInParts(epilogue_calls_, parts, changing);
+  }
+
+ private:
+  struct Cuts {
+    int64_t rows;
+    int64_t columns;
+  };
+
+  // As few blocks as the caches allow, and then more until the threads get equal numbers. A cut of
+  // the columns reads A again, and a cut of the rows packs B again, so the longer side is cut, with
+  // a leaning to rows unless by_columns_.
+  Cuts Cut(int64_t batches, int64_t rows, int64_t threads) const {
+    const int64_t grains = CeilDiv(n_, grain_);
+    Cuts cuts = {CeilDiv(rows, kTallestBlock), CeilDiv(grains, CeilDiv(widest_, grain_))};
+    constexpr int64_t kEvenEnough = 8;
+    constexpr int64_t kNarrowestShare = 96;
+    if (by_columns_ && batches == 1 && n_ >= kNarrowestShare * threads)
+      cuts.columns = std::min(RoundUp(cuts.columns, threads), grains);
+    while (true) {
+      const int64_t blocks = batches * cuts.rows * cuts.columns;
+      if (blocks % threads == 0 || blocks >= kEvenEnough * threads) return cuts;
+      const bool can_cut_columns = cuts.columns < grains;
+      const bool can_cut_rows = rows / (cuts.rows + 1) >= kTileRows;
+      if (!can_cut_columns && !can_cut_rows) return cuts;
+      ++(can_cut_columns &&
+                 (!can_cut_rows || n_ / cuts.columns >= rows / cuts.rows * (by_columns_ ? 1 : 4))
+             ? cuts.columns
+             : cuts.rows);
+    }
+  }
+
+  [[gnu::always_inline]] std::byte* Element(const Buffers& buffers, const Matrix& x, int64_t batch,
+                                            int64_t row, int64_t column) const {
+    const int64_t start = x.layout.offset + (batch == 0 ? 0 : x.batches.Locate(batch));
+    return buffers[x.buffer] + (start + row * x.row_stride + column * x.column_stride) * item_;
+  }
+
+  void RunBlock(const Buffers& buffers, std::byte* scratch, int64_t batch, int64_t row,
+                int64_t rows, int64_t column, int64_t columns) const {
+    const int64_t lanes = functions_.lanes;
+    const bool fused = !epilogue_calls_.empty();
+    for (int64_t k = 0; k < k_; k += depth_) {
+      const int64_t depth = std::min(depth_, k_ - k);
+      ProductBlock block = {
+          Element(buffers, a_, batch, row, k),
+          a_.row_stride,
+          a_.column_stride,
+          scratch,
+          depth * lanes,
+          lanes,
+          fused ? scratch + block_offset_ : Element(buffers, c_, batch, row, column),
+          fused ? widest_ : c_.row_stride,
+          rows,
+          columns,
+          depth,
+          k > 0};
+      if (packed_) {
+        block.b = buffers[b_.buffer] + (column * k_ + k * lanes) * item_;
+        block.b_panel_stride = k_ * lanes;
+      } else if (direct_) {
+        block.b = Element(buffers, b_, batch, k, column);
+        block.b_panel_stride = lanes;
+        block.b_depth_stride = b_.row_stride;
+      } else {
+        functions_.pack({Element(buffers, b_, batch, k, column), b_.row_stride, b_.column_stride,
+                         depth, columns, scratch, block.b_panel_stride});
+      }
+      if (!fused || k + depth < k_) {
+        functions_.multiply(block);
+        continue;
+      }
+      for (int64_t done = 0; done < rows; done += block.rows) {
+        block.rows = rows - done <= kEpilogueRows + kTileRows ? rows - done : kEpilogueRows;
+        functions_.multiply(block);
+        epilogue_.RunBlock(buffers, scratch + tiles_offset_, c_.buffer, block.c,
+                           batch * m_ + row + done, block.rows, column, columns);
+        block.a += block.rows * a_.row_stride * item_;
+        if (k > 0) block.c += block.rows * widest_ * item_;
+      }
+    }
+  }
+
+  Matrix a_;
+  Matrix b_;
+  Matrix c_;
+  ProductFunctions functions_;
+  int64_t item_;
+  bool packed_;
+  bool direct_;  // B is read where it lies.
+  // Each thread gets a range of columns, so that each packs only its part of B. A transposed A
+  // makes a weight's gradient, whose update writes in place. Prefetchers run on to the end of a
+  // page, so threads that wrote parts of the same rows would take lines from each other: up to
+  // twice the time, on Zen 3.
+  bool by_columns_;
+
+  int64_t batch_;
+  int64_t m_;
+  int64_t n_;
+  int64_t k_;
+  int64_t depth_;   // A sum is made of pieces this long, added in order.
+  int64_t grain_;   // Blocks of columns start at multiples of this.
+  int64_t widest_;  // The most columns in a block.
+  std::vector<PrimitiveCall> epilogue_calls_;
+  TileProgram epilogue_;
+  int64_t block_offset_ = 0;
+  int64_t tiles_offset_ = 0;
+};
+
+class PackKernel final : public Kernel {
+ public:
+  PackKernel(Operand matrix, int packed)
+      : matrix_(std::move(matrix)),
+        packed_(packed),
+        functions_(ActiveLibrary().product(matrix_.dtype)) {
+    constexpr double kNanosecondsPerElement = 0.2;
+    needs_.nanoseconds = kNanosecondsPerElement * static_cast<double>(matrix_.size());
+    needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
+  }
+
+  void Run(const Buffers& buffers, KernelContext& context) const override {
+    const Layout& layout = matrix_.layout;
+    const int64_t item = ItemSize(matrix_.dtype);
+    const int64_t depth = layout.shape[0];
+    const int64_t panels = CeilDiv(layout.shape[1], functions_.lanes);
+    const int64_t tasks = context.TasksFor(needs_.nanoseconds, panels);
+    context.ParallelFor(tasks, [&](int64_t task, KernelContext&) {
+      const int64_t begin = panels * task / tasks * functions_.lanes;
+      const int64_t end = std::min(layout.shape[1], panels * (task + 1) / tasks * functions_.lanes);
+      functions_.pack({buffers[matrix_.buffer] + (layout.offset + begin * layout.strides[1]) * item,
+                       layout.strides[0], layout.strides[1], depth, end - begin,
+                       buffers[packed_] + begin * depth * item, depth * functions_.lanes});
+    });
+  }
+
+ private:
+  Operand matrix_;
+  int packed_;
+  ProductFunctions functions_;
+};
+
+}  // namespace
+
+bool IsTunedProduct(const PrimitiveCall& call) {
+  const Layout& c = call.output.layout;
+  return call.def != nullptr && call.def->Is(kProduct) && call.inputs[0].size() > 0 &&
+         (c.shape.back() == 1 || c.strides.back() == 1);
+}
+
+std::unique_ptr<Kernel> MakeProductKernel(const PrimitiveCall& call) {
+  return IsTunedProduct(call) ? MakeFusedProductKernel(call, {}) : nullptr;
+}
+
+std::unique_ptr<Kernel> MakeFusedProductKernel(const PrimitiveCall& call,
+                                               const ProductOptions& options) {
+  return std::make_unique<ProductKernel>(call, options);
+}
+
+int64_t PackedSize(const Operand& matrix) {
+  return matrix.shape()[0] *
+         RoundUp(matrix.shape()[1], ActiveLibrary().product(matrix.dtype).lanes);
+}
+
+std::unique_ptr<Kernel> MakePackKernel(const Operand& matrix, int packed_buffer) {
+  return std::make_unique<PackKernel>(matrix, packed_buffer);
+}
+
+}  // namespace oarlock::cpu

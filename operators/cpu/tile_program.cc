@@ -1,0 +1,61 @@
+// Running tile programs.
+#include "operators/cpu/tile_program.h"
+
+#include <algorithm>
+#include <array>
+
+namespace oarlock::cpu {
+namespace {
+
+int64_t RowOffset(const TileProgram::Stream& stream, int64_t row) {
+  return stream.offset +
+         (stream.rows.shape.empty() ? row * stream.row_stride : stream.rows.Locate(row));
+}
+
+int64_t TileHeight(const TileProgram& program, int64_t row, int64_t end) {
+  const int64_t height = std::min(program.tile_rows, end - row);
+  return program.period == program.rows ? height
+                                        : std::min(height, program.period - row % program.period);
+}
+
+}  // namespace
+
+void TileProgram::Run(const Buffers& buffers, std::byte* scratch, std::byte** pointers,
+                      int64_t begin, int64_t end) const {
+  for (const Temporary& temporary : temporaries)
+    pointers[temporary.pointer] = scratch + temporary.offset;
+  for (int64_t row = begin; row < end;) {
+    const int64_t height = TileHeight(*this, row, end);
+    for (const Stream& stream : streams)
+      pointers[stream.pointer] = buffers[stream.buffer] + RowOffset(stream, row);
+    for (const VectorStep& step : row == begin && folded_rows != 0 ? opening_steps : steps) {
+      step.function(step, pointers, step.flat ? 1 : height,
+                    step.flat ? height * step.columns : step.columns);
+    }
+    row += height;
+  }
+}
+
+void TileProgram::RunBlock(const Buffers& buffers, std::byte* scratch, int source, std::byte* block,
+                           int64_t first_row, int64_t block_rows, int64_t first_column,
+                           int64_t columns) const {
+  std::array<std::byte*, kMaxPointers> pointers;
+  for (const Temporary& temporary : temporaries)
+    pointers[temporary.pointer] = scratch + temporary.offset;
+  for (int64_t row = first_row; row < first_row + block_rows;) {
+    const int64_t height = TileHeight(*this, row, first_row + block_rows);
+    for (const Stream& stream : streams) {
+      pointers[stream.pointer] = stream.buffer == source
+                                     ? block + (row - first_row) * stream.row_stride
+                                     : buffers[stream.buffer] + RowOffset(stream, row) +
+                                           first_column * stream.column_stride;
+    }
+    for (const VectorStep& step : steps) {
+      const bool flat = step.flat && columns == step.columns;
+      step.function(step, pointers.data(), flat ? 1 : height, flat ? height * columns : columns);
+    }
+    row += height;
+  }
+}
+
+}  // namespace oarlock::cpu

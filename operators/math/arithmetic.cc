@@ -1,0 +1,103 @@
+// Arithmetic. Integers wrap around, and dividing one by zero gives zero, as in NumPy.
+#include <cmath>
+
+#include "operators/math/elementwise.h"
+
+namespace oarlock {
+namespace {
+
+using enum Accepts;
+
+const Registered kAdd =
+    Binary<kNumbers>("add", [](auto a, auto b) { return a + b; })
+        .Traits(kLinear)
+        .Gradient(Unbroadcast([](const Forward&, Value dy, int) { return dy; }));
+
+const Registered kSubtract = Binary<kNumbers>("subtract", [](auto a, auto b) { return a - b; })
+                                 .Traits(kLinear)
+                                 .Gradient([](const Forward& op, Value dy, int input) {
+                                   const Value sum = SumLike(dy, op.input(input));
+                                   return input == 0 ? sum : -sum;
+                                 });
+
+const Registered kMultiply = Binary<kNumbers>("multiply", [](auto a, auto b) {
+                               return a * b;
+                             }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+  return dy * op.input(1 - input);
+}));
+
+const Registered kDivide = Binary<kFloats>("divide", [](auto a, auto b) {
+                             return a / b;
+                           }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+  const Value scaled = dy / op.input(1);
+  return input == 0 ? scaled : -(scaled * op.output());
+}));
+
+const Registered kNegate = Unary<kNumbers>("negate", [](auto x) { return -x; })
+                               .Traits(kLinear)
+                               .Gradient([](const Forward&, Value dy) { return -dy; });
+
+const Registered kAbs = Unary<kNumbers>("abs", [](auto x) {
+                          return x <= 0 ? 0 - x : x;
+                        }).Gradient([](const Forward& op, Value dy) {
+  return Where(op.input() > 0, dy, Where(op.input() < 0, -dy, 0));
+});
+
+// The quotient rounded down, and the remainder with the divisor's sign. Every step is exact.
+template <class T>
+std::pair<T, T> DivMod(T a, T b) {
+  T quotient = 0;
+  T remainder = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    remainder = std::fmod(a, b);
+    quotient = b == 0 ? a / b : std::round((a - remainder) / b);
+  } else if (std::is_signed_v<T> && b == T(-1)) {
+    quotient = -a;  // The hardware traps on the lowest integer over -1.
+  } else if (b != 0) {
+    quotient = a / b;
+    remainder = a % b;
+  }
+  if (b != 0 && remainder != 0 && (remainder > 0) != (b > 0)) return {quotient - 1, remainder + b};
+  return {quotient, remainder};
+}
+
+const Registered kFloorDivide = Binary<kNumbers>("floor_divide", [](auto a, auto b) {
+                                  return DivMod(a, b).first;
+                                }).NoGradient();
+
+const Registered kRemainder = Binary<kNumbers>("remainder", [](auto a, auto b) {
+                                return DivMod(a, b).second;
+                              }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+  return input == 0 ? dy : -(dy * FloorDivide(op.input(0), op.input(1)));
+}));
+
+// Goes to the input that was chosen. A tie shares it.
+Value ChoiceGradient(const Forward& op, Value dy, int input) {
+  const Value share = Where(Equal(op.input(0), op.input(1)), dy * 0.5, dy);
+  return Where(Equal(op.input(input), op.output()), share, 0);
+}
+
+// A NaN on either side gives NaN.
+const Registered kMaximum = Binary<kNumbers>("maximum", [](auto a, auto b) {
+                              return a > b || std::isnan(a) ? a : b;
+                            }).Gradient(Unbroadcast(ChoiceGradient));
+
+const Registered kMinimum = Binary<kNumbers>("minimum", [](auto a, auto b) {
+                              return a < b || std::isnan(a) ? a : b;
+                            }).Gradient(Unbroadcast(ChoiceGradient));
+
+Value Clamp(Inputs in, const Attrs&) { return Minimum(Maximum(in[0], in[1]), in[2]); }
+
+// As in Paddle, an element that lies on a bound still gets the gradient.
+Value ClampGradient(const Forward& op, Value dy, int input) {
+  const Value x = op.input(0);
+  const Value low = op.input(1);
+  const Value high = op.input(2);
+  if (input == 0) return Where((low <= x) & (x <= high), dy, 0);
+  return Where(input == 1 ? (x < low) & (low <= high) : high < Maximum(x, low), dy, 0);
+}
+
+const Registered kClip = Composite("clip", Clamp).Arity(3).Gradient(Unbroadcast(ClampGradient));
+
+}  // namespace
+}  // namespace oarlock

@@ -1,0 +1,60 @@
+// Comparing, choosing, converting and copying.
+#include "operators/convert.h"
+#include "operators/math/elementwise.h"
+
+namespace oarlock {
+namespace {
+
+using enum Accepts;
+
+const Registered kEqual = Binary<kAny, true>("equal", [](auto a, auto b) { return a == b; });
+const Registered kNotEqual = Binary<kAny, true>("not_equal", [](auto a, auto b) { return a != b; });
+const Registered kLess = Binary<kAny, true>("less", [](auto a, auto b) { return a < b; });
+const Registered kLessEqual =
+    Binary<kAny, true>("less_equal", [](auto a, auto b) { return a <= b; });
+
+const Registered kAnd = Binary<kBools>("logical_and", [](bool a, bool b) { return a && b; });
+const Registered kOr = Binary<kBools>("logical_or", [](bool a, bool b) { return a || b; });
+const Registered kNot = Unary<kBools>("logical_not", [](bool x) { return !x; });
+
+ValueInfo WhereType(Inputs in, const Attrs&) {
+  RequireType(in[0].dtype() == DType::kBool, "the condition must be bool");
+  return {{CommonType(in.subspan(1), kAny), BroadcastAll(in)}};
+}
+
+void WhereReference(Arrays in, const DenseArray& out, const Attrs&) {
+  VisitDType(out.dtype, [&]<class T>(T) {
+    AsVector<T>(out) = AsVector<bool>(in[0]).select(AsVector<T>(in[1]), AsVector<T>(in[2]));
+  });
+}
+
+const Registered kWhere =
+    Elementwise("where", 3, WhereType)
+        .Reference(WhereReference)
+        .Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+          return input == 1 ? Where(op.input(0), dy, 0) : Where(op.input(0), 0, dy);
+        }));
+
+ValueInfo CastType(Inputs in, const Attrs& attrs) { return {{attrs.Type("dtype"), in[0].shape()}}; }
+
+void CastReference(Arrays in, const DenseArray& out, const Attrs&) {
+  VisitDType(in[0].dtype, [&]<class From>(From) {
+    VisitDType(out.dtype, [&]<class To>(To) {
+      AsVector<To>(out) = AsVector<From>(in[0]).unaryExpr([](From x) { return Convert<To>(x); });
+    });
+  });
+}
+
+const Registered kCast =
+    Elementwise("cast", 1, CastType)
+        .Attr("dtype", TypeAttr(DType::kFloat32))
+        .Reference(CastReference)
+        .Gradient([](const Forward& op, Value dy) { return Cast(dy, op.input().dtype()); });
+
+// The planner writes this where elements have to move.
+const Registered kCopy = Unary<kAny>("copy", [](auto x) {
+                           return x;
+                         }).Gradient([](const Forward&, Value dy) { return dy; });
+
+}  // namespace
+}  // namespace oarlock
