@@ -1,0 +1,131 @@
+#include "executor/block_executor.h"
+
+#include <atomic>
+
+#include "executor/profiler.h"
+
+namespace oarlock {
+namespace {
+
+[[noreturn, gnu::cold]] void Report(const Error& reason, const Instruction& instruction,
+                                    int64_t step) {
+  const auto& sources = instruction.compiled->sources;
+  if (instruction.body != nullptr || sources.empty() || reason.kind() == ErrorKind::kInterrupted)
+    throw reason;
+  throw Blame({reason.kind(), step < 0 ? reason.what() : Str(reason.what(), ", in step ", step)},
+              *sources.front());
+}
+
+}  // namespace
+
+// The dependency scheduler. A thread that finishes a task goes on with one that this made ready,
+// whose inputs are in its cache, and queues the rest for the others.
+class BlockExecutor::GraphJob final : public Job {
+ public:
+  GraphJob(const BlockExecutor& executor, const Schedule& schedule, std::byte* const* slots,
+           const RunContext& owner)
+      : executor_(executor),
+        tasks_(schedule.tasks),
+        slots_(slots),
+        owner_(owner),
+        waiting_(reinterpret_cast<int*>(slots[0] + executor.plan_.counters)),
+        queue_(waiting_ + tasks_.size()),
+        unfinished_(static_cast<int>(tasks_.size())) {
+    int ready = 0;
+    for (int task = 0; task < std::ssize(tasks_); ++task) {
+      waiting_[task] = tasks_[task].predecessors;
+      queue_[task] = kNone;
+      if (waiting_[task] == 0) queue_[ready++] = task;
+    }
+    tail_ = ready;
+  }
+
+  bool Help(int worker) override {
+    RunContext context(owner_.run, worker, owner_.threads);
+    context.step = owner_.step;
+    int done = 0;
+    for (int task = Pop(); task != kNone; ++done) {
+      context.run.Guard([&] {
+        for (const int index : tasks_[task].instructions)
+          executor_.RunInstruction(executor_.plan_.instructions[index], slots_, context);
+      });
+      task = Finish(task);
+      if (task == kNone) task = Pop();
+    }
+    if (done > 0) unfinished_ -= done;
+    return done > 0;
+  }
+
+  bool Done() const override { return unfinished_ == 0; }
+  bool IsLeaf() const override { return false; }
+
+ private:
+  static constexpr int kNone = -1;
+
+  // A task enters the queue at most once, so the queue never wraps around.
+  int Pop() {
+    for (int head = head_; head < std::ssize(tasks_);) {
+      const int task = std::atomic_ref(queue_[head]);
+      if (task == kNone || head_.compare_exchange_weak(head, head + 1)) return task;
+    }
+    return kNone;
+  }
+
+  int Finish(int task) {
+    int next = kNone;
+    bool queued = false;
+    for (const int successor : tasks_[task].successors) {
+      if (--std::atomic_ref(waiting_[successor]) != 0) continue;
+      if (next == kNone) {
+        next = successor;
+      } else {
+        std::atomic_ref(queue_[tail_++]).store(successor);
+        queued = true;
+      }
+    }
+    if (queued) owner_.run.pool.Notify();
+    return next;
+  }
+
+  const BlockExecutor& executor_;
+  const std::vector<Task>& tasks_;
+  std::byte* const* slots_;
+  const RunContext& owner_;
+  int* waiting_;
+  int* queue_;
+  alignas(kAlignment) std::atomic<int> head_ = 0;
+  std::atomic<int> tail_ = 0;
+  alignas(kAlignment) std::atomic<int> unfinished_;
+};
+
+int64_t BlockExecutor::CounterBytes(const Schedule& schedule) {
+  return 2 * std::ssize(schedule.tasks) * int64_t{sizeof(int)};
+}
+
+[[gnu::always_inline]] inline void BlockExecutor::RunInstruction(const Instruction& instruction,
+                                                                 std::byte* const* slots,
+                                                                 RunContext& context) const {
+  Profiler* const profiler = context.run.profiler;
+  const int64_t start = profiler != nullptr ? profiler->Now() : 0;
+  context.workspace = slots[0] + instruction.workspace;
+  try {
+    instruction.kernel->Run({slots, instruction.addresses.data()}, context);
+  } catch (const Error& reason) {
+    Report(reason, instruction, context.step);
+  }
+  if (profiler != nullptr) profiler->Record(instruction, context, start);
+  context.Spend(instruction.kernel->needs().nanoseconds);
+}
+
+void BlockExecutor::RunPart(const Schedule& schedule, std::byte* const* slots,
+                            RunContext& context) const {
+  if (schedule.tasks.empty() || context.threads == 1) {
+    for (int index = schedule.begin; index < schedule.end; ++index)
+      RunInstruction(plan_.instructions[index], slots, context);
+    return;
+  }
+  GraphJob job(*this, schedule, slots, context);
+  context.RunJob(job);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,71 @@
+// Runs one block of a runtime graph: the root, or as a nested executor the step block of a loop.
+// It is immutable and holds only offsets. All state of a run is in the frame that it is given.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "executor/compiler/runtime_graph.h"
+#include "executor/run_context.h"
+#include "executor/schedule.h"
+
+namespace oarlock {
+
+class BlockExecutor;
+
+struct Instruction {
+  const Compiled* compiled = nullptr;
+  const Kernel* kernel = nullptr;
+  std::vector<const Var*> buffers;  // The kernel's: those that it reads, then those that it writes.
+  size_t reads = 0;
+  std::vector<Address> addresses;  // Of the buffers.
+  int64_t workspace = 0;           // In the arena.
+  const BlockExecutor* body = nullptr;
+  std::vector<int> after;  // The instructions that it depends on.
+};
+
+struct BlockPlan {
+  std::vector<Instruction> instructions;
+  // Slot 0 is the arena. The others are buffers that the block's caller provides.
+  std::vector<const Var*> slots;
+  std::vector<int> param_slots;
+  std::vector<int> result_slots;  // A result that is written over its param has the param's slot.
+  // Persistables are written only in the second part, which nothing can stop.
+  Schedule before_commit;
+  Schedule after_commit;
+  int64_t counters = 0;  // Where in the arena the dependency scheduler keeps its state.
+  int64_t arena_bytes = 0;
+  int64_t lower_bound_bytes = 0;
+  Kernel::Needs needs;  // Of the whole block; its workspace is the arena.
+  // What the planner adds to the runtime graph: loops' kernels, and the copies that commit.
+  std::vector<std::unique_ptr<Compiled>> additions;
+};
+
+class BlockExecutor {
+ public:
+  explicit BlockExecutor(BlockPlan plan) : plan_(std::move(plan)) {}
+
+  const BlockPlan& plan() const { return plan_; }
+
+  // `slots` is the frame: an address for each of the plan's slots.
+  void Run(std::byte* const* slots, RunContext& context) const {
+    RunPart(plan_.before_commit, slots, context);
+    if (plan_.after_commit.begin == plan_.after_commit.end) return;
+    context.run.Commit();
+    RunPart(plan_.after_commit, slots, context);
+  }
+
+  // The bytes of state that the dependency scheduler needs.
+  static int64_t CounterBytes(const Schedule& schedule);
+
+ private:
+  class GraphJob;
+
+  void RunPart(const Schedule& schedule, std::byte* const* slots, RunContext& context) const;
+  void RunInstruction(const Instruction& instruction, std::byte* const* slots,
+                      RunContext& context) const;
+
+  BlockPlan plan_;
+};
+
+}  // namespace oarlock

@@ -1,0 +1,60 @@
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "executor/compiler/passes.h"
+#include "operators/cpu/product_kernel.h"
+
+namespace oarlock {
+namespace {
+
+void CollectChanging(const CallBlock& block, std::unordered_set<int>& changing) {
+  changing.insert(block.params.begin(), block.params.end());
+  for (const Group& group : block.groups) {
+    ForEachWrite(group, [&](int buffer) { changing.insert(buffer); });
+    if (group.loop != nullptr) CollectChanging(group.loop->body, changing);
+  }
+}
+
+// Appends a pack to `before` for each product in `block` whose right operand is not `changing`.
+void PackFixed(CallGraph& calls, CallBlock& block, const std::unordered_set<int>& changing,
+               std::vector<Group>& before) {
+  for (Group& group : block.groups) {
+    if (group.loop != nullptr) PackFixed(calls, group.loop->body, changing, before);
+    if (group.kind != Group::Kind::kSingle || !cpu::IsTunedProduct(group.calls[0])) continue;
+    Operand& matrix = group.calls[0].inputs[1];
+    if (matrix.layout.rank() != 2 || changing.contains(matrix.buffer)) continue;
+    auto pack = std::find_if(before.begin(), before.end(),
+                             [&](const Group& old) { return old.calls[0].inputs[0] == matrix; });
+    if (pack == before.end()) {
+      const Operand packed =
+          calls.Add({matrix.dtype, {cpu::PackedSize(matrix)}}, calls.buffers[matrix.buffer].var);
+      pack = before.insert(before.end(),
+                           {Group::Kind::kPack, {{nullptr, {}, {matrix}, packed}}, group.sources});
+    }
+    matrix.buffer = pack->calls[0].output.buffer;
+    group.kind = Group::Kind::kProduct;
+    group.packed = true;
+  }
+}
+
+// Outer loops first, so that each matrix is packed as seldom as it can be.
+void PackIn(CallGraph& calls, CallBlock& block) {
+  for (Group& group : std::exchange(block.groups, {})) {
+    if (group.loop != nullptr) {
+      std::unordered_set<int> changing;
+      CollectChanging(group.loop->body, changing);
+      std::vector<Group> packs;
+      if (group.loop->steps > 1) PackFixed(calls, group.loop->body, changing, packs);
+      std::move(packs.begin(), packs.end(), std::back_inserter(block.groups));
+      PackIn(calls, group.loop->body);
+    }
+    block.groups.push_back(std::move(group));
+  }
+}
+
+}  // namespace
+
+void PackWeights(CallGraph& calls) { PackIn(calls, calls.root); }
+
+}  // namespace oarlock

@@ -1,0 +1,131 @@
+#include "executor/executor.h"
+
+#include <algorithm>
+
+#include "executor/frame.h"
+
+namespace oarlock {
+namespace {
+
+constexpr size_t kMaxCachedPlans = 64;
+constexpr int kMaxThreads = 1024;
+
+int ChooseThreads(int64_t threads) {
+  if (threads == 0) threads = CurrentFlags().num_threads;
+  Require(threads >= 0 && threads <= kMaxThreads, "the number of threads must be from 1 to ",
+          kMaxThreads, ", not ", threads);
+  return threads > 0 ? static_cast<int>(threads) : UsableCpus();
+}
+
+void CheckFeed(const Program& program, const std::string& name, const Tensor& value) {
+  const Var* var = program.FindVar(name);
+  if (var == nullptr || !var->is_data) {
+    std::vector<std::string> inputs;
+    for (const auto& other : program.vars()) {
+      if (other->is_data) inputs.push_back(Str("'", other->name, "' of ", TensorType(*other)));
+    }
+    Fail(ErrorKind::kValue, "the feed '", name, "' is not an input of the program, which takes ",
+         inputs.empty() ? "none" : Join(inputs));
+  }
+  Require(static_cast<bool>(value), "the feed '", name, "' is no tensor");
+  if (!Compatible(*var, value.type())) {
+    Fail(var->dtype == value.dtype() ? ErrorKind::kValue : ErrorKind::kType, "the input '", name,
+         "' must be ", TensorType(*var), ", but it was fed ", value.type());
+  }
+}
+
+}  // namespace
+
+Executor::Executor(Place, int threads)
+    : pool_(std::make_unique<ThreadPool>(ChooseThreads(threads))),
+      key_(std::make_unique<PlanKey>()) {}
+
+Executor::~Executor() = default;
+
+int Executor::threads() const { return pool_->threads(); }
+size_t Executor::cached_plans() const { return frames_.size(); }
+
+void Executor::Clear() {
+  frames_.clear();
+  memory_.reset();
+  memory_bytes_ = 0;
+  key_->pruned.reset();
+}
+
+// Checks a run's arguments, and makes its key.
+void Executor::Match(const Program& program, const Feeds& feeds, const Fetches& fetches,
+                     const BuildStrategy& strategy) {
+  for (const auto& [name, value] : feeds) CheckFeed(program, name, value);
+  const auto same = std::find_if(frames_.begin(), frames_.end(), [&](const auto& frame) {
+    const PrunedProgram& pruned = *frame->plan().key().pruned;
+    return pruned.version == program.version() && pruned.fetches == fetches;
+  });
+  key_->pruned = same != frames_.end() ? (*same)->plan().key().pruned
+                                       : std::make_shared<PrunedProgram>(program, fetches);
+  key_->strategy = strategy;
+  const Flags flags = CurrentFlags();
+  key_->isa = flags.cpu_isa;
+  key_->check_finite = flags.check_nan_inf;
+  key_->sizes.clear();
+  key_->feed_shapes.resize(key_->pruned->feeds.size());
+  feeds_.clear();
+  for (const Var* var : key_->pruned->feeds) {
+    const auto fed = std::find_if(feeds.begin(), feeds.end(),
+                                  [&](const auto& feed) { return feed.first == var->name; });
+    if (fed == feeds.end()) {
+      Fail(ErrorKind::kValue, "the input '", var->name, "' must be fed ", TensorType(*var),
+           ", but the feeds are ", feeds.empty() ? "none" : Join(feeds, [](const auto& feed) {
+             return Str("'", feed.first, "'");
+           }));
+    }
+    key_->feed_shapes[feeds_.size()] = fed->second.shape();
+    feeds_.push_back(&fed->second);
+  }
+}
+
+Frame& Executor::FindFrame() {
+  const auto found = std::find_if(frames_.begin(), frames_.end(),
+                                  [&](const auto& frame) { return frame->plan().key() == *key_; });
+  if (found != frames_.end()) {
+    frames_.splice(frames_.begin(), frames_, found);
+  } else {
+    frames_.push_front(std::make_unique<Frame>(std::make_shared<Plan>(*key_, threads())));
+    if (frames_.size() > kMaxCachedPlans) frames_.pop_back();
+  }
+  return *frames_.front();
+}
+
+std::vector<Tensor> Executor::RunFrame(Frame& frame, Scope& scope, const RunOptions& options) {
+  if (const int64_t bytes = frame.plan().frame_bytes();
+      bytes > memory_bytes_ || memory_ == nullptr) {
+    memory_.reset();
+    memory_bytes_ = 0;
+    memory_ = Allocate(bytes);
+    memory_bytes_ = bytes;
+  }
+  return frame.Run(feeds_, scope, memory_.get(), *pool_, options.poll, options.profiler);
+}
+
+Frame& Executor::LastStretch(Scope& scope, const RunOptions& options) {
+  while (true) {
+    Frame& frame = FindFrame();
+    if (!frame.plan().computes_sizes) return frame;
+    key_->sizes.push_back(RunFrame(frame, scope, options).front());
+  }
+}
+
+std::vector<Tensor> Executor::Run(const Program& program, Scope& scope, const Feeds& feeds,
+                                  const Fetches& fetches, const RunOptions& options) {
+  Match(program, feeds, fetches, options.strategy);
+  if (options.on_start) options.on_start();
+  return RunFrame(LastStretch(scope, options), scope, options);
+}
+
+std::shared_ptr<const Plan> Executor::PlanFor(const Program& program, Scope& scope,
+                                              const Feeds& feeds, const Fetches& fetches,
+                                              const BuildStrategy& strategy) {
+  Match(program, feeds, fetches, strategy);
+  return LastStretch(scope, {strategy}).shared_plan();
+}
+
+}  // namespace oarlock

@@ -1,0 +1,138 @@
+#include "executor/explain.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "executor/loop_kernel.h"
+#include "executor/plan.h"
+#include "framework/formats/program_desc.h"
+
+namespace oarlock {
+namespace {
+
+using Summaries = std::vector<InstructionSummary>;
+
+Summaries SummarizeBlock(const BlockPlan& plan) {
+  Summaries summaries;
+  for (const Instruction& instruction : plan.instructions) {
+    summaries.push_back(Summarize(instruction));
+    if (instruction.body != nullptr)
+      summaries.back().body = SummarizeBlock(instruction.body->plan());
+  }
+  return summaries;
+}
+
+std::vector<std::string> Lines(const std::vector<SourceOp>& ops) {
+  std::vector<std::string> lines;
+  for (const SourceOp& op : ops) {
+    const std::string line = (op.role == "backward" ? "backward of " : "") + op.source;
+    if (!op.source.empty() && std::find(lines.begin(), lines.end(), line) == lines.end())
+      lines.push_back(line);
+  }
+  return lines;
+}
+
+void Print(std::ostream& out, const Summaries& block, const std::string& indent) {
+  for (size_t index = 0; index < block.size(); ++index) {
+    const InstructionSummary& summary = block[index];
+    out << indent << index << ": " << Join(summary.outputs) << " = " << summary.kernel << '('
+        << Join(summary.inputs) << ')';
+    if (!summary.depends_on.empty()) out << " after " << Join(summary.depends_on);
+    out << '\n';
+    if (!summary.ops.empty()) out << indent << "     ops: " << ListOps(summary.ops) << '\n';
+    for (const std::string& line : Lines(summary.ops)) out << indent << "     " << line << '\n';
+    if (summary.body.empty()) continue;
+    out << indent << "     " << summary.steps << " steps";
+    if (summary.row_shares > 1) out << ", with the rows in " << summary.row_shares << " shares";
+    out << ":\n";
+    Print(out, summary.body, indent + "       ");
+  }
+}
+
+std::string Quoted(const std::string& text) {
+  std::string quoted = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += c == '\n' ? "\\n" : std::string(1, static_cast<unsigned char>(c) < ' ' ? ' ' : c);
+  }
+  return quoted + '"';
+}
+
+void Draw(std::ostream& out, const Summaries& block, const std::string& prefix) {
+  for (size_t index = 0; index < block.size(); ++index) {
+    const InstructionSummary& summary = block[index];
+    const std::string node = Str(prefix, '_', index);
+    out << node
+        << " [label=" << Quoted(Str(index, ": ", summary.kernel, '\n', ListOps(summary.ops)))
+        << ", tooltip=" << Quoted(Join(summary.outputs)) << "];\n";
+    for (const int before : summary.depends_on)
+      out << prefix << '_' << before << " -> " << node << ";\n";
+    if (summary.body.empty()) continue;
+    out << "subgraph cluster_" << node << " {\nlabel=" << Quoted(Str(summary.steps, " steps"))
+        << ";\n";
+    Draw(out, summary.body, node);
+    out << "}\n" << node << " -> " << node << "_0 [style=dashed];\n";
+  }
+}
+
+}  // namespace
+
+InstructionSummary Summarize(const Instruction& instruction) {
+  InstructionSummary summary{.kernel = instruction.compiled->label,
+                             .depends_on = instruction.after,
+                             .flops = instruction.kernel->needs().flops};
+  for (const Op* op : instruction.compiled->sources) {
+    summary.ops.push_back({op->def->name, op->id, std::string(Name(op->role)), op->source});
+  }
+  for (size_t i = 0; i < instruction.buffers.size(); ++i) {
+    (i < instruction.reads ? summary.inputs : summary.outputs)
+        .push_back(instruction.buffers[i]->name);
+  }
+  if (instruction.body != nullptr) {
+    summary.steps = static_cast<const LoopKernel*>(instruction.kernel)->steps();
+    summary.row_shares = static_cast<const LoopKernel*>(instruction.kernel)->shares();
+  }
+  return summary;
+}
+
+std::string ListOps(const std::vector<SourceOp>& ops) {
+  std::vector<std::pair<std::string, int>> counts;
+  for (const SourceOp& op : ops) {
+    const auto found = std::find_if(counts.begin(), counts.end(),
+                                    [&](const auto& count) { return count.first == op.type; });
+    ++(found != counts.end() ? *found : counts.emplace_back(op.type, 0)).second;
+  }
+  return Join(counts, [](const auto& count) {
+    return count.second == 1 ? count.first : Str(count.first, " x", count.second);
+  });
+}
+
+Explanation Explain(const Plan& plan) {
+  const BlockPlan& root = plan.root().plan();
+  int64_t outside = 0;
+  for (const auto& fetch : plan.fetches) outside += fetch.type.Bytes();
+  for (const Var* var : root.slots) outside += var != nullptr && var->known ? var->Bytes() : 0;
+  return {SummarizeBlock(root),
+          !root.before_commit.tasks.empty() || !root.after_commit.tasks.empty(),
+          plan.frame_bytes() + outside, plan.scratch_bytes() + root.lower_bound_bytes + outside,
+          SerializeProgram(plan.graph().program)};
+}
+
+std::string Explanation::Text() const {
+  std::ostringstream out;
+  out << instructions.size() << " instructions, run "
+      << (side_by_side ? "side by side" : "in program order") << "; peak " << peak_bytes
+      << " bytes, lower bound " << lower_bound_bytes << '\n';
+  Print(out, instructions, "");
+  return out.str();
+}
+
+std::string Explanation::Dot() const {
+  std::ostringstream out;
+  out << "digraph plan {\nnode [shape=box];\n";
+  Draw(out, instructions, "i");
+  out << "}\n";
+  return out.str();
+}
+
+}  // namespace oarlock

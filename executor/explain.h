@@ -1,0 +1,52 @@
+// A plan, as people read it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace oarlock {
+
+class Plan;
+struct Instruction;
+
+// One of the user's ops.
+struct SourceOp {
+  std::string type;
+  int64_t id;
+  std::string role;
+  std::string source;
+};
+
+struct InstructionSummary {
+  std::string kernel;
+  std::vector<SourceOp> ops;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<int> depends_on;  // Within the same block.
+  double flops = 0;
+  // Of a loop.
+  int64_t steps = 0;
+  int64_t row_shares = 1;
+  std::vector<InstructionSummary> body;
+};
+
+struct Explanation {
+  std::vector<InstructionSummary> instructions;  // In program order.
+  bool side_by_side = false;      // Whether the root block's branches get threads of their own.
+  int64_t peak_bytes = 0;         // All but persistables and feeds.
+  int64_t lower_bound_bytes = 0;  // The most of that which is live at once, in program order.
+  std::string runtime_graph;      // As a serialized ProgramDesc.
+
+  std::string Text() const;
+  std::string Dot() const;
+};
+
+Explanation Explain(const Plan& plan);
+
+// Without a loop's body.
+InstructionSummary Summarize(const Instruction& instruction);
+
+// "matmul, add x2, tanh"
+std::string ListOps(const std::vector<SourceOp>& ops);
+
+}  // namespace oarlock

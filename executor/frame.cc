@@ -1,0 +1,94 @@
+#include "executor/frame.h"
+
+#include <string>
+#include <utility>
+
+#include "executor/profiler.h"
+#include "framework/random_state.h"
+
+namespace oarlock {
+namespace {
+
+// Calls a function when it ends, however that comes about.
+template <class Function>
+class Finally {
+ public:
+  explicit Finally(Function function) : function_(std::move(function)) {}
+  Finally(const Finally&) = delete;
+  Finally& operator=(const Finally&) = delete;
+  ~Finally() { function_(); }
+
+ private:
+  Function function_;
+};
+
+}  // namespace
+
+Frame::Frame(std::shared_ptr<const Plan> plan) : plan_(std::move(plan)) {
+  for (const Var* var : plan_->root().plan().slots)
+    slots_.push_back(var != nullptr ? var->known.data() : nullptr);
+  pinned_.reserve(plan_->held.size());
+}
+
+void Frame::BindPersistables(Scope& scope) {
+  const auto lock = scope.Lock();
+  if (scope_id_ != scope.id()) {
+    entries_.clear();
+    for (const auto& binding : plan_->held)
+      entries_.push_back(&scope.EntryWhileLocked(binding.var->name));
+    scope_id_ = scope.id();
+  }
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    const auto& [slot, type, var] = plan_->held[i];
+    Tensor& tensor = entries_[i]->tensor;
+    if (!tensor && IsRandomState(var->name)) tensor = NewRandomState(var->name);
+    if (!tensor) {
+      missing.push_back(var->name);
+    } else if (tensor.type() != type) {
+      Fail(ErrorKind::kValue, "'", var->name, "' is ", type, " in the program but ", tensor.type(),
+           " in the scope");
+    }
+    slots_[slot] = tensor.data();
+    pinned_.push_back(tensor.storage());
+  }
+  if (!missing.empty()) {
+    Fail(ErrorKind::kState, "these variables have no value: ", Join(missing),
+         ". Run the startup program, after the model and its optimizer are built, or load a "
+         "checkpoint.");
+  }
+}
+
+std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scope,
+                               std::byte* memory, ThreadPool& pool,
+                               const std::function<void()>& poll, Profiler* profiler) {
+  const Plan& plan = *plan_;
+  const Finally unpin([&] { pinned_.clear(); });
+  BindPersistables(scope);
+  slots_[0] = memory + plan.scratch_bytes();
+  for (size_t i = 0; i < feeds.size(); ++i) slots_[plan.feeds[i].slot] = feeds[i]->data();
+  const auto allocate = [&](const std::vector<Plan::Binding>& bindings) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(bindings.size());
+    for (const auto& binding : bindings)
+      slots_[binding.slot] = tensors.emplace_back(binding.type).data();
+    return tensors;
+  };
+  std::vector<Tensor> fetched = allocate(plan.fetches);
+  std::vector<Tensor> replaced = allocate(plan.replaced);
+
+  {
+    if (profiler != nullptr) profiler->BeginRun(plan_, pool.threads());
+    RunState run(pool, memory, plan.scratch_stride(), poll, profiler);
+    RunContext context(run, 0, plan.threads());
+    plan.root().Run(slots_.data(), context);
+  }
+
+  for (size_t i = 0; i < replaced.size(); ++i)
+    scope.Set(plan.replaced[i].var->name, std::move(replaced[i]));
+  const auto lock = scope.Lock();
+  for (const int index : plan.updated) ++entries_[index]->version;
+  return fetched;
+}
+
+}  // namespace oarlock

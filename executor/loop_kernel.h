@@ -1,0 +1,52 @@
+// The kernel of a loop: it points a nested executor's slots at each step's rows, and runs it.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "executor/block_executor.h"
+
+namespace oarlock {
+
+class LoopKernel final : public Kernel {
+ public:
+  // With `share_rows`, a loop whose batch rows are independent gives each thread rows of its own.
+  LoopKernel(const Op& op, const LoopLinks& links, BlockPlan body, int threads, bool share_rows);
+
+  void Run(const Buffers& buffers, KernelContext& context) const override;
+
+  const BlockExecutor& body() const { return body_; }
+  int64_t steps() const { return steps_; }
+  int64_t shares() const { return shares_; }
+
+ private:
+  // A slot that moves along a buffer, a row for each step.
+  struct Cursor {
+    int slot;
+    LoopLinks::Link link;
+  };
+  struct State {
+    int previous;  // Slots. They are one if the step updates the state in place.
+    int next;
+    bool stacked;  // The next state is written into a stack, and read from there.
+    LoopLinks::Link first;
+    int last;
+    int64_t storage;  // In the frame: room for the state, twice unless it is updated in place.
+  };
+
+  int64_t IndependentRows(const Block& block) const;
+  void RunShare(const Buffers& buffers, std::byte* frame, RunContext& context) const;
+
+  BlockExecutor body_;
+  int64_t steps_;
+  bool reverse_;
+  std::vector<Cursor> outer_;  // These do not move.
+  std::vector<Cursor> cursors_;
+  std::vector<State> states_;
+  int64_t arena_ = 0;  // In a frame, after the slots and the states.
+  int64_t frame_bytes_ = 0;
+  int64_t rows_ = 1;
+  int64_t shares_ = 1;
+};
+
+}  // namespace oarlock

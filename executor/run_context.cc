@@ -1,0 +1,111 @@
+#include "executor/run_context.h"
+
+#include <algorithm>
+#include <array>
+
+#include "framework/place.h"
+
+namespace oarlock {
+namespace {
+
+constexpr auto kPollPeriod = std::chrono::milliseconds(50);
+
+}  // namespace
+
+// Each worker has a range of the tasks that it starts with, so that from one kernel to the next it
+// finds the same rows in its own cache. When that is done it takes from the others'.
+class ForJob final : public Job {
+ public:
+  using Function = void (*)(const void*, int64_t, KernelContext&);
+
+  ForJob(const RunContext& owner, int64_t count, const void* closure, Function function)
+      : owner_(owner),
+        closure_(closure),
+        function_(function),
+        count_(count),
+        ranges_(static_cast<int>(std::min<int64_t>({owner.threads, count, kMaxRanges}))),
+        unfinished_(count) {
+    for (int range = 0; range < ranges_; ++range) cursors_[range].next = Start(range);
+  }
+
+  bool Help(int worker) override {
+    RunContext context(owner_.run, worker, 1);
+    context.step = owner_.step;
+    int64_t done = 0;
+    for (int turn = 0; turn < ranges_; ++turn) {
+      const int range = (worker + turn) % ranges_;
+      std::atomic_ref next(cursors_[range].next);
+      const int64_t end = Start(range + 1);
+      for (int64_t task = 0; next.load(std::memory_order_relaxed) < end && (task = next++) < end;
+           ++done) {
+        context.run.Guard([&] {
+          if (done > 0) context.Check();
+          function_(closure_, task, context);
+        });
+      }
+    }
+    if (done > 0) unfinished_ -= done;
+    return done > 0;
+  }
+
+  bool Done() const override { return unfinished_ == 0; }
+  bool IsLeaf() const override { return true; }
+
+ private:
+  static constexpr int kMaxRanges = 32;
+  struct alignas(kAlignment) Cursor {
+    int64_t next;
+  };
+
+  int64_t Start(int range) const { return count_ * range / ranges_; }
+
+  const RunContext& owner_;
+  const void* closure_;
+  Function function_;
+  int64_t count_;
+  int ranges_;
+  std::array<Cursor, kMaxRanges> cursors_;
+  alignas(kAlignment) std::atomic<int64_t> unfinished_;
+};
+
+void RunState::Poll() {
+  if (committed_ || !poll_) return;
+  const Clock::time_point now = Clock::now();
+  const bool due = next_poll_ != Clock::time_point() && now >= next_poll_;
+  if (due || next_poll_ == Clock::time_point()) next_poll_ = now + kPollPeriod;
+  if (!due) return;
+  const FloatMode callers(mode_.callers());
+  poll_();
+}
+
+void RunState::NoteFailure() {
+  const std::lock_guard lock(mutex_);
+  if (!failure_) failure_ = std::current_exception();
+  failed_ = true;
+}
+
+void RunState::ThrowIfFailed() {
+  if (failed_) std::rethrow_exception(failure_);
+}
+
+void RunContext::Check() {
+  credit_ = kNanosecondsBetweenChecks;
+  run.ThrowIfFailed();
+  if (worker == 0) run.Poll();
+}
+
+void RunContext::RunJob(Job& job) {
+  run.pool.Run(job, worker, [this] {
+    if (worker == 0) run.Guard([&] { run.Poll(); });
+  });
+  run.ThrowIfFailed();
+}
+
+void RunContext::Distribute(int64_t count, const void* closure, TaskFunction function) {
+  ForJob job(*this, count, closure, function);
+  if (threads > 1) return RunJob(job);
+  job.Help(worker);
+  run.ThrowIfFailed();
+}
+
+}  // namespace oarlock

@@ -1,0 +1,95 @@
+// What the threads of one run share, and each thread's view of it.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <functional>
+#include <mutex>
+
+#include "executor/thread_pool.h"
+#include "framework/float_mode.h"
+#include "framework/kernel.h"
+
+namespace oarlock {
+
+class Profiler;
+
+class RunState {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // `poll`, if not empty, is called on this thread from time to time, and throws to stop the run.
+  RunState(ThreadPool& pool, std::byte* scratch, int64_t scratch_stride,
+           const std::function<void()>& poll, Profiler* profiler)
+      : pool(pool),
+        scratch(scratch),
+        scratch_stride(scratch_stride),
+        profiler(profiler),
+        poll_(poll) {}
+
+  // From here on, nothing stops the run.
+  void Commit() { committed_ = true; }
+  // Only worker 0 calls this.
+  void Poll();
+
+  // Runs `work` unless the run has failed. What it throws becomes the run's failure.
+  template <class Work>
+  void Guard(const Work& work) {
+    if (failed_) return;
+    try {
+      work();
+    } catch (...) {
+      NoteFailure();
+    }
+  }
+  void ThrowIfFailed();
+
+  ThreadPool& pool;
+  std::byte* const scratch;
+  const int64_t scratch_stride;  // From one worker's to the next.
+  Profiler* const profiler;
+
+ private:
+  void NoteFailure();
+
+  const FloatMode mode_;
+  const std::function<void()>& poll_;
+  Clock::time_point next_poll_;
+  bool committed_ = false;
+  std::atomic<bool> failed_ = false;
+  std::mutex mutex_;
+  std::exception_ptr failure_;
+};
+
+class RunContext final : public KernelContext {
+ public:
+  RunContext(RunState& run, int worker, int threads) : run(run), worker(worker) {
+    this->threads = threads;
+    scratch = run.scratch + worker * run.scratch_stride;
+  }
+
+  // Counts work done, and after enough of it throws if the run should stop. The clock costs too
+  // much to read after every tiny instruction.
+  void Spend(double nanoseconds) {
+    if ((credit_ -= nanoseconds) < 0) Check();
+  }
+
+  void Check() override;
+
+  // Runs a job on the pool, and throws what any of its work threw.
+  void RunJob(Job& job);
+
+  RunState& run;
+  const int worker;
+  int64_t step = -1;  // Of the innermost loop.
+
+ private:
+  static constexpr double kNanosecondsBetweenChecks = 200'000;
+
+  void Distribute(int64_t count, const void* closure, TaskFunction function) override;
+
+  double credit_ = kNanosecondsBetweenChecks;
+};
+
+}  // namespace oarlock

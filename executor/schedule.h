@@ -1,0 +1,30 @@
+// Decides, once, whether a run of instructions is worth spreading over threads, and how.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "executor/dependencies.h"
+#include "framework/kernel.h"
+
+namespace oarlock {
+
+// A chain of instructions, which one thread runs from end to end.
+struct Task {
+  std::vector<int> instructions;
+  std::vector<int> successors;
+  int predecessors = 0;
+};
+
+// The instructions [begin, end).
+struct Schedule {
+  int begin = 0;
+  int end = 0;
+  std::vector<Task> tasks;  // None if they run in program order on the calling thread.
+  double nanoseconds = 0;   // Expected, on all threads.
+};
+
+Schedule MakeSchedule(int begin, int end, const Edges& edges,
+                      std::span<const Kernel* const> kernels, int threads, bool in_order);
+
+}  // namespace oarlock
