@@ -1,0 +1,90 @@
+#include <utility>
+
+#include "python/bindings/bindings.h"
+
+namespace oarlock::python {
+namespace {
+
+std::optional<DType> TypeOf(const py::dtype& dtype) {
+  for (const DType ours : kDTypes) {
+    const char kind = ours == DType::kBool    ? 'b'
+                      : IsFloat(ours)         ? 'f'
+                      : ours == DType::kUInt8 ? 'u'
+                                              : 'i';
+    if (dtype.kind() == kind && dtype.itemsize() == ItemSize(ours)) return ours;
+  }
+  return std::nullopt;
+}
+
+py::dtype NumpyType(DType dtype) {
+  return VisitDType(dtype, []<class T>(T) { return py::dtype::of<T>(); });
+}
+
+Attr ToAttr(const std::string& name, const py::handle& value) {
+  try {
+    if (py::isinstance<py::bool_>(value)) return value.cast<bool>();
+    if (py::isinstance<py::str>(value)) return value.cast<std::string>();
+    if (py::isinstance<py::array>(value)) return CopyArray(value.cast<py::array>());
+    if (PyIndex_Check(value.ptr()) != 0) return value.cast<int64_t>();
+    if (py::isinstance<py::sequence>(value)) return value.cast<Ints>();
+    return value.cast<double>();
+  } catch (const py::cast_error&) {
+    Fail(ErrorKind::kType, "the argument '", name, "' cannot be ", std::string(py::repr(value)));
+  }
+}
+
+}  // namespace
+
+std::optional<Tensor> BorrowArray(py::array& array) {
+  const std::optional<DType> dtype = TypeOf(array.dtype());
+  if (!dtype) return std::nullopt;
+  const bool aligned = reinterpret_cast<uintptr_t>(array.data()) % ItemSize(*dtype) == 0;
+  if ((array.flags() & py::array::c_style) == 0 || !aligned || array.dtype().byteorder() == '>') {
+    array = array.attr("astype")(NumpyType(*dtype), "C");
+  }
+  // Runs never write to a feed.
+  return Tensor::Borrow({*dtype, Shape(array.shape(), array.shape() + array.ndim())},
+                        const_cast<void*>(array.data()));
+}
+
+Tensor CopyArray(py::array array) {
+  const std::optional<Tensor> tensor = BorrowArray(array);
+  if (!tensor)
+    Fail(ErrorKind::kType, "the type '", std::string(py::str(array.dtype())), "' is not one of ",
+         Join(kDTypes));
+  return tensor->Clone();
+}
+
+py::array ToArray(const Tensor& tensor) {
+  using Storage = std::shared_ptr<std::byte>;
+  const py::capsule owner(new Storage(tensor.storage()),
+                          [](void* storage) { delete static_cast<Storage*>(storage); });
+  return {NumpyType(tensor.dtype()), Ints(tensor.shape()), tensor.data(), owner};
+}
+
+Attrs ToAttrs(const py::dict& given) {
+  Attrs attrs;
+  for (const auto& [key, value] : given) {
+    const auto name = key.cast<std::string>();
+    attrs.Set(name, ToAttr(name, value));
+  }
+  return attrs;
+}
+
+py::dict FromAttrs(const Attrs& attrs) {
+  py::dict result;
+  for (const auto& [name, attr] : attrs) {
+    result[py::str(name)] = std::visit(
+        []<class T>(const T& value) -> py::object {
+          if constexpr (std::is_same_v<T, Tensor>) {
+            return ToArray(value.Clone());
+          } else {
+            return py::cast(value);
+          }
+        },
+        attr);
+  }
+  return result;
+}
+
+}  // namespace oarlock::python

@@ -1,0 +1,220 @@
+// Scopes, runs, and files.
+#include "executor/executor.h"
+
+#include <pybind11/stl/filesystem.h>
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "executor/explain.h"
+#include "executor/profiler.h"
+#include "framework/model.h"
+#include "framework/random_state.h"
+#include "python/bindings/bindings.h"
+
+namespace oarlock::python {
+namespace {
+
+// Lets Python threads share an executor, one run at a time.
+class SharedExecutor {
+ public:
+  explicit SharedExecutor(int threads) : executor_({}, threads) {}
+
+  int threads() const { return executor_.threads(); }
+
+  py::list Run(const Program& program, Scope& scope, const py::dict& feed, const Fetches& fetches,
+               const BuildStrategy& strategy, Profiler* profiler) {
+    std::vector<py::array> arrays;
+    const Feeds feeds = ToFeeds(program, feed, arrays);
+    std::vector<Tensor> fetched;
+    {
+      const Turn turn(*this);
+      std::optional<py::gil_scoped_release> released;
+      fetched = executor_.Run(program, scope, feeds, fetches,
+                              {strategy, CheckSignals, [&] { released.emplace(); }, profiler});
+    }
+    py::list results;
+    for (const Tensor& tensor : fetched) results.append(ToArray(tensor));
+    return results;
+  }
+
+  Explanation Explain(const Program& program, Scope& scope, const py::dict& feed,
+                      const Fetches& fetches, const BuildStrategy& strategy) {
+    std::vector<py::array> arrays;
+    const Feeds feeds = ToFeeds(program, feed, arrays);
+    const Turn turn(*this);
+    return oarlock::Explain(*executor_.PlanFor(program, scope, feeds, fetches, strategy));
+  }
+
+  void Clear() {
+    const Turn turn(*this);
+    executor_.Clear();
+  }
+
+ private:
+  // A running thread needs the GIL to check for signals, so no thread waits for its turn holding
+  // it.
+  class Turn {
+   public:
+    explicit Turn(SharedExecutor& shared) : shared_(shared), lock_(shared.mutex_, std::defer_lock) {
+      if (shared.user_ == std::this_thread::get_id()) {
+        Fail(ErrorKind::kState,
+             "a signal handler cannot use the executor whose run it interrupted");
+      }
+      if (!lock_.try_lock()) {
+        const py::gil_scoped_release released;
+        lock_.lock();
+      }
+      shared.user_ = std::this_thread::get_id();
+    }
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { shared_.user_ = std::thread::id(); }
+
+   private:
+    SharedExecutor& shared_;
+    std::unique_lock<std::mutex> lock_;
+  };
+
+  static void CheckSignals() {
+    const py::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  }
+
+  // The feeds borrow from `arrays`.
+  static Feeds ToFeeds(const Program& program, const py::dict& feed,
+                       std::vector<py::array>& arrays) {
+    Feeds feeds;
+    for (const auto& [key, value] : feed) {
+      auto name = key.cast<std::string>();
+      py::array& array = arrays.emplace_back(py::reinterpret_borrow<py::object>(value));
+      std::optional<Tensor> tensor = BorrowArray(array);
+      if (const Var* var = tensor ? nullptr : program.FindVar(name)) {
+        Fail(ErrorKind::kType, "the input '", name, "' must be ", TensorType(*var),
+             ", but it was fed ", std::string(py::str(array.dtype())),
+             Shape(array.shape(), array.shape() + array.ndim()));
+      }
+      feeds.emplace_back(std::move(name), tensor.value_or(Tensor()));
+    }
+    return feeds;
+  }
+
+  Executor executor_;
+  std::mutex mutex_;
+  std::atomic<std::thread::id> user_;
+};
+
+void BindReports(py::module_& module) {
+  py::class_<SourceOp>(module, "SourceOp")
+      .def_readonly("type", &SourceOp::type)
+      .def_readonly("id", &SourceOp::id)
+      .def_readonly("role", &SourceOp::role)
+      .def_readonly("source", &SourceOp::source)
+      .def("__repr__", [](const SourceOp& op) { return Str(op.type, '#', op.id); });
+  py::class_<InstructionSummary>(module, "Instruction")
+      .def_readonly("kernel", &InstructionSummary::kernel)
+      .def_readonly("ops", &InstructionSummary::ops)
+      .def_readonly("inputs", &InstructionSummary::inputs)
+      .def_readonly("outputs", &InstructionSummary::outputs)
+      .def_readonly("depends_on", &InstructionSummary::depends_on)
+      .def_readonly("flops", &InstructionSummary::flops)
+      .def_readonly("steps", &InstructionSummary::steps)
+      .def_readonly("row_shares", &InstructionSummary::row_shares)
+      .def_readonly("body", &InstructionSummary::body)
+      .def("__repr__", [](const InstructionSummary& summary) {
+        return Str(summary.kernel, '(', ListOps(summary.ops), ')');
+      });
+  py::class_<Explanation>(module, "Explanation")
+      .def_readonly("instructions", &Explanation::instructions)
+      .def_readonly("side_by_side", &Explanation::side_by_side)
+      .def_readonly("peak_bytes", &Explanation::peak_bytes)
+      .def_readonly("lower_bound_bytes", &Explanation::lower_bound_bytes)
+      .def_property_readonly("runtime_graph",
+                             [](const Explanation& plan) { return py::bytes(plan.runtime_graph); })
+      .def("to_dot", &Explanation::Dot)
+      .def("__str__", &Explanation::Text);
+
+  py::class_<Profiler::Row>(module, "ProfileRow")
+      .def_readonly("position", &Profiler::Row::position)
+      .def_readonly("instruction", &Profiler::Row::instruction)
+      .def_readonly("calls", &Profiler::Row::calls)
+      .def_readonly("nanoseconds", &Profiler::Row::nanoseconds)
+      .def_readonly("flops", &Profiler::Row::flops);
+  py::class_<Profiler::Event>(module, "ProfileEvent")
+      .def_readonly("row", &Profiler::Event::row)
+      .def_readonly("thread", &Profiler::Event::thread)
+      .def_readonly("step", &Profiler::Event::step)
+      .def_readonly("start", &Profiler::Event::start)
+      .def_readonly("duration", &Profiler::Event::duration);
+  py::class_<Profiler>(module, "Profiler")
+      .def(py::init())
+      .def("rows", &Profiler::rows)
+      .def("events", &Profiler::events)
+      .def("table", &Profiler::Table)
+      .def("chrome_trace", &Profiler::ChromeTrace);
+}
+
+void BindFiles(py::module_& module) {
+  using Path = std::filesystem::path;
+  using Names = std::vector<std::string>;
+  module.def("save_checkpoint", SaveCheckpoint);
+  module.def("save_inference_model", SaveInferenceModel);
+  module.def("load_checkpoint",
+             [](const Path& path, const Program& program, Scope& scope, const Names& names) {
+               Restore(LoadModel(path, ModelKind::kCheckpoint), program, scope, names);
+             });
+  module.def("load_inference_model", [](const Path& path, Scope& scope) {
+    Model model = LoadModel(path, ModelKind::kInference);
+    Require(model.kind == ModelKind::kInference, path,
+            " is a checkpoint, which static.load reads, not an inference model");
+    Restore(model, *model.program, scope);
+    return py::make_tuple(std::move(model.program), model.feeds, model.fetches);
+  });
+}
+
+}  // namespace
+
+void BindExecutor(py::module_& module) {
+  py::class_<Scope>(module, "Scope")
+      .def(py::init())
+      .def("names", &Scope::Names)
+      .def("has", [](const Scope& scope,
+                     const std::string& name) { return static_cast<bool>(scope.Find(name)); })
+      .def("get",
+           [](const Scope& scope, const std::string& name) {
+             const Tensor tensor = scope.Find(name);
+             if (!tensor)
+               Fail(ErrorKind::kState, "'", name, "' has no value; run the startup program first");
+             return ToArray(tensor.Clone());
+           })
+      .def("set", [](Scope& scope, const std::string& name,
+                     const py::array& value) { scope.Set(name, CopyArray(value)); })
+      .def("seed", [](Scope& scope, int64_t seed) { Seed(seed, scope); });
+
+  py::class_<BuildStrategy>(module, "BuildStrategy")
+      .def(py::init())
+      .def_readwrite("force_sequential_run", &BuildStrategy::force_sequential_run)
+      .def_readwrite("enable_fusion", &BuildStrategy::enable_fusion);
+
+  BindReports(module);
+  py::class_<SharedExecutor>(module, "Executor")
+      .def(py::init<int>())
+      .def_property_readonly("threads", &SharedExecutor::threads)
+      .def("run",
+           [](SharedExecutor& executor, const Program& program, Scope& scope, const py::dict& feed,
+              const Fetches& fetches, const BuildStrategy* strategy, Profiler* profiler) {
+             return executor.Run(program, scope, feed, fetches,
+                                 strategy != nullptr ? *strategy : BuildStrategy(), profiler);
+           })
+      .def("explain",
+           [](SharedExecutor& executor, const Program& program, Scope& scope, const py::dict& feed,
+              const Fetches& fetches, const BuildStrategy* strategy) {
+             return executor.Explain(program, scope, feed, fetches,
+                                     strategy != nullptr ? *strategy : BuildStrategy());
+           })
+      .def("clear", &SharedExecutor::Clear);
+  BindFiles(module);
+}
+
+}  // namespace oarlock::python

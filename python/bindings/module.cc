@@ -1,0 +1,68 @@
+#include <cstring>
+
+#include "framework/flags.h"
+#include "framework/registry.h"
+#include "operators/cpu/vector_library.h"
+#include "python/bindings/bindings.h"
+
+namespace oarlock::python {
+namespace {
+
+PyObject* ExceptionFor(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::kValue:
+      return PyExc_ValueError;
+    case ErrorKind::kType:
+      return PyExc_TypeError;
+    case ErrorKind::kIndex:
+      return PyExc_IndexError;
+    case ErrorKind::kFile:
+      return PyExc_OSError;
+    case ErrorKind::kFileNotFound:
+      return PyExc_FileNotFoundError;
+    case ErrorKind::kUnsupported:
+      return PyExc_NotImplementedError;
+    case ErrorKind::kMemory:
+      return PyExc_MemoryError;
+    case ErrorKind::kInterrupted:
+      return PyExc_KeyboardInterrupt;
+    default:
+      return PyExc_RuntimeError;
+  }
+}
+
+void Translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-value-param)
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    // A path, or a name from a damaged file, need not be UTF-8.
+    const auto message = py::reinterpret_steal<py::object>(PyUnicode_DecodeUTF8(
+        error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "backslashreplace"));
+    PyErr_SetObject(ExceptionFor(error.kind()), message.ptr());
+  }
+}
+
+std::map<std::string, std::string> Operators() {
+  std::map<std::string, std::string> kinds;
+  for (const OpDef* def : AllOps()) kinds[def->name] = def->lowering ? "composite" : "primitive";
+  return kinds;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_core, module) {
+  py::register_local_exception_translator(Translate);
+  module.attr("version") = OARLOCK_VERSION;
+  module.def("get_flag", GetFlag);
+  module.def("set_flag", SetFlag);
+  module.def("operators", Operators);
+  module.def("active_isa", [] { return cpu::ActiveLibrary().isa; });
+  module.def(
+      "spin",
+      [](int64_t rounds) { return cpu::ActiveLibrary().product(DType::kFloat32).spin(rounds); },
+      py::call_guard<py::gil_scoped_release>());
+  BindProgram(module);
+  BindExecutor(module);
+}
+
+}  // namespace oarlock::python

@@ -1,0 +1,178 @@
+"""Data, constants, random values and assignment."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from oarlock import _dtype
+from oarlock._build import (
+    ShapeLike,
+    call,
+    call_many,
+    constant,
+    convert,
+    integer,
+    located,
+    program_of,
+    promote,
+    random_key,
+    sizes,
+    variable,
+)
+from oarlock._errors import blamed, fail, unsupported
+from oarlock._program import default_main_program
+from oarlock._variable import Operand, Variable
+
+
+@blamed()
+def data(
+    name: str, shape: Sequence[int | None], dtype: DTypeLike | None = None, lod_level: int = 0
+) -> Variable:
+    """A variable that each run is fed. A size of -1 or None may differ from run to run."""
+    unsupported("data", lod_level=lod_level != 0)
+    program = default_main_program()
+    declared = [-1 if size is None else integer("data", size) for size in shape]
+    return Variable(program, located(program).data(name, declared, _dtype.resolve(dtype)))
+
+
+def _literal(value: ArrayLike, dtype: DTypeLike | None, near: Sequence[object] = ()) -> Variable:
+    if dtype is None:
+        dtype = np.asarray(value).dtype
+        if dtype.kind == "f" and not isinstance(value, np.ndarray | np.generic):
+            dtype = None
+    return constant(value, _dtype.resolve(dtype), near)
+
+
+def to_tensor(
+    data: ArrayLike | Variable,
+    dtype: DTypeLike | None = None,
+    place: Any = None,
+    stop_gradient: bool = True,
+) -> Variable:
+    if isinstance(data, Variable):
+        result = call("cast", data, dtype=_dtype.resolve(dtype or data.dtype))
+    else:
+        result = _literal(data, dtype)
+    result.stop_gradient = stop_gradient
+    return result
+
+
+def assign(x: ArrayLike | Variable, output: Variable | None = None) -> Variable:
+    """A copy of `x`, in a new variable or over the value of `output`."""
+    if not isinstance(x, Variable):
+        typed = output is None or isinstance(x, np.ndarray)
+        x = _literal(x, None if typed or output is None else output.dtype, [output])
+    return call_many("assign", [x], [] if output is None else [output])[0]
+
+
+def increment(x: Variable, value: float = 1.0, name: str | None = None) -> Variable:
+    """Adds to `x` in place."""
+    return assign(x + constant(value, variable("increment", x).dtype, [x]), x)
+
+
+def full(
+    shape: ShapeLike,
+    fill_value: float | Variable,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Variable:
+    size = sizes("full", shape, [fill_value])
+    if isinstance(fill_value, Variable):
+        fill = convert(fill_value.reshape([]), _dtype.resolve(dtype))
+    else:
+        is_flag = dtype is None and isinstance(fill_value, bool)
+        fill = constant(fill_value, "bool" if is_flag else _dtype.resolve(dtype), [size])
+    return call("broadcast_to", fill, size)
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
+    return full(shape, 0, dtype)
+
+
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
+    return full(shape, 1, dtype)
+
+
+def full_like(
+    x: Variable,
+    fill_value: float | Variable,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Variable:
+    return full(call("shape", x), fill_value, dtype or x.dtype)
+
+
+def zeros_like(x: Variable, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
+    return full_like(x, 0, dtype)
+
+
+def ones_like(x: Variable, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
+    return full_like(x, 1, dtype)
+
+
+def arange(
+    start: float | Variable = 0,
+    end: float | Variable | None = None,
+    step: float = 1,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Variable:
+    """`start` and `end` may be integer variables."""
+    if end is None:
+        start, end = 0, start
+    if isinstance(step, Variable) or step == 0:
+        fail(ValueError, f"arange: step must be a number other than 0, not {step}")
+    whole = all(isinstance(bound, int | np.integer | Variable) for bound in (start, end, step))
+    count: int | Variable
+    if isinstance(start, Variable) or isinstance(end, Variable):
+        first, last = (sizes("arange", [bound], [start, end])[0] for bound in (start, end))  # type: ignore[list-item]
+        count, start = (-((first - last) // integer("arange", step))).maximum(0), first
+    else:
+        count = max(math.ceil((end - start) / step), 0)
+    values = (
+        call("iota", sizes("arange", [count]), dtype="int64" if whole else "float64") * step + start
+    )
+    return convert(values, "int64" if dtype is None and whole else _dtype.resolve(dtype))
+
+
+def draw(op: str, shape: ShapeLike, dtype: DTypeLike | None, seed: int, **attrs: float) -> Variable:
+    """Random values. With a seed other than 0 they are the same in every run."""
+    size = sizes(op, shape)
+    key = constant(seed, "int64", [size]) if seed else random_key(program_of([size]))
+    return call(op, key, size, dtype=_dtype.resolve(dtype), **attrs)
+
+
+def uniform(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    min: float = 0.0,
+    max: float = 1.0,
+    seed: int = 0,
+    name: str | None = None,
+) -> Variable:
+    return draw("uniform", shape, dtype, seed, min=min, max=max)
+
+
+def rand(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
+    return uniform(shape, dtype, 0.0, 1.0)
+
+
+def randn(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
+    return draw("normal", shape, dtype, 0)
+
+
+def normal(
+    mean: Operand = 0.0, std: Operand = 1.0, shape: ShapeLike | None = None, name: str | None = None
+) -> Variable:
+    """Where `mean` or `std` is a variable, the result has its shape and type."""
+    if isinstance(mean, Variable) or isinstance(std, Variable):
+        centre, spread = promote(mean, std)
+        return centre + spread * randn(call("shape", centre + spread), centre.dtype)
+    if shape is None:
+        fail(ValueError, "normal: it needs a shape")
+    return draw("normal", shape, None, 0, mean=float(mean), std=float(std))

@@ -1,0 +1,50 @@
+"""Errors that show the user's line."""
+
+import functools
+import linecache
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+
+@functools.lru_cache(maxsize=4096)
+def _describe(file: str, line: int) -> str:
+    place = f"{os.path.basename(file)}:{line}"
+    text = linecache.getline(file, line).strip()
+    return (f"{place}: {text}" if text else place).encode(errors="replace").decode()
+
+
+def source_line() -> str:
+    """The innermost line on the stack that is the user's."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None:
+        module = frame.f_globals.get("__name__", "")
+        ours = module.startswith("oarlock.") and not module.startswith("oarlock.examples")
+        if not ours and module != "contextlib":
+            break
+        frame = frame.f_back
+    return _describe(frame.f_code.co_filename, frame.f_lineno)
+
+
+def fail(kind: type[Exception], message: str) -> NoReturn:
+    raise kind(f"{message}.\n  built at {source_line()}")
+
+
+def unsupported(function: str, **given: bool) -> None:
+    """Raises for the first argument that is marked as having been given."""
+    for name, is_given in given.items():
+        if is_given:
+            fail(NotImplementedError, f"{function}: the argument {name!r} is not supported")
+
+
+@contextmanager
+def blamed(subject: str = "") -> Iterator[None]:
+    """Adds the user's line to a complaint of the core that no op has put one on."""
+    try:
+        yield
+    except (TypeError, ValueError, RuntimeError) as error:
+        if "\n  built at " not in str(error):
+            error.args = (f"{subject}{error}.\n  built at {source_line()}",)
+        raise

@@ -1,0 +1,188 @@
+"""Running programs."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from oarlock import _core, profiler
+from oarlock._dtype import Array
+from oarlock._program import Program, default_main_program
+from oarlock._scope import Scope, global_scope, to_array
+from oarlock._variable import Variable
+
+FetchList: TypeAlias = Sequence[Variable | str] | Variable | str | None
+
+
+class CPUPlace:
+    def __repr__(self) -> str:
+        return "Place(cpu)"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CPUPlace)
+
+    def __hash__(self) -> int:
+        return 0
+
+
+def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
+    return [CPUPlace() for _ in range(device_count or 1)]
+
+
+class _Switch:
+    """A bool of the C++ strategy, under one of its names."""
+
+    def __init__(self, field: str) -> None:
+        self._field = field
+
+    def __get__(self, strategy: BuildStrategy, owner: object = None) -> bool:
+        return bool(getattr(strategy._values, self._field))
+
+    def __set__(self, strategy: BuildStrategy, value: bool) -> None:
+        if not isinstance(value, int | np.bool_):
+            raise TypeError(f"BuildStrategy.{self._field} must be a bool, not {value!r}")
+        setattr(strategy._values, self._field, bool(value))
+
+
+class BuildStrategy:
+    """How a CompiledProgram runs. A change takes effect with the next run."""
+
+    _HINTS = ("enable_inplace", "memory_optimize", "fuse_elewise_add_act_ops", "enable_addto")
+    __slots__ = ("_values", *_HINTS)
+
+    force_sequential_run = sequential_run = _Switch("force_sequential_run")
+    enable_fusion = build_cinn_pass = _Switch("enable_fusion")
+
+    def __init__(self) -> None:
+        self._values = _core.BuildStrategy()
+        for hint in self._HINTS:
+            setattr(self, hint, False)
+
+
+class CompiledProgram:
+    """A program, with the strategy to run it by."""
+
+    def __init__(
+        self, program_or_graph: Program, build_strategy: BuildStrategy | None = None
+    ) -> None:
+        if not isinstance(program_or_graph, Program):
+            raise TypeError(
+                f"CompiledProgram takes a Program, not {type(program_or_graph).__name__}"
+            )
+        if not isinstance(build_strategy, BuildStrategy | None):
+            raise TypeError(
+                f"build_strategy must be a BuildStrategy, not {type(build_strategy).__name__}"
+            )
+        self._program = program_or_graph
+        self._strategy = build_strategy
+
+
+def program_and_strategy(
+    program: Program | CompiledProgram | None,
+) -> tuple[Program, _core.BuildStrategy | None]:
+    if isinstance(program, Program):
+        return program, None
+    if isinstance(program, CompiledProgram):
+        return program._program, None if program._strategy is None else program._strategy._values
+    if program is None:
+        return default_main_program(), None
+    raise TypeError(f"a Program or a CompiledProgram is needed, not {type(program).__name__}")
+
+
+def _feeds(program: Program, feed: Mapping[str, Any] | None) -> dict[str, Array]:
+    if feed is None:
+        return {}
+    if type(feed) is not dict and not isinstance(feed, Mapping):
+        raise TypeError(f"feed must be a dict from names to arrays, not {type(feed).__name__}")
+    arrays = dict(feed)
+    for name, value in feed.items():
+        if not isinstance(name, str):
+            raise TypeError(f"the keys of feed must be names, not {name!r}")
+        if type(value) is not np.ndarray:
+            var = program._desc.find_var(name)
+            arrays[name] = to_array(name, value, "float32" if var is None else var.dtype)
+    return arrays
+
+
+def _fetches(fetch_list: FetchList) -> list[str]:
+    if fetch_list is None:
+        return []
+    names = []
+    for item in fetch_list if isinstance(fetch_list, list | tuple) else [fetch_list]:
+        if isinstance(item, Variable):
+            names.append(item._var.name)
+        elif isinstance(item, str):
+            names.append(item)
+        elif isinstance(item, list | tuple):
+            names += _fetches(item)
+        else:
+            raise TypeError(f"fetch_list takes variables and names, not {item!r}")
+    return names
+
+
+class Executor:
+    """Plans programs and runs them. Runs release the GIL; threads that share one take turns."""
+
+    def __init__(self, place: CPUPlace | str | None = None, num_threads: int | None = None) -> None:
+        if place not in (None, "cpu", CPUPlace()):
+            raise ValueError(f"the only place is CPUPlace(), not {place!r}")
+        if num_threads is not None and operator.index(num_threads) < 1:
+            raise ValueError(f"num_threads must be at least 1, not {num_threads}")
+        self.place = CPUPlace()
+        self._executor = _core.Executor(min(num_threads or 0, 2**31 - 1))
+
+    @property
+    def num_threads(self) -> int:
+        return self._executor.threads
+
+    def run(
+        self,
+        program: Program | CompiledProgram | None = None,
+        feed: Mapping[str, Any] | None = None,
+        fetch_list: FetchList = None,
+        feed_var_name: str = "feed",
+        fetch_var_name: str = "fetch",
+        scope: Scope | None = None,
+        return_numpy: bool = True,
+        use_program_cache: bool = False,
+        use_prune: bool = False,
+    ) -> list[Array]:
+        """Runs what the fetches and the writes to persistables need, and returns the fetches.
+
+        A run that raises, Ctrl-C included, changes no persistable.
+        """
+        if use_prune:
+            raise NotImplementedError("use_prune is not supported; run a clone(for_test=True)")
+        source, strategy = program_and_strategy(program)
+        return self._executor.run(
+            source._desc,
+            (scope or global_scope())._values,
+            _feeds(source, feed),
+            _fetches(fetch_list),
+            strategy,
+            profiler._active.recorder,
+        )
+
+    def explain(
+        self,
+        program: Program | CompiledProgram | None = None,
+        feed: Mapping[str, Any] | None = None,
+        fetch_list: FetchList = None,
+        scope: Scope | None = None,
+    ) -> _core.Explanation:
+        """The plan that `run` would follow, without running it."""
+        source, strategy = program_and_strategy(program)
+        return self._executor.explain(
+            source._desc,
+            (scope or global_scope())._values,
+            _feeds(source, feed),
+            _fetches(fetch_list),
+            strategy,
+        )
+
+    def close(self) -> None:
+        """Gives back the cached plans and the arena."""
+        self._executor.clear()

@@ -1,0 +1,239 @@
+"""Arithmetic, comparisons, reductions and products. `name` is a hint, and has no effect."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from oarlock import _dtype
+from oarlock._build import as_list, axis_of, call, convert, promote, variable
+from oarlock._errors import fail, unsupported
+from oarlock._variable import Operand, Variable
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+class _Unary(Protocol):
+    def __call__(self, x: Variable, name: str | None = None) -> Variable: ...
+
+
+class _Binary(Protocol):
+    def __call__(self, x: Operand, y: Operand, name: str | None = None) -> Variable: ...
+
+
+def _floating(function: str, x: Variable) -> Variable:
+    """An integer variable becomes float."""
+    is_integer = "int" in variable(function, x).dtype
+    return convert(x, _dtype.get_default_dtype()) if is_integer else x
+
+
+def _unary(op: str, *, floats: bool = True) -> _Unary:
+    def function(x: Variable, name: str | None = None) -> Variable:
+        return call(op, _floating(op, x) if floats else x)
+
+    function.__name__ = function.__qualname__ = op
+    return function
+
+
+def _binary(op: str, *, swap: bool = False) -> _Binary:
+    def function(x: Operand, y: Operand, name: str | None = None) -> Variable:
+        return call(op, *(promote(y, x) if swap else promote(x, y)))
+
+    function.__name__ = function.__qualname__ = op
+    return function
+
+
+neg = _unary("negate", floats=False)
+abs = _unary("abs", floats=False)
+exp = _unary("exp")
+log = _unary("log")
+sqrt = _unary("sqrt")
+sin = _unary("sin")
+cos = _unary("cos")
+tanh = _unary("tanh")
+sigmoid = _unary("sigmoid")
+
+add = _binary("add")
+subtract = _binary("subtract")
+multiply = _binary("multiply")
+floor_divide = _binary("floor_divide")
+remainder = mod = _binary("remainder")
+maximum = _binary("maximum")
+minimum = _binary("minimum")
+equal = _binary("equal")
+not_equal = _binary("not_equal")
+less_than = _binary("less")
+less_equal = _binary("less_equal")
+greater_than = _binary("less", swap=True)
+greater_equal = _binary("less_equal", swap=True)
+
+
+def divide(x: Operand, y: Operand, name: str | None = None) -> Variable:
+    a, b = promote(x, y)
+    if a.dtype == b.dtype:
+        a, b = _floating("divide", a), _floating("divide", b)
+    return call("divide", a, b)
+
+
+def pow(x: Operand, y: Operand, name: str | None = None) -> Variable:
+    if isinstance(x, Variable) and isinstance(y, int | float | np.number) and float(y) == y:
+        whole = isinstance(y, int | np.integer)
+        return call("pow", x if whole else _floating("pow", x), exponent=float(y))
+    return call("power", *promote(x, y))
+
+
+def square(x: Variable, name: str | None = None) -> Variable:
+    return call("pow", x, exponent=2)
+
+
+def rsqrt(x: Variable, name: str | None = None) -> Variable:
+    return pow(variable("rsqrt", x), -0.5)
+
+
+def scale(
+    x: Variable,
+    scale: Operand = 1.0,
+    bias: float = 0.0,
+    bias_after_scale: bool = True,
+    act: None = None,
+    name: str | None = None,
+) -> Variable:
+    unsupported("scale", act=act is not None)
+    whole = all(isinstance(term, int | float) and term % 1 == 0 for term in (scale, bias))
+    if variable("scale", x).dtype in ("int32", "int64") and whole:
+        wide, scale, bias = x, int(scale), int(bias)  # type: ignore[arg-type]
+    else:
+        wide = x if _dtype.is_float(x.dtype) else convert(x, "float64")
+    if bias == 0:
+        return convert(wide * scale, x.dtype)
+    return convert(wide * scale + bias if bias_after_scale else (wide + bias) * scale, x.dtype)
+
+
+def add_n(inputs: Variable | Sequence[Variable], name: str | None = None) -> Variable:
+    terms: list[Variable] = as_list(inputs)
+    if not terms:
+        fail(ValueError, "add_n: there is nothing to add")
+    return functools.reduce(add, terms) if len(terms) > 1 else call("assign", terms[0])
+
+
+def clip(
+    x: Variable, min: Operand | None = None, max: Operand | None = None, name: str | None = None
+) -> Variable:
+    if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
+        fail(ValueError, f"clip: min, {min}, is above max, {max}")
+    if _dtype.is_float(variable("clip", x).dtype) or x.dtype == "bool":
+        lowest, highest = -np.inf, np.inf
+    else:
+        lowest, highest = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+    return call(
+        "clip", *promote(x, lowest if min is None else min, highest if max is None else max)
+    )
+
+
+def cast(x: Variable, dtype: DTypeLike) -> Variable:
+    return call("cast", x, dtype=_dtype.resolve(dtype))
+
+
+def where(
+    condition: Variable, x: Operand | None = None, y: Operand | None = None, name: str | None = None
+) -> Variable:
+    if x is None or y is None:
+        fail(NotImplementedError, "where: both x and y are needed")
+    return call("where", condition, *promote(x, y, near=[condition]))
+
+
+def _logical(op: str, *operands: Variable) -> Variable:
+    return call(op, *(convert(variable(op, x), "bool") for x in operands))
+
+
+def logical_and(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    return _logical("logical_and", x, y)
+
+
+def logical_or(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    return _logical("logical_or", x, y)
+
+
+def logical_not(x: Variable, name: str | None = None) -> Variable:
+    return _logical("logical_not", x)
+
+
+def _reduce(op: str, x: Variable, axis: Axes, keepdim: bool) -> Variable:
+    return call(op, x, axes=as_list(axis), keepdim=bool(keepdim))
+
+
+def sum(
+    x: Variable,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """Integers and bools are summed as int64, unless `dtype` says otherwise."""
+    if dtype is None:
+        return _reduce("sum", x, axis, keepdim)
+    return convert(_reduce("sum", cast(x, dtype), axis, keepdim), _dtype.resolve(dtype))
+
+
+def mean(
+    x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None
+) -> Variable:
+    return _reduce("mean", x, axis, keepdim)
+
+
+def max(x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Variable:
+    """Equal maxima share the gradient."""
+    return _reduce("max", x, axis, keepdim)
+
+
+def min(x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Variable:
+    """Equal minima share the gradient."""
+    return _reduce("min", x, axis, keepdim)
+
+
+def logsumexp(
+    x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None
+) -> Variable:
+    return _reduce("logsumexp", x, axis, keepdim)
+
+
+def argmax(
+    x: Variable,
+    axis: int | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Variable:
+    """The first position of the maximum. NaN counts as the greatest."""
+    if _dtype.resolve(dtype) not in ("int32", "int64"):
+        fail(TypeError, f"argmax: dtype must be int32 or int64, not {dtype}")
+    if axis is None or variable("argmax", x).ndim == 0:
+        axis_of("argmax", axis or 0, 1)
+        found = call("argmax", variable("argmax", x).flatten()).reshape(
+            [1] * x.ndim if keepdim else []
+        )
+    else:
+        found = call("argmax", x, axis=axis)
+        found = found if keepdim else call("squeeze", found, axes=[axis])
+    return convert(found, _dtype.resolve(dtype))
+
+
+def matmul(
+    x: Operand,
+    y: Operand,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    name: str | None = None,
+) -> Variable:
+    a, b = (x, y) if isinstance(x, Variable) and isinstance(y, Variable) else promote(x, y)
+    return call("matmul", a, b, transpose_x=bool(transpose_x), transpose_y=bool(transpose_y))
+
+
+def bmm(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    if variable("bmm", x).ndim != 3 or variable("bmm", y).ndim != 3:
+        fail(ValueError, f"bmm: it takes two batches of matrices, not {x} and {y}")
+    return matmul(x, y)

@@ -1,0 +1,112 @@
+"""Parameters and other persistables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from numpy.typing import DTypeLike
+
+from oarlock import _core, _dtype
+from oarlock._build import integer
+from oarlock._creation import full
+from oarlock._errors import blamed, fail, unsupported
+from oarlock._program import default_main_program, default_startup_program, program_guard
+from oarlock._variable import Variable
+from oarlock.nn.initializer import Constant, Initializer, XavierUniform
+from oarlock.utils import unique_name
+
+
+class ParamAttr:
+    """A parameter's name, first value, and whether it is trained. Equal names share a value."""
+
+    def __init__(
+        self,
+        name: str | None = None,
+        initializer: Initializer | None = None,
+        learning_rate: float = 1.0,
+        regularizer: None = None,
+        trainable: bool = True,
+        do_model_average: bool = True,
+        need_clip: bool = True,
+    ) -> None:
+        unsupported(
+            "ParamAttr",
+            learning_rate=learning_rate != 1,
+            regularizer=regularizer is not None,
+            need_clip=not need_clip,
+        )
+        self.name = name
+        self.initializer = initializer
+        self.trainable = trainable
+
+
+ParamAttrLike: TypeAlias = ParamAttr | Initializer | str | bool | None
+
+
+@blamed()
+def _declare(name: str, first: Callable[[], Variable], *, parameter: bool) -> Variable:
+    main, startup = default_main_program(), default_startup_program()
+    main._startup = startup
+    with program_guard(startup, startup):
+        value = first()
+    return Variable(main, _core.state(main._desc, name, value._var, parameter))
+
+
+@blamed()
+def make_parameter(
+    shape: Sequence[int], dtype: str, attr: ParamAttrLike, default_name: str, default: Initializer
+) -> Variable:
+    if isinstance(attr, str):
+        attr = ParamAttr(name=attr)
+    elif isinstance(attr, Initializer):
+        attr = ParamAttr(initializer=attr)
+    elif attr is None or attr is True:
+        attr = ParamAttr()
+    elif not isinstance(attr, ParamAttr):
+        fail(TypeError, f"a parameter is described by a ParamAttr, not {attr!r}")
+    name = attr.name or unique_name.generate(default_name)
+    known = [integer("create_parameter", size) for size in shape]
+    if min(known, default=0) < 0:
+        fail(ValueError, f"the parameter {name!r} needs known sizes, not {known}")
+    initializer = attr.initializer or default
+    if not isinstance(initializer, Initializer):
+        fail(TypeError, f"the initializer of {name!r} must be an Initializer, not {initializer!r}")
+    main = default_main_program()
+    if main._desc.find_var(name) is not None:
+        return Variable(main, main._desc.persistable(name, known, dtype))
+    parameter = _declare(name, lambda: initializer._first_value(known, dtype), parameter=True)
+    parameter.trainable = attr.trainable
+    return parameter
+
+
+def create_parameter(
+    shape: Sequence[int],
+    dtype: DTypeLike,
+    name: str | None = None,
+    attr: ParamAttrLike = None,
+    is_bias: bool = False,
+    default_initializer: Initializer | None = None,
+) -> Variable:
+    """By default it starts Xavier uniform, or as zeros if it is a bias."""
+    if attr is None and name is not None:
+        attr = ParamAttr(name=name)
+    stem = f"{name or unique_name.generate('create_parameter')}.{'b' if is_bias else 'w'}"
+    default = default_initializer or (Constant() if is_bias else XavierUniform())
+    return make_parameter(shape, _dtype.resolve(dtype), attr, stem, default)
+
+
+def create_global_var(
+    shape: Sequence[int],
+    value: float,
+    dtype: DTypeLike,
+    persistable: bool = False,
+    force_cpu: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """A variable that the startup program fills. It keeps its value between runs in any case."""
+    return _declare(
+        name or unique_name.generate("global_var"),
+        lambda: full(shape, value, dtype),
+        parameter=False,
+    )
