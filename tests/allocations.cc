@@ -1,0 +1,43 @@
+#include "tests/allocations.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+namespace oarlock {
+namespace {
+
+std::atomic<int64_t> allocations = 0;
+
+}  // namespace
+
+int64_t CountAllocations(const std::function<void()>& action) {
+  const int64_t before = allocations;
+  action();
+  return allocations - before;
+}
+
+bool CanCountAllocations() {
+  return CountAllocations([] { operator delete(operator new(1)); }) == 1;
+}
+
+}  // namespace oarlock
+
+#ifndef OARLOCK_SANITIZED
+// The standard library's other forms call these.
+void* operator new(size_t bytes, std::align_val_t alignment) {
+  ++oarlock::allocations;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, std::max(static_cast<size_t>(alignment), sizeof(void*)), bytes) != 0)
+    throw std::bad_alloc();
+  return memory;
+}
+void* operator new(size_t bytes) {
+  return operator new(bytes, std::align_val_t{__STDCPP_DEFAULT_NEW_ALIGNMENT__});
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t, std::align_val_t) noexcept { std::free(memory); }
+#endif

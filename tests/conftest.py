@@ -1,0 +1,41 @@
+"""Fixtures for all of the Python tests."""
+
+import pytest
+
+import oarlock as paddle
+from oarlock import static
+
+pytest.register_assert_rewrite("support", "executor.random_program")
+
+FLAGS = [
+    "FLAGS_cpu_isa",
+    "FLAGS_new_executor_sequential_run",
+    "FLAGS_num_threads",
+    "FLAGS_check_nan_inf",
+]
+
+
+@pytest.fixture(autouse=True)
+def fresh_state():
+    """Each test has its own default programs, scope, names, seed and flags."""
+    flags = paddle.get_flags(FLAGS)
+    with (
+        static.program_guard(static.Program(), static.Program()),
+        static.scope_guard(static.Scope()),
+        paddle.utils.unique_name.guard(),
+    ):
+        paddle.seed(0)
+        yield
+    paddle.set_flags(flags)
+
+
+@pytest.fixture(
+    params=[(True, False), (True, True), (False, False), (False, True)],
+    ids=["fused", "fused-sequential", "unfused", "unfused-sequential"],
+)
+def run(request):
+    """A Runner on two threads: the test is repeated fused and unfused, under both schedulers."""
+    from support import Runner
+
+    fused, sequential = request.param
+    return Runner(fused=fused, sequential=sequential)

@@ -1,0 +1,132 @@
+"""Random programs against NumPy, against finite differences, and against themselves.
+
+OARLOCK_TEST_SEEDS=5000 runs that many seeds, and OARLOCK_TEST_SEEDS=123:124 just one.
+"""
+
+import os
+import random
+
+import numpy as np
+import pytest
+
+import oarlock as paddle
+from executor.random_program import ADAM_EPSILON, RATE, RandomProgram
+from oarlock import static
+from support import Runner, assert_close, assert_same_bytes, scope_with, state
+
+SEEDS = range(*map(int, os.environ.get("OARLOCK_TEST_SEEDS", "60").split(":")))
+TOLERANCE = {"float32": 5e-4, "float64": 1e-10}
+both_ways = pytest.mark.parametrize("fused", [False, True], ids=["unfused", "fused"])
+
+
+class Case:
+    def __init__(self, seed, dtype=None):
+        self.program = program = RandomProgram(seed, dtype)
+        self.tolerance = TOLERANCE[program.dtype]
+        self.outputs = [program.loss, *program.gradients.values()]
+        self.everything = [*program.expected, *program.gradients.values()]
+        with static.scope_guard(static.Scope()):
+            Runner(fused=False, threads=1)([], program.startup)
+            self.first = state() | program.first_values
+
+    def train(self, run, fetches=None, steps=2, moved=None):
+        """The fetches of each step, by step and name, and the persistables at the end, by name."""
+        program, moved = self.program, moved or {}
+        fetches = self.outputs if fetches is None else fetches
+        feed = {name: moved.get(name, value) for name, value in program.feed.items()}
+        first = {name: moved.get(name, value) for name, value in self.first.items()}
+        results = {}
+        with static.scope_guard(scope_with(first)):
+            paddle.seed(program.seed)
+            for step in range(steps):
+                values = run(fetches, program.main, **feed)
+                results |= {(step, name): v for name, v in zip(fetches, values, strict=True)}
+            return results | state()
+
+
+@pytest.fixture(scope="module", params=SEEDS, ids="seed{}".format)
+def case(request):
+    return Case(request.param)
+
+
+def use_isa(isa):
+    try:
+        paddle.set_flags({"FLAGS_cpu_isa": isa})
+    except ValueError as reason:
+        pytest.skip(str(reason))
+    assert paddle._core.active_isa() == isa
+
+
+@both_ways
+def test_a_step_matches_numpy(case, fused):
+    program = case.program
+    results = case.train(Runner(fused), case.everything, steps=1)
+    expected = {(0, name): value for name, value in program.expected.items()}
+    if program.has_dropout:
+        expected = {(0, program.loss): results[0, program.loss]}  # Fails only for a NaN.
+    for name in program.trained:
+        gradient = results[0, program.gradients[name]]
+        if program.optimizer == "adam":
+            gradient = gradient / (np.abs(gradient) + ADAM_EPSILON)
+        expected[name] = case.first[name] - RATE * gradient
+    assert_close({key: results[key] for key in expected}, expected, case.tolerance, program)
+
+
+@both_ways
+def test_threads_and_schedulers_give_the_same_bytes(case, fused):
+    expected = case.train(Runner(fused, sequential=True, threads=1))
+    for sequential, threads in [(False, 1), (False, 2), (True, 2), (False, 7), (True, 7)]:
+        run = Runner(fused, sequential, threads)
+        assert_same_bytes(case.train(run), expected, (case.program, run))
+
+
+@both_ways
+def test_the_fetch_list_changes_no_byte(case, fused):
+    rng, run = random.Random(case.program.seed), Runner(fused)
+    expected = case.train(run, case.everything)
+    some = rng.choices(case.everything, k=3)
+    for fetches in (case.outputs, [case.program.loss], some, some[:1], []):
+        results = case.train(run, fetches)
+        # The random state's counter stands still in a run that draws nothing.
+        shared = [key for key in results if isinstance(key, tuple) or key in case.first]
+        assert_same_bytes(
+            {key: results[key] for key in shared},
+            {key: expected[key] for key in shared},
+            (case.program, fetches),
+        )
+
+
+@both_ways
+def test_vector_widths_give_the_same_bytes(case, fused):
+    use_isa("avx512")
+    expected = case.train(Runner(fused))
+    use_isa("avx2")
+    assert_same_bytes(case.train(Runner(fused)), expected, case.program)
+
+
+def test_fused_unfused_and_reference_kernels_agree(case):
+    fused, unfused = case.train(Runner(fused=True)), case.train(Runner(fused=False))
+    assert_close(fused, unfused, case.tolerance, (case.program, "fused against unfused"))
+    paddle.set_flags({"FLAGS_cpu_isa": "reference"})
+    for run in (Runner(fused=False), Runner(fused=True)):
+        assert_close(case.train(run), unfused, case.tolerance, (case.program, "reference", run))
+
+
+@both_ways
+def test_gradients_match_finite_differences(case, fused):
+    case = case if case.program.dtype == "float64" else Case(case.program.seed, "float64")
+    program, run = case.program, Runner(fused)
+    rng = np.random.default_rng(program.seed)
+    point = {name: (program.feed | case.first)[name] for name in program.inputs}
+    direction = {name: rng.standard_normal(value.shape) for name, value in point.items()}
+    results = case.train(run, steps=1)
+    terms = [np.sum(results[0, dx] * direction[x]) for x, dx in program.gradients.items()]
+
+    def loss(distance):
+        moved = {name: np.asarray(point[name] + distance * direction[name]) for name in point}
+        return case.train(run, steps=1, moved=moved)[0, program.loss]
+
+    # A step may cross a kink, which a shorter one is unlikely to do as well.
+    slopes = ((loss(step) - loss(-step)) / (2 * step) for step in (1e-6, 1e-7, 1e-8, 1e-9))
+    expected = pytest.approx(sum(terms), abs=1e-5 * (1 + np.abs(terms).sum()))
+    assert any(slope == expected for slope in slopes), program

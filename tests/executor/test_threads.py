@@ -1,0 +1,126 @@
+"""Threads change no result, and live in peace with the process around them."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import oarlock as paddle
+import oarlock.nn.functional as F
+from oarlock import static
+from support import Runner, assert_close, assert_same_bytes, noise, python, state
+
+both_ways = pytest.mark.parametrize("fused", [False, True], ids=["unfused", "fused"])
+
+
+@both_ways
+def test_r1_random_branches(fused):
+    ones = paddle.ones([200, 200])
+    branches = [F.dropout(ones) if i % 2 else paddle.uniform([200, 200]) for i in range(8)]
+
+    def two_runs(run, fetches):
+        paddle.seed(7)
+        return run(fetches) + run(fetches)
+
+    expected = two_runs(Runner(fused, True, 1), branches)
+    assert len({array.tobytes() for array in expected}) == 16
+    for run in (Runner(fused, order, n) for order in (False, True) for n in (1, 2, 8)):
+        assert_same_bytes(two_runs(run, branches), expected, run)
+        assert_same_bytes(two_runs(run, branches[5]), expected[5::8], run)
+
+
+def test_r3_training_gives_the_same_weights(run):
+    x = static.nn.embedding(static.data("ids", [32, 64], "int64"), [50, 48])
+    logits = static.nn.fc(static.nn.fc(x, 24, activation="tanh"), 10)
+    paddle.optimizer.Adam(0.01).minimize(F.cross_entropy(logits, static.data("y", [32], "int64")))
+
+    def train(threads):
+        rng, runner = np.random.default_rng(0), run.on(threads)
+        paddle.seed(0)
+        runner.startup()
+        for _ in range(50):
+            runner(ids=rng.integers(0, 50, (32, 64)), y=rng.integers(0, 10, 32))
+        return state()
+
+    expected = train(1)
+    for threads in (2, 3, 7, 16):
+        assert_same_bytes(train(threads), expected, threads)
+
+
+def test_r8_a_forked_child_can_run(run):
+    script = """
+        import signal
+        from support import *
+
+        run = Runner(*(word == "True" for word in sys.argv[1:]), threads=4)
+        x = static.data("x", [300, 300])
+        y = paddle.tanh(x @ x).sum(0)
+        expected = run([y], x=noise(300, 300))
+        child = os.fork()
+        signal.alarm(60)
+        assert_same_bytes(run([y], x=noise(300, 300)), expected)
+        if child:
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert python(script, run.fused, run.sequential, TSAN_OPTIONS="die_after_fork=0") == "0"
+
+
+@pytest.mark.parametrize("shared", [True, False], ids=["one executor", "one each"])
+def test_python_threads_get_their_own_answers(run, shared):
+    x = static.data("x", [-1, 96])
+    y, program = paddle.tanh(x.T @ x).sum(0), run.compiled()
+    feeds = [{"x": noise(10 + i % 7 * 30, 96, seed=i)} for i in range(40)]
+
+    def work(_):
+        executor = run.executor if shared else static.Executor(num_threads=2)
+        return [executor.run(program, feed, [y])[0] for feed in feeds]
+
+    with ThreadPoolExecutor(4) as pool:
+        for results in pool.map(work, range(4)):
+            assert_same_bytes(results, work(None))
+
+
+def test_python_threads_that_share_an_executor_lose_no_update(run):
+    count = static.create_global_var([50_000], 0, "float32", True)
+    paddle.increment(count)
+    run.startup()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: run(), range(200)))
+    assert np.all(count.get_value() == 200)
+
+
+def test_denormals_are_flushed_in_a_run_and_only_there(run):
+    x, ids = static.data("x", [-1, 1]), static.data("ids", [1], "int64")
+    fetches = [x * x, F.embedding(ids, x)]
+    small = np.full((400_000, 1), 1e-20, "float32")
+    assert not run(fetches, x=small, ids=[0])[0].view("int32").any()
+    assert (small[:1] * small[:1]).view("int32") != 0
+    with pytest.raises(IndexError):
+        run(fetches, x=small, ids=[-5])
+    assert (small[:1] * small[:1]).view("int32") != 0
+
+
+def test_the_number_of_threads():
+    paddle.set_flags({"FLAGS_num_threads": 0})
+    assert 1 <= static.Executor().num_threads <= len(os.sched_getaffinity(0))
+    paddle.set_flags({"FLAGS_num_threads": 3})
+    assert static.Executor().num_threads == 3
+    assert static.Executor(num_threads=5).num_threads == 5
+    for threads in (0, -1, 10**6):
+        with pytest.raises(ValueError, match="threads"):
+            static.Executor(num_threads=threads)
+
+
+@both_ways
+def test_branches_that_run_side_by_side_keep_their_memory_apart(fused):
+    x, weights = static.data("x", [4, 128]), noise(8, 128, 128) / 8
+    towers, expected = [x] * 8, [noise(4, 128)] * 8
+    variables = [paddle.to_tensor(w) for w in weights]
+    for _ in range(8):
+        towers = [paddle.tanh(h @ w) for h, w in zip(towers, variables, strict=True)]
+        expected = [np.tanh(h @ w) for h, w in zip(expected, weights, strict=True)]
+    in_order = Runner(fused, True, 1)(towers, x=noise(4, 128))
+    assert_close(in_order, expected, 1e-4)
+    for _ in range(30):
+        assert_same_bytes(Runner(fused, False, 3)(towers, x=noise(4, 128)), in_order)

@@ -1,0 +1,106 @@
+import json
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import oarlock as paddle
+import oarlock.nn.functional as F
+from oarlock import static
+
+BENCH = Path(sysconfig.get_path("scripts")) / "oarlock-bench"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Holds a classifier as net.oarckpt and net.oarmodel."""
+    folder = tmp_path_factory.mktemp("bench")
+    program, startup = static.Program(), static.Program()
+    with static.program_guard(program, startup), static.scope_guard(static.Scope()):
+        x, y = static.data("x", [-1, 12], "float32"), static.data("y", [-1], "int64")
+        logits = static.nn.fc(static.nn.fc(x, 16, activation="relu"), 3)
+        paddle.optimizer.Adam().minimize(F.cross_entropy(logits, y))
+        static.Executor().run(startup)
+        static.save(program, folder / "net")
+        static.save_inference_model(folder / "net", [x], [logits])
+    (folder / "notes.txt").write_text("This is not a model.\n")
+    (folder / "cut.oarmodel").write_bytes((folder / "net.oarmodel").read_bytes()[:-20])
+    return folder
+
+
+def bench(folder, *args):
+    command = [BENCH, "--runs=3", *args]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
+
+
+def report(folder, *args):
+    result = bench(folder, "--json", *args)
+    assert (result.returncode, result.stderr) == (0, "")
+    return json.loads(result.stdout)
+
+
+def test_a_checkpoint_is_trained_and_left_as_it_was(folder):
+    before = (folder / "net.oarckpt").read_bytes()
+    figures = report(folder, "--model=net.oarckpt", "--shapes=x:8x12,y:8")
+    assert (figures["kind"], figures["runs"]) == ("training", 3)
+    assert figures["shapes"] == {"x": [8, 12], "y": [8]}
+    assert figures["first_ms"] > 0 and 0 < figures["median_ms"] <= figures["p99_ms"]
+    assert 0 < figures["peak_bytes"] < figures["peak_rss_bytes"]
+    assert (folder / "net.oarckpt").read_bytes() == before
+
+
+@pytest.mark.parametrize("model", ["net", "net.oarmodel"])
+def test_an_inference_model_with_unknown_sizes_left_at_one(folder, model):
+    figures = report(folder, "--model", model)
+    assert (figures["kind"], figures["shapes"]) == ("inference", {"x": [1, 12]})
+
+
+@pytest.mark.parametrize("shapes", ["x:5x12,y:5", "x=5,12;y=5", "x:[5, 12] y:[5]"])
+def test_ways_to_write_shapes(folder, shapes):
+    figures = report(folder, "--model=net.oarckpt", "--shapes", shapes)
+    assert figures["shapes"] == {"x": [5, 12], "y": [5]}
+
+
+def test_threads_and_scheduler(folder):
+    figures = report(folder, "--model=net", "--threads=3", "--force_sequential_run")
+    assert (figures["threads"], figures["force_sequential_run"]) == (3, True)
+
+
+def test_the_plain_report(folder):
+    result = bench(folder, "--model=net")
+    assert result.returncode == 0
+    for title in ("first run", "median", "99th percentile", "peak memory"):
+        assert title in result.stdout
+
+
+def test_the_profile_names_source_lines_and_the_trace_is_json(folder, tmp_path):
+    trace = tmp_path / "trace.json"
+    profile = report(folder, "--model=net.oarckpt", "--profile", f"--trace={trace}")["profile"]
+    assert "test_bench.py:" in profile and "GFLOP/s" in profile
+    assert json.loads(trace.read_text())["traceEvents"]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ([], "--model is needed"),
+        (["net"], "'net' is not a flag"),
+        (["--model=absent"], "no model at"),
+        (["--model=notes.txt"], "notes.txt"),
+        (["--model=cut.oarmodel"], "cut.oarmodel"),
+        (["--model=net", "--shapes=z:4"], "'z'"),
+        (["--model=net", "--shapes=x:4x7"], "'x'"),
+        (["--model=net", "--shapes=x:-4x12"], "--shapes must look like"),
+        (["--model=net", "--shapes=4x12"], "--shapes must look like"),
+        (["--model=net", "--threads=-1"], "thread"),
+        (["--model=net", "--runs=-1"], "--runs"),
+        (["--model=net", "--colour"], "colour"),
+        (["--model=net", "--trace=absent/trace.json"], "cannot write"),
+        (["--model=net.oarckpt", "--shapes=x:64x12,y:64", "--int_limit=9"], "cross_entropy"),
+    ],
+)
+def test_bad_arguments(folder, args, message):
+    result = bench(folder, *args)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr

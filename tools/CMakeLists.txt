@@ -1,0 +1,15 @@
+# glog and gflags are process-wide, so only executables link them.
+add_executable(oarlock-bench bench/main.cc bench/feeds.cc)
+target_link_libraries(oarlock-bench PRIVATE oarlock glog::glog gflags nlohmann_json::nlohmann_json)
+
+add_executable(product-bench bench/product.cc)
+target_link_libraries(product-bench PRIVATE oarlock)
+
+if(SKBUILD)
+  # From the environment's bin to the package, where the library is.
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  set(packages "python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}/site-packages")
+  set_target_properties(oarlock-bench PROPERTIES
+    INSTALL_RPATH "$ORIGIN/../lib/${packages}/oarlock;$ORIGIN/../lib64/${packages}/oarlock")
+  install(TARGETS oarlock-bench RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

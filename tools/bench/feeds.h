@@ -1,0 +1,15 @@
+// Made-up inputs for a saved program.
+#pragma once
+
+#include <string>
+
+#include "executor/executor.h"
+#include "framework/model.h"
+
+namespace oarlock::bench {
+
+// `shapes` is like "x:64x784,y:64". A size that is neither given there nor declared is 1. Floats
+// are seeded normal numbers, and integers are below `int_limit`.
+Feeds MakeFeeds(const Model& model, const std::string& shapes, int64_t int_limit);
+
+}  // namespace oarlock::bench

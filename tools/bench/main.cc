@@ -1,0 +1,155 @@
+// oarlock-bench: times a saved training or inference program.
+#include <gflags/gflags.h>
+#include <glog/logging.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <iomanip>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "executor/explain.h"
+#include "executor/profiler.h"
+#include "operators/cpu/vector_library.h"
+#include "tools/bench/feeds.h"
+
+DEFINE_string(model, "", "A checkpoint or an inference model: its file, prefix or folder.");
+DEFINE_string(shapes, "",
+              "Input shapes, as in x:64x784,y:64. An unknown size that is not given is 1.");
+DEFINE_int32(threads, 0, "0 is FLAGS_num_threads, or else every CPU that this process may use.");
+DEFINE_bool(force_sequential_run, false, "Run one instruction at a time, in program order.");
+DEFINE_bool(enable_fusion, true, "The compiler's optimisations.");
+DEFINE_int64(runs, 0, "How many runs to time after the first. 0 is as many as fit in --seconds.");
+DEFINE_double(seconds, 1, "How long to run for.");
+DEFINE_int64(int_limit, 2, "Integer inputs are drawn from 0 to this, less one.");
+DEFINE_bool(json, false, "Print one JSON object.");
+DEFINE_bool(explain, false, "Also print the plan.");
+DEFINE_bool(profile, false,
+            "Also print the time by instruction and by source line, from further runs.");
+DEFINE_string(trace, "", "Write a Chrome trace of those further runs to this file.");
+
+namespace oarlock::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr size_t kLeastRuns = 10;
+constexpr size_t kMostRuns = 1'000'000;
+constexpr size_t kProfiledRuns = 20;
+
+template <class Work>
+double Milliseconds(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+void Print(const Json& report) {
+  if (FLAGS_json) {
+    std::cout << report.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+    return;
+  }
+  const auto number = [&](const char* key) { return report.at(key).get<double>(); };
+  std::cout << FLAGS_model << ": " << report.at("kind").get<std::string>() << ", "
+            << report.at("instructions") << " instructions, " << report.at("threads")
+            << " threads, " << report.at("isa").get<std::string>() << '\n';
+  for (const auto& [name, shape] : report.at("shapes").items())
+    std::cout << "input " << name << ' ' << shape << '\n';
+  std::cout << std::fixed << std::setprecision(3) << "first run        " << number("first_ms")
+            << " ms\n"
+            << "median           " << number("median_ms") << " ms, of " << report.at("runs")
+            << " runs\n"
+            << "99th percentile  " << number("p99_ms") << " ms\n"
+            << "peak memory      " << number("peak_bytes") / 1e6 << " MB planned, "
+            << number("peak_rss_bytes") / 1e6 << " MB resident\n";
+  for (const char* key : {"plan", "profile"}) {
+    if (report.contains(key)) std::cout << '\n' << report.at(key).get<std::string>();
+  }
+}
+
+void Benchmark() {
+  Require(!FLAGS_model.empty(), "--model is needed; --helpshort lists the flags");
+  Require(FLAGS_runs >= 0 && FLAGS_seconds >= 0 && FLAGS_int_limit > 0,
+          "--runs and --seconds cannot be negative, and --int_limit must be above 0");
+  Model model = LoadModel(FLAGS_model, ModelKind::kInference);
+  Scope scope;
+  Restore(model, *model.program, scope);
+  model.values.clear();
+  const Feeds feeds = MakeFeeds(model, FLAGS_shapes, FLAGS_int_limit);
+  RunOptions options;
+  if (!gflags::GetCommandLineFlagInfoOrDie("force_sequential_run").is_default)
+    options.strategy.force_sequential_run = FLAGS_force_sequential_run;
+  options.strategy.enable_fusion = FLAGS_enable_fusion;
+  Executor executor({}, FLAGS_threads);
+  const auto run = [&] { executor.Run(*model.program, scope, feeds, model.fetches, options); };
+
+  const double first = Milliseconds(run);
+  std::vector<double> times;
+  for (double total = 0; FLAGS_runs > 0
+                             ? std::ssize(times) < FLAGS_runs
+                             : times.size() < kLeastRuns ||
+                                   (total < 1e3 * FLAGS_seconds && times.size() < kMostRuns);) {
+    total += times.emplace_back(Milliseconds(run));
+  }
+  std::sort(times.begin(), times.end());
+  const auto percentile = [&](size_t percent) {
+    return times[(times.size() * percent + 99) / 100 - 1];
+  };
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  const Explanation plan =
+      Explain(*executor.PlanFor(*model.program, scope, feeds, model.fetches, options.strategy));
+
+  Json report = {{"model", FLAGS_model},
+                 {"kind", model.kind == ModelKind::kCheckpoint ? "training" : "inference"},
+                 {"shapes", Json::object()},
+                 {"threads", executor.threads()},
+                 {"isa", cpu::ActiveLibrary().isa},
+                 {"force_sequential_run", options.strategy.force_sequential_run},
+                 {"enable_fusion", options.strategy.enable_fusion},
+                 {"instructions", plan.instructions.size()},
+                 {"runs", times.size()},
+                 {"first_ms", first},
+                 {"median_ms", percentile(50)},
+                 {"p99_ms", percentile(99)},
+                 {"peak_bytes", plan.peak_bytes},
+                 {"peak_rss_bytes", usage.ru_maxrss * 1024}};
+  for (const auto& [name, value] : feeds) report["shapes"][name] = Ints(value.shape());
+  if (FLAGS_explain) report["plan"] = plan.Text();
+  if (FLAGS_profile || !FLAGS_trace.empty()) {
+    Profiler profiler;
+    options.profiler = &profiler;
+    for (size_t i = 0; i < std::min(times.size(), kProfiledRuns); ++i) run();
+    if (FLAGS_profile) report["profile"] = profiler.Table();
+    if (!FLAGS_trace.empty() &&
+        !(std::ofstream(FLAGS_trace) << profiler.ChromeTrace() << std::flush)) {
+      Fail(ErrorKind::kFile, "cannot write ", FLAGS_trace);
+    }
+  }
+  Print(report);
+}
+
+}  // namespace
+}  // namespace oarlock::bench
+
+int main(int argc, char** argv) {
+  gflags::SetUsageMessage("times a saved program: --model PATH [--shapes x:64x784,y:64]");
+  FLAGS_logtostderr = true;
+  FLAGS_log_prefix = false;
+  gflags::ParseCommandLineFlags(&argc, &argv, true);
+  google::InitGoogleLogging(argv[0]);
+  try {
+    if (argc > 1)
+      oarlock::Fail(oarlock::ErrorKind::kValue, "'", argv[1],
+                    "' is not a flag; give the model as --model");
+    oarlock::bench::Benchmark();
+    return 0;
+  } catch (const std::exception& error) {
+    LOG(ERROR) << "oarlock-bench: " << error.what();
+    return 1;
+  }
+}

@@ -1,0 +1,162 @@
+"""The workloads in Oarlock: the public API alone, and cells as one would first write them."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import oarlock as paddle
+import oarlock.nn.functional as F
+from oarlock import static
+from oarlock.nn.initializer import Assign
+from oarlock.static import Variable
+from workloads.definitions import (
+    ADAM_RATE,
+    PADDING,
+    PENDULUMS,
+    SGD_RATE,
+    WORKLOADS,
+    Array,
+    Step,
+    swing,
+)
+
+Weights: TypeAlias = dict[str, Variable]
+
+
+def _lstm_state(gates: Variable, c: Variable) -> tuple[Variable, Variable]:
+    i, f, g, o = paddle.split(gates, 4, axis=1)
+    c = F.sigmoid(f) * c + F.sigmoid(i) * paddle.tanh(g)
+    return F.sigmoid(o) * paddle.tanh(c), c
+
+
+def _lstm_layer(
+    xs: Variable, width: int, gates: Callable[[Variable, Variable], Variable]
+) -> Variable:
+    rnn = static.nn.StaticRNN()
+    with rnn.step():
+        h = rnn.memory(shape=[-1, width], batch_ref=xs)
+        c = rnn.memory(shape=[-1, width], batch_ref=xs)
+        next_h, next_c = _lstm_state(gates(rnn.step_input(xs), h), c)
+        rnn.update_memory(h, next_h)
+        rnn.update_memory(c, next_c)
+        rnn.step_output(next_h)
+    states: Variable = rnn()
+    return states
+
+
+def mlp(p: Weights, x: Variable, y: Variable) -> Variable:
+    h = F.relu(x @ p["w1"] + p["b1"])
+    h = F.relu(h @ p["w2"] + p["b2"])
+    return F.cross_entropy(h @ p["w3"] + p["b3"], y)
+
+
+def lstm(p: Weights, x: Variable, y: Variable) -> Variable:
+    def layer(xs: Variable, w: Variable, b: Variable) -> Variable:
+        return _lstm_layer(xs, 200, lambda xt, h: paddle.concat([xt, h], 1) @ w + b)
+
+    h = layer(layer(F.embedding(x, p["e"]), p["w0"], p["b0"]), p["w1"], p["b1"])
+    return F.cross_entropy(h @ p["wo"] + p["bo"], y)
+
+
+def cell(p: Weights, x: Variable, y: Variable) -> Variable:
+    def gates(xt: Variable, h: Variable) -> Variable:
+        return F.layer_norm(paddle.concat([xt, h], 1) @ p["w"], 512, p["g"], p["b"])
+
+    return F.cross_entropy(_lstm_layer(F.embedding(x, p["e"]), 128, gates) @ p["wo"] + p["bo"], y)
+
+
+def tinyrnn(p: Weights, x: Variable, y: Variable) -> Variable:
+    rnn = static.nn.StaticRNN()
+    with rnn.step():
+        h = rnn.memory(shape=[-1, 32], batch_ref=x)
+        next_h = paddle.tanh(rnn.step_input(x) @ p["wx"] + h @ p["wh"] + p["b"])
+        rnn.update_memory(h, next_h)
+        rnn.step_output(next_h)
+    return F.mse_loss(rnn() @ p["wo"], y)
+
+
+def bigru(p: Weights, x: Variable, lengths: Variable, y: Variable) -> Variable:
+    xs = F.embedding(x, p["e"])
+    states = []
+    for d in range(2):
+        rnn = static.nn.StaticRNN(reverse=d == 1, sequence_length=lengths)
+        with rnn.step():
+            h = rnn.memory(shape=[-1, p[f"wh{d}"].shape[0]], batch_ref=xs)
+            xr, xz, xn = paddle.split(rnn.step_input(xs) @ p[f"wx{d}"] + p[f"bx{d}"], 3, axis=1)
+            hr, hz, hn = paddle.split(h @ p[f"wh{d}"] + p[f"bh{d}"], 3, axis=1)
+            r, z = F.sigmoid(xr + hr), F.sigmoid(xz + hz)
+            next_h = (1 - z) * paddle.tanh(xn + r * hn) + z * h
+            rnn.update_memory(h, next_h)
+            rnn.step_output(next_h)
+        states.append(rnn())
+    return F.cross_entropy(paddle.concat(states, 2) @ p["wo"] + p["bo"], y, ignore_index=PADDING)
+
+
+def decoder(p: Weights, source: Variable, x: Variable, y: Variable) -> Variable:
+    states = F.embedding(source, p["encoder"])  # [batch, source, width]
+    keys = states @ p["wk"]
+
+    def gates(xt: Variable, h: Variable) -> Variable:
+        scores = paddle.tanh(keys + (h @ p["wq"]).unsqueeze(1)) @ p["v"]
+        context = (F.softmax(scores).unsqueeze(1) @ states).squeeze(1)
+        return paddle.concat([xt, context, h], 1) @ p["w"] + p["b"]
+
+    return F.cross_entropy(_lstm_layer(F.embedding(x, p["e"]), 128, gates) @ p["wo"] + p["bo"], y)
+
+
+def simulator(p: Weights, x: Variable, y: Variable) -> Variable:
+    rest = paddle.zeros([], "float64")
+    rnn = static.nn.StaticRNN()
+    with rnn.step():
+        angles = [rnn.memory(rest) for _ in range(PENDULUMS)]
+        speeds = [rnn.memory(rest) for _ in range(PENDULUMS)]
+        next_angles, next_speeds = swing(p, angles, speeds, rnn.step_input(x), paddle.sin)
+        for memory, value in zip(angles + speeds, next_angles + next_speeds, strict=True):
+            rnn.update_memory(memory, value)
+        rnn.step_output(next_angles[-1])
+    return F.mse_loss(rnn(), y)
+
+
+_LOSSES: dict[str, Callable[..., Variable]] = {
+    f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator)
+}
+
+
+class Training(NamedTuple):
+    program: static.Program
+    startup: static.Program
+    feed: dict[str, Array]
+    loss: Variable
+
+
+def build(name: str) -> Training:
+    """The workload, with its gradients and optimizer. Its parameters keep their short names."""
+    workload = WORKLOADS[name]()
+    program, startup = static.Program(), static.Program()
+    with static.program_guard(program, startup), paddle.utils.unique_name.guard():
+        weights = {
+            key: paddle.create_parameter(w.shape, w.dtype, key, default_initializer=Assign(w))
+            for key, w in workload.weights.items()
+        }
+        inputs = {key: static.data(key, x.shape, x.dtype) for key, x in workload.batch.items()}
+        loss = _LOSSES[name](weights, **inputs)
+        if workload.optimizer == "adam":
+            paddle.optimizer.Adam(ADAM_RATE).minimize(loss)
+        else:
+            paddle.optimizer.SGD(SGD_RATE).minimize(loss)
+    return Training(program, startup, workload.batch, loss)
+
+
+def make_step(name: str, threads: int | None = None) -> Step:
+    """The first step also runs the startup program, so that it counts all that follows building."""
+    program, startup, feed, loss = build(name)
+    executor, scope = static.Executor(num_threads=threads), static.Scope()
+    started = False
+
+    def step() -> float:
+        nonlocal started
+        if not started:
+            executor.run(startup, scope=scope)
+            started = True
+        return float(executor.run(program, feed, [loss], scope=scope)[0])
+
+    return step

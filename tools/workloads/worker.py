@@ -1,0 +1,82 @@
+"""A step that is timed in a process of its own, so that frameworks share no threads or heap.
+
+`python -m workloads.worker MODULE OPTIONS` calls the module's `make_step` with the JSON options and
+reports on the first step. Then it answers each line, a number of seconds, with the times of the
+steps that it ran in them.
+"""
+
+import contextlib
+import importlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+from workloads.environment import TOOLS
+from workloads.timing import sample
+
+
+class WorkerError(RuntimeError):
+    """The process ended. The message is the last line that it printed."""
+
+
+class Worker:
+    """Starts the process, and waits for its first step. `close` ends it."""
+
+    def __init__(self, python: str, module: str, **options: Any) -> None:
+        self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        path = os.pathsep.join(filter(None, [str(TOOLS), os.environ.get("PYTHONPATH")]))
+        self._process = subprocess.Popen(
+            [python, "-m", "workloads.worker", module, json.dumps(options)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | {"PYTHONPATH": path, "JAX_PLATFORMS": "cpu"},
+            text=True,
+        )
+        try:
+            first = self._answer()
+        except BaseException:
+            self.close()
+            raise
+        self.first_loss: float = first["loss"]
+        self.first_ms: float = first["ms"]
+
+    def sample(self, seconds: float) -> list[float]:
+        """As `timing.sample`."""
+        with contextlib.suppress(BrokenPipeError):  # Then there is no answer either.
+            print(seconds, file=self._process.stdin, flush=True)
+        times: list[float] = self._answer()
+        return times
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self._log.close()
+
+    def _answer(self) -> Any:
+        assert self._process.stdout is not None
+        if line := self._process.stdout.readline():
+            return json.loads(line)
+        status = self._process.wait()
+        self._log.seek(0)
+        raise WorkerError(self._log.read().strip().rpartition("\n")[2] or f"exit status {status}")
+
+
+def _serve(module: str, options: str) -> None:
+    with os.fdopen(os.dup(1), "w", buffering=1) as answers:
+        os.dup2(2, 1)  # What a framework prints must not mix with the answers.
+        step = importlib.import_module(f"workloads.{module}").make_step(**json.loads(options))
+        start = time.perf_counter()
+        loss = step()
+        first_ms = 1e3 * (time.perf_counter() - start)
+        print(json.dumps({"loss": loss, "ms": first_ms}), file=answers)
+        for line in sys.stdin:
+            print(json.dumps(sample(step, float(line))), file=answers)
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])
