@@ -1,16 +1,18 @@
 """The checks that each declared case gets."""
 
 import functools
+import importlib
+import pathlib
 import zlib
 
 import numpy as np
 import pytest
 
 from oarlock import _core, static
-from operators import cases_math, cases_nn, cases_random, cases_tensor
 from operators.harness import FLOATS, TUNED, Function, as_list, assert_close
 
-CASES = cases_math.CASES + cases_tensor.CASES + cases_nn.CASES + cases_random.CASES
+TABLES = sorted(pathlib.Path(__file__).parent.glob("cases_*.py"))
+CASES = [case for path in TABLES for case in importlib.import_module(f"operators.{path.stem}").CASES]
 
 
 def over(cases):

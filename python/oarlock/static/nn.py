@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from oarlock import _dtype
 from oarlock._build import axis_of, variable
+from oarlock._control_flow import *
 from oarlock._errors import fail, unsupported
 from oarlock._parameter import ParamAttrLike, make_parameter
 from oarlock._rnn import StaticRNN

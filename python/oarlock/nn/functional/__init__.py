@@ -1,0 +1,10 @@
+"""Activations, layers and losses, as functions."""
+
+from oarlock.nn.functional._activation import *
+from oarlock.nn.functional._attention import *
+from oarlock.nn.functional._common import *
+from oarlock.nn.functional._conv import *
+from oarlock.nn.functional._loss import *
+from oarlock.nn.functional._norm import *
+from oarlock.nn.functional._pooling import *
+from oarlock.nn.functional._resize import *

@@ -1,0 +1,61 @@
+"""Linear maps, embeddings and dropout."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from oarlock._build import as_list, call, program_of, random_key, variable
+from oarlock._errors import fail, unsupported
+from oarlock._variable import Variable
+
+__all__ = ["dropout", "embedding", "linear"]
+
+
+def linear(
+    x: Variable, weight: Variable, bias: Variable | None = None, name: str | None = None
+) -> Variable:
+    """`weight` is [in, out]."""
+    product = call("matmul", x, weight)
+    return product if bias is None else call("add", product, bias)
+
+
+def embedding(
+    x: Variable,
+    weight: Variable,
+    padding_idx: int | None = None,
+    max_norm: None = None,
+    norm_type: float = 2.0,
+    sparse: bool = False,
+    scale_grad_by_freq: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """The rows of `weight`. That of `padding_idx` reads as zeros, and learns nothing."""
+    unsupported("embedding", max_norm=max_norm is not None, scale_grad_by_freq=scale_grad_by_freq)
+    if padding_idx is None:
+        return call("embedding", x, weight)
+    rows = variable("embedding", weight).shape[0] if weight.ndim else 0
+    if (rows >= 0 or padding_idx < 0) and not -rows <= padding_idx < rows:
+        fail(ValueError, f"embedding: padding_idx {padding_idx} is out of range for {weight}")
+    return call(
+        "embedding", x, weight, padding=[padding_idx + rows if padding_idx < 0 else padding_idx]
+    )
+
+
+def dropout(
+    x: Variable,
+    p: float = 0.5,
+    axis: int | Sequence[int] | None = None,
+    training: bool = True,
+    inplace: bool = False,
+    mode: str = "upscale_in_train",
+    name: str | None = None,
+) -> Variable:
+    """With `axis`, the mask varies along those axes only. A test clone turns it off."""
+    unsupported("dropout", inplace=bool(inplace))
+    if mode not in ("upscale_in_train", "downscale_in_infer"):
+        fail(
+            ValueError,
+            f"dropout: mode must be 'upscale_in_train' or 'downscale_in_infer', not {mode!r}",
+        )
+    key = [random_key(program_of([variable("dropout", x)]))] if training else []
+    return call("dropout", x, *key, p=p, axes=as_list(axis), upscale=mode == "upscale_in_train")
