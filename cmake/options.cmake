@@ -35,6 +35,6 @@ if(OARLOCK_SANITIZE)
   add_compile_options(-Wno-deprecated-declarations)  # clang 19 finds one inside std::stable_sort.
 else()
   # A second copy of each register tile, for a stride of 1, makes small products a twentieth slower.
-  set_source_files_properties(operators/cpu/vector_library.cc PROPERTIES
+  set_source_files_properties(operators/cpu/vector_library.cc operators/cpu/image_library.cc PROPERTIES
     COMPILE_OPTIONS "-O3;$<$<CXX_COMPILER_ID:GNU>:-fno-version-loops-for-strides>")
 endif()

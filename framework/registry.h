@@ -4,6 +4,7 @@
 //
 // A primitive has a shape rule and a reference kernel, or is a view. A composite is a function that
 // writes other ops; its shape rule, kernels and, unless it has its own, gradient follow from them.
+// One with a shape rule may also bring a tuned kernel, and then its lowering is the reference.
 #pragma once
 
 #include <functional>
@@ -36,6 +37,7 @@ enum Trait : uint16_t {
   kRunningSum = 1 << 9,   // Adds a step's term to a loop's state, in an order that is free.
   kLinear =
       1 << 10,  // Of sums, it gives the sum of what it gives of each term. So does kMovesData.
+  kDenseInputs = 1 << 11,  // Its tuned kernel reads no strides, so a plan copies a view first.
 };
 
 // A forward op, as its gradient rule sees it.

@@ -117,6 +117,8 @@ class Assigner {
       Operand& operand = call.inputs.emplace_back(OperandOf(input));
       if (node.def->Is(kElementwise))
         operand.layout = operand.layout.BroadcastTo(call.output.shape());
+      if (node.def->Is(kDenseInputs) && !operand.layout.IsDense())
+        operand = Densify(block, operand, node.source);
     }
     // A sum has one order of additions, however its input lies.
     if (node.def->Is(kReduction) && !call.inputs[0].layout.IsDense() &&

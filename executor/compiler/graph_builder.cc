@@ -1,7 +1,9 @@
 #include "executor/compiler/graph_builder.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "framework/flags.h"
 #include "framework/inference.h"
 
 namespace oarlock {
@@ -12,6 +14,12 @@ bool Sees(const Region* region, const Region* other) {
     if (region == other || region->forward == other) return true;
   }
   return false;
+}
+
+// Whether a composite's own kernel is used. That need not handle inputs without elements.
+bool RunsWhole(const OpDef& def, Inputs inputs) {
+  return def.kernels.contains(Device::kCpu) && CurrentFlags().cpu_isa != "reference" &&
+         std::all_of(inputs.begin(), inputs.end(), [](Value x) { return x.shape().Count() > 0; });
 }
 
 }  // namespace
@@ -28,8 +36,9 @@ Values GraphBuilder::Emit(const OpDef& def, Inputs inputs, Attrs attrs) {
   ValueInfo output = std::move(InferOutputs(def, inputs, attrs).front());
   Require(output.shape.IsKnown(), "a size is out of range");
   output.shape.Count();  // Rejects a shape that is too large.
-  if (def.lowering) return def.lowering(inputs, attrs);
-  if (output.IsConstant() || !(def.view || def.reference)) return {AddConstant(output.known)};
+  if (def.lowering && !RunsWhole(def, inputs)) return def.lowering(inputs, attrs);
+  if (output.IsConstant() || !(def.view || def.reference || def.lowering))
+    return {AddConstant(output.known)};
   return {AddPrimitive(def, inputs, std::move(attrs), std::move(output))};
 }
 

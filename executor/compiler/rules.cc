@@ -4,6 +4,7 @@
 #include <array>
 
 #include "framework/inference.h"
+#include "operators/image/channels.h"
 #include "operators/math/matmul.h"
 #include "operators/ops.h"
 #include "operators/tensor/slice.h"
@@ -181,6 +182,56 @@ Value ProductWithOneColumn(const Match& match) {
   return Sum(match.in[0] * Flip(match.in[1]), {rank - 1}, kKeepDims);
 }
 
+// Layouts. Image ops work channels-last, and hand their result over as a channels-first view.
+// Moving that view past whatever reads it lets it cancel with the next image op's.
+
+template <bool kFirst>
+Value ThereAndBack(const Match& match) {
+  const Node* inner = MadeBy(match.in[0], kFirst ? "channels_last" : "channels_first");
+  return inner != nullptr ? Input(match, inner) : Value();
+}
+
+Value ElementwiseChannelsLast(const Match& match) {
+  const auto whole = [&](Value x) {
+    return x.shape() == match.shape && MadeBy(x, "channels_first") != nullptr;
+  };
+  if (std::none_of(match.in.begin(), match.in.end(), whole)) return {};
+  Values inputs;
+  for (const Value x : match.in) {
+    Shape shape = x.shape();
+    shape.insert(shape.begin(), match.shape.rank() - x.rank(), 1);
+    inputs.push_back(x.rank() == 0 ? x : ChannelsLast(Reshape(x, SizesOf(shape))));
+  }
+  return ChannelsFirst(match.builder.Emit(match.def, inputs, match.attrs).front());
+}
+
+int64_t AxisChannelsLast(int64_t axis, int rank) {
+  return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
+}
+
+Value ReductionChannelsLast(const Match& match) {
+  if (MadeBy(match.in[0], "channels_first") == nullptr) return {};
+  Ints axes;
+  for (int64_t axis = match.attrs.Int("begin"); axis < match.attrs.Int("end"); ++axis)
+    axes.push_back(AxisChannelsLast(axis, match.shape.rank()));
+  std::sort(axes.begin(), axes.end());
+  if (axes.back() - axes.front() >= std::ssize(axes)) return {};
+  return ChannelsFirst(Call(match.def.name, {ChannelsLast(match.in[0])},
+                            {{"begin", axes.front()}, {"end", axes.back() + 1}}));
+}
+
+// For a slice or a concat.
+Value AlongAxisChannelsLast(const Match& match) {
+  const auto is_view = [](Value x) { return MadeBy(x, "channels_first") != nullptr; };
+  if (std::none_of(match.in.begin(), match.in.end(), is_view)) return {};
+  const int rank = match.shape.rank();
+  Values inputs;
+  for (const Value x : match.in) inputs.push_back(x.rank() == rank ? ChannelsLast(x) : x);
+  Attrs attrs = match.attrs;
+  attrs.Set("axis", AxisChannelsLast(attrs.Axis("axis", rank), rank));
+  return ChannelsFirst(Call(match.def.name, inputs, attrs));
+}
+
 // Embeddings
 
 // If the value is a sum of rows scattered into zeros, adds those scatters to `terms`.
@@ -232,6 +283,12 @@ constexpr std::array kRules = {
     Rule{"sum of padded parts", "add", 0, SumOfPaddedParts},
     Rule{"outer product", "product", 0, OuterProduct},
     Rule{"product with one column", "product", 0, ProductWithOneColumn},
+    Rule{"channels last of first", "channels_last", 0, ThereAndBack<false>},
+    Rule{"channels first of last", "channels_first", 0, ThereAndBack<true>},
+    Rule{"map channels last", "", kElementwise, ElementwiseChannelsLast},
+    Rule{"reduce channels last", "", kReduction, ReductionChannelsLast},
+    Rule{"slice channels last", "slice", 0, AlongAxisChannelsLast},
+    Rule{"join channels last", "concat", 0, AlongAxisChannelsLast},
     Rule{"descend only the used rows", "subtract", 0, DescendUsedRows},
 };
 

@@ -62,16 +62,17 @@ def var_in(program: Program, x: Variable) -> _core.Var:
 
 
 def call_many(
-    op: str, inputs: Sequence[Variable], outputs: Sequence[Variable] = (), /, **attrs: Any
+    op: str, inputs: Sequence[Variable], outputs: Sequence[Variable | None] = (), /, **attrs: Any
 ) -> list[Variable]:
-    program = program_of([variable(op, x) for x in (*inputs, *outputs)])
+    """It overwrites `outputs`, and makes a new variable for each that is None or left out."""
+    given = [x for x in outputs if x is not None]
+    program = program_of([variable(op, x) for x in (*inputs, *given)])
     for name, value in attrs.items():
         if any(isinstance(x, Variable) for x in (value if isinstance(value, list) else [value])):
             fail(TypeError, f"{op}: the argument {name!r} cannot be a Variable")
     with blamed(f"{op}: "):
-        made = located(program).append(
-            op, [var_in(program, x) for x in inputs], attrs, [var_in(program, x) for x in outputs]
-        )
+        written = [None if x is None else var_in(program, x) for x in outputs]
+        made = located(program).append(op, [var_in(program, x) for x in inputs], attrs, written)
     return [Variable(program, var) for var in made]
 
 

@@ -33,6 +33,7 @@ class Case:
     domain: tuple[float, float] = (-2, 2)  # Of the random floats.
     gradient: bool = True
     elementwise: bool = False  # Then it also meets every combination of edge values.
+    edges: bool = True  # Unset where the result for an infinity depends on the way of computing.
     label: str = ""  # Tells apart the cases of one operator.
 
     @property

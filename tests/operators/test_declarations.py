@@ -12,7 +12,9 @@ from oarlock import _core, static
 from operators.harness import FLOATS, TUNED, Function, as_list, assert_close
 
 TABLES = sorted(pathlib.Path(__file__).parent.glob("cases_*.py"))
-CASES = [case for path in TABLES for case in importlib.import_module(f"operators.{path.stem}").CASES]
+CASES = [
+    case for path in TABLES for case in importlib.import_module(f"operators.{path.stem}").CASES
+]
 
 
 def over(cases):
@@ -113,7 +115,7 @@ def test_every_combination_of_edge_values(case):
         check_kernels(Function(case.build, arrays), arrays, expect(case, arrays), dtype, atol=atol)
 
 
-@over([case for case in CASES if not case.elementwise and case.dtypes[0] in FLOATS])
+@over([case for case in CASES if case.edges and not case.elementwise and case.dtypes[0] in FLOATS])
 def test_an_edge_value_among_ordinary_ones(case):
     """One at a time, because a sum of several huge terms depends on its order."""
     for dtype in FLOATS:

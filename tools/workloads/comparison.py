@@ -34,7 +34,7 @@ PEERS = {
 SIDES = OURS | PEERS
 
 # torch.compile unrolls a loop written in Python, and then takes minutes to hours.
-COMPILED = ("mlp", "lstm")
+COMPILED = ("mlp", "lstm", "cnn", "gpt", "resnet18")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ ADAM_RATE = 1e-3
 SGD_RATE = 0.1
 PADDING = -100  # The label past the end of a row.
 PENDULUMS = 4
+GPT_LAYERS = 4
 TIME_STEP = 0.01
 
 
@@ -151,4 +152,71 @@ def simulator() -> Workload:
     return Workload(guess, {"x": forces, "y": np.array(observed)}, flops=0, tolerance=1e-10)
 
 
-WORKLOADS = {f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator)}
+def cnn() -> Workload:
+    """two convolutions with pooling on 28 x 28, batch 64, Adam"""
+    draw = _Draw()
+    p = draw.each(c1=(32, 1, 3, 3), b1=(32,), c2=(64, 32, 3, 3), b2=(64,))
+    p |= draw.each(w3=(3136, 128), b3=(128,), w4=(128, 10), b4=(10,))
+    first = _flops(64 * 28 * 28, p, "c1") * 2 // 3  # x needs no gradient.
+    flops = first + _flops(64 * 14 * 14, p, "c2") + _flops(64, p, "w3", "w4")
+    return Workload(p, {"x": draw(64, 1, 28, 28), "y": draw.ids(10, 64)}, flops)
+
+
+def gpt() -> Workload:
+    """4 transformer layers of 128 with 4 heads, 128 tokens, batch 16, Adam"""
+    draw = _Draw()
+    p = draw.each(e=(65, 128), pos=(128, 128), wo=(128, 65))
+    matrices = {"qkv": (128, 384), "o": (128, 128), "up": (128, 512), "down": (512, 128)}
+    for i in range(GPT_LAYERS):
+        p |= {f"{name}{i}": draw(*shape) for name, shape in matrices.items()}
+        for norm in "12":
+            p[f"g{norm}{i}"], p[f"h{norm}{i}"] = 1 + draw(128), draw(128)
+    names = [f"{name}{i}" for name in matrices for i in range(GPT_LAYERS)]
+    attention = 6 * 16 * GPT_LAYERS * 2 * 128**3  # With the half that the causal mask hides.
+    batch = {"x": draw.ids(65, 16, 128), "y": draw.ids(65, 16, 128)}
+    return Workload(p, batch, _flops(16 * 128, p, "wo", *names) + attention)
+
+
+def resnet18_features(
+    x: Any,
+    unit: Callable[[Any, str, int], Any],
+    relu: Callable[[Any], Any],
+    pool: Callable[[Any], Any],
+) -> Any:
+    """ResNet-18 up to its last pooling, on the images of any framework.
+
+    `unit(x, name, stride)` is a convolution that keeps the size, and a batch norm.
+    """
+    h = pool(relu(unit(x, "stem", 2)))
+    for block in range(8):
+        stride = 2 if block in (2, 4, 6) else 1
+        shortcut = unit(h, f"{block}s", stride) if stride > 1 else h
+        h = relu(unit(relu(unit(h, f"{block}a", stride)), f"{block}b", 1) + shortcut)
+    return h
+
+
+def resnet18() -> Workload:
+    """ResNet-18 on 224 x 224, 1,000 classes, batch 16, Adam"""
+    draw, images = _Draw(), 16
+    p = draw.each(wo=(512, 1000), bo=(1000,))
+    units = [("stem", 64, 3, 7, 112)]  # Name, filters, channels, kernel, side of the output.
+    for block in range(8):
+        filters, side = 64 << block // 2, 56 >> block // 2
+        channels = units[-1][1]
+        units.append((f"{block}a", filters, channels, 3, side))
+        if channels != filters:
+            units.append((f"{block}s", filters, channels, 1, side))
+        units.append((f"{block}b", filters, filters, 3, side))
+    flops = _flops(images, p, "wo")
+    for name, filters, channels, kernel, side in units:
+        p[f"w{name}"] = draw(filters, channels, kernel, kernel)
+        p[f"g{name}"], p[f"h{name}"] = 1 + draw(filters), draw(filters)
+        flops += _flops(images * side**2, p, f"w{name}")
+    flops -= _flops(images * 112**2, p, "wstem") // 3  # x needs no gradient.
+    batch = {"x": draw(images, 3, 224, 224), "y": draw.ids(1000, images)}
+    return Workload(p, batch, flops, tolerance=2e-5)
+
+
+WORKLOADS = {
+    f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator, cnn, gpt, resnet18)
+}

@@ -7,7 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax, nn
 
-from workloads.definitions import ADAM_RATE, PENDULUMS, SGD_RATE, WORKLOADS, Step, swing
+from workloads.definitions import (
+    ADAM_RATE,
+    GPT_LAYERS,
+    PENDULUMS,
+    SGD_RATE,
+    WORKLOADS,
+    Step,
+    resnet18_features,
+    swing,
+)
 
 Weights: TypeAlias = dict[str, Array]
 
@@ -18,6 +27,17 @@ def _log_likelihoods(logits: Array, y: Array) -> Array:
 
 def _word_loss(p: Weights, states: Array, y: Array) -> Array:
     return -_log_likelihoods(states @ p["wo"] + p["bo"], y).mean()
+
+
+def _norm(x: Array, scale: Array, bias: Array, axes: int | tuple[int, ...] = -1) -> Array:
+    centred = x - x.mean(axes, keepdims=True)
+    return centred * lax.rsqrt(x.var(axes, keepdims=True) + 1e-5) * scale + bias
+
+
+def _conv(x: Array, w: Array, stride: int = 1) -> Array:
+    padding = [(w.shape[2] // 2,) * 2] * 2
+    layouts = ("NHWC", "OIHW", "NHWC")
+    return lax.conv_general_dilated(x, w, (stride, stride), padding, dimension_numbers=layouts)
 
 
 def _lstm_layer(
@@ -49,9 +69,7 @@ def lstm(p: Weights, x: Array, y: Array) -> Array:
 
 def cell(p: Weights, x: Array, y: Array) -> Array:
     def gates(xt: Array, h: Array) -> Array:
-        z = jnp.concatenate([xt, h], 1) @ p["w"]
-        centred = z - z.mean(1, keepdims=True)
-        return centred * lax.rsqrt(z.var(1, keepdims=True) + 1e-5) * p["g"] + p["b"]
+        return _norm(jnp.concatenate([xt, h], 1) @ p["w"], p["g"], p["b"])
 
     return _word_loss(p, _lstm_layer(p["e"][x], 128, gates), y)
 
@@ -114,8 +132,42 @@ def simulator(p: Weights, x: Array, y: Array) -> Array:
     return jnp.square(path - y).mean()
 
 
+def cnn(p: Weights, x: Array, y: Array) -> Array:
+    h = x.transpose(0, 2, 3, 1)
+    for w, b in ((p["c1"], p["b1"]), (p["c2"], p["b2"])):
+        h = nn.relu(_conv(h, w) + b)
+        images, rows, columns, channels = h.shape
+        h = h.reshape(images, rows // 2, 2, columns // 2, 2, channels).max((2, 4))
+    h = nn.relu(h.reshape(len(h), -1) @ p["w3"] + p["b3"])
+    return -_log_likelihoods(h @ p["w4"] + p["b4"], y).mean()
+
+
+def gpt(p: Weights, x: Array, y: Array) -> Array:
+    h = p["e"][x] + p["pos"]
+    for i in range(GPT_LAYERS):
+        qkv = (_norm(h, p[f"g1{i}"], p[f"h1{i}"]) @ p[f"qkv{i}"]).reshape(16, 128, 3, 4, 32)
+        mixed = nn.dot_product_attention(qkv[:, :, 0], qkv[:, :, 1], qkv[:, :, 2], is_causal=True)
+        h = h + mixed.reshape(16, 128, 128) @ p[f"o{i}"]
+        h = h + nn.gelu(_norm(h, p[f"g2{i}"], p[f"h2{i}"]) @ p[f"up{i}"]) @ p[f"down{i}"]
+    return -_log_likelihoods(h @ p["wo"], y).mean()
+
+
+def resnet18(p: Weights, x: Array, y: Array) -> Array:
+    """It keeps no running statistics."""
+
+    def unit(h: Array, name: str, stride: int) -> Array:
+        return _norm(_conv(h, p[f"w{name}"], stride), p[f"g{name}"], p[f"h{name}"], (0, 1, 2))
+
+    def pool(h: Array) -> Array:
+        padding = [(0, 0), (1, 1), (1, 1), (0, 0)]
+        return lax.reduce_window(h, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), padding)
+
+    h = resnet18_features(x.transpose(0, 2, 3, 1), unit, nn.relu, pool)
+    return -_log_likelihoods(h.mean((1, 2)) @ p["wo"] + p["bo"], y).mean()
+
+
 _LOSSES: dict[str, Callable[..., Array]] = {
-    f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator)
+    f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator, cnn, gpt, resnet18)
 }
 
 
@@ -137,6 +189,9 @@ def make_step(name: str) -> Step:
     """Sets JAX's default precision, for the whole process, to the workload's."""
     workload = WORKLOADS[name]()
     jax.config.update("jax_enable_x64", any(w.itemsize == 8 for w in workload.weights.values()))
+    if name == "cnn":  # Its images are flattened channels-last, so these rows take that order.
+        w3 = workload.weights["w3"]
+        workload.weights["w3"] = w3.reshape(64, 49, -1).swapaxes(0, 1).reshape(w3.shape)
     weights, batch = jax.tree.map(jnp.asarray, (workload.weights, workload.batch))
     optimize, state = _sgd, None
     if workload.optimizer == "adam":

@@ -10,12 +10,14 @@ from oarlock.nn.initializer import Assign
 from oarlock.static import Variable
 from workloads.definitions import (
     ADAM_RATE,
+    GPT_LAYERS,
     PADDING,
     PENDULUMS,
     SGD_RATE,
     WORKLOADS,
     Array,
     Step,
+    resnet18_features,
     swing,
 )
 
@@ -116,8 +118,36 @@ def simulator(p: Weights, x: Variable, y: Variable) -> Variable:
     return F.mse_loss(rnn(), y)
 
 
+def cnn(p: Weights, x: Variable, y: Variable) -> Variable:
+    h = F.max_pool2d(F.relu(F.conv2d(x, p["c1"], p["b1"], padding=1)), 2)
+    h = F.max_pool2d(F.relu(F.conv2d(h, p["c2"], p["b2"], padding=1)), 2)
+    return F.cross_entropy(F.relu(h.flatten(1) @ p["w3"] + p["b3"]) @ p["w4"] + p["b4"], y)
+
+
+def gpt(p: Weights, x: Variable, y: Variable) -> Variable:
+    h = F.embedding(x, p["e"]) + p["pos"]
+    for i in range(GPT_LAYERS):
+        qkv = F.layer_norm(h, [128], p[f"g1{i}"], p[f"h1{i}"]) @ p[f"qkv{i}"]
+        q, k, v = (part.reshape([16, 128, 4, 32]) for part in paddle.split(qkv, 3, axis=2))
+        h = h + F.scaled_dot_product_attention(q, k, v, is_causal=True).flatten(2) @ p[f"o{i}"]
+        normal = F.layer_norm(h, [128], p[f"g2{i}"], p[f"h2{i}"])
+        h = h + F.gelu(normal @ p[f"up{i}"], approximate=True) @ p[f"down{i}"]
+    return F.cross_entropy(h @ p["wo"], y)
+
+
+def resnet18(p: Weights, x: Variable, y: Variable) -> Variable:
+    def unit(h: Variable, name: str, stride: int) -> Variable:
+        w = p[f"w{name}"]
+        running = [static.create_global_var(w.shape[:1], n, "float32", True) for n in (0, 1)]
+        h = F.conv2d(h, w, stride=stride, padding=w.shape[2] // 2)
+        return F.batch_norm(h, running[0], running[1], p[f"g{name}"], p[f"h{name}"], training=True)
+
+    h = resnet18_features(x, unit, F.relu, lambda h: F.max_pool2d(h, 3, 2, 1))
+    return F.cross_entropy(F.adaptive_avg_pool2d(h, 1).flatten(1) @ p["wo"] + p["bo"], y)
+
+
 _LOSSES: dict[str, Callable[..., Variable]] = {
-    f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator)
+    f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator, cnn, gpt, resnet18)
 }
 
 

@@ -13,12 +13,14 @@ from torch import Tensor
 
 from workloads.definitions import (
     ADAM_RATE,
+    GPT_LAYERS,
     PADDING,
     PENDULUMS,
     SGD_RATE,
     TIME_STEP,
     WORKLOADS,
     Step,
+    resnet18_features,
 )
 
 Weights: TypeAlias = dict[str, Tensor]
@@ -146,8 +148,56 @@ def simulator(p: Weights, x: Tensor, y: Tensor) -> Loss:
     return loss
 
 
+def cnn(p: Weights, x: Tensor, y: Tensor) -> Loss:
+    def loss() -> Tensor:
+        h = x
+        for w, b in ((p["c1"], p["b1"]), (p["c2"], p["b2"])):
+            h = F.conv2d(h, w, b, padding=1).contiguous(memory_format=torch.channels_last)
+            h = F.max_pool2d(h.relu(), 2)
+        h = torch.addmm(p["b3"], h.flatten(1), p["w3"]).relu()
+        return F.cross_entropy(torch.addmm(p["b4"], h, p["w4"]), y)
+
+    return loss
+
+
+def gpt(p: Weights, x: Tensor, y: Tensor) -> Loss:
+    def loss() -> Tensor:
+        h = F.embedding(x, p["e"]) + p["pos"]
+        for i in range(GPT_LAYERS):
+            qkv = F.layer_norm(h, (128,), p[f"g1{i}"], p[f"h1{i}"]) @ p[f"qkv{i}"]
+            q, k, v = qkv.view(16, 128, 3, 4, 32).permute(2, 0, 3, 1, 4)
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+            h = h + mixed.transpose(1, 2).flatten(2) @ p[f"o{i}"]
+            normal = F.layer_norm(h, (128,), p[f"g2{i}"], p[f"h2{i}"])
+            h = h + F.gelu(normal @ p[f"up{i}"], approximate="tanh") @ p[f"down{i}"]
+        return F.cross_entropy((h @ p["wo"]).flatten(0, 1), y.flatten())
+
+    return loss
+
+
+def resnet18(p: Weights, x: Tensor, y: Tensor) -> Loss:
+    """The images and the weights are channels-last from the start."""
+    x = x.contiguous(memory_format=torch.channels_last)
+    running = {}
+    for key, w in p.items():
+        if w.dim() == 4:
+            p[key] = w.detach().contiguous(memory_format=torch.channels_last).requires_grad_()
+            running[key] = torch.zeros(len(w)), torch.ones(len(w))
+
+    def unit(h: Tensor, name: str, stride: int) -> Tensor:
+        w = p[f"w{name}"]
+        h = F.conv2d(h, w, stride=stride, padding=w.shape[2] // 2)
+        return F.batch_norm(h, *running[f"w{name}"], p[f"g{name}"], p[f"h{name}"], training=True)
+
+    def loss() -> Tensor:
+        h = resnet18_features(x, unit, torch.relu_, lambda h: F.max_pool2d(h, 3, 2, 1))
+        return F.cross_entropy(torch.addmm(p["bo"], h.mean((2, 3)), p["wo"]), y)
+
+    return loss
+
+
 _LOSSES: dict[str, Callable[..., Loss]] = {
-    f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator)
+    f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator, cnn, gpt, resnet18)
 }
 
 

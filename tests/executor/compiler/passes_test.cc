@@ -13,6 +13,7 @@
 #include "executor/compiler/rules.h"
 #include "framework/passes/prune.h"
 #include "operators/control_flow/static_rnn.h"
+#include "operators/image/channels.h"
 #include "operators/training/optimizer.h"
 
 namespace oarlock {
@@ -108,6 +109,8 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
   const Value scattered = Call("scatter_add", {ZerosLike(table), Data({6}, DType::kInt64), x});
   const Value wide = Data({6, 8});
   const Value halves = Sum(Slice(wide, 1, 0, 4) * x) + Sum(Slice(wide, 1, 4, 8) * y);
+  const Value image = Data({2, 3, 4, 5});
+  const Value view = ChannelsFirst(image);
   // With the rule, these ops, views included, are left.
   const std::map<std::string_view, std::pair<Value, Names>> examples = {
       {"a view that changes nothing", {Slice(Reshape(x, {6, 4}), 0, 0, 6), {}}},
@@ -128,6 +131,12 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
       {"outer product", {MatMul(Data({6, 1}), Data({1, 4})), {"multiply"}}},
       {"product with one column",
        {MatMul(x, Data({4, 1})), {"transpose", "multiply", "reduce_sum"}}},
+      {"channels last of first", {ChannelsLast(view), {}}},
+      {"channels first of last", {ChannelsFirst(ChannelsLast(image)), {}}},
+      {"map channels last", {ChannelsLast(Exp(view) * 2), {"exp", "multiply"}}},
+      {"reduce channels last", {ChannelsLast(Sum(view, {2, 3}, kKeepDims)), {"reduce_sum"}}},
+      {"slice channels last", {ChannelsLast(Slice(view, 1, 0, 2)), {"slice"}}},
+      {"join channels last", {ChannelsLast(Concat({view, view}, 1)), {"concat"}}},
       {"descend only the used rows", {table - scattered * 0.1, {"multiply", "scatter_add"}}},
   };
   for (const Rule& rule : Rules()) {

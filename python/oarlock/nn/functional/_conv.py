@@ -1,1 +1,133 @@
-__all__: list[str] = []
+"""Convolutions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from oarlock._build import call
+from oarlock._errors import fail
+from oarlock._variable import Variable
+from oarlock.nn.functional._window import (
+    Padding,
+    PerAxis,
+    image,
+    is_channels_last,
+    padding_attrs,
+    per_axis,
+)
+
+__all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose"]
+
+
+def _attrs(
+    axes: int, function: str, stride: PerAxis, padding: Padding, dilation: PerAxis, data_format: str
+) -> dict[str, Any]:
+    last = is_channels_last(function, data_format)
+    attrs = padding_attrs(function, padding, axes, last)
+    # As in Paddle, "SAME" takes no dilation.
+    dilations = per_axis(function, "dilation", 1 if attrs["same"] else dilation, axes)
+    strides = per_axis(function, "stride", stride, axes)
+    return attrs | {"strides": strides, "dilations": dilations, "channels_last": last}
+
+
+def _operands(
+    axes: int, function: str, x: Variable, weight: Variable, bias: Variable | None
+) -> list[Variable]:
+    return [image(function, x, axes), weight, *([] if bias is None else [bias])]
+
+
+def conv1d(
+    x: Variable,
+    weight: Variable,
+    bias: Variable | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Variable:
+    """`weight` is [filters, channels / groups, width]."""
+    attrs = _attrs(1, "conv1d", stride, padding, dilation, data_format)
+    return call("conv", *_operands(1, "conv1d", x, weight, bias), groups=groups, **attrs)
+
+
+def conv2d(
+    x: Variable,
+    weight: Variable,
+    bias: Variable | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Variable:
+    """`weight` is [filters, channels / groups, height, width] in either data format."""
+    attrs = _attrs(2, "conv2d", stride, padding, dilation, data_format)
+    return call("conv", *_operands(2, "conv2d", x, weight, bias), groups=groups, **attrs)
+
+
+def _transposed(
+    function: str,
+    operands: list[Variable],
+    attrs: dict[str, Any],
+    output_padding: PerAxis,
+    output_size: PerAxis | None,
+) -> Variable:
+    x, weight = operands[:2]
+    axes = x.ndim - 2
+    attrs["output_padding"] = per_axis(function, "output_padding", output_padding, axes, 0)
+    if output_size is not None:
+        if any(attrs["output_padding"]):
+            fail(ValueError, f"{function}: it takes output_size or output_padding, not both")
+        attrs["output_size"] = per_axis(function, "output_size", output_size, axes)
+    if attrs.pop("same"):
+        # Paddle cuts off what a convolution of the input itself would have added.
+        sizes = x.shape[1:-1] if attrs["channels_last"] else x.shape[2:]
+        if -1 in (*sizes, *weight.shape[2:]):
+            fail(ValueError, f"{function}: padding 'SAME' needs known sizes, but the input is {x}")
+        for i, (size, kernel) in enumerate(zip(sizes, weight.shape[2:], strict=False)):
+            total = max(kernel - 1 - (size - 1) % max(attrs["strides"][i], 1), 0)
+            attrs["padding"][2 * i : 2 * i + 2] = total // 2, total - total // 2
+    return call("conv_transpose", *operands, **attrs)
+
+
+def conv1d_transpose(
+    x: Variable,
+    weight: Variable,
+    bias: Variable | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    output_size: PerAxis | None = None,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> Variable:
+    """`weight` is [channels, filters / groups, width]."""
+    function = "conv1d_transpose"
+    attrs = _attrs(1, function, stride, padding, dilation, data_format) | {"groups": groups}
+    operands = _operands(1, function, x, weight, bias)
+    return _transposed(function, operands, attrs, output_padding, output_size)
+
+
+def conv2d_transpose(
+    x: Variable,
+    weight: Variable,
+    bias: Variable | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    output_padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    output_size: PerAxis | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Variable:
+    """`weight` is [channels, filters / groups, height, width]."""
+    function = "conv2d_transpose"
+    attrs = _attrs(2, function, stride, padding, dilation, data_format) | {"groups": groups}
+    operands = _operands(2, function, x, weight, bias)
+    return _transposed(function, operands, attrs, output_padding, output_size)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock._build import as_list, call, variable
-from oarlock._errors import fail
+from oarlock._build import as_list, call, call_many, constant, integer, size_of, sizes, variable
+from oarlock._errors import fail, unsupported
 from oarlock._variable import Variable
+from oarlock.nn.functional._window import is_channels_last
 
-__all__ = ["layer_norm"]
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm"]
 
 
 def layer_norm(
@@ -41,3 +42,80 @@ def layer_norm(
     if weight is not None:
         return call("multiply", result, weight)
     return result if bias is None else call("add", result, bias)
+
+
+def _affine(
+    function: str, x: Variable, weight: Variable | None, bias: Variable | None, last: bool
+) -> list[Variable]:
+    """The input, its scale and its bias. The compiler drops a scale of ones and a bias of zeros."""
+    if variable(function, x).ndim < 2:
+        fail(ValueError, f"{function}: it takes a batch and channels, not {x}")
+
+    def filled(number: float) -> Variable:
+        one = constant(number, x.dtype, [x])
+        return call("broadcast_to", one, sizes(function, [size_of(x, -1 if last else 1)], [x]))
+
+    return [x, filled(1) if weight is None else weight, filled(0) if bias is None else bias]
+
+
+def batch_norm(
+    x: Variable,
+    running_mean: Variable,
+    running_var: Variable,
+    weight: Variable | None = None,
+    bias: Variable | None = None,
+    training: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+    name: str | None = None,
+) -> Variable:
+    """In training it uses the batch's statistics, and blends them into the running ones, of which
+    `momentum` is the share that stays. A test clone uses the running ones."""
+    last = is_channels_last("batch_norm", data_format)
+    inputs = [*_affine("batch_norm", x, weight, bias, last), running_mean, running_var]
+    if not training if use_global_stats is None else use_global_stats:
+        return call("batch_norm", *inputs, epsilon=epsilon, channels_last=last)
+    attrs = {"momentum": momentum, "epsilon": epsilon, "channels_last": last}
+    return call_many("batch_norm_training", inputs, [None, running_mean, running_var], **attrs)[0]
+
+
+def group_norm(
+    x: Variable,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    weight: Variable | None = None,
+    bias: Variable | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Variable:
+    if integer("group_norm", num_groups) < 1:
+        fail(ValueError, f"group_norm: there cannot be {num_groups} groups")
+    last = is_channels_last("group_norm", data_format)
+    inputs = _affine("group_norm", x, weight, bias, last)
+    return call("group_norm", *inputs, groups=num_groups, epsilon=epsilon, channels_last=last)
+
+
+def instance_norm(
+    x: Variable,
+    running_mean: None = None,
+    running_var: None = None,
+    weight: Variable | None = None,
+    bias: Variable | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-5,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Variable:
+    """It always uses the input's own statistics."""
+    unsupported(
+        "instance_norm",
+        running_mean=running_mean is not None,
+        running_var=running_var is not None,
+        use_input_stats=not use_input_stats,
+    )
+    last = is_channels_last("instance_norm", data_format)
+    inputs = _affine("instance_norm", x, weight, bias, last)
+    return call("group_norm", *inputs, groups=0, epsilon=eps, channels_last=last)

@@ -1,1 +1,163 @@
-__all__: list[str] = []
+"""Pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from oarlock._build import Size, as_list, call, call_many, size_of, sizes
+from oarlock._errors import fail, unsupported
+from oarlock._variable import Variable
+from oarlock.nn.functional._window import (
+    Padding,
+    PerAxis,
+    image,
+    is_channels_last,
+    padding_attrs,
+    per_axis,
+)
+
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "max_pool1d",
+    "max_pool2d",
+]
+
+# None keeps the size of an axis.
+OutputSize: TypeAlias = Size | Sequence[Size | None]
+
+
+def _pool(
+    op: str,
+    axes: int,
+    x: Variable,
+    kernel: PerAxis,
+    stride: PerAxis | None,
+    padding: Padding,
+    data_format: str | None,
+    **attrs: Any,
+) -> Any:
+    function = f"{op}{axes}d"
+    last = is_channels_last(function, data_format)
+    outputs = call_many(
+        op,
+        [image(function, x, axes)],
+        kernel=per_axis(function, "kernel_size", kernel, axes),
+        strides=per_axis(function, "stride", kernel if stride is None else stride, axes),
+        channels_last=last,
+        **padding_attrs(function, padding, axes, last),
+        **attrs,
+    )
+    return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+
+def max_pool1d(
+    x: Variable,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    name: str | None = None,
+) -> Any:
+    """With `return_mask`, a pair: the maxima, and their positions."""
+    attrs = {"indices": bool(return_mask), "ceil": bool(ceil_mode)}
+    return _pool("max_pool", 1, x, kernel_size, stride, padding, None, **attrs)
+
+
+def max_pool2d(
+    x: Variable,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Any:
+    """With `return_mask`, a pair: the maxima, and their positions in the flattened image."""
+    attrs = {"indices": bool(return_mask), "ceil": bool(ceil_mode)}
+    return _pool("max_pool", 2, x, kernel_size, stride, padding, data_format, **attrs)
+
+
+def avg_pool1d(
+    x: Variable,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    exclusive: bool = True,
+    ceil_mode: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """With `exclusive`, padding does not count in the divisor."""
+    attrs = {"exclusive": bool(exclusive), "ceil": bool(ceil_mode)}
+    means: Variable = _pool("avg_pool", 1, x, kernel_size, stride, padding, None, **attrs)
+    return means
+
+
+def avg_pool2d(
+    x: Variable,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    divisor_override: float | None = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Variable:
+    """With `exclusive`, padding does not count in the divisor."""
+    if divisor_override is not None and not divisor_override > 0:
+        fail(ValueError, f"avg_pool2d: divisor_override must be positive, not {divisor_override}")
+    attrs = {"exclusive": bool(exclusive), "ceil": bool(ceil_mode)}
+    means: Variable = _pool("avg_pool", 2, x, kernel_size, stride, padding, data_format, **attrs)
+    if divisor_override is None:
+        return means
+    # As in Paddle, it replaces the window's full size, also where fewer taps counted.
+    rows, columns = per_axis("avg_pool2d", "kernel_size", kernel_size, 2)
+    return means * (rows * columns / divisor_override)
+
+
+def _adaptive(
+    op: str, axes: int, x: Variable, output_size: OutputSize, data_format: str | None = None
+) -> Variable:
+    function = f"{op}{axes}d"
+    last = is_channels_last(function, data_format)
+    image(function, x, axes)
+    wanted = as_list(output_size)
+    if len(wanted) not in (1, axes):
+        fail(ValueError, f"{function}: output_size takes one size, or one for each axis")
+    wanted = [
+        size_of(x, i + (1 if last else 2)) if size is None else size
+        for i, size in enumerate(wanted * (axes // len(wanted)))
+    ]
+    return call(op, x, sizes(function, wanted, [x]), channels_last=last)
+
+
+def adaptive_avg_pool1d(x: Variable, output_size: OutputSize, name: str | None = None) -> Variable:
+    return _adaptive("adaptive_avg_pool", 1, x, output_size)
+
+
+def adaptive_avg_pool2d(
+    x: Variable, output_size: OutputSize, data_format: str = "NCHW", name: str | None = None
+) -> Variable:
+    return _adaptive("adaptive_avg_pool", 2, x, output_size, data_format)
+
+
+def adaptive_max_pool1d(
+    x: Variable, output_size: OutputSize, return_mask: bool = False, name: str | None = None
+) -> Variable:
+    unsupported("adaptive_max_pool1d", return_mask=return_mask)
+    return _adaptive("adaptive_max_pool", 1, x, output_size)
+
+
+def adaptive_max_pool2d(
+    x: Variable, output_size: OutputSize, return_mask: bool = False, name: str | None = None
+) -> Variable:
+    unsupported("adaptive_max_pool2d", return_mask=return_mask)
+    return _adaptive("adaptive_max_pool", 2, x, output_size)

@@ -1,0 +1,329 @@
+#include "operators/cpu/convolution_kernel.h"
+
+#include <bit>
+#include <cstring>
+
+#include "framework/place.h"
+#include "operators/cpu/image_library.h"
+#include "operators/cpu/operands.h"
+#include "operators/cpu/sweep.h"
+#include "operators/cpu/vector_library.h"
+
+namespace oarlock::cpu {
+namespace {
+
+constexpr double kFlopsPerNanosecond = 70;
+constexpr double kChannelwiseFlopsPerNanosecond = 20;
+constexpr double kPackNanoseconds = 0.5;
+
+// outer[i] * stride + inner[j], for each i below `count` and then each j.
+Ints Grid(int64_t count, int64_t stride, const Ints& inner = {0}) {
+  Ints offsets;
+  offsets.reserve(count * inner.size());
+  for (int64_t i = 0; i < count; ++i) {
+    for (const int64_t offset : inner) offsets.push_back(i * stride + offset);
+  }
+  return offsets;
+}
+
+// The length of equal pieces that are at most this long.
+int64_t PieceOf(int64_t length, int64_t longest) {
+  return length == 0 ? 1 : CeilDiv(length, CeilDiv(length, longest));
+}
+
+// Where each channel is a group, the channels are the lanes of a vector, and all one group.
+class ConvolutionKernel : public Kernel {
+ protected:
+  ConvolutionKernel(PrimitiveCall call, const Convolution& convolution)
+      : call_(std::move(call)),
+        c_(convolution),
+        functions_(ActiveImageFunctions(call_.output.dtype)),
+        item_(ItemSize(call_.output.dtype)),
+        depthwise_(c_.channels == 1 && c_.filters == 1 && c_.groups > 1),
+        groups_(depthwise_ ? 1 : c_.groups) {
+    needs_.flops = 2.0 * static_cast<double>(c_.images * c_.window[0].output * c_.window[1].output) *
+                   static_cast<double>(c_.groups * c_.filters * c_.channels * c_.taps());
+    needs_.nanoseconds =
+        needs_.flops / (depthwise_ ? kChannelwiseFlopsPerNanosecond : kFlopsPerNanosecond);
+    needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
+  }
+
+  // `source` and `target` are the channels of one group.
+  Sweep MakeSweep(SweepAxis down, SweepAxis across, int64_t source, int64_t target) const {
+    const SweepChannels channels = {source * c_.groups, depthwise_ ? c_.groups : source,
+                                    target * c_.groups};
+    return {std::move(down), std::move(across), c_.images, channels, item_};
+  }
+
+  PrimitiveCall call_;
+  Convolution c_;
+  ImageFunctions functions_;
+  int64_t item_;
+  bool depthwise_;
+  int64_t groups_;
+};
+
+// Computes y from x, or x from y. Each element is a sum over (channel, tap), in pieces whose length
+// depends on the weights' shape alone.
+class ImageKernel final : public ConvolutionKernel {
+ public:
+  ImageKernel(const PrimitiveCall& call, const Convolution& convolution)
+      : ConvolutionKernel(call, convolution),
+        backward_(c_.unknown == Convolution::kInput),
+        sources_(backward_ ? c_.filters : c_.channels),
+        columns_(depthwise_  ? c_.groups
+                 : backward_ ? c_.channels
+                             : c_.filters),
+        panels_(CeilDiv(columns_, functions_.width)) {
+    const auto axes = [&](const WindowAxis& axis) {
+      return backward_ ? BackwardAxes(axis) : std::vector{ForwardAxis(axis)};
+    };
+    for (const SweepAxis& down : axes(c_.window[0])) {
+      for (const SweepAxis& across : axes(c_.window[1])) AddPass(down, across);
+    }
+  }
+
+  void Run(const Buffers& buffers, KernelContext& context) const override {
+    std::byte* const packed = context.workspace;
+    const double share = needs_.nanoseconds / static_cast<double>(passes_.size());
+    for (const Pass& pass : passes_) {
+      PackWeights(pass, FirstByte(buffers, call_.inputs[1]), context);
+      // With too few bands for the threads, the columns are cut as well.
+      const int64_t bands = pass.sweep.bands() * groups_;
+      const int64_t wanted = context.threads > 1 ? 2 * int64_t{context.threads} : 1;
+      const int64_t cuts = depthwise_ ? 1 : std::min(panels_, CeilDiv(wanted, bands));
+      ShareOut(context, share, bands * cuts, [&](int64_t begin, int64_t end, std::byte* staged) {
+        for (int64_t unit = begin; unit < end; ++unit) {
+          const int64_t cut = unit % cuts;
+          RunBand(buffers, pass, packed, staged, unit / cuts, panels_ * cut / cuts,
+                  panels_ * (cut + 1) / cuts);
+        }
+      });
+    }
+  }
+
+ private:
+  // The offsets of each term of a sum.
+  struct Pass {
+    Sweep sweep;
+    Ints in_image;
+    Ints in_weights;
+    Ints in_packed;  // Only if depthwise.
+  };
+
+  void AddPass(const SweepAxis& down, const SweepAxis& across) {
+    Sweep sweep = MakeSweep(down, across, sources_, depthwise_ ? 1 : columns_);
+    const int64_t source_stride = (backward_ ? c_.channels : 1) * c_.taps();
+    Ints in_image = Grid(sources_, 1, sweep.taps());
+    Ints in_weights = Grid(sources_, source_stride, sweep.KernelPlaces(c_.window[1].kernel));
+    const int64_t row = panels_ * functions_.width;
+    const int64_t depth = std::ssize(in_image);
+    needs_.scratch_bytes = std::max(needs_.scratch_bytes, sweep.staged_bytes());
+    needs_.workspace_bytes = std::max(needs_.workspace_bytes, groups_ * row * depth * item_);
+    passes_.push_back({std::move(sweep), std::move(in_image), std::move(in_weights),
+                       depthwise_ ? Grid(depth, row) : Ints{}});
+  }
+
+  // As [group, panel, depth, width]; or if depthwise, [depth, panel, width].
+  void PackWeights(const Pass& pass, const std::byte* weights, KernelContext& context) const {
+    const int64_t depth = std::ssize(pass.in_weights);
+    const int64_t width = functions_.width;
+    const int64_t column_stride = (backward_ ? 1 : c_.channels) * c_.taps();
+    std::byte* const packed = context.workspace;
+    const auto pack = [&](int64_t begin, int64_t end, std::byte*) {
+      for (int64_t panel = begin; panel < end; ++panel) {
+        const int64_t column = panel % panels_ * width;
+        const int64_t group = panel / panels_ * c_.filters * c_.channels * c_.taps();
+        IndexedPack block = {weights + (group + column * column_stride) * item_,
+                             pass.in_weights.data(),
+                             column_stride,
+                             depthwise_ ? 1 : depth,
+                             std::min(width, columns_ - column),
+                             packed + panel * depth * width * item_};
+        if (!depthwise_) functions_.pack(block);
+        for (int64_t k = 0; depthwise_ && k < depth; ++k, ++block.depths) {
+          block.panel = packed + (pass.in_packed[k] + column) * item_;
+          functions_.pack(block);
+        }
+      }
+    };
+    ShareOut(context, kPackNanoseconds * static_cast<double>(groups_ * columns_ * depth),
+             groups_ * panels_, pack);
+  }
+
+  // A piece of one panel stays in L1 while all of the band's positions pass it.
+  void RunBand(const Buffers& buffers, const Pass& pass, const std::byte* packed, std::byte* staged,
+               int64_t index, int64_t first_panel, int64_t end_panel) const {
+    const int64_t group = index % groups_;
+    const Sweep::Band band = pass.sweep.BandAt(index / groups_);
+    pass.sweep.Stage(band, FirstByte(buffers, call_.inputs[0]) + group * sources_ * item_, staged);
+    std::byte* const target =
+        FirstByte(buffers, call_.output) + (band.target + group * columns_) * item_;
+    const int64_t depth = std::ssize(pass.in_image);
+    IndexedProduct block = {staged, pass.sweep.positions().data(), pass.in_image.data(), packed,
+                            target, pass.sweep.targets().data(),   band.positions,       columns_,
+                            depth,  false};
+    if (depthwise_) return functions_.multiply_channelwise({block, pass.in_packed.data()});
+
+    const int64_t width = functions_.width;
+    const int64_t piece = PieceOf(depth, kMaxDepth);
+    for (int64_t k = 0; k == 0 || k < depth; k += piece) {
+      block.a_depths = pass.in_image.data() + k;
+      block.depth = std::min(piece, depth - k);
+      block.accumulate = k > 0;
+      for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+        block.b = packed + ((group * panels_ + panel) * depth + k) * width * item_;
+        block.c = target + panel * width * item_;
+        block.columns = std::min(width, columns_ - panel * width);
+        functions_.multiply(block);
+      }
+    }
+  }
+
+  bool backward_;
+  int64_t sources_;  // The channels that a sum runs over.
+  int64_t columns_;  // The channels of the target, in one group.
+  int64_t panels_;
+  std::vector<Pass> passes_;
+};
+
+// Computes w from x and y: a sum over all positions. Small weights give threads too little to share,
+// so the bands are cut into runs, whose sums are added in order. The sizes alone fix the cut.
+class WeightsKernel final : public ConvolutionKernel {
+ public:
+  WeightsKernel(const PrimitiveCall& call, const Convolution& convolution)
+      : ConvolutionKernel(call, convolution),
+        sweep_(MakeSweep(ForwardAxis(c_.window[0]), ForwardAxis(c_.window[1]), c_.channels,
+                         c_.filters)),
+        in_image_(Grid(c_.channels, 1, sweep_.taps())),
+        rows_(std::ssize(in_image_)),
+        columns_(depthwise_ ? c_.groups : c_.filters),
+        width_(depthwise_ ? columns_ : functions_.width),
+        panels_(CeilDiv(columns_, width_)),
+        in_sums_(Grid(rows_, width_)) {
+    constexpr int64_t kMostRuns = 16;
+    constexpr int64_t kElementsOfAllRuns = 1 << 18;
+    constexpr int64_t kSumsBytes = 192 << 10;  // A task's sums should stay in L2.
+    const int64_t size = call.output.size();
+    runs_ = std::min<int64_t>(
+        sweep_.bands(), std::bit_floor<uint64_t>(std::clamp<int64_t>(kElementsOfAllRuns / size, 1,
+                                                                     kMostRuns)));
+    const int64_t panel_bytes = rows_ * width_ * item_;
+    most_panels_ = std::clamp<int64_t>(kSumsBytes / panel_bytes, 1, panels_);
+    panel_offset_ = RoundUp(sweep_.staged_bytes(), kAlignment);
+    sums_offset_ = panel_offset_ + kPiece * functions_.width * item_;
+    needs_.scratch_bytes = sums_offset_ + most_panels_ * panel_bytes;
+    needs_.workspace_bytes = (runs_ - 1) * size * item_;
+  }
+
+  void Run(const Buffers& buffers, KernelContext& context) const override {
+    const int64_t wanted = context.threads > 1 ? 2 * int64_t{context.threads} : 1;
+    const int64_t cuts = std::min(
+        panels_, std::max(CeilDiv(panels_, most_panels_), CeilDiv(wanted, runs_ * groups_)));
+    const int64_t size = call_.output.size();
+    std::byte* const output = FirstByte(buffers, call_.output);
+    std::byte* const partials = context.workspace;
+    ShareOut(context, needs_.nanoseconds, runs_ * groups_ * cuts,
+             [&](int64_t begin, int64_t end, std::byte* scratch) {
+               for (int64_t unit = begin; unit < end; ++unit) {
+                 const int64_t run = unit / cuts / groups_;
+                 const Share share = {run, unit / cuts % groups_, panels_ * (unit % cuts) / cuts,
+                                      panels_ * (unit % cuts + 1) / cuts};
+                 Sum(buffers, share, scratch);
+                 Store(share, scratch, run == 0 ? output : partials + (run - 1) * size * item_);
+               }
+             });
+    const VectorStep step = {add_, size, false, {{{0, 0, 1}, {1, size, 1}}}};
+    if (runs_ > 1) add_(step, std::array{output, partials}.data(), runs_ - 1, size);
+  }
+
+ private:
+  // The positions of a piece, whose lines of the image share L1 with its panel of y.
+  static constexpr int64_t kPiece = 160;
+
+  struct Share {
+    int64_t run;
+    int64_t group;
+    int64_t first_panel;
+    int64_t end_panel;
+  };
+
+  // Into scratch, as [panel, rows, width].
+  void Sum(const Buffers& buffers, const Share& share, std::byte* scratch) const {
+    const std::byte* const x = FirstByte(buffers, call_.inputs[0]);
+    const int64_t first = sweep_.bands() * share.run / runs_;
+    for (int64_t index = first; index < sweep_.bands() * (share.run + 1) / runs_; ++index) {
+      const Sweep::Band band = sweep_.BandAt(index);
+      sweep_.Stage(band, x + share.group * c_.channels * item_, scratch);
+      const std::byte* const y =
+          FirstByte(buffers, call_.inputs[1]) + (band.target + share.group * columns_) * item_;
+      const int64_t piece = PieceOf(band.positions, kPiece);
+      for (int64_t k = 0; k < band.positions; k += piece) {
+        const int64_t* const in_y = sweep_.targets().data() + k;
+        IndexedProduct block = {scratch,
+                                in_image_.data(),
+                                sweep_.positions().data() + k,
+                                depthwise_ ? y : scratch + panel_offset_,
+                                scratch + sums_offset_,
+                                in_sums_.data(),
+                                rows_,
+                                columns_,
+                                std::min(piece, band.positions - k),
+                                index > first || k > 0};
+        if (depthwise_) functions_.multiply_channelwise({block, in_y});
+        for (int64_t panel = share.first_panel; !depthwise_ && panel < share.end_panel; ++panel) {
+          block.columns = std::min(width_, columns_ - panel * width_);
+          functions_.pack({y + panel * width_ * item_, in_y, 1, block.depth, block.columns,
+                           scratch + panel_offset_});
+          functions_.multiply(block);
+          block.c += rows_ * width_ * item_;
+        }
+      }
+    }
+  }
+
+  void Store(const Share& share, const std::byte* scratch, std::byte* weights) const {
+    VisitFloat(call_.output.dtype, [&]<class T>(T) {
+      const T* sums = reinterpret_cast<const T*>(scratch + sums_offset_);
+      for (int64_t panel = share.first_panel; panel < share.end_panel; ++panel) {
+        T* const to = reinterpret_cast<T*>(weights) + (share.group * columns_ + panel * width_) * rows_;
+        constexpr int64_t kRowsInL1 = 64;
+        for (int64_t row = 0; row < rows_; row += kRowsInL1) {
+          for (int64_t j = 0; j < std::min(width_, columns_ - panel * width_); ++j) {
+            for (int64_t i = row; i < std::min(rows_, row + kRowsInL1); ++i)
+              to[j * rows_ + i] = sums[i * width_ + j];
+          }
+        }
+        sums += rows_ * width_;
+      }
+    });
+  }
+
+  Sweep sweep_;
+  Ints in_image_;
+  int64_t rows_;  // Of the weights of one filter.
+  int64_t columns_;
+  int64_t width_;
+  int64_t panels_;
+  Ints in_sums_;
+  int64_t runs_;
+  int64_t most_panels_;
+  int64_t panel_offset_;
+  int64_t sums_offset_;
+  VectorFunction add_ = ActiveLibrary().find({.name = "reduce_sum",
+                                              .input = call_.output.dtype,
+                                              .output = call_.output.dtype,
+                                              .fold = VectorForm::Fold::kIntoColumns});
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call,
+                                              const Convolution& convolution) {
+  if (!AllDense(call) || call.inputs[0].size() == 0 || call.inputs[1].size() == 0) return nullptr;
+  if (convolution.unknown == Convolution::kWeights)
+    return std::make_unique<WeightsKernel>(call, convolution);
+  return std::make_unique<ImageKernel>(call, convolution);
+}
+
+}  // namespace oarlock::cpu

@@ -1,0 +1,238 @@
+// The functions of image_library.h.
+#if defined(OARLOCK_CPU_IMAGE_INL_H_) == \
+    defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
+#ifdef OARLOCK_CPU_IMAGE_INL_H_
+#undef OARLOCK_CPU_IMAGE_INL_H_
+#else
+#define OARLOCK_CPU_IMAGE_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+
+#include "operators/cpu/image_library.h"
+#include "operators/cpu/product-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace oarlock::cpu::HWY_NAMESPACE {
+
+inline constexpr int kPanelVectors = TileVectors(kTileRows);
+template <class T>
+inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes<T>;
+
+// The register tile of product-inl.h, with a pointer for each row.
+template <class T, int kVectors>
+HWY_INLINE void MultiplyIndexedTile(const IndexedProduct& block, const int64_t* a_rows, T* c,
+                                    const int64_t* c_rows, bool accumulate) {
+  const Tag<T> d;
+  std::array<const T*, kTileRows> a;
+  std::array<std::array<hn::Vec<Tag<T>>, kVectors>, kTileRows> sums;
+#pragma GCC unroll 6
+  for (int i = 0; i < kTileRows; ++i) a[i] = reinterpret_cast<const T*>(block.a) + a_rows[i];
+#pragma GCC unroll 24
+  for (int i = 0; i < kTileRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
+  const T* b = reinterpret_cast<const T*>(block.b);
+  const int64_t* const end = block.a_depths + block.depth;
+  for (const int64_t* k = block.a_depths; k != end; ++k, b += kPanelWidth<T>) {
+    std::array<hn::Vec<Tag<T>>, kVectors> row;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) row[v] = hn::LoadU(d, b + v * kLanes<T>);
+#pragma GCC unroll 6
+    for (int i = 0; i < kTileRows; ++i) {
+      const auto factor = hn::Set(d, a[i][*k]);
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, row[v], sums[i][v]);
+    }
+  }
+#pragma GCC unroll 6
+  for (int i = 0; i < kTileRows; ++i) {
+    T* const to = c + c_rows[i];
+    if (accumulate) {
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v)
+        sums[i][v] = hn::Add(hn::LoadU(d, to + v * kLanes<T>), sums[i][v]);
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[i][v], d, to + v * kLanes<T>);
+  }
+}
+
+// A tile that sticks out of C repeats its last row, and goes by way of the stack.
+template <class T, int kVectors>
+HWY_NOINLINE void MultiplyIndexedEdge(const IndexedProduct& block, int64_t first) {
+  const int64_t rows = std::min(kTileRows, block.rows - first);
+  std::array<int64_t, kTileRows> a_rows;
+  std::array<int64_t, kTileRows> edge_rows;
+  std::array<T, kTileRows * kPanelWidth<T>> edge;
+  for (int64_t i = 0; i < kTileRows; ++i) {
+    a_rows[i] = block.a_rows[first + std::min(i, rows - 1)];
+    edge_rows[i] = i * kPanelWidth<T>;
+  }
+  MultiplyIndexedTile<T, kVectors>(block, a_rows.data(), edge.data(), edge_rows.data(), false);
+  for (int64_t i = 0; i < rows; ++i) {
+    T* const to = reinterpret_cast<T*>(block.c) + block.c_rows[first + i];
+    const T* const from = edge.data() + edge_rows[i];
+    for (int64_t j = 0; j < block.columns; ++j) to[j] = block.accumulate ? to[j] + from[j] : from[j];
+  }
+}
+
+template <class T, int kVectors = kPanelVectors>
+void MultiplyIndexed(const IndexedProduct& given) {
+  if constexpr (kVectors > 1) {
+    if (given.columns <= (kVectors - 1) * kLanes<T>) return MultiplyIndexed<T, kVectors - 1>(given);
+  }
+  const IndexedProduct block = given;
+  T* const c = reinterpret_cast<T*>(block.c);
+  int64_t row = 0;
+  for (; block.columns == kVectors * kLanes<T> && row + kTileRows <= block.rows; row += kTileRows) {
+#pragma GCC unroll 6
+    for (int i = 0; i < kTileRows; ++i) hwy::Prefetch(c + block.c_rows[row + i]);
+    MultiplyIndexedTile<T, kVectors>(block, block.a_rows + row, c, block.c_rows + row,
+                                     block.accumulate);
+  }
+  for (; row < block.rows; row += kTileRows) MultiplyIndexedEdge<T, kVectors>(given, row);
+}
+
+template <class T>
+void PackIndexed(const IndexedPack& given) {
+  const IndexedPack block = given;
+  const Tag<T> d;
+  T* to = reinterpret_cast<T*>(block.panel);
+  for (int64_t k = 0; k < block.depth; ++k, to += kPanelWidth<T>) {
+    const T* from = reinterpret_cast<const T*>(block.from) + block.depths[k];
+    const bool whole = block.column_stride == 1 && block.columns == kPanelWidth<T>;
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < kPanelWidth<T>; j += kLanes<T>)
+      hn::StoreU(whole ? hn::LoadU(d, from + j) : hn::Zero(d), d, to + j);
+    if (whole) continue;
+#pragma GCC unroll 8
+    for (int64_t j = 0; j < block.columns; ++j) to[j] = from[j * block.column_stride];
+  }
+}
+
+// kRows rows at a time, so that their chains overlap and share the loads of B.
+template <int kRows, class D>
+HWY_INLINE void MultiplyChannels(D d, const ChannelwiseProduct& block, int64_t row, int64_t column) {
+  using T = hn::TFromD<D>;
+  const T* const b = reinterpret_cast<const T*>(block.b) + column;
+  std::array<const T*, kRows> a;
+  std::array<hn::Vec<D>, kRows> sums;
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+    a[i] = reinterpret_cast<const T*>(block.a) + block.a_rows[row + i] + column;
+    sums[i] = hn::Zero(d);
+  }
+  for (int64_t k = 0; k < block.depth; ++k) {
+    const auto factor = hn::LoadU(d, b + block.b_depths[k]);
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i)
+      sums[i] = hn::MulAdd(hn::LoadU(d, a[i] + block.a_depths[k]), factor, sums[i]);
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+    T* const to = reinterpret_cast<T*>(block.c) + block.c_rows[row + i] + column;
+    hn::StoreU(block.accumulate ? hn::Add(hn::LoadU(d, to), sums[i]) : sums[i], d, to);
+  }
+}
+
+template <class T, int kRows>
+HWY_INLINE int64_t MultiplyChannelRows(const ChannelwiseProduct& block, int64_t row) {
+  for (; row + kRows <= block.rows; row += kRows) {
+    int64_t j = 0;
+    for (; j + kLanes<T> <= block.columns; j += kLanes<T>)
+      MultiplyChannels<kRows>(Tag<T>(), block, row, j);
+    for (; j < block.columns; ++j) MultiplyChannels<kRows>(hn::CappedTag<T, 1>(), block, row, j);
+  }
+  return row;
+}
+
+template <class T>
+void MultiplyChannelwise(const ChannelwiseProduct& given) {
+  const ChannelwiseProduct block = given;
+  const int64_t row = MultiplyChannelRows<T, 6>(block, 0);
+  MultiplyChannelRows<T, 1>(block, MultiplyChannelRows<T, 3>(block, row));
+}
+
+// The taps of one window that lie in the image, as offsets in it.
+struct Taps {
+  int64_t first;
+  int64_t rows;
+  int64_t row_stride;
+  int64_t columns;
+  int64_t column_stride;
+};
+
+template <bool kSpread, class D, class T>
+HWY_INLINE void MaximaOfChannels(D d, const Taps& taps, const T* image, T* pooled, T* spread) {
+  auto best = hn::LoadU(d, image + taps.first);
+  for (int64_t y = 0; y < taps.rows; ++y) {
+    const T* x = image + taps.first + y * taps.row_stride;
+    for (int64_t i = 0; i < taps.columns; ++i, x += taps.column_stride) {
+      const auto value = hn::LoadU(d, x);
+      best = hn::IfThenElse(hn::Or(hn::Gt(value, best), hn::IsNaN(value)), value, best);
+    }
+  }
+  if constexpr (!kSpread) {
+    hn::StoreU(best, d, pooled);
+  } else {
+    auto unspent = hn::LoadU(d, pooled);
+    for (int64_t y = 0; y < taps.rows; ++y) {
+      int64_t at = taps.first + y * taps.row_stride;
+      for (int64_t i = 0; i < taps.columns; ++i, at += taps.column_stride) {
+        const auto value = hn::LoadU(d, image + at);
+        const auto hit = hn::Or(hn::Eq(value, best), hn::IsNaN(value));
+        hn::StoreU(hn::Add(hn::LoadU(d, spread + at), hn::IfThenElseZero(hit, unspent)), d,
+                   spread + at);
+        unspent = hn::IfThenZeroElse(hit, unspent);
+      }
+    }
+  }
+}
+
+// The windows have no dilation.
+template <class T, bool kSpread>
+HWY_NOINLINE void MaximaOfRow(const MaximaRow& row) {
+  const auto [down, across] = *row.window;
+  const int64_t channels = row.channels;
+  const int64_t top = std::max<int64_t>(down.Source(row.row, 0), 0);
+  const int64_t rows = std::min(down.Source(row.row, down.kernel), down.input) - top;
+  const T* const image = reinterpret_cast<const T*>(row.image);
+  T* const spread = reinterpret_cast<T*>(row.spread);
+  T* pooled = reinterpret_cast<T*>(row.pooled);
+  for (int64_t position = 0; position < across.output; ++position, pooled += channels) {
+    const int64_t left = std::max<int64_t>(across.Source(position, 0), 0);
+    const int64_t columns = std::min(across.Source(position, across.kernel), across.input) - left;
+    if (rows <= 0 || columns <= 0) {
+      if (!kSpread) std::fill_n(pooled, channels, 0);
+      continue;
+    }
+    Taps taps = {(top * across.input + left) * channels, rows, across.input * channels, columns,
+                 channels};
+    int64_t j = 0;
+    for (; j + kLanes<T> <= channels; j += kLanes<T>, taps.first += kLanes<T>)
+      MaximaOfChannels<kSpread>(Tag<T>(), taps, image, pooled + j, spread);
+    for (; j < channels; ++j, ++taps.first)
+      MaximaOfChannels<kSpread>(hn::CappedTag<T, 1>(), taps, image, pooled + j, spread);
+  }
+}
+
+template <class T>
+void Maxima(const MaximaRow& row) {
+  row.spread != nullptr ? MaximaOfRow<T, true>(row) : MaximaOfRow<T, false>(row);
+}
+
+template <class T>
+ImageFunctions ImageFunctionsOf() {
+  return {kPanelWidth<T>, MultiplyIndexed<T>, PackIndexed<T>, MultiplyChannelwise<T>, Maxima<T>};
+}
+
+inline ImageFunctions FindImageFunctions(DType dtype) {
+  return dtype == DType::kFloat32 ? ImageFunctionsOf<float>() : ImageFunctionsOf<double>();
+}
+
+}  // namespace oarlock::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,65 @@
+// The precompiled vector code of convolution and pooling. As in vector_library.h, no function's
+// order of operations depends on the width of a vector. Offsets count elements.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "operators/image/window.h"
+
+namespace oarlock::cpu {
+
+// c[c_rows[i] + j] = sum over k of a[a_rows[i] + a_depths[k]] * b[k][j], or += with `accumulate`.
+// With offsets into an image, `a` is the matrix of its patches, or the transpose of that, without
+// ever being written out. Each sum is one chain of fused multiply-adds from zero.
+struct IndexedProduct {
+  const std::byte* a;
+  const int64_t* a_rows;
+  const int64_t* a_depths;
+  const std::byte* b;  // A panel: [depth, width].
+  std::byte* c;
+  const int64_t* c_rows;
+  int64_t rows;
+  int64_t columns;  // At most the width.
+  int64_t depth;
+  bool accumulate;
+};
+
+// panel[k][j] = from[depths[k] + j * column_stride], filled up with zeros to the width.
+struct IndexedPack {
+  const std::byte* from;
+  const int64_t* depths;
+  int64_t column_stride;
+  int64_t depth;
+  int64_t columns;
+  std::byte* panel;
+};
+
+// The same sum, where each column has its own `a`: a[a_rows[i] + a_depths[k] + j] * b[b_depths[k] +
+// j]. It takes any number of columns.
+struct ChannelwiseProduct : IndexedProduct {
+  const int64_t* b_depths;
+};
+
+// One row of windows of one image, for pick_maxima of x itself, or for spread_maxima.
+struct MaximaRow {
+  const Window* window;
+  int64_t row;
+  int64_t channels;
+  const std::byte* image;
+  std::byte* pooled;  // The row.
+  std::byte* spread;  // Null, or the image to which the pooled row is added.
+};
+
+struct ImageFunctions {
+  int64_t width;  // Of a panel.
+  void (*multiply)(const IndexedProduct&);
+  void (*pack)(const IndexedPack&);
+  void (*multiply_channelwise)(const ChannelwiseProduct&);
+  void (*maxima)(const MaximaRow&);
+};
+
+// For the instruction set of ActiveLibrary().
+ImageFunctions ActiveImageFunctions(DType dtype);
+
+}  // namespace oarlock::cpu

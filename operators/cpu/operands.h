@@ -1,0 +1,29 @@
+// What tuned kernels share in finding their operands and sharing out their work.
+#pragma once
+
+#include <algorithm>
+
+#include "framework/kernel.h"
+
+namespace oarlock::cpu {
+
+inline std::byte* FirstByte(const Buffers& buffers, const Operand& operand) {
+  return buffers[operand.buffer] + operand.layout.offset * ItemSize(operand.dtype);
+}
+
+inline bool AllDense(const PrimitiveCall& call) {
+  return call.output.layout.IsDense() &&
+         std::all_of(call.inputs.begin(), call.inputs.end(),
+                     [](const Operand& input) { return input.layout.IsDense(); });
+}
+
+// Calls `work(begin, end, scratch)` for runs of [0, count), which together take about this long.
+template <class Work>
+void ShareOut(KernelContext& context, double nanoseconds, int64_t count, const Work& work) {
+  const int64_t tasks = context.TasksFor(nanoseconds, count);
+  context.ParallelFor(tasks, [&](int64_t task, KernelContext& own) {
+    work(count * task / tasks, count * (task + 1) / tasks, own.scratch);
+  });
+}
+
+}  // namespace oarlock::cpu

@@ -1,0 +1,142 @@
+#include "operators/cpu/sweep.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace oarlock::cpu {
+namespace {
+
+// A band and its targets should stay in L2, of which 512 KB is the least that a current core has.
+constexpr int64_t kBandBytes = 192 << 10;
+// Fewer positions would not repay fetching the weights, and more would share out unevenly.
+constexpr int64_t kFewestPositions = 96;
+constexpr int64_t kMostPositions = 1024;
+constexpr int64_t kLineBytes = 64;
+
+int64_t Lowest(const Ints& taps) {
+  return taps.empty() ? 0 : *std::min_element(taps.begin(), taps.end());
+}
+
+// How many source pixels this many positions span.
+int64_t Extent(const SweepAxis& axis, int64_t positions) {
+  if (axis.taps.empty()) return 0;
+  return (positions - 1) * axis.step + std::abs(axis.taps.back() - axis.taps.front()) + 1;
+}
+
+}  // namespace
+
+SweepAxis ForwardAxis(const WindowAxis& axis) {
+  SweepAxis sweep = {axis.output, axis.input, axis.stride, axis.output};
+  for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+    sweep.taps.push_back(axis.Source(0, tap));
+    sweep.kernel_places.push_back(tap);
+  }
+  return sweep;
+}
+
+std::vector<SweepAxis> BackwardAxes(const WindowAxis& axis) {
+  std::vector<SweepAxis> sweeps;
+  for (int64_t first = 0; first < std::min(axis.stride, axis.input); ++first) {
+    const int64_t positions = CeilDiv(axis.input - first, axis.stride);
+    SweepAxis& sweep = sweeps.emplace_back(positions, axis.output, 1, axis.input, first, axis.stride);
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+      const int64_t distance = first - axis.Source(0, tap);
+      if (distance % axis.stride != 0) continue;
+      sweep.taps.push_back(distance / axis.stride);
+      sweep.kernel_places.push_back(tap);
+    }
+  }
+  return sweeps;
+}
+
+Sweep::Sweep(SweepAxis down, SweepAxis across, int64_t images, SweepChannels channels, int64_t item)
+    : down_(std::move(down)),
+      across_(std::move(across)),
+      images_(images),
+      channels_(channels),
+      item_(item),
+      top_(Lowest(down_.taps)),
+      left_(Lowest(across_.taps)),
+      width_(Extent(across_, across_.positions)),
+      // An odd number of cache lines spreads one channel of many pixels over all sets of L1.
+      pitch_(channels.staged +
+             (channels.staged * item % (2 * kLineBytes) == 0 ? kLineBytes / item : 0)) {
+  const int64_t bytes = (pitch_ * down_.step * across_.step + channels.target) * item;
+  const int64_t rows =
+      CeilDiv(std::clamp(kBandBytes / bytes, kFewestPositions, kMostPositions), across_.positions);
+  band_images_ = std::clamp<int64_t>(rows / down_.positions, 1, images);
+  band_rows_ = CeilDiv(down_.positions, CeilDiv(down_.positions, rows));
+  bands_per_image_ = CeilDiv(down_.positions, band_rows_);
+  height_ = Extent(down_, band_rows_);
+  Shape{band_images_, height_, width_, pitch_}.Count();  // Rejects a padding that is too large.
+
+  for (int64_t image = 0; image < band_images_; ++image) {
+    for (int64_t y = 0; y < band_rows_; ++y) {
+      const int64_t line = image * height_ + y * down_.step;
+      const int64_t target_line = image * down_.target_size + y * down_.target_step;
+      for (int64_t x = 0; x < across_.positions; ++x) {
+        positions_.push_back((line * width_ + x * across_.step) * pitch_);
+        targets_.push_back((target_line * across_.target_size + x * across_.target_step) *
+                           channels.target);
+      }
+    }
+  }
+  for (const int64_t y : down_.taps) {
+    for (const int64_t x : across_.taps) taps_.push_back(((y - top_) * width_ + x - left_) * pitch_);
+  }
+}
+
+Ints Sweep::KernelPlaces(int64_t kernel_columns) const {
+  Ints places;
+  for (const int64_t y : down_.kernel_places) {
+    for (const int64_t x : across_.kernel_places) places.push_back(y * kernel_columns + x);
+  }
+  return places;
+}
+
+Sweep::Band Sweep::BandAt(int64_t index) const {
+  const int64_t image = index / bands_per_image_ * band_images_;
+  const int64_t images = std::min(band_images_, images_ - image);
+  const int64_t row = index % bands_per_image_ * band_rows_;
+  const int64_t rows = std::min(band_rows_, down_.positions - row);
+  const int64_t line = image * down_.target_size + down_.target_first + row * down_.target_step;
+  return {image,
+          images,
+          row,
+          rows,
+          images * rows * across_.positions,
+          (line * across_.target_size + across_.target_first) * channels_.target};
+}
+
+void Sweep::Stage(const Band& band, const std::byte* source, std::byte* staged) const {
+  const int64_t line_bytes = width_ * pitch_ * item_;
+  const int64_t source_line_bytes = across_.source_size * channels_.source * item_;
+  for (int64_t image = 0; line_bytes > 0 && image < band.images; ++image) {
+    for (int64_t line = 0; line < Extent(down_, band.rows); ++line) {
+      const int64_t y = band.row * down_.step + top_ + line;
+      std::byte* const to = staged + (image * height_ + line) * line_bytes;
+      if (y < 0 || y >= down_.source_size) {
+        std::memset(to, 0, line_bytes);
+      } else {
+        StageLine(source + ((band.image + image) * down_.source_size + y) * source_line_bytes, to);
+      }
+    }
+  }
+}
+
+void Sweep::StageLine(const std::byte* source, std::byte* staged) const {
+  const int64_t pixel = pitch_ * item_;
+  const int64_t begin = std::clamp<int64_t>(-left_, 0, width_);
+  const int64_t end = std::clamp(across_.source_size - left_, begin, width_);
+  std::memset(staged, 0, begin * pixel);
+  std::memset(staged + end * pixel, 0, (width_ - end) * pixel);
+  const bool adjacent = pitch_ == channels_.source && pitch_ == channels_.staged;
+  const int64_t run = adjacent ? end - begin : 1;
+  for (int64_t x = begin; x < end; x += run) {
+    std::memcpy(staged + x * pixel, source + (x + left_) * channels_.source * item_,
+                run * channels_.staged * item_);
+  }
+}
+
+}  // namespace oarlock::cpu

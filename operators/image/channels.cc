@@ -1,0 +1,55 @@
+#include "operators/image/channels.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "framework/registry.h"
+#include "operators/ops.h"
+
+namespace oarlock {
+
+Value ChannelsLast(Value x) { return Call("channels_last", {x}); }
+Value ChannelsFirst(Value x) { return Call("channels_first", {x}); }
+
+Value ToPlane(Value x) {
+  Require(x.rank() == 3 || x.rank() == 4, "it takes a rank of 3 or 4, not ", x.rank());
+  return x.rank() == 3 ? Unsqueeze(x, {2}) : x;
+}
+
+Value FromPlane(Value x, int rank) { return rank == 3 ? Squeeze(x, {2}) : x; }
+
+namespace {
+
+// Of one number for each axis, of which the batch's is at `batch`.
+template <bool kFirst>
+Ints Moved(Ints axes, int batch = 0) {
+  const auto begin = axes.begin() + batch + 1;
+  std::rotate(begin, kFirst ? axes.end() - 1 : begin + 1, axes.end());
+  return axes;
+}
+
+template <bool kFirst>
+Define MoveChannels(const char* name) {
+  const auto rule = [](Inputs in, const Attrs&) {
+    Require(in[0].rank() >= 3, "it takes a batch, channels and at least one more axis");
+    return ValueInfo{{in[0].dtype(), Moved<kFirst>(in[0].shape())}};
+  };
+  return Primitive(name, rule)
+      .View([](const Layout& x, Inputs, const Attrs&, const Shape& shape) {
+        return Layout{shape, Moved<kFirst>(x.strides), x.offset};
+      })
+      .Batch(0,
+             [](Inputs in, const Attrs&, const auto&, const Shape& output) {
+               Ints axes(output.rank());
+               std::iota(axes.begin(), axes.end(), 0);
+               return Transpose(in[0], Moved<kFirst>(axes, 1));
+             })
+      .Gradient(
+          [](const Forward&, Value dy) { return kFirst ? ChannelsLast(dy) : ChannelsFirst(dy); });
+}
+
+const Registered kChannelsFirst = MoveChannels<true>("channels_first");
+const Registered kChannelsLast = MoveChannels<false>("channels_last");
+
+}  // namespace
+}  // namespace oarlock

@@ -1,0 +1,215 @@
+#include "operators/image/convolution.h"
+
+#include "operators/checks.h"
+#include "operators/cpu/convolution_kernel.h"
+#include "operators/image/channels.h"
+#include "operators/ops.h"
+#include "operators/reference.h"
+
+namespace oarlock {
+
+Convolution::Convolution(Unknown unknown, const Shape& first, const Shape& second,
+                         const Shape& output, const Attrs& attrs)
+    : unknown(unknown), groups(attrs.Int("groups")) {
+  const Shape& x = unknown == kInput ? output : first;
+  const Shape& w = unknown == kWeights ? output : second;
+  window = PlaceWindow(x, w.Sub(2, 4), attrs);
+  images = x[0];
+  channels = w[1];
+  filters = w[0] / groups;
+}
+
+namespace {
+
+int64_t Groups(const Attrs& attrs) {
+  const int64_t groups = attrs.Int("groups");
+  Require(groups > 0 && groups <= std::numeric_limits<int32_t>::max(), "there cannot be ", groups,
+          " groups");
+  return groups;
+}
+
+int64_t Times(int64_t size, int64_t groups) {
+  return size == kUnknownSize ? size : Shape{size, groups}.Count();
+}
+
+Shape OutputShape(const Shape& x, const Shape& w, const Attrs& attrs) {
+  const int64_t groups = Groups(attrs);
+  Require(w.rank() == 4, "the weights must have the rank of the input");
+  const Window window = PlaceWindow(x, w.Sub(2, 4), attrs);
+  Require(Compatible(x[3], Times(w[1], groups)), "the input has ", x[3],
+          " channels, but the weights take ", w[1], groups > 1 ? Str(" in each of ", groups) : "");
+  Require(w[0] == kUnknownSize || w[0] % groups == 0, w[0], " filters do not divide into ", groups,
+          " groups");
+  return {x[0], window[0].output, window[1].output, w[0]};
+}
+
+// (x, w)
+ValueInfo OutputType(Inputs in, const Attrs& attrs) {
+  return {{CommonType(in, Accepts::kFloats), OutputShape(in[0].shape(), in[1].shape(), attrs)}};
+}
+
+Shape TwoSizes(Inputs in) {
+  Shape sizes = ShapeFrom(in[2]);
+  Require(in[0].rank() == 4 && in[1].rank() == 4 && sizes.rank() == 2,
+          "it takes two tensors of rank 4, and two sizes");
+  return sizes;
+}
+
+// (y, w, [height, width])
+ValueInfo InputType(Inputs in, const Attrs& attrs) {
+  const Shape size = TwoSizes(in);
+  const Shape& y = in[0].shape();
+  const Shape& w = in[1].shape();
+  Require(Compatible(y[3], w[0]), "the input has ", y[3], " channels, but the weights take ", w[0]);
+  const Shape x = {y[0], size[0], size[1], Times(w[1], Groups(attrs))};
+  Require(Compatible(OutputShape(x, w, attrs), y), "the output cannot have the size ", size);
+  return {{CommonType(in.first(2), Accepts::kFloats), x}};
+}
+
+// (x, y, [rows, columns])
+ValueInfo WeightsType(Inputs in, const Attrs& attrs) {
+  const Shape size = TwoSizes(in);
+  const Shape& x = in[0].shape();
+  const Shape& y = in[1].shape();
+  const Shape w = {y[3], x[3] == kUnknownSize ? x[3] : x[3] / Groups(attrs), size[0], size[1]};
+  Require(Compatible(OutputShape(x, w, attrs), y), "the weights cannot have the size ", size);
+  return {{CommonType(in.first(2), Accepts::kFloats), w}};
+}
+
+template <Convolution::Unknown kUnknown>
+void Reference(Arrays in, const DenseArray& out, const Attrs& attrs) {
+  const Convolution c(kUnknown, *in[0].shape, *in[1].shape, *out.shape, attrs);
+  VisitFloat(out.dtype, [&]<class T>(T) {
+    const T* first = in[0].data<T>();
+    const T* second = in[1].data<T>();
+    auto sums = AsVector<T>(out);
+    sums.setZero();
+    ForEachTap(c.window, c.images, [&](int64_t from, int64_t to, int64_t tap) {
+      for (int64_t filter = 0; filter < c.groups * c.filters; ++filter) {
+        for (int64_t channel = 0; channel < c.channels; ++channel) {
+          const int64_t x = (from * c.groups + filter / c.filters) * c.channels + channel;
+          const int64_t w = (filter * c.channels + channel) * c.taps() + tap;
+          const int64_t y = to * c.groups * c.filters + filter;
+          if (kUnknown == Convolution::kOutput) sums[y] += first[x] * second[w];
+          if (kUnknown == Convolution::kInput) sums[x] += first[y] * second[w];
+          if (kUnknown == Convolution::kWeights) sums[w] += first[x] * second[y];
+        }
+      }
+    });
+  });
+}
+
+Value Output(Value x, Value w, const Attrs& attrs) { return Call("convolve", {x, w}, attrs); }
+
+Value InputLike(Value x, Value y, Value w, const Attrs& attrs) {
+  return Call("convolve_input", {y, w, Vector(y.builder(), SizesOf(x, 1, 3))}, attrs);
+}
+
+Value WeightsLike(Value w, Value x, Value y, const Attrs& attrs) {
+  return Call("convolve_weights", {x, y, Vector(y.builder(), SizesOf(w, 2, 4))}, attrs);
+}
+
+template <Convolution::Unknown kUnknown>
+Define Solving(const char* name, ShapeRule rule) {
+  return WithWindow(Primitive(name, std::move(rule)))
+      .Attr("groups", 1)
+      .Traits(kCostly | kDenseInputs)
+      .Reference(Reference<kUnknown>)
+      .Kernel(Device::kCpu, [](const PrimitiveCall& call) {
+        return cpu::MakeConvolutionKernel(call, {kUnknown, call.inputs[0].shape(),
+                                                 call.inputs[1].shape(), call.output.shape(),
+                                                 call.attrs});
+      });
+}
+
+const Registered kConvolve =
+    Solving<Convolution::kOutput>("convolve", OutputType)
+        .Arity(2)
+        .Gradient([](const Forward& op, Value dy, int input) {
+          return input == 0 ? InputLike(op.input(0), dy, op.input(1), op.attrs())
+                            : WeightsLike(op.input(1), op.input(0), dy, op.attrs());
+        });
+
+const Registered kConvolveInput =
+    Solving<Convolution::kInput>("convolve_input", InputType)
+        .Arity(3)
+        .SizeInput(2)
+        .Gradient([](const Forward& op, Value dx, int input) {
+          return input == 0 ? Output(dx, op.input(1), op.attrs())
+                            : WeightsLike(op.input(1), dx, op.input(0), op.attrs());
+        });
+
+const Registered kConvolveWeights =
+    Solving<Convolution::kWeights>("convolve_weights", WeightsType)
+        .Arity(3)
+        .SizeInput(2)
+        .Gradient([](const Forward& op, Value dw, int input) {
+          return input == 0 ? InputLike(op.input(0), op.input(1), dw, op.attrs())
+                            : Output(op.input(0), dw, op.attrs());
+        });
+
+// The ops that users write: (x, w), and perhaps a bias.
+
+Attrs PrimitiveAttrs(const Attrs& attrs) {
+  return WindowAttrs(attrs).Set("groups", attrs.Int("groups"));
+}
+
+Value PlaneWeights(Inputs in) {
+  Require(in[1].rank() == in[0].rank(), "the weights must have the rank of the input");
+  return in[1].rank() == 3 ? Unsqueeze(in[1], {3}) : in[1];
+}
+
+Value Finish(Value y, Inputs in, const Attrs& attrs) {
+  y = FromPlane(y, in[0].rank());
+  if (in.size() == 2) return ToUserOrder(y, attrs);
+  Require(Compatible(in[2].shape(), {y.shape().back()}),
+          "the bias must have one element for each channel of the output");
+  return ToUserOrder(y + in[2], attrs);
+}
+
+Value Convolve(Inputs in, const Attrs& attrs) {
+  const Value x = ToPlane(FromUserOrder(in[0], attrs));
+  const Value w = PlaneWeights(in);
+  OutputShape(x.shape(), w.shape(), attrs);
+  // Pixel by pixel it is a matrix product, which takes what follows as its epilogue.
+  const bool pointwise = w.shape().Sub(2, 4) == Shape{1, 1} && attrs.Int("groups") == 1 &&
+                         attrs.Get<Ints>("strides") == Ints{1, 1} &&
+                         attrs.Get<Ints>("padding") == Ints{0, 0, 0, 0};
+  return Finish(
+      pointwise ? MatMul(x, Squeeze(w, {2, 3}), false, true) : Output(x, w, PrimitiveAttrs(attrs)),
+      in, attrs);
+}
+
+// Several sizes shrink to the same one. By default it restores the least, plus `output_padding`.
+Value ConvolveTransposed(Inputs in, const Attrs& attrs) {
+  const Value y = ToPlane(FromUserOrder(in[0], attrs));
+  const Value w = PlaneWeights(in);
+  const Window window = PlaceWindow(Shape(4, kUnknownSize), w.shape().Sub(2, 4), attrs);
+  const Ints& extra = attrs.Get<Ints>("output_padding");
+  Require(extra.size() == 2, "it takes an output_padding for each axis");
+  Sizes size = SizesOf(Shape(attrs.Get<Ints>("output_size")));
+  for (int i = 0; attrs.Get<Ints>("output_size").empty() && i < 2; ++i) {
+    const WindowAxis& axis = window[i];
+    Require(extra[i] >= 0 && extra[i] < axis.stride, "output_padding must be below the stride");
+    const Size span = SizeOf(w, i + 2).Minus(1).Times(axis.dilation).Plus(1);
+    const Size last = SizeOf(y, i + 1).Minus(1).Times(axis.stride);
+    size.push_back(last.Plus(span).Plus(extra[i] - axis.before - axis.after));
+  }
+  return Finish(Call("convolve_input", {y, w, Vector(y.builder(), size)}, PrimitiveAttrs(attrs)),
+                in, attrs);
+}
+
+Define Layer(const char* name, Value (*lowering)(Inputs, const Attrs&)) {
+  return WithWindow(Composite(name, lowering))
+      .Arity(2, 3)
+      .Attr("groups", 1)
+      .Attr("channels_last", false);
+}
+
+const Registered kConv = Layer("conv", Convolve);
+const Registered kConvTranspose = Layer("conv_transpose", ConvolveTransposed)
+                                      .Attr("output_padding", Ints{0, 0})
+                                      .Attr("output_size", Ints{});
+
+}  // namespace
+}  // namespace oarlock

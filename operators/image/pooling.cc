@@ -1,0 +1,197 @@
+// Pooling over a sliding window. The attribute "kernel" is the window's size.
+#include <cmath>
+
+#include "operators/checks.h"
+#include "operators/cpu/pooling_kernel.h"
+#include "operators/image/channels.h"
+#include "operators/image/window.h"
+#include "operators/ops.h"
+#include "operators/reference.h"
+
+namespace oarlock {
+namespace {
+
+Window PoolWindow(const Shape& image, const Attrs& attrs) {
+  const Shape kernel = attrs.Get<Ints>("kernel");
+  Require(kernel.IsKnown(), "a window cannot have the size ", kernel);
+  return PlaceWindow(image, kernel, attrs);
+}
+
+Shape PooledShape(const Shape& image, const Attrs& attrs) {
+  const Window window = PoolWindow(image, attrs);
+  return {image[0], window[0].output, window[1].output, image[3]};
+}
+
+// (x, values): of each window, the value at the place of the first maximum of x. NaN beats every
+// number, and a window that holds only padding gives 0.
+ValueInfo PickType(Inputs in, const Attrs& attrs) {
+  Require(Compatible(in[0].shape(), in[1].shape()), "the shapes differ");
+  Check(in[0].dtype(), Accepts::kFloats);
+  return {{in[1].dtype(), PooledShape(in[0].shape(), attrs)}};
+}
+
+// (x, values): zeros like x, with each window's value added at the place of its first maximum.
+ValueInfo SpreadType(Inputs in, const Attrs& attrs) {
+  Require(Compatible(PooledShape(in[0].shape(), attrs), in[1].shape()),
+          "there must be one value for each window");
+  return {{CommonType(in, Accepts::kFloats), in[0].shape()}};
+}
+
+// Calls `visit(element of x, element of the pooled image)` for each maximum.
+template <class T, class Visit>
+void ForEachMaximum(const DenseArray& x, const Attrs& attrs, const Visit& visit) {
+  const int64_t channels = x.shape->back();
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const auto plane = AsTable<T>(x, x.size / channels, channels).col(channel);
+    int64_t pixel = -1;
+    int64_t best = 0;
+    const auto finish = [&] {
+      if (pixel >= 0) visit(best * channels + channel, pixel * channels + channel);
+    };
+    ForEachTap(PoolWindow(*x.shape, attrs), x.shape->front(), [&](int64_t from, int64_t to, int64_t) {
+      if (to != pixel) finish();
+      if (to != pixel || (!std::isnan(plane[best]) && !(plane[from] <= plane[best]))) best = from;
+      pixel = to;
+    });
+    finish();
+  }
+}
+
+template <bool kSpread>
+void MaximaReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
+  VisitFloat(in[0].dtype, [&]<class X>(X) {
+    VisitDType(out.dtype, [&]<class T>(T) {
+      const T* values = in[1].data<T>();
+      AsVector<T>(out).setZero();
+      ForEachMaximum<X>(in[0], attrs, [&](int64_t place, int64_t window) {
+        if constexpr (!kSpread) out.data<T>()[window] = values[place];
+        if constexpr (kSpread && std::is_same_v<X, T>) out.data<T>()[place] += values[window];
+      });
+    });
+  });
+}
+
+// Each is linear in its values, and has the other as its gradient.
+template <bool kSpread>
+Define Maxima(const char* name, ShapeRule rule, const char* other) {
+  return WithWindow(Primitive(name, std::move(rule)))
+      .Arity(2)
+      .Attr("kernel", Ints{1, 1})
+      .Traits(kDenseInputs)
+      .Reference(MaximaReference<kSpread>)
+      .Kernel(Device::kCpu,
+              [](const PrimitiveCall& call) {
+                return cpu::MakeMaximaKernel(call, PoolWindow(call.inputs[0].shape(), call.attrs),
+                                             kSpread);
+              })
+      .Gradient([other](const Forward& op, Value dy, int input) {
+        return input == 1 ? Call(other, {op.input(0), dy}, op.attrs()) : Value();
+      });
+}
+
+const Registered kPickMaxima = Maxima<false>("pick_maxima", PickType, "spread_maxima");
+const Registered kSpreadMaxima = Maxima<true>("spread_maxima", SpreadType, "pick_maxima");
+
+// With `indices`, a second output tells where in its image each maximum lies.
+Values MaxPool(Inputs in, const Attrs& attrs) {
+  const Value x = ToPlane(FromUserOrder(in[0], attrs));
+  const auto pick = [&](Value values) {
+    const Attrs window = WindowAttrs(attrs).Set("kernel", attrs.Get<Ints>("kernel"));
+    return ToUserOrder(FromPlane(Call("pick_maxima", {x, values}, window), in[0].rank()), attrs);
+  };
+  if (!attrs.Bool("indices")) return {pick(x)};
+  const Value places = Iota(x, Product(SizesOf(x, 1, 3)), DType::kInt32);
+  return {pick(x), pick(BroadcastTo(Reshape(places, {SizeOf(x, 1), SizeOf(x, 2), 1}), SizesOf(x)))};
+}
+
+// Convolves each channel with ones.
+Value WindowSums(Value x, const Attrs& attrs) {
+  const Ints& kernel = attrs.Get<Ints>("kernel");
+  return Call("convolve", {x, Full(x, {x.shape()[3], 1, kernel[0], kernel[1]}, 1)},
+              WindowAttrs(attrs).Set("groups", std::max<int64_t>(x.shape()[3], 1)));
+}
+
+// For each position, how many taps lie in the image, or with `padding` in the padded image.
+Value TapCounts(Value near, const WindowAxis& axis, bool padding) {
+  std::vector<double> counts(axis.output);
+  for (int64_t position = 0; position < axis.output; ++position) {
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+      const int64_t source = axis.Source(position, tap);
+      if (padding ? source < axis.input + axis.after : axis.Holds(source)) ++counts[position];
+    }
+  }
+  return Cast(near.builder().Constant(Tensor::Of({axis.output, 1}, counts)), near.dtype());
+}
+
+Value Divisors(Value near, const Shape& image, const Attrs& attrs) {
+  const Window window = PoolWindow(image, attrs);
+  const bool padding = !attrs.Bool("exclusive");
+  return Maximum(
+      Unsqueeze(TapCounts(near, window[0], padding), {2}) * TapCounts(near, window[1], padding), 1);
+}
+
+// These two need the sizes, so they have shape rules of their own and are lowered in the plan. They
+// are linear, and each is the gradient of the other.
+
+ValueInfo MeansType(Inputs in, const Attrs& attrs) {
+  return {{CommonType(in, Accepts::kFloats), PooledShape(in[0].shape(), attrs)}};
+}
+
+Value Means(Value x, const Attrs& attrs) {
+  return WindowSums(x, attrs) / Divisors(x, x.shape(), attrs);
+}
+
+// (means, the shape of the image)
+ValueInfo SharesType(Inputs in, const Attrs& attrs) {
+  const Shape image = ShapeFrom(in[1]);
+  Require(Compatible(PooledShape(image, attrs), in[0].shape()),
+          "there must be one value for each window");
+  return {{CommonType(in.first(1), Accepts::kFloats), image}};
+}
+
+Value Shares(Value means, Value sizes, const Attrs& attrs) {
+  const Shape image = ShapeFrom(sizes);
+  const Ints& kernel = attrs.Get<Ints>("kernel");
+  return Call("convolve_input",
+              {means / Divisors(means, image, attrs),
+               Full(means, {image[3], 1, kernel[0], kernel[1]}, 1),
+               Vector(means.builder(), {image[1], image[2]})},
+              WindowAttrs(attrs).Set("groups", std::max<int64_t>(image[3], 1)));
+}
+
+// A window's sum is divided by its number of taps. With `exclusive`, the padding does not count.
+Define Averaging(Define define) {
+  return WithWindow(std::move(define))
+      .Attr("kernel", Ints{1, 1})
+      .Attr("exclusive", true);
+}
+
+const Registered kWindowMeans =
+    Averaging(Composite("window_means", Means))
+        .Infer(MeansType)
+        .Gradient([](const Forward& op, Value dy) {
+          return Call("spread_means", {dy, ShapeOf(op.input())}, op.attrs());
+        });
+
+const Registered kSpreadMeans =
+    Averaging(Composite("spread_means", Shares))
+        .SizeInput(1)
+        .Infer(SharesType)
+        .Gradient([](const Forward& op, Value dx) { return Call("window_means", {dx}, op.attrs()); });
+
+Value AveragePool(Value x, const Attrs& attrs) {
+  Attrs own = WindowAttrs(attrs);
+  for (const char* name : {"kernel", "exclusive"}) own.Set(name, *attrs.Find(name));
+  const Value means = Call("window_means", {ToPlane(FromUserOrder(x, attrs))}, own);
+  return ToUserOrder(FromPlane(means, x.rank()), attrs);
+}
+
+const Registered kMaxPool = WithWindow(Composite("max_pool", MaxPool))
+                                .Attr("kernel", Ints{1, 1})
+                                .Attr("indices", false)
+                                .Attr("channels_last", false);
+const Registered kAvgPool =
+    Averaging(Composite("avg_pool", AveragePool)).Attr("channels_last", false);
+
+}  // namespace
+}  // namespace oarlock

@@ -1,0 +1,58 @@
+// The geometry that convolution and pooling share: a window that slides over a padded image.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "framework/registry.h"
+
+namespace oarlock {
+
+// Along one axis, tap k of the window at position i lies at i * stride + k * dilation - before.
+struct WindowAxis {
+  int64_t input;
+  int64_t output;  // kUnknownSize if the input or the kernel is.
+  int64_t kernel;
+  int64_t stride;
+  int64_t dilation;
+  int64_t before;
+  int64_t after;
+
+  int64_t Source(int64_t position, int64_t tap) const {
+    return position * stride + tap * dilation - before;
+  }
+  bool Holds(int64_t source) const { return source >= 0 && source < input; }
+};
+
+// Down, and across.
+using Window = std::array<WindowAxis, 2>;
+
+// Declares the attributes that place a window:
+//   strides, dilations  down and across
+//   padding             top, bottom, left, right
+//   same                pads so that the output is the input over the stride; the odd cell goes last
+//   ceil                keeps a last window that sticks out past the padding
+Define WithWindow(Define define);
+// Those attributes of an op that has others too.
+Attrs WindowAttrs(const Attrs& attrs);
+
+// `image` is [batch, height, width, channels]. Checks the attributes, and that the window fits.
+Window PlaceWindow(const Shape& image, const Ints& kernel, const Attrs& attrs);
+
+// Calls `visit(input pixel, output pixel, tap)` for each tap that lies inside an image. Pixels are
+// numbered through the batch.
+template <class Visit>
+void ForEachTap(const Window& window, int64_t images, const Visit& visit) {
+  const auto& [down, across] = window;
+  for (int64_t pixel = 0; pixel < images * down.output * across.output; ++pixel) {
+    const int64_t row = pixel / across.output;
+    for (int64_t tap = 0; tap < down.kernel * across.kernel; ++tap) {
+      const int64_t y = down.Source(row % down.output, tap / across.kernel);
+      const int64_t x = across.Source(pixel % across.output, tap % across.kernel);
+      if (down.Holds(y) && across.Holds(x))
+        visit((row / down.output * down.input + y) * across.input + x, pixel, tap);
+    }
+  }
+}
+
+}  // namespace oarlock

@@ -1,0 +1,56 @@
+"""Reading the arguments that the image functions share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from oarlock._build import as_list, integer, variable
+from oarlock._errors import fail
+from oarlock._variable import Variable
+
+PerAxis: TypeAlias = int | Sequence[int]
+Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
+
+_FIRST = ("NC", "NCL", "NCW", "NCHW", "NCDHW")
+_LAST = ("NLC", "NWC", "NHWC", "NDHWC")
+
+
+def is_channels_last(function: str, data_format: str | None) -> bool:
+    if data_format is not None and str(data_format).upper() not in _FIRST + _LAST:
+        fail(ValueError, f"{function}: there is no data_format {data_format!r}")
+    return str(data_format).upper() in _LAST
+
+
+def image(function: str, x: Variable, axes: int) -> Variable:
+    if variable(function, x).ndim != axes + 2:
+        fail(ValueError, f"{function}: it takes a rank of {axes + 2}, but the input is {x}")
+    return x
+
+
+def per_axis(function: str, name: str, value: PerAxis, axes: int, across: int = 1) -> list[int]:
+    """Down and across. The ops see a line as a column, which takes `across`."""
+    numbers = [integer(function, number) for number in as_list(value)]
+    if len(numbers) not in (1, axes):
+        fail(ValueError, f"{function}: {name} takes one number, or one for each axis, not {value}")
+    return [numbers[0], numbers[-1] if axes == 2 else across]
+
+
+def padding_attrs(function: str, padding: Padding, axes: int, last: bool) -> dict[str, Any]:
+    """From "SAME", "VALID", one number, one for each axis, a flat pair for each axis, or a list of
+    pairs that includes the batch and the channels."""
+    if isinstance(padding, str):
+        if padding.upper() not in ("SAME", "VALID"):
+            fail(ValueError, f"{function}: padding must be 'SAME' or 'VALID', not {padding!r}")
+        return {"same": padding.upper() == "SAME", "padding": [0] * 4}
+    items = as_list(padding)
+    if len(items) == axes + 2 and all(len(as_list(item)) == 2 for item in items):
+        if any(items.pop(-1 if last else 1)) or any(items.pop(0)):
+            fail(ValueError, f"{function}: the batch and the channels cannot be padded")
+        items = [amount for pair in items for amount in pair]
+    elif len(items) in (1, axes):
+        items = [items[0]] * 2 + [items[-1]] * (2 * axes - 2)
+    if len(items) != 2 * axes:
+        fail(ValueError, f"{function}: the padding {padding} does not suit {axes} spatial axes")
+    amounts = [integer(function, amount) for amount in items]
+    return {"same": False, "padding": amounts + [0, 0] * (2 - axes)}

@@ -1,0 +1,152 @@
+"""Convolution, pooling and batch norm beyond their declarations: random geometry, and state."""
+
+import numpy as np
+import pytest
+
+import oarlock as paddle
+import oarlock.nn.functional as F
+from oarlock import static
+from operators import images
+from operators.harness import TUNED, Function, assert_close, cpu_isa
+
+
+def assert_same_bits(function, arrays, weights, expected):
+    """On any number of threads, and with any instruction set that has FMA."""
+    feed = {f"x{i}": a for i, a in enumerate(arrays)} | {f"w{i}": w for i, w in enumerate(weights)}
+    for isa, threads in zip([isa for isa in TUNED if isa != "portable"] * 2, (1, 7), strict=False):
+        with cpu_isa(isa):
+            found = static.Executor(num_threads=threads).run(
+                function.program, feed, function.outputs
+            )
+        assert [a.tobytes() for a in found] == [a.tobytes() for a in expected], (isa, threads)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_convolutions_and_their_gradients(seed):
+    rng = np.random.default_rng(seed)
+    groups, channels, filters = [(1, 1, 1), (3, 1, 1), (1, 3, 1), (1, 1, 1)][seed % 4]
+    if seed % 4 == 3:
+        groups = rng.integers(2, 40)
+    else:
+        channels, filters = rng.choice([1, 3, 8, 32, 45, 70], 2) // groups + (groups > 1)
+    plain = seed % 3 == 0
+    kernel = (3, 3) if plain else rng.integers(1, 6, 2)
+    window = {
+        "stride": [1, 1] if plain else rng.integers(1, 4, 2).tolist(),
+        "padding": rng.integers(0, 4, 4).tolist(),
+        "dilation": [1, 1] if plain else rng.integers(1, 3, 2).tolist(),
+        "groups": int(groups),
+    }
+    dtype = "float64" if seed % 5 == 0 else "float32"
+    size = rng.integers(9, rng.choice([12, 45]), 2)
+    x = rng.normal(size=(rng.integers(1, 6), groups * channels, *size)).astype(dtype)
+    w = rng.normal(size=(groups * filters, channels, *kernel)).astype(dtype)
+    y = images.conv(x.astype("float64"), w, **window)
+    dy = rng.normal(size=y.shape).astype(dtype)
+    exact = dy.astype("float64")
+    expected = [
+        y,
+        images.conv_transpose(exact, w, size, **window),
+        images.conv_weights(x, exact, kernel, **window),
+    ]
+
+    function = Function(lambda x, w: F.conv2d(x, w, **window), [x, w], gradient=True)
+    for isa in reversed(TUNED):
+        found = function(x, w, weights=[dy], isa=isa)
+        for got, wanted in zip(found, expected, strict=True):
+            atol = 40 * np.finfo(dtype).eps * np.abs(wanted).max()
+            assert_close(got, wanted.astype(dtype), (x.shape, w.shape, window, isa), atol=atol)
+    assert_same_bits(function, [x, w], [dy], found)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_max_pooling_gives_ties_to_the_first(seed):
+    rng = np.random.default_rng(seed)
+    kernel = rng.integers(1, 5, 2)
+    window = (kernel.tolist(), rng.integers(1, 5, 2).tolist(), rng.integers(0, kernel.repeat(2)))
+    x = rng.integers(0, 4, (3, rng.integers(1, 40), *rng.integers(4, 30, 2))).astype("float32")
+    y = images.max_pool(x, *window)
+    dy = rng.integers(-9, 9, y.shape).astype("float32")
+    function = Function(lambda x: F.max_pool2d(x, *window), [x], gradient=True)
+    expected = [y, images.spread_maxima(x, dy, *window)]
+    assert_same_bits(function, [x], [dy], expected)
+    for got, wanted in zip(function(x, weights=[dy], isa="reference"), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
+def test_ceil_mode_keeps_a_last_window_that_starts_in_the_padding(run):
+    x = static.data("x", [1, 1, 5], "float32")
+    means = [F.avg_pool1d(x, 2, 2, 1, exclusive, ceil_mode=True) for exclusive in (True, False)]
+    found = run(means, x=np.arange(1, 6, dtype="float32").reshape(1, 1, 5))
+    assert [a.ravel().tolist() for a in found] == [[1, 2.5, 4.5, 0], [0.5, 2.5, 4.5, 0]]
+
+
+def test_t2_batch_norm_in_test_mode(run):
+    x = static.data("x", [-1, 1], "float32")
+    x.stop_gradient = False
+    mean, variance, scale, bias = (paddle.full([1], n, "float32") for n in (1, 4, 3, 0.5))
+    y = F.batch_norm(x, mean, variance, scale, bias, epsilon=0)
+    for others in ([], [[100], [-7]]):
+        found, slope = run([y, *static.gradients(y, x)], x=np.array([[5], *others], "float32"))
+        assert (found[0, 0], slope[0, 0]) == (6.5, 1.5)
+
+
+def test_training_moves_the_running_statistics_and_a_test_clone_uses_them():
+    x = static.data("x", [-1, 1], "float32")
+    mean, variance = (static.create_global_var([1], n, "float32", True) for n in (0, 1))
+    y = F.batch_norm(x, mean, variance, training=True, epsilon=0)
+    main = static.default_main_program()
+    exe = static.Executor()
+    exe.run(static.default_startup_program())
+
+    def step(program, batch):
+        (found,) = exe.run(program, {"x": np.array(batch, "float32").reshape(-1, 1)}, [y])
+        scope = static.global_scope()
+        state = [np.array(scope.find_var(v.name).get_tensor()).item() for v in (mean, variance)]
+        return [*found.ravel(), *state]
+
+    assert step(main, [1, 5]) == pytest.approx([-1, 1, 0.3, 1.3])
+    assert step(main.clone(for_test=True), [2]) == pytest.approx([1.7 / 1.3**0.5, 0.3, 1.3])
+    assert step(main, []) == pytest.approx([0.3, 1.3])
+
+
+def test_layouts_change_only_at_the_edges():
+    def conv(x, filters, **window):
+        return F.conv2d(
+            x, paddle.create_parameter([filters, x.shape[1], 3, 3], "float32"), **window
+        )
+
+    h = F.relu(conv(static.data("x", [4, 3, 16, 16], "float32"), 8, padding=1))
+    bias = paddle.create_parameter([8], "float32").reshape([1, 8, 1, 1])
+    gated = (conv(h, 8, padding=1) + bias) * F.sigmoid(h.mean([2, 3], keepdim=True))
+    h = F.max_pool2d(paddle.concat([gated + h, h[:, :4]], 1), 2)
+    loss = F.adaptive_avg_pool2d(F.relu(conv(h, 8)), 1).sum()
+    paddle.optimizer.SGD(0.1).minimize(loss)
+    feed = {"x": np.zeros([4, 3, 16, 16], "float32")}
+    plan = static.Executor().explain(static.default_main_program(), feed, [loss])
+    assert sum(i.kernel == "copy" for i in plan.instructions) <= 2, plan
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda x, w: F.conv2d(x, w[:, :2]), "4 channels, but the weights take 2"),
+        (lambda x, w: F.conv2d(x, w[:, :1], groups=4), "6 filters do not divide into 4"),
+        (lambda x, w: F.conv2d(x, w, dilation=3), "window of 7 does not fit a size of 5"),
+        (lambda x, w: F.conv2d(x, w, stride=0), "strides must be"),
+        (lambda x, w: F.conv2d(x, w, padding=[1, 2, 3]), "does not suit 2 spatial axes"),
+        (lambda x, w: F.conv2d(x, w, padding=-1), "padding must be"),
+        (lambda x, w: F.conv2d(x, w, w[0, 0, 0]), "one element for each channel"),
+        (lambda x, w: F.conv2d(x[0], w), "rank of 4"),
+        (lambda x, w: F.conv2d_transpose(x, w[:4], output_size=9), "cannot have the size"),
+        (lambda x, w: F.max_pool2d(x, 2, data_format="HWCN"), "no data_format"),
+        (lambda x, w: F.avg_pool2d(x, -1), "window cannot have"),
+        (lambda x, w: F.group_norm(x, 3), "do not divide into 3 groups"),
+        (lambda x, w: F.interpolate(x, 3, 2), "either size or scale_factor"),
+        (lambda x, w: F.interpolate(x, 3, mode="linear"), "no mode 'linear'"),
+        (lambda x, w: F.pad(x, [5, 0, 0, 0], "reflect"), "too short to pad by 5"),
+    ],
+)
+def test_bad_arguments_name_their_cause(build, message):
+    with pytest.raises(ValueError, match=message + r"(?s:.*)built at test_images"):
+        build(static.data("x", [-1, 4, 5, 5]), static.data("w", [6, 4, 3, 3]))
