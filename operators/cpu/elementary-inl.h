@@ -52,6 +52,14 @@ struct Exponential {
       sum = hn::MulAdd(sum, r, hn::Set(d, static_cast<T>(kInverseFactorials[k])));
     return hn::MulAdd(hn::Mul(r, r), sum, r);
   }
+
+  // exp(x) - 1, which keeps its precision near 0. 2^n must be in range.
+  static HWY_INLINE V MinusOne(D d, V x) {
+    const V biased = Biased(d, x);
+    const V scale = TwoToThe(d, biased);
+    return hn::MulAdd(Remainder(d, x, hn::Sub(biased, hn::Set(d, kRounder))), scale,
+                      hn::Sub(scale, hn::Set(d, 1)));
+  }
 };
 
 // Unlike hn::Min, this keeps a NaN in `x` on every machine.
@@ -85,18 +93,65 @@ struct SigmoidOp {
   }
 };
 
-// m / (m + 2), with m = exp(2 |x|) - 1, which keeps its precision near 0.
+// m / (m + 2), with m = exp(2 |x|) - 1.
 struct TanhOp {
   template <class D, class V>
   static HWY_INLINE V Apply(D d, V x) {
-    using E = Exponential<D>;
     const V twice =
         AtMost(hn::Abs(hn::Add(x, x)), hn::Set(d, 44));  // From here on the result is 1.
-    const V biased = E::Biased(d, twice);
-    const V scale = E::TwoToThe(d, biased);
-    const V m = hn::MulAdd(E::Remainder(d, twice, hn::Sub(biased, hn::Set(d, E::kRounder))), scale,
-                           hn::Sub(scale, hn::Set(d, 1)));
+    const V m = Exponential<D>::MinusOne(d, twice);
     return hn::CopySign(hn::Div(m, hn::Add(m, hn::Set(d, 2))), x);
+  }
+};
+
+// 1 - exp(-a p(a)), with a = |x|. One polynomial serves every a, since the result cares less
+// and less about its error as a grows. Each p is a weighted least-squares fit to
+// -log(erfc(a)) / a that costs the result about 1 ULP, up to the a from which erf rounds to 1.
+struct ErfOp {
+  static constexpr std::array kSingle = {1.1283792F,      0.6366164F,     0.10281497F,
+                                         -0.01932322F,    0.00020768664F, 0.0012504277F,
+                                         -0.00038057138F, 4.0654584e-05F};
+  static constexpr std::array kDouble = {
+      1.1283791670955126,      0.6366197723676135,      0.10277260329999761,
+      -0.019128446962004608,   -0.00020919524072188884, 0.0016962105950765862,
+      -0.0005901470901146658,  2.5956048640681994e-05,  6.42881208495104e-05,
+      -2.93203221409293e-05,   2.7916416671881605e-06,  3.5690119383534833e-06,
+      -2.4332867255646937e-06, 8.559387560262071e-07,   -1.7521412751725375e-07,
+      8.81614443918307e-09,    7.644293341711856e-09,   -3.120002384856307e-09,
+      6.750973043406198e-10,   -9.46903482961539e-11,   8.649216878422856e-12,
+      -4.714895121674628e-13,  1.169735180781549e-14};
+
+  template <class D, class V>
+  static HWY_INLINE V Apply(D d, V x) {
+    if constexpr (Exponential<D>::kSingle) {
+      return FromFit(d, x, kSingle, 4);
+    } else {
+      return FromFit(d, x, kDouble, 6);
+    }
+  }
+
+  template <class D, class V, class T, size_t kTerms>
+  static HWY_INLINE V FromFit(D d, V x, const std::array<T, kTerms>& fit, int limit) {
+    const V a = AtMost(hn::Abs(x), hn::Set(d, static_cast<T>(limit)));
+    V p = hn::Set(d, fit.back());
+#pragma GCC unroll 32
+    for (int k = kTerms - 2; k >= 0; --k) p = hn::MulAdd(p, a, hn::Set(d, fit[k]));
+    return hn::CopySign(Exponential<D>::MinusOne(d, hn::Neg(hn::Mul(a, p))), x);
+  }
+};
+
+struct AtanOp {
+  template <class D, class V>
+  static HWY_INLINE V Apply(D d, V x) {
+    return hn::Atan(d, x);
+  }
+};
+
+// Highway's portable floor loses the sign of a zero.
+struct FloorOp {
+  template <class D, class V>
+  static HWY_INLINE V Apply(D, V x) {
+    return hn::CopySign(hn::Floor(x), x);
   }
 };
 

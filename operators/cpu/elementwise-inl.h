@@ -172,6 +172,9 @@ VectorFunction FindFloatOnly(const VectorForm& form) {
   if (form.name == "cos") return FindElementary<WaveOp<true>, T>(form);
   if (form.name == "tanh") return FindElementary<TanhOp, T>(form);
   if (form.name == "sigmoid") return FindElementary<SigmoidOp, T>(form);
+  if (form.name == "erf") return FindElementary<ErfOp, T>(form);
+  if (form.name == "atan") return FindElementary<AtanOp, T>(form);
+  if (form.name == "floor") return FindElementary<FloorOp, T>(form);
   return nullptr;
 }
 

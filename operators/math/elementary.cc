@@ -1,6 +1,7 @@
 // The elementary functions. Only these reference kernels call libm; the tuned ones are built from
 // exactly rounded operations, in cpu/elementary-inl.h.
 #include <cmath>
+#include <numbers>
 
 #include "operators/math/elementwise.h"
 
@@ -41,6 +42,20 @@ const Registered kSigmoid =
     Unary<kFloats>("sigmoid", [](auto x) {
       return 1 / (1 + std::exp(-x));
     }).Gradient([](const Forward& op, Value dy) { return dy * (op.output() * (1 - op.output())); });
+
+const Registered kErf = Unary<kFloats>("erf", [](auto x) {
+                          return std::erf(x);
+                        }).Gradient([](const Forward& op, Value dy) {
+  return dy * (Exp(-Square(op.input())) * (2 * std::numbers::inv_sqrtpi));
+});
+
+const Registered kAtan =
+    Unary<kFloats>("atan", [](auto x) {
+      return std::atan(x);
+    }).Gradient([](const Forward& op, Value dy) { return dy / (1 + Square(op.input())); });
+
+const Registered kFloor =
+    Unary<kFloats>("floor", [](auto x) { return std::floor(x); }).NoGradient();
 
 template <class T>
 T Power(T base, T exponent) {

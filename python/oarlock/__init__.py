@@ -1,86 +1,22 @@
 """Oarlock: static-graph deep learning. `import oarlock as paddle` runs a `paddle.static` script."""
 
-from oarlock import nn, optimizer, profiler, static, utils
+from oarlock import nn as nn
+from oarlock import optimizer as optimizer
+from oarlock import profiler as profiler
+from oarlock import static as static
+from oarlock import utils as utils
 from oarlock._core import version as _version
-from oarlock._creation import (
-    arange,
-    assign,
-    full,
-    full_like,
-    increment,
-    normal,
-    ones,
-    ones_like,
-    rand,
-    randn,
-    to_tensor,
-    uniform,
-    zeros,
-    zeros_like,
-)
-from oarlock._dtype import get_default_dtype, set_default_dtype
-from oarlock._executor import CPUPlace
-from oarlock._flags import get_flags, set_flags
-from oarlock._manipulation import (
-    broadcast_to,
-    concat,
-    flatten,
-    reshape,
-    shape,
-    slice,
-    split,
-    squeeze,
-    stack,
-    transpose,
-    unsqueeze,
-)
-from oarlock._math import (
-    abs,
-    add,
-    add_n,
-    argmax,
-    bmm,
-    cast,
-    clip,
-    cos,
-    divide,
-    equal,
-    exp,
-    floor_divide,
-    greater_equal,
-    greater_than,
-    less_equal,
-    less_than,
-    log,
-    logical_and,
-    logical_not,
-    logical_or,
-    logsumexp,
-    matmul,
-    max,
-    maximum,
-    mean,
-    min,
-    minimum,
-    mod,
-    multiply,
-    neg,
-    not_equal,
-    pow,
-    remainder,
-    rsqrt,
-    scale,
-    sigmoid,
-    sin,
-    sqrt,
-    square,
-    subtract,
-    sum,
-    tanh,
-    where,
-)
-from oarlock._parameter import ParamAttr, create_parameter
-from oarlock._scope import seed
+from oarlock._creation import *
+from oarlock._dtype import get_default_dtype as get_default_dtype
+from oarlock._dtype import set_default_dtype as set_default_dtype
+from oarlock._executor import CPUPlace as CPUPlace
+from oarlock._flags import get_flags as get_flags
+from oarlock._flags import set_flags as set_flags
+from oarlock._manipulation import *
+from oarlock._math import *
+from oarlock._parameter import ParamAttr as ParamAttr
+from oarlock._parameter import create_parameter as create_parameter
+from oarlock._scope import seed as seed
 
 __version__ = _version
 
@@ -94,95 +30,3 @@ float64 = "float64"
 
 def enable_static() -> None:
     """Does nothing: every program is static."""
-
-
-__all__ = [
-    "CPUPlace",
-    "ParamAttr",
-    "abs",
-    "add",
-    "add_n",
-    "arange",
-    "argmax",
-    "assign",
-    "bmm",
-    "bool",
-    "broadcast_to",
-    "cast",
-    "clip",
-    "concat",
-    "cos",
-    "create_parameter",
-    "divide",
-    "enable_static",
-    "equal",
-    "exp",
-    "flatten",
-    "float32",
-    "float64",
-    "floor_divide",
-    "full",
-    "full_like",
-    "get_default_dtype",
-    "get_flags",
-    "greater_equal",
-    "greater_than",
-    "increment",
-    "int32",
-    "int64",
-    "less_equal",
-    "less_than",
-    "log",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logsumexp",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "mod",
-    "multiply",
-    "neg",
-    "nn",
-    "normal",
-    "not_equal",
-    "ones",
-    "ones_like",
-    "optimizer",
-    "pow",
-    "profiler",
-    "rand",
-    "randn",
-    "remainder",
-    "reshape",
-    "rsqrt",
-    "scale",
-    "seed",
-    "set_default_dtype",
-    "set_flags",
-    "shape",
-    "sigmoid",
-    "sin",
-    "slice",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "static",
-    "subtract",
-    "sum",
-    "tanh",
-    "to_tensor",
-    "transpose",
-    "uint8",
-    "uniform",
-    "unsqueeze",
-    "utils",
-    "where",
-    "zeros",
-    "zeros_like",
-]

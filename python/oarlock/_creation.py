@@ -28,6 +28,23 @@ from oarlock._errors import blamed, fail, unsupported
 from oarlock._program import default_main_program
 from oarlock._variable import Operand, Variable
 
+__all__ = [
+    "arange",
+    "assign",
+    "full",
+    "full_like",
+    "increment",
+    "normal",
+    "ones",
+    "ones_like",
+    "rand",
+    "randn",
+    "to_tensor",
+    "uniform",
+    "zeros",
+    "zeros_like",
+]
+
 
 @blamed()
 def data(

@@ -25,6 +25,20 @@ from oarlock._build import (
 from oarlock._errors import fail
 from oarlock._variable import Variable
 
+__all__ = [
+    "broadcast_to",
+    "concat",
+    "flatten",
+    "reshape",
+    "shape",
+    "slice",
+    "split",
+    "squeeze",
+    "stack",
+    "transpose",
+    "unsqueeze",
+]
+
 _END = 2**63 - 1
 
 

@@ -10,9 +10,76 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oarlock import _dtype
-from oarlock._build import as_list, axis_of, call, convert, promote, variable
+from oarlock._build import as_list, axis_of, call, convert, integer, promote, variable
 from oarlock._errors import fail, unsupported
 from oarlock._variable import Operand, Variable
+
+__all__ = [
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "add_n",
+    "argmax",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bmm",
+    "cast",
+    "ceil",
+    "clip",
+    "cos",
+    "cosh",
+    "divide",
+    "equal",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "greater_equal",
+    "greater_than",
+    "less_equal",
+    "less_than",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logsumexp",
+    "matmul",
+    "max",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "mod",
+    "multiply",
+    "neg",
+    "not_equal",
+    "pow",
+    "reciprocal",
+    "remainder",
+    "round",
+    "rsqrt",
+    "scale",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "subtract",
+    "sum",
+    "tan",
+    "tanh",
+    "trunc",
+    "where",
+]
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -39,6 +106,14 @@ def _unary(op: str, *, floats: bool = True) -> _Unary:
     return function
 
 
+def _rounding(op: str) -> _Unary:
+    def function(x: Variable, name: str | None = None) -> Variable:
+        return call("assign" if "int" in variable(op, x).dtype else op, x)
+
+    function.__name__ = function.__qualname__ = op
+    return function
+
+
 def _binary(op: str, *, swap: bool = False) -> _Binary:
     def function(x: Operand, y: Operand, name: str | None = None) -> Variable:
         return call(op, *(promote(y, x) if swap else promote(x, y)))
@@ -56,6 +131,23 @@ sin = _unary("sin")
 cos = _unary("cos")
 tanh = _unary("tanh")
 sigmoid = _unary("sigmoid")
+erf = _unary("erf")
+expm1 = _unary("expm1")
+log1p = _unary("log1p")
+log2 = _unary("log2")
+log10 = _unary("log10")
+tan = _unary("tan")
+asin = _unary("asin")
+acos = _unary("acos")
+atan = _unary("atan")
+sinh = _unary("sinh")
+cosh = _unary("cosh")
+asinh = _unary("asinh")
+acosh = _unary("acosh")
+atanh = _unary("atanh")
+sign = _unary("sign", floats=False)
+floor = _rounding("floor")
+ceil = _rounding("ceil")
 
 add = _binary("add")
 subtract = _binary("subtract")
@@ -84,6 +176,32 @@ def pow(x: Operand, y: Operand, name: str | None = None) -> Variable:
         whole = isinstance(y, int | np.integer)
         return call("pow", x if whole else _floating("pow", x), exponent=float(y))
     return call("power", *promote(x, y))
+
+
+def trunc(input: Variable, name: str | None = None) -> Variable:
+    return _rounding("trunc")(input)
+
+
+def round(x: Variable, decimals: int = 0, name: str | None = None) -> Variable:
+    """A half goes to the even neighbour."""
+    if integer("round", decimals) == 0 or ("int" in variable("round", x).dtype and decimals > 0):
+        return _rounding("round")(x)
+    wide, unit = x if _dtype.is_float(x.dtype) else convert(x, "float64"), 10.0**decimals
+    return convert(
+        round(wide * unit) / unit
+        if decimals > 0
+        else round(wide / 10.0**-decimals) * 10.0**-decimals,
+        x.dtype,
+    )
+
+
+def atan2(x: Operand, y: Operand, name: str | None = None) -> Variable:
+    """The angle of the point whose ordinate is `x` and whose abscissa is `y`."""
+    return call("atan2", *(_floating("atan2", side) for side in promote(x, y)))
+
+
+def reciprocal(x: Variable, name: str | None = None) -> Variable:
+    return pow(variable("reciprocal", x), -1.0)
 
 
 def square(x: Variable, name: str | None = None) -> Variable:

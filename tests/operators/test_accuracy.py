@@ -8,6 +8,20 @@ from operators.harness import FLOATS, TUNED, run
 
 BOUND = 4
 COUNT = 20_000
+
+
+def exact_erf(x):
+    """By a series whose terms all have one sign. From 6.5 on, erf is 1 to 19 digits."""
+    near = np.abs(x) < 6.5
+    term = total = a = x[near]
+    for n in range(1, 130):
+        term = term * (2 * a * a) / (2 * n + 1)
+        total = total + term
+    result = np.sign(x)
+    result[near] = total * np.exp(-a * a) / np.sqrt(np.arctan(x.dtype.type(1)))
+    return result
+
+
 EXACT = {
     "exp": np.exp,
     "log": np.log,
@@ -16,6 +30,17 @@ EXACT = {
     "cos": np.cos,
     "tanh": np.tanh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "erf": exact_erf,
+    "atan": np.arctan,
+}
+# These add up the errors of the primitives that they are written with.
+DERIVED_BOUND = 6
+DERIVED = {
+    **{
+        name: getattr(np, name)
+        for name in ("expm1", "log1p", "log2", "log10", "tan", "sinh", "cosh")
+    },
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "sinh", "cosh", "tanh")},
 }
 
 pytestmark = pytest.mark.skipif(
@@ -66,6 +91,29 @@ def test_elementary_function(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", DERIVED)
+def test_derived_function(name, dtype):
+    x = arguments(dtype)[::5].copy()
+    with np.errstate(all="ignore"):
+        exact = DERIVED[name](x.astype("float64" if dtype == "float32" else np.longdouble))
+    assert_accurate(run(getattr(paddle, name), x), exact, DERIVED_BOUND, x)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_whole_results_are_exact(dtype):
+    powers = np.arange(-30, 31).astype(dtype)
+    np.testing.assert_array_equal(run(paddle.log2, 2**powers), powers)
+    np.testing.assert_array_equal(run(paddle.log10, 10 ** powers[30:41]), powers[30:41])
+    assert run(paddle.erf, np.array([-7, 7], dtype)).tolist() == [-1, 1]
+    halves = np.concatenate([np.arange(-9, 9) / 2, 1 / np.finfo(dtype).eps + np.arange(-4, 4) / 2])
+    x = np.concatenate([np.nextafter(halves.astype(dtype), to) for to in (halves.astype(dtype), 0)])
+    for name in ("floor", "ceil", "trunc", "round"):
+        for isa in TUNED:
+            found = run(getattr(paddle, name), x, isa=isa)
+            assert found.tobytes() == getattr(np, name)(x).tobytes(), (name, isa)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_pow(dtype):
     rng = np.random.default_rng(0)
     span = np.log(np.finfo(dtype).max)
@@ -79,7 +127,7 @@ def test_pow(dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", ["sin", "tanh", "sqrt", "neg", "abs"])
+@pytest.mark.parametrize("name", ["sin", "tanh", "sqrt", "neg", "abs", "floor", "log1p", "expm1"])
 def test_the_sign_of_zero(name, dtype):
     zeros = np.array([0.0, -0.0] * 20, dtype)
     expected = np.signbit(getattr(np, "negative" if name == "neg" else name)(zeros))

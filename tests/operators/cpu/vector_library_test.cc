@@ -88,7 +88,8 @@ TEST_P(NarrowVectors, GiveTheSameElementaryFunctions) {
   ForSeeds(200, [](Random& random) {
     const DType dtype = RandomDType(random);
     const Tensor x = WildFloats(random, {3, random.Int(1, 100)}, dtype);
-    for (const char* name : {"exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid"}) {
+    for (const char* name :
+         {"exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "erf", "atan", "floor"}) {
       const VectorForm form = {name, dtype, dtype};
       const VectorFunction function =
           VisitFloat(dtype, [&]<class T>(T) { return narrow::FindFloatOnly<T>(form); });
