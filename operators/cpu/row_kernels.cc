@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "operators/cpu/tile_rules.h"
@@ -57,16 +58,22 @@ class GatherKernel final : public RowKernel {
     const int64_t* indices = buffers.Get<int64_t>(call_.inputs[1]);
     const std::byte* from = Start(buffers, table);
     std::byte* to = Start(buffers, call_.output);
-    Share(context, context.rows.Begin(count), context.rows.End(count), count,
-          [&](int64_t begin, int64_t end) {
-            for (int64_t i = begin; i < end; ++i) {
-              if (indices[i] >= 0 && indices[i] < table.shape()[0]) {
-                std::memcpy(to + i * row_bytes, from + indices[i] * row_bytes, row_bytes);
-              } else {
-                std::memset(to + i * row_bytes, 0, row_bytes);
+    const auto copy_rows = [&](auto bytes) {
+      Share(context, context.rows.Begin(count), context.rows.End(count), count,
+            [=, rows = table.shape()[0]](int64_t begin, int64_t end) {
+              for (int64_t i = begin; i < end; ++i) {
+                if (indices[i] >= 0 && indices[i] < rows) {
+                  std::memcpy(to + i * bytes, from + indices[i] * bytes, bytes);
+                } else {
+                  std::memset(to + i * bytes, 0, bytes);
+                }
               }
-            }
-          });
+            });
+    };
+    // Single elements are common, and a copy of a constant size is one instruction.
+    if (row_bytes == 4) return copy_rows(std::integral_constant<int64_t, 4>());
+    if (row_bytes == 8) return copy_rows(std::integral_constant<int64_t, 8>());
+    copy_rows(row_bytes);
   }
 
   bool CanShareRows(int64_t parts, const std::vector<bool>& changing) const override {

@@ -20,6 +20,14 @@ Value Flip(Value x) {
   return Transpose(x, permutation);
 }
 
+Value WithBatchOf(Value x, Value other) {
+  const Shape batch = x.shape().Sub(0, x.rank() - 2);
+  if (batch.IsKnown() && batch == other.shape().Sub(0, other.rank() - 2)) return x;
+  Sizes shape = SizesOf(other, 0, other.rank() - 2);
+  shape.insert(shape.end(), {1, 1});
+  return Call("broadcast_with", {x, Vector(x.builder(), shape)});
+}
+
 namespace {
 
 // [..., M, K] times [..., K, N], with the same leading axes.
@@ -68,15 +76,6 @@ const Registered kMatrixProduct = Primitive("product", ProductType)
                                       .Kernel(Device::kCpu, cpu::MakeProductKernel)
                                       .Batch(kAnyInput, ProductOfAllSteps)
                                       .Gradient(ProductGradient);
-
-// Broadcasts the leading axes of `x` against those of `other`.
-Value WithBatchOf(Value x, Value other) {
-  const Shape batch = x.shape().Sub(0, x.rank() - 2);
-  if (batch.IsKnown() && batch == other.shape().Sub(0, other.rank() - 2)) return x;
-  Sizes shape = SizesOf(other, 0, other.rank() - 2);
-  shape.insert(shape.end(), {1, 1});
-  return Call("broadcast_with", {x, Vector(x.builder(), shape)});
-}
 
 // NumPy's matmul: a vector is a matrix of one row on the left, and of one column on the right.
 Value MatrixMultiply(Value a, Value b, const Attrs& attrs) {

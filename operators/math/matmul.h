@@ -1,4 +1,4 @@
-// What matrix products share with the compiler's rules.
+// What matrix products share with linear systems and the compiler's rules.
 #pragma once
 
 #include "framework/value.h"
@@ -7,5 +7,7 @@ namespace oarlock {
 
 // Swaps the last two axes.
 Value Flip(Value x);
+// Broadcasts the leading axes of the matrices `x` against those of `other`.
+Value WithBatchOf(Value x, Value other);
 
 }  // namespace oarlock

@@ -1,10 +1,12 @@
 // Reductions over any axes, as users ask for them.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "framework/registry.h"
 #include "operators/checks.h"
 #include "operators/ops.h"
+#include "operators/tensor/rearrange.h"
 
 namespace oarlock {
 namespace {
@@ -54,16 +56,56 @@ Value Total(Value x, const Attrs& attrs) {
                 reduced, attrs);
 }
 
-Value Average(Value x, const Attrs& attrs) {
-  Check(x.dtype(), Accepts::kFloats);
-  const auto reduced = ReducedAxes(x, attrs);
+// How many elements go into each result, in the type of `x`.
+Value CountOf(Value x, const std::vector<bool>& reduced) {
   Size count = 1;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (reduced[axis]) count = count.Times(SizeOf(x, axis));
   }
-  const Value divisor =
-      count.is_known() ? Term(count.number()).Like(x) : Cast(count.In(x.builder()), x.dtype());
-  return Finish(Fold("reduce_sum", x, reduced) / divisor, reduced, attrs);
+  return count.is_known() ? Term(count.number()).Like(x) : Cast(count.In(x.builder()), x.dtype());
+}
+
+Value Average(Value x, const Attrs& attrs) {
+  Check(x.dtype(), Accepts::kFloats);
+  const auto reduced = ReducedAxes(x, attrs);
+  const Value count = CountOf(x, reduced);
+  return Finish(Fold("reduce_sum", x, reduced) / count, reduced, attrs);
+}
+
+// In two passes, so that a large mean costs no precision.
+Value Variance(Value x, const Attrs& attrs) {
+  Check(x.dtype(), Accepts::kFloats);
+  const auto reduced = ReducedAxes(x, attrs);
+  const Value count = CountOf(x, reduced);
+  const Value squares =
+      Fold("reduce_sum", Square(x - Fold("reduce_sum", x, reduced) / count), reduced);
+  return Finish(squares / Maximum(count - attrs.Float("correction"), 0), reduced, attrs);
+}
+
+// The last of the running products, after a 1 that stands for an empty axis.
+Value Multiplied(Value x, const Attrs& attrs) {
+  const auto reduced = ReducedAxes(x, attrs);
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    if (!reduced[axis]) continue;
+    const Sizes kept = SizesWith(x, axis, 1);
+    const Value running = Call("cumprod", {Concat({Full(x, kept, 1), x}, axis)}, {{"axis", axis}});
+    x = Reshape(Slice(running, axis, -1, kEnd), kept);
+  }
+  return Finish(x, reduced, attrs);
+}
+
+// The gradient of the norm of zeros is zero, where that of the root would be infinite.
+Value VectorNorm(Value x, const Attrs& attrs) {
+  Check(x.dtype(), Accepts::kFloats);
+  const double p = attrs.Float("p");
+  const Ints& axes = attrs.Get<Ints>("axes");
+  const bool keep = attrs.Bool("keepdim");
+  if (std::isinf(p)) return p > 0 ? Max(Abs(x), axes, keep) : Min(Abs(x), axes, keep);
+  if (p == 0) return Sum(Cast(NotEqual(x, 0), x.dtype()), axes, keep);
+  const Value total = Sum(Pow(p == 2 ? x : Abs(x), p), axes, keep);
+  if (p < 0) return Pow(total, 1 / p);
+  const Value is_zero = Equal(total, 0);
+  return Where(is_zero, 0, Pow(Where(is_zero, 1, total), 1 / p));
 }
 
 Value Extreme(const char* primitive, Value x, const Attrs& attrs) {
@@ -104,6 +146,9 @@ Define OverAxes(const char* name, Value (*lowering)(Value, const Attrs&)) {
 
 const Registered kSum = OverAxes("sum", Total);
 const Registered kMean = OverAxes("mean", Average);
+const Registered kVar = OverAxes("var", Variance).Attr("correction", 1.0);
+const Registered kProd = OverAxes("prod", Multiplied);
+const Registered kVectorNorm = OverAxes("vector_norm", VectorNorm).Attr("p", 2.0);
 const Registered kMax = OverAxes("max", Greatest).Gradient(ExtremeGradient);
 const Registered kMin = OverAxes("min", Least).Gradient(ExtremeGradient);
 const Registered kLogSumExp = OverAxes("logsumexp", LogOfSumOfExp);

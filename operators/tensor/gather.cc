@@ -1,5 +1,8 @@
-// Reading and adding rows by index. The two kernels pass over an index that is out of range, so
+// Reading and writing rows by index. The kernels pass over an index that is out of range, so
 // they cannot fail and may write a weight in place; reporting one is the job of check_index.
+#include <cmath>
+#include <functional>
+
 #include "framework/registry.h"
 #include "operators/checks.h"
 #include "operators/cpu/row_kernels.h"
@@ -13,7 +16,8 @@ void CheckIndexType(Value indices) {
   RequireType(indices.dtype() == DType::kInt64, "the indices must be int64");
 }
 
-// Returns its first input, having checked it against the size that is its second.
+// Returns its first input, having checked it against the size that is its second. With a `reason`,
+// an index out of range stands for other bad data; see index.h.
 ValueInfo CheckedType(Inputs in, const Attrs& attrs) {
   CheckIndexType(in[0]);
   CheckIndexType(in[1]);
@@ -36,6 +40,7 @@ void CheckReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
     const std::string step =
         loops == 0 ? ""
                    : Str(", in step ", i / shape.Count(loops, shape.rank()) % shape[loops - 1]);
+    Require(attrs.String("reason").empty(), attrs.String("reason"), step);
     Fail(ErrorKind::kIndex, attrs.String("what"), ' ', index, " is out of range for size ", size,
          step);
   }
@@ -53,6 +58,7 @@ const Registered kCheckIndex = Primitive("check_index", CheckedType)
                                    .Attr("allow", Ints{})
                                    .Attr("inclusive", false)
                                    .Attr("loops", 0)
+                                   .Attr("reason", "")
                                    .Traits(kCanFail)
                                    .Batch(0, CheckAllSteps)
                                    .Reference(CheckReference);
@@ -90,35 +96,112 @@ const Registered kGather =
           return Call("scatter_add", {ZerosLike(op.input(0)), op.input(1), dy});
         });
 
+Value Gather(Value table, Value indices) { return Call("gather", {table, indices}); }
+Value ScatterAdd(Value table, Value indices, Value rows) {
+  return Call("scatter_add", {table, indices, rows});
+}
+
 // (table, indices, rows): the table, with each row added at its index, in order.
-ValueInfo ScatterType(Inputs in, const Attrs& attrs) {
+ValueInfo ScatterAddType(Inputs in, const Attrs& attrs) {
   Check(in[0].dtype(), Accepts::kNumbers);
   Require(Compatible(GatherType(in, attrs), in[2].info()), "the rows do not match the indices");
   return {TensorType(in[0].info())};
 }
 
-void ScatterReference(Arrays in, const DenseArray& out, const Attrs&) {
+template <class Combine>
+void ScatterWith(Arrays in, const DenseArray& out, const Combine& combine) {
   const int64_t width = out.size / out.shape->front();
   VisitDType(out.dtype, [&]<class T>(T) {
-    if constexpr (!std::is_same_v<T, bool>) {
-      auto table = AsTable<T>(out, out.shape->front(), width);
-      table = AsTable<T>(in[0], table.rows(), width);
-      for (int64_t i = 0; i < in[1].size; ++i) {
-        const int64_t index = in[1].data<int64_t>()[i];
-        if (index >= 0 && index < table.rows()) table.row(index) += AsTable<T>(in[2], 1, width, i);
-      }
+    auto table = AsTable<T>(out, out.shape->front(), width);
+    const auto rows = AsTable<T>(in[2], in[1].size, width);
+    table = AsTable<T>(in[0], table.rows(), width);
+    for (int64_t i = 0; i < in[1].size; ++i) {
+      const int64_t index = in[1].data<int64_t>()[i];
+      if (index < 0 || index >= table.rows()) continue;
+      for (int64_t j = 0; j < width; ++j)
+        table(index, j) = static_cast<T>(combine(table(index, j), rows(i, j)));
     }
   });
 }
 
-const Registered kScatterAdd = Primitive("scatter_add", ScatterType)
+void ScatterAddReference(Arrays in, const DenseArray& out, const Attrs&) {
+  ScatterWith(in, out, std::plus());
+}
+
+const Registered kScatterAdd = Primitive("scatter_add", ScatterAddType)
                                    .Arity(3)
                                    .Traits(kCostly)
-                                   .Reference(ScatterReference)
+                                   .Reference(ScatterAddReference)
                                    .Kernel(Device::kCpu, cpu::MakeScatterAddKernel)
                                    .Gradient([](const Forward& op, Value dy, int input) {
-                                     return input == 0 ? dy : Call("gather", {dy, op.input(1)});
+                                     return input == 0 ? dy : Gather(dy, op.input(1));
                                    });
+
+// The same with another way to `combine`. With "assign", the last row of an index is what stays.
+ValueInfo ScatterType(Inputs in, const Attrs& attrs) {
+  const std::string& combine = attrs.String("combine");
+  Require(
+      combine == "assign" || combine == "multiply" || combine == "maximum" || combine == "minimum",
+      "it cannot combine by '", combine, "'");
+  Require(Compatible(GatherType(in, attrs), in[2].info()), "the rows do not match the indices");
+  return {TensorType(in[0].info())};
+}
+
+void ScatterReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
+  const std::string& combine = attrs.String("combine");
+  if (combine == "assign") return ScatterWith(in, out, [](auto, auto b) { return b; });
+  if (combine == "multiply") return ScatterWith(in, out, std::multiplies());
+  ScatterWith(in, out, [greatest = combine == "maximum"](auto a, auto b) {
+    return (greatest ? a > b : a < b) || std::isnan(a) ? a : b;
+  });
+}
+
+// What was overwritten gets nothing. Scattering the rows' numbers tells which rows stayed.
+Value AssignedGradient(const Forward& op, Value dy, int input) {
+  const Value indices = op.input(1);
+  if (input == 0) return Call("scatter", {dy, indices, ZerosLike(op.input(2))});
+  Sizes shape = SizesOf(indices);
+  const Value numbers = Reshape(Iota(dy, Product(shape)), shape);
+  const Value last = Call("scatter", {Full(indices, {SizeOf(dy, 0)}, -1), indices, numbers});
+  return Gather(dy, Where(Equal(Gather(last, indices), numbers), indices, -1));
+}
+
+// Each factor gets the product of the others. Zeros are counted apart, so that none is divided by.
+Value MultipliedGradient(const Forward& op, Value dy, int input) {
+  const auto is_zero = [](Value x) { return Cast(Equal(x, 0), x.dtype()); };
+  const auto nonzero = [&](Value x) { return x + is_zero(x); };
+  const Value indices = op.input(1);
+  Value zeros = ScatterAdd(is_zero(op.input(0)), indices, is_zero(op.input(2)));
+  Value product =
+      dy * Call("scatter", {nonzero(op.input(0)), indices, nonzero(op.input(2))}, op.attrs());
+  if (input == 2) {
+    zeros = Gather(zeros, indices);
+    product = Gather(product, indices);
+  }
+  return Where(Equal(zeros, is_zero(op.input(input))), product / nonzero(op.input(input)), 0);
+}
+
+// Equal extremes share it.
+Value ChosenGradient(const Forward& op, Value dy, int input) {
+  const Value indices = op.input(1);
+  const Value kept = Cast(Equal(op.input(0), op.output()), dy.dtype());
+  const Value taken = Cast(Equal(op.input(2), Gather(op.output(), indices)), dy.dtype());
+  const Value share = dy / ScatterAdd(kept, indices, taken);
+  return input == 0 ? kept * share : taken * Gather(share, indices);
+}
+
+Value ScatterGradient(const Forward& op, Value dy, int input) {
+  const std::string& combine = op.attrs().String("combine");
+  if (combine == "assign") return AssignedGradient(op, dy, input);
+  return combine == "multiply" ? MultipliedGradient(op, dy, input) : ChosenGradient(op, dy, input);
+}
+
+const Registered kScatter = Primitive("scatter", ScatterType)
+                                .Arity(3)
+                                .Attr("combine", "assign")
+                                .Traits(kCostly)
+                                .Reference(ScatterReference)
+                                .Gradient(ScatterGradient);
 
 // The rows of `padding` are zeros, and learn nothing.
 Value LookUp(Value ids, Value table, const Attrs& attrs) {

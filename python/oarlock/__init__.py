@@ -1,5 +1,7 @@
 """Oarlock: static-graph deep learning. `import oarlock as paddle` runs a `paddle.static` script."""
 
+from oarlock import _indexing as _indexing
+from oarlock import linalg as linalg
 from oarlock import nn as nn
 from oarlock import optimizer as optimizer
 from oarlock import profiler as profiler
@@ -12,13 +14,24 @@ from oarlock._dtype import set_default_dtype as set_default_dtype
 from oarlock._executor import CPUPlace as CPUPlace
 from oarlock._flags import get_flags as get_flags
 from oarlock._flags import set_flags as set_flags
+from oarlock._gather import *
 from oarlock._manipulation import *
 from oarlock._math import *
+from oarlock._matrices import *
+from oarlock._numerics import *
 from oarlock._parameter import ParamAttr as ParamAttr
 from oarlock._parameter import create_parameter as create_parameter
+from oarlock._rearrange import *
+from oarlock._sampling import *
 from oarlock._scope import seed as seed
+from oarlock._search import *
+from oarlock._statistics import *
+from oarlock.linalg import cholesky as cholesky
+from oarlock.linalg import norm as norm
 
 __version__ = _version
+
+inverse = linalg.inv
 
 bool = "bool"
 uint8 = "uint8"

@@ -98,6 +98,11 @@ def convert(x: Variable, dtype: str) -> Variable:
     return x if x.dtype == dtype else call("cast", x, dtype=dtype)
 
 
+def as_type_of(x: Variable, value: Operand) -> Variable:
+    """A value that is to be written into `x`."""
+    return convert(value, x.dtype) if isinstance(value, Variable) else constant(value, x.dtype, [x])
+
+
 def promote(*operands: Operand, near: Iterable[object] = ()) -> list[Variable]:
     """The operands as variables of one type, by Paddle's rules.
 
@@ -153,6 +158,13 @@ def sizes(function: str, shape: ShapeLike, near: Iterable[object] = ()) -> Varia
         for size in items
     ]
     return call("concat", *parts)
+
+
+def scalar_size(function: str, size: Size, near: Iterable[object] = ()) -> Variable:
+    """A size or a count as a 0-d int64."""
+    if not isinstance(size, Variable):
+        return constant(integer(function, size), "int64", near)
+    return call("reshape", sizes(function, size), constant([], "int64", [size]))
 
 
 def size_of(x: Variable, axis: int) -> Size:

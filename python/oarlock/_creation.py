@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from oarlock import _dtype
 from oarlock._build import (
     ShapeLike,
+    Size,
     call,
     call_many,
     constant,
@@ -21,6 +22,7 @@ from oarlock._build import (
     program_of,
     promote,
     random_key,
+    scalar_size,
     sizes,
     variable,
 )
@@ -31,14 +33,20 @@ from oarlock._variable import Operand, Variable
 __all__ = [
     "arange",
     "assign",
+    "clone",
+    "empty",
+    "empty_like",
+    "eye",
     "full",
     "full_like",
     "increment",
+    "linspace",
     "normal",
     "ones",
     "ones_like",
     "rand",
     "randn",
+    "standard_normal",
     "to_tensor",
     "uniform",
     "zeros",
@@ -87,6 +95,10 @@ def assign(x: ArrayLike | Variable, output: Variable | None = None) -> Variable:
     return call_many("assign", [x], [] if output is None else [output])[0]
 
 
+def clone(x: Variable, name: str | None = None) -> Variable:
+    return call("assign", x)
+
+
 def increment(x: Variable, value: float = 1.0, name: str | None = None) -> Variable:
     """Adds to `x` in place."""
     return assign(x + constant(value, variable("increment", x).dtype, [x]), x)
@@ -132,6 +144,11 @@ def ones_like(x: Variable, dtype: DTypeLike | None = None, name: str | None = No
     return full_like(x, 1, dtype)
 
 
+# Every run gives the same bits, so even these hold zeros.
+empty = zeros
+empty_like = zeros_like
+
+
 def arange(
     start: float | Variable = 0,
     end: float | Variable | None = None,
@@ -155,6 +172,39 @@ def arange(
         call("iota", sizes("arange", [count]), dtype="int64" if whole else "float64") * step + start
     )
     return convert(values, "int64" if dtype is None and whole else _dtype.resolve(dtype))
+
+
+def linspace(
+    start: float | Variable,
+    stop: float | Variable,
+    num: Size,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Variable:
+    """Each half is measured from its own end, so that both ends are exact."""
+    count = scalar_size("linspace", num, [start, stop])
+    first, last = (
+        convert(end.reshape([]), "float64")
+        if isinstance(end, Variable)
+        else constant(end, "float64", [count])
+        for end in (start, stop)
+    )
+    done = call("iota", count.flatten(), dtype="float64")
+    steps = convert(count - 1, "float64")
+    step = (last - first) / steps.maximum(1)
+    values = call("where", done * 2 <= steps, first + done * step, last - (steps - done) * step)
+    return convert(values, _dtype.resolve(dtype))
+
+
+def eye(
+    num_rows: Size,
+    num_columns: Size | None = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Variable:
+    shape = [num_rows, num_rows if num_columns is None else num_columns]
+    rows, columns = (call("iota", sizes("eye", [size], shape)) for size in shape)
+    return convert(rows.unsqueeze(1) == columns, _dtype.resolve(dtype))
 
 
 def draw(op: str, shape: ShapeLike, dtype: DTypeLike | None, seed: int, **attrs: float) -> Variable:
@@ -181,6 +231,9 @@ def rand(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = No
 
 def randn(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
     return draw("normal", shape, dtype, 0)
+
+
+standard_normal = randn
 
 
 def normal(

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import builtins
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,8 +14,8 @@ from oarlock._build import (
     axis_of,
     call,
     call_many,
-    convert,
     integer,
+    scalar_size,
     size_of,
     sizes,
     variable,
@@ -29,6 +27,7 @@ __all__ = [
     "broadcast_to",
     "concat",
     "flatten",
+    "numel",
     "reshape",
     "shape",
     "slice",
@@ -39,7 +38,7 @@ __all__ = [
     "unsqueeze",
 ]
 
-_END = 2**63 - 1
+END = 2**63 - 1
 
 
 def _product(items: Sequence[Size]) -> Size:
@@ -53,6 +52,12 @@ def _product(items: Sequence[Size]) -> Size:
 def shape(input: Variable) -> Variable:
     """The sizes of a run, as an int64 vector."""
     return call("shape", input)
+
+
+def numel(x: Variable, name: str | None = None) -> Variable:
+    """How many elements it has in a run, as a 0-d int64."""
+    count = _product([size_of(x, axis) for axis in range(variable("numel", x).ndim)])
+    return scalar_size("numel", count, [x])
 
 
 def reshape(x: Variable, shape: ShapeLike, name: str | None = None) -> Variable:
@@ -154,13 +159,14 @@ def split(
     return call_many("split", [x], axis=axis, count=0, sections=as_list(num_or_sections))
 
 
-def _clamp(position: int) -> int:
-    return max(-_END, min(integer("slice", position), _END))
+def clamped(position: int) -> int:
+    """Into the range of int64. No axis is so long that this changes its meaning."""
+    return max(-END, min(integer("slice", position), END))
 
 
-def _slice(x: Variable, axis: int, start: Size, stop: Size, step: int = 1) -> Variable:
-    bounds = [b if isinstance(b, Variable) else _clamp(b) for b in (start, stop)]
-    return call("slice", x, sizes("slice", bounds, [x]), axis=axis, step=_clamp(step))
+def slice_axis(x: Variable, axis: int, start: Size, stop: Size, step: int = 1) -> Variable:
+    bounds = [b if isinstance(b, Variable) else clamped(b) for b in (start, stop)]
+    return call("slice", x, sizes("slice", bounds, [x]), axis=axis, step=clamped(step))
 
 
 def slice(input: Variable, axes: Sequence[int], starts: ShapeLike, ends: ShapeLike) -> Variable:
@@ -168,50 +174,5 @@ def slice(input: Variable, axes: Sequence[int], starts: ShapeLike, ends: ShapeLi
     if not len(axes) == len(starts) == len(ends):
         fail(ValueError, "slice: axes, starts and ends must have the same length")
     for axis, start, end in zip(axes, starts, ends, strict=True):
-        input = _slice(variable("slice", input), axis, start, end)
+        input = slice_axis(variable("slice", input), axis, start, end)
     return input
-
-
-def _pick(x: Variable, axis: int, position: Size) -> Variable:
-    if not isinstance(position, Variable):
-        return call("select", x, axis=axis, index=_clamp(position))
-    if position.ndim > 0 or "int" not in position.dtype:
-        fail(NotImplementedError, f"an index must be one integer, not {position}")
-    size = sizes("index", [size_of(x, axis)], [x]).reshape([])
-    position = convert(position, "int64")
-    # One that is out of range stays as it is, for the error to name.
-    position += convert((-size <= position) & (position < 0), "int64") * size
-    rows = x.transpose([axis, *(a for a in range(x.ndim) if a != axis)])
-    return call("gather", rows, call("check_index", position, size))
-
-
-def index(x: Variable, key: Any) -> Variable:
-    """`x[key]`, for integers, slices, None and an ellipsis."""
-    items = list(key) if isinstance(key, tuple) else [key]
-    dots = [i for i, item in enumerate(items) if item is Ellipsis]
-    spare = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
-    if spare < 0 or len(dots) > 1:
-        fail(IndexError, f"there are too many indices for {x}")
-    if dots:
-        items[dots[0] : dots[0] + 1] = [builtins.slice(None)] * spare
-    result, axis = x, 0
-    for item in items:
-        if item is None:
-            result = unsqueeze(result, axis)
-        elif isinstance(item, builtins.slice):
-            step = 1 if item.step is None else integer("slice", item.step)
-            first, last = (0, _END) if step > 0 else (_END, -_END)
-            if item.start is not None or item.stop is not None or step != 1:
-                start = first if item.start is None else item.start
-                result = _slice(result, axis, start, last if item.stop is None else item.stop, step)
-        elif isinstance(item, bool) or not (
-            isinstance(item, Variable) or hasattr(item, "__index__")
-        ):
-            fail(NotImplementedError, f"indexing by {type(item).__name__} is not supported")
-        else:
-            result = _pick(
-                result, axis, item if isinstance(item, Variable) else integer("index", item)
-            )
-            continue
-        axis += 1
-    return call("assign", x) if result is x else result

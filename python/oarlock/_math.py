@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,6 +21,7 @@ __all__ = [
     "add",
     "add_n",
     "argmax",
+    "argmin",
     "asin",
     "asinh",
     "atan",
@@ -39,6 +40,7 @@ __all__ = [
     "expm1",
     "floor",
     "floor_divide",
+    "floor_mod",
     "greater_equal",
     "greater_than",
     "less_equal",
@@ -50,6 +52,7 @@ __all__ = [
     "logical_and",
     "logical_not",
     "logical_or",
+    "logical_xor",
     "logsumexp",
     "matmul",
     "max",
@@ -153,7 +156,7 @@ add = _binary("add")
 subtract = _binary("subtract")
 multiply = _binary("multiply")
 floor_divide = _binary("floor_divide")
-remainder = mod = _binary("remainder")
+remainder = mod = floor_mod = _binary("remainder")
 maximum = _binary("maximum")
 minimum = _binary("minimum")
 equal = _binary("equal")
@@ -256,11 +259,18 @@ def cast(x: Variable, dtype: DTypeLike) -> Variable:
     return call("cast", x, dtype=_dtype.resolve(dtype))
 
 
+@overload
+def where(condition: Variable) -> tuple[Variable, ...]: ...
+@overload
+def where(condition: Variable, x: Operand, y: Operand, name: str | None = None) -> Variable: ...
 def where(
     condition: Variable, x: Operand | None = None, y: Operand | None = None, name: str | None = None
-) -> Variable:
+) -> Any:
+    """With the condition alone, it is `nonzero(condition, as_tuple=True)`."""
+    if x is None and y is None:
+        return variable("where", condition).nonzero(as_tuple=True)
     if x is None or y is None:
-        fail(NotImplementedError, "where: both x and y are needed")
+        fail(ValueError, "where: give both x and y, or neither")
     return call("where", condition, *promote(x, y, near=[condition]))
 
 
@@ -274,6 +284,10 @@ def logical_and(x: Variable, y: Variable, name: str | None = None) -> Variable:
 
 def logical_or(x: Variable, y: Variable, name: str | None = None) -> Variable:
     return _logical("logical_or", x, y)
+
+
+def logical_xor(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    return _logical("not_equal", x, y)
 
 
 def logical_not(x: Variable, name: str | None = None) -> Variable:
@@ -319,6 +333,18 @@ def logsumexp(
     return _reduce("logsumexp", x, axis, keepdim)
 
 
+def _position(op: str, x: Variable, axis: int | None, keepdim: bool, dtype: DTypeLike) -> Variable:
+    if _dtype.resolve(dtype) not in ("int32", "int64"):
+        fail(TypeError, f"{op}: dtype must be int32 or int64, not {dtype}")
+    if variable(op, x).ndim == 0 or axis is None:
+        axis_of(op, axis or 0, 1)
+        found = call(op, x.flatten()).reshape([1] * x.ndim if keepdim else [])
+    else:
+        found = call(op, x, axis=axis)
+        found = found if keepdim else call("squeeze", found, axes=[axis])
+    return convert(found, _dtype.resolve(dtype))
+
+
 def argmax(
     x: Variable,
     axis: int | None = None,
@@ -327,17 +353,18 @@ def argmax(
     name: str | None = None,
 ) -> Variable:
     """The first position of the maximum. NaN counts as the greatest."""
-    if _dtype.resolve(dtype) not in ("int32", "int64"):
-        fail(TypeError, f"argmax: dtype must be int32 or int64, not {dtype}")
-    if axis is None or variable("argmax", x).ndim == 0:
-        axis_of("argmax", axis or 0, 1)
-        found = call("argmax", variable("argmax", x).flatten()).reshape(
-            [1] * x.ndim if keepdim else []
-        )
-    else:
-        found = call("argmax", x, axis=axis)
-        found = found if keepdim else call("squeeze", found, axes=[axis])
-    return convert(found, _dtype.resolve(dtype))
+    return _position("argmax", x, axis, keepdim, dtype)
+
+
+def argmin(
+    x: Variable,
+    axis: int | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Variable:
+    """The first position of the minimum. NaN counts as the least."""
+    return _position("argmin", x, axis, keepdim, dtype)
 
 
 def matmul(

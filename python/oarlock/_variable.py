@@ -1,13 +1,14 @@
-"""Variables, with Python's operators and Paddle's methods."""
+"""Variables. Their arithmetic, and the methods that are functions too, are in _methods.py."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import oarlock
 from oarlock import _core
 from oarlock._dtype import Array
+from oarlock._methods import Methods
 
 if TYPE_CHECKING:
     from oarlock._program import Block, Program
@@ -16,26 +17,7 @@ if TYPE_CHECKING:
 Operand: TypeAlias = "Variable | float | Array"
 
 
-def _method(name: str) -> Callable[..., Variable]:
-    """The function `oarlock.<name>` as a method. Those functions need this class to exist first."""
-
-    def method(self: Variable, *args: Any, **kwargs: Any) -> Variable:
-        result: Variable = getattr(oarlock, name)(self, *args, **kwargs)
-        return result
-
-    method.__name__ = name
-    return method
-
-
-def _reflected(name: str) -> Callable[[Variable, Operand], Variable]:
-    def method(self: Variable, other: Operand) -> Variable:
-        result: Variable = getattr(oarlock, name)(other, self)
-        return result
-
-    return method
-
-
-class Variable:
+class Variable(Methods):
     """A tensor in a program. It has a type and a shape, and a value only in a run or a scope."""
 
     __slots__ = ("_program", "_var")
@@ -102,6 +84,17 @@ class Variable:
     def T(self) -> Variable:
         return self.transpose(list(range(self.ndim))[::-1])
 
+    @property
+    def mT(self) -> Variable:
+        return self.swapaxes(-2, -1)
+
+    @property
+    def size(self) -> Variable:
+        return self.numel()
+
+    def dim(self) -> int:
+        return self.ndim
+
     def detach(self) -> Variable:
         """The same value, through which no gradient passes."""
         result = oarlock._build.call("stop_gradient", self)
@@ -120,7 +113,14 @@ class Variable:
         (scope or oarlock.static.global_scope())._values.set(self.name, array)
 
     def __getitem__(self, index: Any) -> Variable:
-        return oarlock._manipulation.index(self, index)
+        return oarlock._indexing.getitem(self, index)
+
+    def __setitem__(self, index: Any, value: Operand) -> None:
+        """Overwrites the variable, as `assign` does. Earlier ops see the old value."""
+        oarlock.assign(oarlock._indexing.setitem(self, index, value), self)
+        # The gradient must reach `value` even through a constant.
+        if isinstance(value, Variable) and not (value.stop_gradient or self.persistable):
+            self.stop_gradient = False
 
     def __len__(self) -> int:
         if self.ndim == 0 or self.shape[0] < 0:
@@ -152,71 +152,10 @@ class Variable:
             return NotImplemented
         return oarlock.not_equal(self, other)
 
-    add = __add__ = _method("add")
-    subtract = __sub__ = _method("subtract")
-    multiply = __mul__ = _method("multiply")
-    divide = __truediv__ = _method("divide")
-    floor_divide = __floordiv__ = _method("floor_divide")
-    remainder = __mod__ = _method("remainder")
-    pow = __pow__ = _method("pow")
-    matmul = __matmul__ = _method("matmul")
-    neg = __neg__ = _method("neg")
-    abs = __abs__ = _method("abs")
-    less_than = __lt__ = _method("less_than")
-    less_equal = __le__ = _method("less_equal")
-    greater_than = __gt__ = _method("greater_than")
-    greater_equal = __ge__ = _method("greater_equal")
-    logical_and = _method("logical_and")
-    logical_or = _method("logical_or")
-    logical_not = _method("logical_not")
-    cast = astype = _method("cast")
-
-    __radd__ = _reflected("add")
-    __rsub__ = _reflected("subtract")
-    __rmul__ = _reflected("multiply")
-    __rtruediv__ = _reflected("divide")
-    __rfloordiv__ = _reflected("floor_divide")
-    __rmod__ = _reflected("remainder")
-    __rpow__ = _reflected("pow")
-    __rmatmul__ = _reflected("matmul")
-
-    # On integers these would be bitwise, which there is no op for, so they take bool alone.
-    def __and__(self, other: Operand) -> Variable:
-        return oarlock._build.call("logical_and", *oarlock._build.promote(self, other))
-
-    def __or__(self, other: Operand) -> Variable:
-        return oarlock._build.call("logical_or", *oarlock._build.promote(self, other))
-
     def __invert__(self) -> Variable:
         return oarlock._build.call("logical_not", self)
 
-    argmax = _method("argmax")
-    broadcast_to = _method("broadcast_to")
-    clip = _method("clip")
-    cos = _method("cos")
-    equal = _method("equal")
-    exp = _method("exp")
-    flatten = _method("flatten")
-    log = _method("log")
-    logsumexp = _method("logsumexp")
-    max = _method("max")
-    maximum = _method("maximum")
-    mean = _method("mean")
-    min = _method("min")
-    minimum = _method("minimum")
-    not_equal = _method("not_equal")
-    reshape = _method("reshape")
-    rsqrt = _method("rsqrt")
-    scale = _method("scale")
-    sigmoid = _method("sigmoid")
-    sin = _method("sin")
-    sqrt = _method("sqrt")
-    square = _method("square")
-    squeeze = _method("squeeze")
-    sum = _method("sum")
-    tanh = _method("tanh")
-    transpose = _method("transpose")
-    unsqueeze = _method("unsqueeze")
+    def __xor__(self, other: Operand) -> Variable:
+        return (self | other) & ~(self & other)
 
-    def split(self, num_or_sections: Any, axis: int = 0, name: str | None = None) -> list[Variable]:
-        return oarlock.split(self, num_or_sections, axis)
+    __rxor__ = __xor__

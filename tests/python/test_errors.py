@@ -78,7 +78,7 @@ MISTAKES = [
     (ValueError, "no trainable", lambda x, w, ids: paddle.optimizer.SGD().minimize(x.sum())),
     (NotImplementedError, "'weight'", lambda x, w, ids: F.cross_entropy(x, ids, weight=w)),
     (NotImplementedError, "'amsgrad'", lambda x, w, ids: paddle.optimizer.Adam(amsgrad=True)),
-    (NotImplementedError, "list", lambda x, w, ids: x[[0, 1]]),
+    (TypeError, "index: .*0.5", lambda x, w, ids: x[[0, 0.5]]),
 ]
 
 

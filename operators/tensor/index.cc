@@ -1,0 +1,199 @@
+// Reading and writing by index. Each op sees its tensor as a table, works out the numbers of the
+// rows that are meant, and leaves the rest to the primitives of gather.cc.
+#include "operators/tensor/index.h"
+
+#include <limits>
+
+#include "framework/registry.h"
+#include "operators/checks.h"
+#include "operators/ops.h"
+#include "operators/tensor/rearrange.h"
+
+namespace oarlock {
+
+Value CheckedIndices(Value indices, Value valid, const char* reason) {
+  return Call("check_index", {Where(valid, indices, -1), Term(kEnd).Like(indices)},
+              {{"reason", reason}});
+}
+
+namespace {
+
+struct Selection {
+  Value table;
+  Value rows;
+};
+
+// An index may count from the end. One that is out of range stays as it is, for the error to name.
+Value Position(Value index, const Size& axis_size) {
+  RequireType(IsInteger(index.dtype()), "an index must hold integers, not ", index.dtype());
+  index = Cast(index, DType::kInt64);
+  const Value size = axis_size.In(index.builder());
+  return Call("check_index", {Where((index < 0) & (-size <= index), index + size, index), size});
+}
+
+// Where the flattened mask is true. How many there are depends on data, and so ends a stretch.
+Value TruePositions(Value mask) {
+  const Value flags = Flattened(mask);
+  const Value ones = Cast(flags, DType::kInt64);
+  const Value slots = Where(flags, Call("cumsum", {ones}) - 1, -1);
+  return Call("scatter", {Full(ones, {Size(Sum(ones))}, 0), slots, PositionsAlong(flags, 0)});
+}
+
+// An index that begins at `axis` goes with that axis, or if it is a mask with as many as it has.
+// Returns the axis after those.
+int EndOf(Value x, Value index, int64_t axis) {
+  Require(axis >= 0 && axis <= x.rank(), "axis ", axis, " is out of range for rank ", x.rank());
+  const bool is_mask = index.dtype() == DType::kBool;
+  const int end = static_cast<int>(axis) + (is_mask ? index.rank() : 1);
+  if (end > x.rank()) Fail(ErrorKind::kIndex, "there are too many indices");
+  const Shape covered = x.shape().Sub(static_cast<int>(axis), end);
+  if (is_mask && !Compatible(index.shape(), covered)) {
+    Fail(ErrorKind::kIndex, "a mask of shape ", index.shape(), " does not fit the sizes ", covered);
+  }
+  return end;
+}
+
+// The indices go with the axes from `first` on, and broadcast against each other. The axes before
+// `first` are taken whole, so nothing is transposed.
+Selection ByIndices(Value x, Inputs indices, int64_t first) {
+  EndOf(x, indices[0], first);
+  const auto begin = static_cast<int>(first);
+  int axis = begin;
+  Value rows;
+  for (const Value index : indices) {
+    const int end = EndOf(x, index, axis);
+    const Size size = Product(SizesOf(x, axis, end));
+    const Value position =
+        index.dtype() == DType::kBool ? TruePositions(index) : Position(index, size);
+    rows = rows ? rows * size.In(x.builder()) + position : position;
+    axis = end;
+  }
+  if (begin > 0) {
+    Sizes outer = SizesOf(x, 0, begin);
+    const Value starts = Iota(x, Product(outer)) * Product(SizesOf(x, begin, axis)).In(x.builder());
+    outer.insert(outer.end(), rows.rank(), 1);
+    rows = Reshape(starts, outer) + rows;
+  }
+  Sizes shape = SizesOf(x, axis, x.rank());
+  shape.insert(shape.begin(), Product(SizesOf(x, 0, axis)));
+  return {Reshape(x, shape), rows};
+}
+
+// Single elements: each index gives the position along `axis`, and its own place gives the others.
+// Without `broadcast`, the indices may cover just a corner of `x`.
+Selection AlongAxis(Value x, Value indices, const Attrs& attrs) {
+  const int along = attrs.Axis("axis", x.rank());
+  const bool broadcast = attrs.Bool("broadcast");
+  Require(indices.rank() == x.rank(), "the indices must have the rank of the tensor");
+  Value rows;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    Require(broadcast || axis == along || x.shape()[axis] == kUnknownSize ||
+                indices.shape()[axis] <= x.shape()[axis],
+            "the indices are longer than the tensor along axis ", axis);
+    const Size size = SizeOf(x, axis);
+    const Value position =
+        axis == along ? Position(indices, size) : PositionsAlong(broadcast ? x : indices, axis);
+    rows = rows ? rows * size.In(x.builder()) + position : position;
+  }
+  return {Flattened(x), rows};
+}
+
+Value Read(const Selection& selection) { return Call("gather", {selection.table, selection.rows}); }
+
+// What changes no value under this reduction.
+Value NeutralFor(const std::string& reduce, Value like) {
+  if (reduce != "maximum" && reduce != "minimum")
+    return Term(reduce == "multiply" ? 1 : 0).Like(like);
+  return VisitDType(like.dtype(), [&]<class T>(T) {
+    using Limits = std::numeric_limits<T>;
+    const T top = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    const T bottom = Limits::has_infinity ? static_cast<T>(-top) : Limits::lowest();
+    return like.builder().Constant(Tensor::Of<T>({}, {reduce == "minimum" ? top : bottom}));
+  });
+}
+
+// `x`, with the values put into the selection. `reduce` is "add", "mean", or a `combine` of
+// scatter. Without `include_self`, an old element that is selected takes no part.
+Value Write(Value x, const Selection& selection, Value values, const Attrs& attrs) {
+  const std::string& reduce = attrs.String("reduce");
+  CommonType(Values{x, values}, Accepts::kAny);
+  Sizes shape = SizesOf(selection.rows);
+  for (int axis = 1; axis < selection.table.rank(); ++axis)
+    shape.push_back(SizeOf(selection.table, axis));
+
+  const auto put = [&](Value table, Value terms) {
+    if (!attrs.Bool("include_self")) {
+      table = Call("scatter", {table, selection.rows, BroadcastTo(NeutralFor(reduce, x), shape)});
+    }
+    const Values inputs = {table, selection.rows, BroadcastTo(terms, shape)};
+    return reduce == "add" || reduce == "mean" ? Call("scatter_add", inputs)
+                                               : Call("scatter", inputs, {{"combine", reduce}});
+  };
+  Value result = put(selection.table, values);
+  if (reduce == "mean") {
+    const Value counts = put(Call("ones_like", {result}), Term(1).Like(x));
+    result = IsFloat(x.dtype()) ? result / counts : FloorDivide(result, counts);
+  }
+  return Call("reshape", {result, ShapeOf(x)});
+}
+
+Define Writing(const char* name, Value (*lowering)(Inputs, const Attrs&)) {
+  return Composite(name, lowering)
+      .Attr("axis", 0)
+      .Attr("reduce", "assign")
+      .Attr("include_self", true);
+}
+
+// (x, indices...): the axes of the indices replace those that they go with.
+Value Index(Inputs in, const Attrs& attrs) {
+  return Read(ByIndices(in[0], in.subspan(1), attrs.Int("axis")));
+}
+
+// (x, values, indices...). To fill one mask with one number, no size need depend on data.
+Value IndexPut(Inputs in, const Attrs& attrs) {
+  const Value x = in[0];
+  const int64_t axis = attrs.Int("axis");
+  if (in.size() > 3 || in[2].dtype() != DType::kBool || in[1].shape().Count() != 1 ||
+      attrs.String("reduce") != "assign") {
+    return Write(x, ByIndices(x, in.subspan(2), axis), in[1], attrs);
+  }
+  Sizes shape = SizesOf(in[2]);
+  shape.insert(shape.end(), x.rank() - EndOf(x, in[2], axis), 1);
+  return Where(Reshape(in[2], shape), Reshape(in[1], {}), x);
+}
+
+const Registered kIndex = Composite("index", Index).Arity(2, kAnyNumber).Attr("axis", 0);
+const Registered kIndexPut = Writing("index_put", IndexPut).Arity(3, kAnyNumber);
+
+Value TakeAlongAxis(Value x, Value indices, const Attrs& attrs) {
+  return Read(AlongAxis(x, indices, attrs));
+}
+
+// (x, values, indices)
+Value PutAlongAxis(Inputs in, const Attrs& attrs) {
+  return Write(in[0], AlongAxis(in[0], in[2], attrs), in[1], attrs);
+}
+
+const Registered kTakeAlongAxis =
+    Composite("take_along_axis", TakeAlongAxis).Attr("axis", 0).Attr("broadcast", true);
+const Registered kPutAlongAxis =
+    Writing("put_along_axis", PutAlongAxis).Arity(3).Attr("broadcast", true);
+
+// A row of coordinates for each element that is not zero, in row-major order.
+Value Coordinates(Value x, const Attrs&) {
+  Require(x.rank() > 0, "it cannot take a 0-d value");
+  Value rest = TruePositions(Cast(x, DType::kBool));
+  Values coordinates(x.rank());
+  for (int axis = x.rank() - 1; axis > 0; --axis) {
+    const Value size = SizeOf(x, axis).In(x.builder());
+    coordinates[axis] = Call("remainder", {rest, size});
+    rest = FloorDivide(rest, size);
+  }
+  coordinates[0] = rest;
+  return Stack(coordinates, 1);
+}
+
+const Registered kNonzero = Composite("nonzero", Coordinates);
+
+}  // namespace
+}  // namespace oarlock

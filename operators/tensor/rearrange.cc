@@ -1,0 +1,136 @@
+// Repeating, reversing and rotating elements, and the parts of a matrix.
+#include "operators/tensor/rearrange.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "framework/inference.h"
+#include "framework/registry.h"
+#include "operators/ops.h"
+#include "operators/tensor/index.h"
+
+namespace oarlock {
+
+Sizes SizesWith(Value x, int axis, const Size& size) {
+  Sizes sizes;
+  for (int other = 0; other < x.rank(); ++other) {
+    sizes.push_back(other == axis ? size : SizeOf(x, other));
+  }
+  return sizes;
+}
+
+Value PositionsAlong(Value x, int axis) {
+  Sizes shape(x.rank() - axis, 1);
+  shape[0] = SizeOf(x, axis);
+  return Reshape(Iota(x, shape[0]), shape);
+}
+
+Value Flattened(Value x) { return x.rank() == 1 ? x : Reshape(x, {Product(SizesOf(x))}); }
+
+Value WithAxisMoved(Value x, int from, int to) {
+  if (from == to) return x;
+  Ints order(x.rank());
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return Transpose(x, order);
+}
+
+Value ReversedAlong(Value x, int axis) { return Slice(x, axis, kEnd, -kEnd, -1); }
+
+namespace {
+
+Value ReverseAxes(Value x, const Attrs& attrs) {
+  const auto reversed = attrs.Axes("axes", x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (reversed[axis]) x = ReversedAlong(x, axis);
+  }
+  return x;
+}
+
+const Registered kFlip = Composite("flip", ReverseAxes).Attr("axes", Ints{});
+
+Value Roll(Value x, Value shift, const Attrs& attrs) {
+  const int axis = attrs.Axis("axis", x.rank());
+  const Value steps = Size(shift).In(x.builder());
+  const Size first(Call("remainder", {-steps, SizeOf(x, axis).In(x.builder())}));
+  const Value rolled = Concat({Slice(x, axis, first, kEnd), Slice(x, axis, 0, first)}, axis);
+  return Call("reshape", {rolled, ShapeOf(x)});
+}
+
+const Registered kRoll = Composite("roll", Roll).Attr("axis", 0);
+
+enum class Repeats : uint8_t { kWholeAxis, kEachElement };
+
+// Broadcasts along a new axis beside `axis`, and merges the two.
+Value Repeat(Value x, int axis, const Size& count, Repeats what) {
+  if (count.is_known() && count.number() == 1) return x;
+  Require(!count.is_known() || count.number() >= 0, "a repeat count cannot be ", count.number());
+  const int added = what == Repeats::kWholeAxis ? axis : axis + 1;
+  const Value single = Unsqueeze(x, {added});
+  const Value copies = BroadcastTo(single, SizesWith(single, added, count));
+  return Reshape(copies, SizesWith(x, axis, SizeOf(x, axis).Times(count)));
+}
+
+// The counts belong to the last axes. If there are more counts than axes, `x` gains first axes.
+Value Tile(Value x, Value counts, const Attrs&) {
+  const auto length = static_cast<int>(KnownElements(counts).size());
+  while (x.rank() < length) x = Unsqueeze(x, {0});
+  for (int i = length - 1; i >= 0; --i) {
+    x = Repeat(x, x.rank() - length + i, Size(Slice(counts, 0, i, i + 1)), Repeats::kWholeAxis);
+  }
+  return x;
+}
+
+const Registered kTile = Composite("tile", Tile).SizeInput(1);
+
+// With one count for all positions, or a count for each. Then a result's position comes from the
+// position whose number is how many runs have ended up to there.
+Value RepeatElements(Value x, Value counts, const Attrs& attrs) {
+  const int axis = attrs.Axis("axis", x.rank());
+  if (counts.rank() == 0) return Repeat(x, axis, Size(counts), Repeats::kEachElement);
+  RequireType(IsInteger(counts.dtype()), "the counts must be integers");
+  Require(Compatible(counts.shape(), Shape{x.shape()[axis]}),
+          "it takes a count for each position of axis ", axis);
+  counts = Cast(counts, DType::kInt64);
+  const Value zeros = Full(counts, {Size(Sum(Maximum(counts, 0)))}, 0);
+  const Value ends =
+      Call("cumsum", {CheckedIndices(counts, counts >= 0, "a repeat count is negative")});
+  const Value ended = Call("scatter_add", {zeros, ends, Call("ones_like", {ends})});
+  return Call("index", {x, Call("cumsum", {ended})}, {{"axis", axis}});
+}
+
+const Registered kRepeatInterleave = Composite("repeat_interleave", RepeatElements).Attr("axis", 0);
+
+// Zeros on one side of a diagonal, in each matrix of the last two axes.
+template <bool kUpper>
+Value Triangle(Value x, const Attrs& attrs) {
+  Require(x.rank() >= 2, "it takes matrices");
+  const Value diagonals = PositionsAlong(x, x.rank() - 1) - PositionsAlong(x, x.rank() - 2);
+  const int64_t edge = attrs.Int("diagonal");
+  return Where(kUpper ? diagonals >= edge : diagonals <= edge, x, 0);
+}
+
+const Registered kTril = Composite("tril", Triangle<false>).Attr("diagonal", 0);
+const Registered kTriu = Composite("triu", Triangle<true>).Attr("diagonal", 0);
+
+// It replaces the two axes by a last one.
+Value Diagonal(Value x, const Attrs& attrs) {
+  const int first = attrs.Axis("axis1", x.rank());
+  const int second = attrs.Axis("axis2", x.rank());
+  Require(first != second, "the two axes must differ");
+  const int64_t offset = std::max(attrs.Int("offset"), -kEnd);
+  const Value rows = Slice(Iota(x, SizeOf(x, first)), 0, std::max<int64_t>(-offset, 0), kEnd);
+  const Value columns = Slice(Iota(x, SizeOf(x, second)), 0, std::max<int64_t>(offset, 0), kEnd);
+  const int last = x.rank() - 1;
+  x = WithAxisMoved(WithAxisMoved(x, first, last), second > first ? second - 1 : second, last);
+  return Call("index",
+              {x, Slice(rows, 0, 0, SizeOf(columns, 0)), Slice(columns, 0, 0, SizeOf(rows, 0))},
+              {{"axis", last - 1}});
+}
+
+const Registered kDiagonal =
+    Composite("diagonal", Diagonal).Attr("offset", 0).Attr("axis1", 0).Attr("axis2", 1);
+
+}  // namespace
+}  // namespace oarlock

@@ -1,0 +1,110 @@
+"""Testing and comparing floats, and short formulas on them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from oarlock import _dtype
+from oarlock._build import call, convert, promote, variable
+from oarlock._math import clip, where
+from oarlock._variable import Operand, Variable
+
+__all__ = [
+    "allclose",
+    "equal_all",
+    "isclose",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "lerp",
+    "logaddexp",
+    "logit",
+    "nan_to_num",
+]
+
+
+def _float(function: str, x: Variable) -> Variable:
+    return x if _dtype.is_float(variable(function, x).dtype) else convert(x, "float64")
+
+
+def isnan(x: Variable, name: str | None = None) -> Variable:
+    return variable("isnan", x) != x
+
+
+def isinf(x: Variable, name: str | None = None) -> Variable:
+    return _float("isinf", x).abs() == math.inf
+
+
+def isfinite(x: Variable, name: str | None = None) -> Variable:
+    return _float("isfinite", x).abs() < math.inf
+
+
+def isclose(
+    x: Variable,
+    y: Variable,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """Whether `|x - y| <= atol + rtol |y|`. An infinity is close only to itself."""
+    x, y = _float("isclose", x), _float("isclose", y)
+    close = (x == y) | (((x - y).abs() <= y.abs() * rtol + atol) & isfinite(y))
+    return close | (isnan(x) & isnan(y)) if equal_nan else close
+
+
+def allclose(
+    x: Variable,
+    y: Variable,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+    name: str | None = None,
+) -> Variable:
+    return isclose(x, y, rtol, atol, equal_nan).all()
+
+
+def equal_all(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """Whether the shapes and all elements are the same."""
+    if variable("equal_all", x).ndim != variable("equal_all", y).ndim:
+        return promote(False, near=[x])[0]
+    a, b = x.flatten(), y.flatten()
+    same = a[: b.numel()] == b[: a.numel()]
+    return same.all() & (call("shape", x) == call("shape", y)).all()
+
+
+def nan_to_num(
+    x: Variable,
+    nan: float = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    name: str | None = None,
+) -> Variable:
+    """By default an infinity becomes the finite number nearest to it."""
+    if not _dtype.is_float(variable("nan_to_num", x).dtype):
+        return call("assign", x)
+    largest = float(np.finfo(x.dtype).max)
+    result = where(x == math.inf, largest if posinf is None else posinf, x)
+    result = where(x == -math.inf, -largest if neginf is None else neginf, result)
+    return where(isnan(x), nan, result)
+
+
+def lerp(x: Variable, y: Variable, weight: Operand, name: str | None = None) -> Variable:
+    """Measured from the nearer end, so that the weights 0 and 1 give `x` and `y` exactly."""
+    x, y, weight = promote(variable("lerp", x), y, weight)
+    return where(weight.abs() < 0.5, x + weight * (y - x), y - (1 - weight) * (y - x))
+
+
+def logit(x: Variable, eps: float | None = None, name: str | None = None) -> Variable:
+    p = clip(x, eps, 1 - eps) if eps else variable("logit", x)
+    return (p / (1 - p)).log()
+
+
+def logaddexp(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """The shift is a constant, so that the gradient is smooth where `x` equals `y`."""
+    top = variable("logaddexp", x).maximum(y).detach()
+    shift = where(isfinite(top), top, 0)
+    a, b = x - shift, y - shift
+    return shift + (a.maximum(b).expm1() + a.minimum(b).exp()).log1p()

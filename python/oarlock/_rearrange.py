@@ -1,0 +1,185 @@
+"""Moving, repeating and separating axes and elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from oarlock._build import (
+    ShapeLike,
+    Size,
+    as_list,
+    axis_of,
+    call,
+    integer,
+    scalar_size,
+    size_of,
+    sizes,
+    variable,
+)
+from oarlock._errors import fail, unsupported
+from oarlock._manipulation import broadcast_to, slice_axis, split
+from oarlock._variable import Variable
+
+__all__ = [
+    "broadcast_tensors",
+    "chunk",
+    "expand",
+    "expand_as",
+    "flip",
+    "meshgrid",
+    "moveaxis",
+    "repeat_interleave",
+    "roll",
+    "strided_slice",
+    "swapaxes",
+    "t",
+    "tile",
+    "unbind",
+    "unflatten",
+    "unstack",
+]
+
+
+def moveaxis(
+    x: Variable,
+    source: int | Sequence[int],
+    destination: int | Sequence[int],
+    name: str | None = None,
+) -> Variable:
+    rank = variable("moveaxis", x).ndim
+    old, new = (
+        [axis_of("moveaxis", a, rank) for a in as_list(axes)] for axes in (source, destination)
+    )
+    if not len(old) == len(new) == len(set(old)) == len(set(new)):
+        fail(ValueError, f"moveaxis: {source} and {destination} must name as many different axes")
+    order = [axis for axis in range(rank) if axis not in old]
+    for place, axis in sorted(zip(new, old, strict=True)):
+        order.insert(place, axis)
+    return x.transpose(order)
+
+
+def swapaxes(x: Variable, axis1: int, axis2: int, name: str | None = None) -> Variable:
+    order = list(range(variable("swapaxes", x).ndim))
+    first, second = axis_of("swapaxes", axis1, x.ndim), axis_of("swapaxes", axis2, x.ndim)
+    order[first], order[second] = second, first
+    return x.transpose(order)
+
+
+def t(input: Variable, name: str | None = None) -> Variable:
+    if variable("t", input).ndim > 2:
+        fail(ValueError, f"t: it takes at most two axes, not {input}; use transpose")
+    return input.T
+
+
+def unflatten(x: Variable, axis: int, shape: ShapeLike, name: str | None = None) -> Variable:
+    axis = axis_of("unflatten", axis, variable("unflatten", x).ndim)
+    old = [size_of(x, a) for a in range(x.ndim)]
+    return call("reshape", x, sizes("unflatten", [*old[:axis], *shape, *old[axis + 1 :]], [x]))
+
+
+def flip(x: Variable, axis: int | Sequence[int], name: str | None = None) -> Variable:
+    return call("flip", x, axes=as_list(axis))
+
+
+def roll(
+    x: Variable,
+    shifts: Size | Sequence[Size],
+    axis: int | Sequence[int] | None = None,
+    name: str | None = None,
+) -> Variable:
+    """Without an axis, the elements roll as one row."""
+    if axis is None:
+        return call("reshape", roll(variable("roll", x).flatten(), shifts, 0), call("shape", x))
+    steps = list(shifts) if isinstance(shifts, Variable) and shifts.ndim > 0 else as_list(shifts)
+    if len(steps) != len(as_list(axis)):
+        fail(ValueError, f"roll: it takes one shift for each axis, not {shifts} for {axis}")
+    for step, along in zip(steps, as_list(axis), strict=True):
+        x = call("roll", x, scalar_size("roll", step, [x]), axis=along)
+    return x
+
+
+def expand(x: Variable, shape: ShapeLike, name: str | None = None) -> Variable:
+    """A -1 keeps the size that `x` has there."""
+    return broadcast_to(x, shape)
+
+
+def expand_as(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    return call("expand_as", x, y)
+
+
+def broadcast_tensors(input: Sequence[Variable], name: str | None = None) -> list[Variable]:
+    tensors: list[Variable] = as_list(input)
+    if not tensors:
+        fail(ValueError, "broadcast_tensors: there is nothing to broadcast")
+    widest = tensors[0]
+    for x in tensors[1:]:
+        widest = call("broadcast_with", widest, call("shape", x))
+    return [expand_as(x, widest) for x in tensors]
+
+
+def meshgrid(*args: Any, name: str | None = None, indexing: str | None = None) -> list[Variable]:
+    """Of vectors, or of one list of them. `indexing` is "ij", the default, or "xy"."""
+    vectors = as_list(args[0] if len(args) == 1 else args)
+    if indexing not in (None, "ij", "xy") or any(variable("meshgrid", v).ndim > 1 for v in vectors):
+        fail(ValueError, "meshgrid: it takes vectors, and the indexing 'ij' or 'xy'")
+    count = len(vectors)
+    grids = broadcast_tensors(
+        [v.flatten().unsqueeze([-1] * (count - 1 - i)) for i, v in enumerate(vectors)]
+    )
+    return [swapaxes(grid, 0, 1) for grid in grids] if indexing == "xy" and count > 1 else grids
+
+
+def tile(x: Variable, repeat_times: ShapeLike, name: str | None = None) -> Variable:
+    return call("tile", x, sizes("tile", repeat_times, [x]))
+
+
+def repeat_interleave(
+    x: Variable,
+    repeats: Size,
+    axis: int | None = None,
+    name: str | None = None,
+    *,
+    output_size: int | None = None,
+) -> Variable:
+    """`repeats` is one count, or a vector with a count for each position along the axis."""
+    unsupported("repeat_interleave", output_size=output_size is not None)
+    if not isinstance(repeats, Variable) or repeats.shape == (1,):
+        repeats = scalar_size("repeat_interleave", repeats, [x])
+    if axis is None:
+        x, axis = variable("repeat_interleave", x).flatten(), 0
+    return call("repeat_interleave", x, repeats, axis=axis)
+
+
+def chunk(x: Variable, chunks: int, axis: int = 0, name: str | None = None) -> list[Variable]:
+    return split(x, integer("chunk", chunks), axis)
+
+
+def unstack(x: Variable, axis: int = 0, num: int | None = None) -> list[Variable]:
+    """`num` is needed where the size of the axis is not known."""
+    axis = axis_of("unstack", axis, variable("unstack", x).ndim)
+    count = x.shape[axis] if num is None else num
+    if count < 0 or x.shape[axis] not in (count, -1):
+        fail(
+            ValueError, f"unstack: axis {axis} of {x} must have a known size, and num must be that"
+        )
+    return [call("squeeze", part, axes=[axis]) for part in split(x, count, axis)] if count else []
+
+
+def unbind(input: Variable, axis: int = 0) -> list[Variable]:
+    return unstack(input, axis)
+
+
+def strided_slice(
+    x: Variable,
+    axes: Sequence[int],
+    starts: ShapeLike,
+    ends: ShapeLike,
+    strides: Sequence[int],
+    name: str | None = None,
+) -> Variable:
+    if not len(axes) == len(starts) == len(ends) == len(strides):
+        fail(ValueError, "strided_slice: axes, starts, ends and strides must have the same length")
+    for axis, start, end, step in zip(axes, starts, ends, strides, strict=True):
+        x = slice_axis(variable("strided_slice", x), axis, start, end, step)
+    return x

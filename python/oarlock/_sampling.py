@@ -1,0 +1,61 @@
+"""Random whole numbers and choices. They are drawn anew in every run and loop step."""
+
+from __future__ import annotations
+
+from numpy.typing import DTypeLike
+
+from oarlock import _dtype
+from oarlock._build import (
+    ShapeLike,
+    Size,
+    call,
+    convert,
+    integer,
+    program_of,
+    random_key,
+    scalar_size,
+    sizes,
+    variable,
+)
+from oarlock._creation import full_like, rand
+from oarlock._errors import fail
+from oarlock._variable import Variable
+
+__all__ = ["bernoulli", "multinomial", "randint", "randperm"]
+
+
+def randint(
+    low: int = 0,
+    high: int | None = None,
+    shape: ShapeLike = (1,),
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Variable:
+    """From `low` up to, but not including, `high`. With one bound, from 0 up to that."""
+    low, high = (integer("randint", b) for b in ((0, low) if high is None else (low, high)))
+    dtype = _dtype.resolve(dtype or "int64")
+    if dtype not in ("int32", "int64"):
+        fail(TypeError, f"randint: dtype must be int32 or int64, not {dtype}")
+    if dtype == "int32" and not -(2**31) <= low <= high <= 2**31:
+        fail(ValueError, f"randint: int32 cannot hold the range from {low} to {high}")
+    size = sizes("randint", shape)
+    return convert(call("randint", random_key(program_of([size])), size, low=low, high=high), dtype)
+
+
+def randperm(n: Size, dtype: DTypeLike = "int64", name: str | None = None) -> Variable:
+    return convert(rand([n], "float64").argsort(), _dtype.resolve(dtype))
+
+
+def bernoulli(x: Variable, p: float | None = None, name: str | None = None) -> Variable:
+    """1 with the probability `x`, or `p` if that is given, and else 0."""
+    key = random_key(program_of([variable("bernoulli", x)]))
+    return call("bernoulli", key, x if p is None else full_like(x, p))
+
+
+def multinomial(
+    x: Variable, num_samples: Size = 1, replacement: bool = False, name: str | None = None
+) -> Variable:
+    """Positions along the last axis, each as likely as its weight in `x` says."""
+    key = random_key(program_of([variable("multinomial", x)]))
+    count = scalar_size("multinomial", num_samples, [key])
+    return call("multinomial", key, x, count, replacement=bool(replacement))

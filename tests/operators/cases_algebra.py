@@ -1,0 +1,181 @@
+"""Running sums, statistics, ordering, einsum and linear systems."""
+
+import numpy as np
+
+import oarlock as paddle
+from oarlock import _build, linalg
+from operators.harness import ANY, FLOATS, Case, op
+
+SIGNED = (*FLOATS, "int32")
+BLOCKS = [[(3, 6, 5)], [(1, 2, 1)], [(0, 2, 3)]]
+
+
+def ordinary(x):
+    """What becomes of a huge number or a NaN in these depends on the order of the arithmetic."""
+    return (np.where if isinstance(x, np.ndarray) else paddle.where)(abs(x) < 10, x, 0)
+
+
+def transposed(a):
+    return a.swapaxes(-1, -2)
+
+
+def with_identity(x, times):
+    """For a square `x` of at most six rows, with a known or an unknown size."""
+    x = ordinary(x)
+    if isinstance(x, np.ndarray):
+        return x + times * np.eye(x.shape[-1], dtype=x.dtype)
+    return x + times * paddle.eye(_build.size_of(x, -1), dtype=x.dtype)
+
+
+def regular(x):
+    """Its large elements lie off the diagonal, so that it needs pivoting."""
+    return with_identity(x, 12)[..., ::-1, :]
+
+
+def positive(x):
+    return with_identity((ordinary(x) + transposed(ordinary(x))) / 2, 12)
+
+
+def recurrence(terms, factors):
+    y = terms.copy()
+    for i in range(1, y.shape[1]):
+        y[:, i] += factors[:, i] * y[:, i - 1]
+    return y
+
+
+def order(x, axis, descending):
+    """Stable in both directions."""
+    if not descending:
+        return np.argsort(x, axis, kind="stable")
+    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+
+
+def search_rows(rows, values, side):
+    return np.array(
+        [np.searchsorted(np.sort(r), v, side) for r, v in zip(rows, values, strict=True)]
+    )
+
+
+def triangular(upper, transpose, unit):
+    def matrix(x):
+        return with_identity(x, 0 if unit else 12) / 4
+
+    def numpy(x, b):
+        a = (np.triu if upper else np.tril)(matrix(x))
+        a = np.where(np.eye(a.shape[-1], dtype=bool), 1, a) if unit else a
+        return np.linalg.solve(transposed(a) if transpose else a, ordinary(b))
+
+    return Case(
+        "triangular_solve",
+        lambda x, b: linalg.triangular_solve(matrix(x), ordinary(b), upper, transpose, unit),
+        numpy,
+        [[(2, 4, 4), (4, 3)]],
+        label=str((upper, transpose, unit)),
+    )
+
+
+def einsum(equation, *inputs):
+    return Case(
+        "einsum",
+        lambda *xs: paddle.einsum(equation, *map(ordinary, xs)),
+        lambda *xs: np.einsum(equation, *map(ordinary, xs)),
+        inputs,
+        label=equation,
+    )
+
+
+CASES = [
+    Case("scan", op("scan", axis=1), recurrence, [[shape, shape] for (shape,) in BLOCKS], SIGNED),
+    Case(
+        "cumsum",
+        lambda x: x.cumsum(1),
+        lambda x: x.cumsum(1, x.dtype if x.dtype.kind == "f" else "int64"),
+        [*BLOCKS, [(2, 0)]],
+        ANY,
+    ),
+    Case(
+        "cumprod",
+        lambda x: x.cumprod(-1),
+        lambda x: x.cumprod(-1, x.dtype),
+        [*BLOCKS, [(2, 0)]],
+        SIGNED,
+    ),
+    Case("prod", lambda x: x.prod([0, 2]), lambda x: x.prod((0, 2), x.dtype), BLOCKS, SIGNED),
+    Case(
+        "var", lambda x: x.var(1, keepdim=True), lambda x: x.var(1, ddof=1, keepdims=True), BLOCKS
+    ),
+    *(
+        Case(
+            "vector_norm",
+            lambda x, p=p: x.norm(p, 1),
+            lambda x, p=p: np.linalg.norm(x, p, 1),
+            BLOCKS[::2],
+            label=str(p),
+        )
+        for p in (1, 2, -1.5, np.inf)
+    ),
+    Case("argmin", lambda x: x.argmin(1), lambda x: x.argmin(1), BLOCKS, ANY, gradient=False),
+    Case(
+        "argsort",
+        lambda x: _build.call("argsort", x, paddle.shape(x)[-1:]),
+        lambda x: order(x, -1, False),
+        [*BLOCKS, [(2, 0)], [(70,)]],
+        ANY,
+        gradient=False,
+    ),
+    Case(
+        "topk",
+        lambda x: x.topk(2, 1)[0],
+        lambda x: np.take_along_axis(x, order(x, 1, True)[:, :2], 1),
+        BLOCKS,
+        SIGNED,
+    ),
+    Case(
+        "topk",
+        lambda x: x.topk(9)[1],
+        lambda x: order(x, -1, True)[..., :9],
+        [[(2, 70)], [(9,)]],
+        ANY,
+        gradient=False,
+        label="positions",
+    ),
+    Case("topk", lambda x: x.sort(0), lambda x: np.sort(x, 0), BLOCKS, label="sort"),
+    *(
+        Case(
+            "searchsorted",
+            lambda rows, values, side=side: paddle.searchsorted(
+                rows.sort(), values, right=side == "right"
+            ),
+            lambda rows, values, side=side: search_rows(rows, values, side),
+            [[(2, 11), (2, 9)], [(1, 8), (1, 3)], [(2, 0), (2, 3)]],
+            SIGNED,
+            gradient=False,
+            label=side,
+        )
+        for side in ("left", "right")
+    ),
+    einsum("...qhd,...khd->...hqk", [(2, 3, 4, 5), (1, 6, 4, 5)], [(3, 2, 0), (4, 2, 0)]),
+    einsum("bi,bj,oij->bo", [(2, 3), (2, 4), (5, 3, 4)]),
+    einsum("iji,k", [(3, 2, 3), (4,)]),
+    Case(
+        "row_reduce",
+        lambda x, b: _build.call("row_reduce", paddle.concat([regular(x), ordinary(b)], -1)),
+        lambda x, b: np.linalg.solve(regular(x), np.concatenate([regular(x), ordinary(b)], -1)),
+        [[(2, 4, 4), (2, 4, 3)], [(1, 1), (1, 0)]],
+    ),
+    Case(
+        "solve",
+        lambda x, b: linalg.solve(regular(x), ordinary(b)),
+        lambda x, b: np.linalg.solve(regular(x), ordinary(b)),
+        [[(2, 1, 5, 5), (1, 3, 5, 2)], [(3, 3), (3,)], [(0, 0), (0, 2)], [(0, 2, 2), (1, 2, 3)]],
+    ),
+    triangular(True, False, False),
+    triangular(True, True, True),
+    triangular(False, False, False),
+    Case(
+        "cholesky",
+        lambda x: linalg.cholesky(positive(x)),
+        lambda x: np.linalg.cholesky(positive(x)),
+        [[(2, 5, 5)], [(1, 1)], [(0, 3, 3)], [(0, 0)]],
+    ),
+]
