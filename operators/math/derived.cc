@@ -76,12 +76,13 @@ const Registered kExpm1 = OfFloats<Expm1>("expm1").Gradient(
 template <int kBase>
 constexpr double kLogOfE = kBase == 2 ? std::numbers::log2e : std::numbers::log10e;
 
-// Exact at the powers of the base, since scripts count bits and digits with it.
+// Scripts count bits and digits with it, so it must be exact at the powers of the base: a result
+// that is a rounding away from a whole number becomes that number.
 template <int kBase>
 Value Logarithm(Value x) {
   const Value logarithm = Log(x) * kLogOfE<kBase>;
   const Value whole = Round(logarithm);
-  return Where(Equal(Pow(Term(kBase).Like(x), whole), x), whole, logarithm);
+  return Where(Abs(logarithm - whole) <= Abs(whole) * Epsilon(x), whole, logarithm);
 }
 
 template <int kBase>

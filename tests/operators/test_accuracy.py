@@ -101,9 +101,12 @@ def test_derived_function(name, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_whole_results_are_exact(dtype):
-    powers = np.arange(-30, 31).astype(dtype)
-    np.testing.assert_array_equal(run(paddle.log2, 2**powers), powers)
-    np.testing.assert_array_equal(run(paddle.log10, 10 ** powers[30:41]), powers[30:41])
+    for function, base in [(paddle.log2, 2), (paddle.log10, 10)]:
+        most = int(-np.log(np.finfo(dtype).tiny) / np.log(base))
+        powers = np.arange(-most, most + 1)
+        x = (np.longdouble(base) ** powers).astype(dtype)
+        for isa in TUNED:
+            np.testing.assert_array_equal(run(function, x, isa=isa), powers)
     assert run(paddle.erf, np.array([-7, 7], dtype)).tolist() == [-1, 1]
     halves = np.concatenate([np.arange(-9, 9) / 2, 1 / np.finfo(dtype).eps + np.arange(-4, 4) / 2])
     x = np.concatenate([np.nextafter(halves.astype(dtype), to) for to in (halves.astype(dtype), 0)])
