@@ -4,15 +4,85 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from oarlock import _dtype
-from oarlock._build import as_list, axis_of, call, convert, promote, variable
+from oarlock._build import as_list, axis_of, call, convert, integer, promote, variable
 from oarlock._errors import fail, unsupported
 from oarlock._variable import Operand, Variable
+
+__all__ = [
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "add_n",
+    "argmax",
+    "argmin",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bmm",
+    "cast",
+    "ceil",
+    "clip",
+    "cos",
+    "cosh",
+    "divide",
+    "equal",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "floor_mod",
+    "greater_equal",
+    "greater_than",
+    "less_equal",
+    "less_than",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "logsumexp",
+    "matmul",
+    "max",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "mod",
+    "multiply",
+    "neg",
+    "not_equal",
+    "pow",
+    "reciprocal",
+    "remainder",
+    "round",
+    "rsqrt",
+    "scale",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "subtract",
+    "sum",
+    "tan",
+    "tanh",
+    "trunc",
+    "where",
+]
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -39,6 +109,14 @@ def _unary(op: str, *, floats: bool = True) -> _Unary:
     return function
 
 
+def _rounding(op: str) -> _Unary:
+    def function(x: Variable, name: str | None = None) -> Variable:
+        return call("assign" if "int" in variable(op, x).dtype else op, x)
+
+    function.__name__ = function.__qualname__ = op
+    return function
+
+
 def _binary(op: str, *, swap: bool = False) -> _Binary:
     def function(x: Operand, y: Operand, name: str | None = None) -> Variable:
         return call(op, *(promote(y, x) if swap else promote(x, y)))
@@ -56,12 +134,29 @@ sin = _unary("sin")
 cos = _unary("cos")
 tanh = _unary("tanh")
 sigmoid = _unary("sigmoid")
+erf = _unary("erf")
+expm1 = _unary("expm1")
+log1p = _unary("log1p")
+log2 = _unary("log2")
+log10 = _unary("log10")
+tan = _unary("tan")
+asin = _unary("asin")
+acos = _unary("acos")
+atan = _unary("atan")
+sinh = _unary("sinh")
+cosh = _unary("cosh")
+asinh = _unary("asinh")
+acosh = _unary("acosh")
+atanh = _unary("atanh")
+sign = _unary("sign", floats=False)
+floor = _rounding("floor")
+ceil = _rounding("ceil")
 
 add = _binary("add")
 subtract = _binary("subtract")
 multiply = _binary("multiply")
 floor_divide = _binary("floor_divide")
-remainder = mod = _binary("remainder")
+remainder = mod = floor_mod = _binary("remainder")
 maximum = _binary("maximum")
 minimum = _binary("minimum")
 equal = _binary("equal")
@@ -84,6 +179,32 @@ def pow(x: Operand, y: Operand, name: str | None = None) -> Variable:
         whole = isinstance(y, int | np.integer)
         return call("pow", x if whole else _floating("pow", x), exponent=float(y))
     return call("power", *promote(x, y))
+
+
+def trunc(input: Variable, name: str | None = None) -> Variable:
+    return _rounding("trunc")(input)
+
+
+def round(x: Variable, decimals: int = 0, name: str | None = None) -> Variable:
+    """A half goes to the even neighbour."""
+    if integer("round", decimals) == 0 or ("int" in variable("round", x).dtype and decimals > 0):
+        return _rounding("round")(x)
+    wide, unit = x if _dtype.is_float(x.dtype) else convert(x, "float64"), 10.0**decimals
+    return convert(
+        round(wide * unit) / unit
+        if decimals > 0
+        else round(wide / 10.0**-decimals) * 10.0**-decimals,
+        x.dtype,
+    )
+
+
+def atan2(x: Operand, y: Operand, name: str | None = None) -> Variable:
+    """The angle of the point whose ordinate is `x` and whose abscissa is `y`."""
+    return call("atan2", *(_floating("atan2", side) for side in promote(x, y)))
+
+
+def reciprocal(x: Variable, name: str | None = None) -> Variable:
+    return pow(variable("reciprocal", x), -1.0)
 
 
 def square(x: Variable, name: str | None = None) -> Variable:
@@ -138,11 +259,18 @@ def cast(x: Variable, dtype: DTypeLike) -> Variable:
     return call("cast", x, dtype=_dtype.resolve(dtype))
 
 
+@overload
+def where(condition: Variable) -> tuple[Variable, ...]: ...
+@overload
+def where(condition: Variable, x: Operand, y: Operand, name: str | None = None) -> Variable: ...
 def where(
     condition: Variable, x: Operand | None = None, y: Operand | None = None, name: str | None = None
-) -> Variable:
+) -> Any:
+    """With the condition alone, it is `nonzero(condition, as_tuple=True)`."""
+    if x is None and y is None:
+        return variable("where", condition).nonzero(as_tuple=True)
     if x is None or y is None:
-        fail(NotImplementedError, "where: both x and y are needed")
+        fail(ValueError, "where: give both x and y, or neither")
     return call("where", condition, *promote(x, y, near=[condition]))
 
 
@@ -156,6 +284,10 @@ def logical_and(x: Variable, y: Variable, name: str | None = None) -> Variable:
 
 def logical_or(x: Variable, y: Variable, name: str | None = None) -> Variable:
     return _logical("logical_or", x, y)
+
+
+def logical_xor(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    return _logical("not_equal", x, y)
 
 
 def logical_not(x: Variable, name: str | None = None) -> Variable:
@@ -201,6 +333,18 @@ def logsumexp(
     return _reduce("logsumexp", x, axis, keepdim)
 
 
+def _position(op: str, x: Variable, axis: int | None, keepdim: bool, dtype: DTypeLike) -> Variable:
+    if _dtype.resolve(dtype) not in ("int32", "int64"):
+        fail(TypeError, f"{op}: dtype must be int32 or int64, not {dtype}")
+    if variable(op, x).ndim == 0 or axis is None:
+        axis_of(op, axis or 0, 1)
+        found = call(op, x.flatten()).reshape([1] * x.ndim if keepdim else [])
+    else:
+        found = call(op, x, axis=axis)
+        found = found if keepdim else call("squeeze", found, axes=[axis])
+    return convert(found, _dtype.resolve(dtype))
+
+
 def argmax(
     x: Variable,
     axis: int | None = None,
@@ -209,17 +353,18 @@ def argmax(
     name: str | None = None,
 ) -> Variable:
     """The first position of the maximum. NaN counts as the greatest."""
-    if _dtype.resolve(dtype) not in ("int32", "int64"):
-        fail(TypeError, f"argmax: dtype must be int32 or int64, not {dtype}")
-    if axis is None or variable("argmax", x).ndim == 0:
-        axis_of("argmax", axis or 0, 1)
-        found = call("argmax", variable("argmax", x).flatten()).reshape(
-            [1] * x.ndim if keepdim else []
-        )
-    else:
-        found = call("argmax", x, axis=axis)
-        found = found if keepdim else call("squeeze", found, axes=[axis])
-    return convert(found, _dtype.resolve(dtype))
+    return _position("argmax", x, axis, keepdim, dtype)
+
+
+def argmin(
+    x: Variable,
+    axis: int | None = None,
+    keepdim: bool = False,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Variable:
+    """The first position of the minimum. NaN counts as the least."""
+    return _position("argmin", x, axis, keepdim, dtype)
 
 
 def matmul(
