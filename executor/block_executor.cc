@@ -10,8 +10,10 @@ namespace {
 [[noreturn, gnu::cold]] void Report(const Error& reason, const Instruction& instruction,
                                     int64_t step) {
   const auto& sources = instruction.compiled->sources;
-  if (instruction.body != nullptr || sources.empty() || reason.kind() == ErrorKind::kInterrupted)
-    throw reason;
+  // What comes out of a nested executor names its op already.
+  const bool nested =
+      instruction.body != nullptr || (instruction.compiled->traits & (kChooses | kRepeats)) != 0;
+  if (nested || sources.empty() || reason.kind() == ErrorKind::kInterrupted) throw reason;
   throw Blame({reason.kind(), step < 0 ? reason.what() : Str(reason.what(), ", in step ", step)},
               *sources.front());
 }
@@ -41,7 +43,7 @@ class BlockExecutor::GraphJob final : public Job {
   }
 
   bool Help(int worker) override {
-    RunContext context(owner_.run, worker, owner_.threads);
+    RunContext context(owner_.run, owner_.plan, worker, owner_.threads);
     context.step = owner_.step;
     int done = 0;
     for (int task = Pop(); task != kNone; ++done) {
@@ -105,7 +107,7 @@ int64_t BlockExecutor::CounterBytes(const Schedule& schedule) {
 [[gnu::always_inline]] inline void BlockExecutor::RunInstruction(const Instruction& instruction,
                                                                  std::byte* const* slots,
                                                                  RunContext& context) const {
-  Profiler* const profiler = context.run.profiler;
+  Profiler* const profiler = context.plan.profiler;
   const int64_t start = profiler != nullptr ? profiler->Now() : 0;
   context.workspace = slots[0] + instruction.workspace;
   try {

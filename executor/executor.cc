@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "executor/frame.h"
+#include "framework/run_store.h"
 
 namespace oarlock {
 namespace {
@@ -67,6 +68,7 @@ void Executor::Match(const Program& program, const Feeds& feeds, const Fetches& 
   key_->isa = flags.cpu_isa;
   key_->check_finite = flags.check_nan_inf;
   key_->sizes.clear();
+  key_->ops_done = 0;
   key_->feed_shapes.resize(key_->pruned->feeds.size());
   feeds_.clear();
   for (const Var* var : key_->pruned->feeds) {
@@ -95,7 +97,8 @@ Frame& Executor::FindFrame() {
   return *frames_.front();
 }
 
-std::vector<Tensor> Executor::RunFrame(Frame& frame, Scope& scope, const RunOptions& options) {
+std::vector<Tensor> Executor::RunFrame(Frame& frame, Scope& scope, RunStore& store,
+                                       const RunOptions& options) {
   if (const int64_t bytes = frame.plan().frame_bytes();
       bytes > memory_bytes_ || memory_ == nullptr) {
     memory_.reset();
@@ -103,14 +106,15 @@ std::vector<Tensor> Executor::RunFrame(Frame& frame, Scope& scope, const RunOpti
     memory_ = Allocate(bytes);
     memory_bytes_ = bytes;
   }
-  return frame.Run(feeds_, scope, memory_.get(), *pool_, options.poll, options.profiler);
+  return frame.Run(feeds_, scope, memory_.get(), *pool_, store, options.poll, options.profiler);
 }
 
-Frame& Executor::LastStretch(Scope& scope, const RunOptions& options) {
+Frame& Executor::LastStretch(Scope& scope, RunStore& store, const RunOptions& options) {
   while (true) {
     Frame& frame = FindFrame();
     if (!frame.plan().computes_sizes) return frame;
-    key_->sizes.push_back(RunFrame(frame, scope, options).front());
+    key_->sizes.push_back(RunFrame(frame, scope, store, options).front());
+    key_->ops_done = frame.plan().ops_done;
   }
 }
 
@@ -118,14 +122,23 @@ std::vector<Tensor> Executor::Run(const Program& program, Scope& scope, const Fe
                                   const Fetches& fetches, const RunOptions& options) {
   Match(program, feeds, fetches, options.strategy);
   if (options.on_start) options.on_start();
-  return RunFrame(LastStretch(scope, options), scope, options);
+  RunStore store;
+  return RunFrame(LastStretch(scope, store, options), scope, store, options);
 }
 
 std::shared_ptr<const Plan> Executor::PlanFor(const Program& program, Scope& scope,
                                               const Feeds& feeds, const Fetches& fetches,
                                               const BuildStrategy& strategy) {
-  Match(program, feeds, fetches, strategy);
-  return LastStretch(scope, {strategy}).shared_plan();
+  return PlanAsRun(program, scope, feeds, fetches, {strategy});
+}
+
+std::shared_ptr<const Plan> Executor::PlanAsRun(const Program& program, Scope& scope,
+                                                const Feeds& feeds, const Fetches& fetches,
+                                                const RunOptions& options) {
+  Match(program, feeds, fetches, options.strategy);
+  if (options.on_start) options.on_start();
+  RunStore store;
+  return LastStretch(scope, store, options).shared_plan();
 }
 
 }  // namespace oarlock

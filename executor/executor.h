@@ -24,6 +24,7 @@ class Frame;
 class Plan;
 struct PlanKey;
 class Profiler;
+class RunStore;
 class ThreadPool;
 
 using Feeds = std::vector<std::pair<std::string, Tensor>>;
@@ -52,9 +53,13 @@ class Executor {
   std::vector<Tensor> Run(const Program& program, Scope& scope, const Feeds& feeds = {},
                           const Fetches& fetches = {}, const RunOptions& options = {});
 
-  // The plan that Run would follow; see explain.h. Only sizes that depend on data are computed.
+  // The plan that Run would follow; see explain.h. Only sizes that depend on data are computed, and
+  // the effects that come before them happen.
   std::shared_ptr<const Plan> PlanFor(const Program& program, Scope& scope, const Feeds& feeds,
                                       const Fetches& fetches, const BuildStrategy& strategy = {});
+  // The same, with the other options of a run for computing those sizes.
+  std::shared_ptr<const Plan> PlanAsRun(const Program& program, Scope& scope, const Feeds& feeds,
+                                        const Fetches& fetches, const RunOptions& options);
 
   int threads() const;
   size_t cached_plans() const;
@@ -64,9 +69,10 @@ class Executor {
  private:
   void Match(const Program& program, const Feeds& feeds, const Fetches& fetches,
              const BuildStrategy& strategy);
-  Frame& LastStretch(Scope& scope, const RunOptions& options);
+  Frame& LastStretch(Scope& scope, RunStore& store, const RunOptions& options);
   Frame& FindFrame();
-  std::vector<Tensor> RunFrame(Frame& frame, Scope& scope, const RunOptions& options);
+  std::vector<Tensor> RunFrame(Frame& frame, Scope& scope, RunStore& store,
+                               const RunOptions& options);
 
   std::unique_ptr<ThreadPool> pool_;
   std::list<std::unique_ptr<Frame>> frames_;  // The most recently used first.

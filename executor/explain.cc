@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "executor/call_kernel.h"
 #include "executor/loop_kernel.h"
 #include "executor/plan.h"
 #include "framework/formats/program_desc.h"
@@ -18,6 +19,11 @@ Summaries SummarizeBlock(const BlockPlan& plan) {
     summaries.push_back(Summarize(instruction));
     if (instruction.body != nullptr)
       summaries.back().body = SummarizeBlock(instruction.body->plan());
+    for (const BlockPlan* called : CalledPlans(instruction)) {
+      summaries.back().body.push_back(
+          {.kernel = (instruction.compiled->traits & kChooses) != 0 ? "branch" : "trip",
+           .body = called != nullptr ? SummarizeBlock(*called) : Summaries()});
+    }
   }
   return summaries;
 }
@@ -35,16 +41,21 @@ std::vector<std::string> Lines(const std::vector<SourceOp>& ops) {
 void Print(std::ostream& out, const Summaries& block, const std::string& indent) {
   for (size_t index = 0; index < block.size(); ++index) {
     const InstructionSummary& summary = block[index];
-    out << indent << index << ": " << Join(summary.outputs) << " = " << summary.kernel << '('
-        << Join(summary.inputs) << ')';
+    out << indent << index << ": ";
+    if (summary.outputs.empty()) {
+      out << summary.kernel;
+    } else {
+      out << Join(summary.outputs) << " = " << summary.kernel << '(' << Join(summary.inputs) << ')';
+    }
     if (!summary.depends_on.empty()) out << " after " << Join(summary.depends_on);
     out << '\n';
     if (!summary.ops.empty()) out << indent << "     ops: " << ListOps(summary.ops) << '\n';
     for (const std::string& line : Lines(summary.ops)) out << indent << "     " << line << '\n';
-    if (summary.body.empty()) continue;
-    out << indent << "     " << summary.steps << " steps";
-    if (summary.row_shares > 1) out << ", with the rows in " << summary.row_shares << " shares";
-    out << ":\n";
+    if (summary.steps > 0 && !summary.body.empty()) {
+      out << indent << "     " << summary.steps << " steps";
+      if (summary.row_shares > 1) out << ", with the rows in " << summary.row_shares << " shares";
+      out << ":\n";
+    }
     Print(out, summary.body, indent + "       ");
   }
 }
@@ -68,7 +79,8 @@ void Draw(std::ostream& out, const Summaries& block, const std::string& prefix) 
     for (const int before : summary.depends_on)
       out << prefix << '_' << before << " -> " << node << ";\n";
     if (summary.body.empty()) continue;
-    out << "subgraph cluster_" << node << " {\nlabel=" << Quoted(Str(summary.steps, " steps"))
+    out << "subgraph cluster_" << node
+        << " {\nlabel=" << Quoted(summary.steps > 0 ? Str(summary.steps, " steps") : summary.kernel)
         << ";\n";
     Draw(out, summary.body, node);
     out << "}\n" << node << " -> " << node << "_0 [style=dashed];\n";

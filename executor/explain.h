@@ -24,7 +24,8 @@ struct InstructionSummary {
   std::vector<std::string> outputs;
   std::vector<int> depends_on;  // Within the same block.
   double flops = 0;
-  // Of a loop.
+  // Of a loop over steps. The body of a cond or a while has an entry for each branch, or for a
+  // trip, whose own body is the plan for the shapes that it is first called with.
   int64_t steps = 0;
   int64_t row_shares = 1;
   std::vector<InstructionSummary> body;

@@ -60,7 +60,7 @@ void Frame::BindPersistables(Scope& scope) {
 }
 
 std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scope,
-                               std::byte* memory, ThreadPool& pool,
+                               std::byte* memory, ThreadPool& pool, RunStore& store,
                                const std::function<void()>& poll, Profiler* profiler) {
   const Plan& plan = *plan_;
   const Finally unpin([&] { pinned_.clear(); });
@@ -79,8 +79,9 @@ std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scop
 
   {
     if (profiler != nullptr) profiler->BeginRun(plan_, pool.threads());
-    RunState run(pool, memory, plan.scratch_stride(), poll, profiler);
-    RunContext context(run, 0, plan.threads());
+    RunState run(pool, store, poll);
+    const PlanState state{memory, plan.scratch_stride(), profiler};
+    RunContext context(run, state, 0, plan.threads());
     plan.root().Run(slots_.data(), context);
   }
 

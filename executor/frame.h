@@ -21,7 +21,8 @@ class Frame {
   // `memory` has Plan::frame_bytes, and `feeds` match the plan. Only the fetches, and persistables
   // that the run replaces, are allocated.
   std::vector<Tensor> Run(std::span<const Tensor* const> feeds, Scope& scope, std::byte* memory,
-                          ThreadPool& pool, const std::function<void()>& poll, Profiler* profiler);
+                          ThreadPool& pool, RunStore& store, const std::function<void()>& poll,
+                          Profiler* profiler);
 
  private:
   void BindPersistables(Scope& scope);

@@ -87,7 +87,7 @@ void LoopKernel::Run(const Buffers& buffers, KernelContext& context) const {
   std::byte* const frames = context.workspace;
   context.ParallelFor(shares_, [&](int64_t share, KernelContext& own) {
     auto& outer = static_cast<RunContext&>(own);
-    RunContext inner(outer.run, outer.worker, outer.threads);
+    RunContext inner(outer.run, outer.plan, outer.worker, outer.threads);
     if (shares_ > 1) inner.rows = {rows_ * share / shares_, rows_ * (share + 1) / shares_, rows_};
     RunShare(buffers, frames + share * frame_bytes_, inner);
   });

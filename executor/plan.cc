@@ -37,8 +37,12 @@ PrunedProgram::PrunedProgram(const Program& source, std::vector<std::string> fet
 }
 
 Plan::Plan(PlanKey key, int threads) : key_(std::move(key)), threads_(threads) {
-  const Lowered lowered = Lower({key_.pruned->program.get(), key_.pruned->fetches, key_.feed_shapes,
-                                 key_.sizes, key_.check_finite});
+  const Closure* closure = key_.closure;
+  const Lowered lowered = Lower(
+      {closure != nullptr ? closure->block->program : key_.pruned->program.get(),
+       closure != nullptr ? std::vector<std::string>() : key_.pruned->fetches, key_.feed_shapes,
+       key_.sizes, key_.check_finite, key_.ops_done, closure, key_.strategy, threads});
+  ops_done = lowered.ops_done;
   computes_sizes = lowered.computes_sizes;
   Graph& graph = *lowered.graph;
   graph_ = Compile(graph, key_.strategy);
@@ -53,8 +57,9 @@ Plan::Plan(PlanKey key, int threads) : key_(std::move(key)), threads_(threads) {
   std::unordered_map<const Var*, int> held_index;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const Var* var = graph.inputs[i];
-    if (!var->is_data) held_index.emplace(var, held.size());
-    (var->is_data ? feeds : held).push_back({plan.param_slots[i], *graph.root().params[i], var});
+    const bool fed = var->is_data || closure != nullptr;
+    if (!fed) held_index.emplace(var, held.size());
+    (fed ? feeds : held).push_back({plan.param_slots[i], *graph.root().params[i], var});
   }
   const size_t fetch_count = plan.result_slots.size() - graph.written.size();
   for (size_t i = 0; i < plan.result_slots.size(); ++i) {

@@ -11,6 +11,8 @@
 
 namespace oarlock {
 
+struct Closure;
+
 // What all plans for one program version and fetch list share.
 struct PrunedProgram {
   PrunedProgram(const Program& source, std::vector<std::string> fetches);
@@ -22,12 +24,14 @@ struct PrunedProgram {
 };
 
 struct PlanKey {
-  std::shared_ptr<const PrunedProgram> pruned;
+  std::shared_ptr<const PrunedProgram> pruned;  // Or else `closure`.
   BuildStrategy strategy;
   std::string isa;
   bool check_finite = false;
   std::vector<Shape> feed_shapes;
-  std::vector<Tensor> sizes;  // See LowerRequest.
+  std::vector<Tensor> sizes;  // See LowerRequest for these three.
+  size_t ops_done = 0;
+  const Closure* closure = nullptr;
 
   bool operator==(const PlanKey&) const = default;
 };
@@ -55,7 +59,8 @@ class Plan {
 
   // Its one fetch is the sizes that the next stretch needs.
   bool computes_sizes = false;
-  std::vector<Binding> feeds;     // In the order of PrunedProgram::feeds.
+  size_t ops_done = 0;            // For the key of that stretch.
+  std::vector<Binding> feeds;     // As PrunedProgram::feeds, or a closure's arguments.
   std::vector<Binding> held;      // Persistables that must have a value.
   std::vector<int> updated;       // Those of them that are written, in place.
   std::vector<Binding> replaced;  // Persistables that are written without being read.

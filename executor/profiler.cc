@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "executor/call_kernel.h"
 #include "executor/plan.h"
 
 namespace oarlock {
@@ -46,6 +47,11 @@ void Profiler::AddRows(const std::vector<Instruction>& block, const std::string&
     if (block[index].body != nullptr)
       AddRows(block[index].body->plan().instructions, row.position + '.',
               row.instruction.row_shares);
+    int branch = 0;
+    for (const BlockPlan* called : CalledPlans(block[index])) {
+      if (called != nullptr) AddRows(called->instructions, Str(row.position, '.', branch, '.'), 1);
+      ++branch;
+    }
   }
 }
 
@@ -98,11 +104,19 @@ std::string Profiler::Table() const {
     out << std::setw(9) << row.calls << "  " << instruction.kernel << ": "
         << ListOps(instruction.ops) << '\n';
     if (instruction.steps > 0) continue;  // A loop's time is that of its body.
+    // A call's own time is what the rows of its blocks, which follow it, do not account for.
+    Cost own{row.nanoseconds, row.flops};
+    const std::string prefix = row.position + '.';
+    for (const Row* inner = &row + 1;
+         inner != all.data() + all.size() && inner->position.starts_with(prefix); ++inner) {
+      if (std::ranges::count(inner->position, '.') == std::ranges::count(prefix, '.') + 1)
+        own.nanoseconds -= inner->nanoseconds;
+    }
     // A fused instruction is divided evenly among its ops.
     const auto ops = static_cast<double>(instruction.ops.size());
     for (const SourceOp& op : instruction.ops) {
-      lines[op.source].nanoseconds += row.nanoseconds / ops;
-      lines[op.source].flops += row.flops / ops;
+      lines[op.source].nanoseconds += own.nanoseconds / ops;
+      lines[op.source].flops += own.flops / ops;
     }
   }
   std::vector<std::pair<std::string, Cost>> sorted(lines.begin(), lines.end());

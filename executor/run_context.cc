@@ -29,7 +29,7 @@ class ForJob final : public Job {
   }
 
   bool Help(int worker) override {
-    RunContext context(owner_.run, worker, 1);
+    RunContext context(owner_.run, owner_.plan, worker, 1);
     context.step = owner_.step;
     int64_t done = 0;
     for (int turn = 0; turn < ranges_; ++turn) {

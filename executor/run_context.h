@@ -20,13 +20,8 @@ class RunState {
   using Clock = std::chrono::steady_clock;
 
   // `poll`, if not empty, is called on this thread from time to time, and throws to stop the run.
-  RunState(ThreadPool& pool, std::byte* scratch, int64_t scratch_stride,
-           const std::function<void()>& poll, Profiler* profiler)
-      : pool(pool),
-        scratch(scratch),
-        scratch_stride(scratch_stride),
-        profiler(profiler),
-        poll_(poll) {}
+  RunState(ThreadPool& pool, RunStore& store, const std::function<void()>& poll)
+      : pool(pool), store(store), poll_(poll) {}
 
   // From here on, nothing stops the run.
   void Commit() { committed_ = true; }
@@ -46,9 +41,7 @@ class RunState {
   void ThrowIfFailed();
 
   ThreadPool& pool;
-  std::byte* const scratch;
-  const int64_t scratch_stride;  // From one worker's to the next.
-  Profiler* const profiler;
+  RunStore& store;
 
  private:
   void NoteFailure();
@@ -62,11 +55,20 @@ class RunState {
   std::exception_ptr failure_;
 };
 
+// What the threads that run one plan share. A branch or a trip is a plan of its own.
+struct PlanState {
+  std::byte* scratch;
+  int64_t scratch_stride;  // From one worker's to the next.
+  Profiler* profiler;
+};
+
 class RunContext final : public KernelContext {
  public:
-  RunContext(RunState& run, int worker, int threads) : run(run), worker(worker) {
+  RunContext(RunState& run, const PlanState& plan, int worker, int threads)
+      : run(run), plan(plan), worker(worker) {
     this->threads = threads;
-    scratch = run.scratch + worker * run.scratch_stride;
+    scratch = plan.scratch + worker * plan.scratch_stride;
+    store = &run.store;
   }
 
   // Counts work done, and after enough of it throws if the run should stop. The clock costs too
@@ -81,6 +83,7 @@ class RunContext final : public KernelContext {
   void RunJob(Job& job);
 
   RunState& run;
+  const PlanState& plan;
   const int worker;
   int64_t step = -1;  // Of the innermost loop.
 

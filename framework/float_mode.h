@@ -13,6 +13,13 @@ namespace oarlock {
 // Sets a mode for its lifetime, and then restores the caller's.
 class FloatMode {
  public:
+  // The mode that a process starts in, for code that is not ours.
+#if defined(__x86_64__)
+  static constexpr uint64_t kStandardMode = 0x1F80;
+#else
+  static constexpr uint64_t kStandardMode = 0;
+#endif
+
   explicit FloatMode(uint64_t mode = kKernelMode) : callers_(Read()) { Write(mode); }
   FloatMode(const FloatMode&) = delete;
   FloatMode& operator=(const FloatMode&) = delete;

@@ -31,7 +31,8 @@ void KernelContext::Distribute(int64_t count, const void* closure, TaskFunction 
 
 std::unique_ptr<Kernel> MakeKernel(const PrimitiveCall& call) {
   const auto tuned = call.def->kernels.find(Device::kCpu);
-  if (tuned != call.def->kernels.end() && CurrentFlags().cpu_isa != "reference") {
+  const bool plain = call.def->reference && CurrentFlags().cpu_isa == "reference";
+  if (tuned != call.def->kernels.end() && !plain) {
     if (auto kernel = tuned->second(call)) return kernel;
   }
   return MakeReferenceKernel(call);

@@ -16,6 +16,12 @@ constexpr size_t kInputsShown = 6;
 
 std::vector<Var*> Op::Reads() const {
   std::vector<Var*> reads = inputs;
+  std::unordered_set<const Var*> captured;
+  for (const Block* block : blocks) {
+    for (Var* var : block->Captures()) {
+      if (captured.insert(var).second) reads.push_back(var);
+    }
+  }
   if (body == nullptr) return reads;
   std::unordered_set<const Var*> seen(body->params.begin(), body->params.end());
   const auto add = [&](Var* var) {
@@ -33,6 +39,20 @@ bool Block::Sees(const Var& var) const {
     if (var.block == block || var.block == block->forward) return true;
   }
   return false;
+}
+
+std::vector<Var*> Block::Captures() const {
+  std::vector<Var*> captures;
+  std::unordered_set<const Var*> seen(params.begin(), params.end());
+  const auto add = [&](Var* var) {
+    if (parent->Sees(*var) && seen.insert(var).second) captures.push_back(var);
+  };
+  for (const auto& op : ops) {
+    for (Var* var : op->Reads()) add(var);
+    seen.insert(op->outputs.begin(), op->outputs.end());
+  }
+  for (Var* var : results) add(var);
+  return captures;
 }
 
 Program::Program() { cursor_.block = &AddBlock(nullptr); }
@@ -83,7 +103,8 @@ std::vector<ValueInfo> Program::CheckOp(Op& op) {
   const auto check_reach = [&](const Var& var) {
     Require(var.block->program == this, "'", var.name, "' belongs to another program");
     Require(cursor_.block->Sees(var), "'", var.name,
-            "' was made inside a step block, and leaves it only as a step output or a final state");
+            "' was made inside a branch, a loop's body or a step block, and leaves it only as one "
+            "of its results");
   };
   Values inputs;
   for (Var* var : op.inputs) {
@@ -91,7 +112,16 @@ std::vector<ValueInfo> Program::CheckOp(Op& op) {
     inputs.push_back(ValueOf(var));
   }
   Require(op.def->Is(kLoop) == (op.body != nullptr), "a block must go with a loop");
-  auto types = op.body != nullptr ? InferLoop(op) : InferOutputs(*op.def, inputs, op.attrs);
+  Require(!op.def->block_rule == op.blocks.empty(),
+          op.blocks.empty() ? "it cannot be built without its blocks" : "it takes no block");
+  for (const Block* block : op.blocks) {
+    for (const Var* result : block->results) {
+      Require(block->Sees(*result), "the result '", result->name, "' is not a value of its block");
+    }
+  }
+  auto types = op.body != nullptr   ? InferLoop(op)
+               : op.def->block_rule ? op.def->block_rule(op)
+                                    : InferOutputs(*op.def, inputs, op.attrs);
   Require(op.outputs.size() <= types.size(), "it has only ", types.size(), " outputs");
   op.outputs.resize(types.size());
   for (size_t i = 0; i < types.size(); ++i) {
@@ -107,9 +137,9 @@ std::vector<ValueInfo> Program::CheckOp(Op& op) {
 }
 
 Op& Program::Append(const OpDef& def, std::vector<Var*> inputs, const Attrs& attrs,
-                    std::vector<Var*> outputs, Block* body) {
-  Op op{&def, std::move(inputs), std::move(outputs), attrs,
-        body, cursor_.role,      next_op_id_,        cursor_.source};
+                    std::vector<Var*> outputs, Block* body, std::vector<Block*> blocks) {
+  Op op{&def,        std::move(inputs), std::move(outputs), attrs, body, cursor_.role,
+        next_op_id_, cursor_.source,    std::move(blocks)};
   std::vector<ValueInfo> types;
   try {
     types = CheckOp(op);

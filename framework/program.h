@@ -50,9 +50,13 @@ struct Op {
   Role role = Role::kForward;
   int64_t id = 0;      // Unique in the program, and the same in its clones.
   std::string source;  // The user's line: "train.py:41: logits = hidden @ w".
+  // Blocks that are functions of their params and of the outer values that they read: nothing but
+  // their results leaves them. An outer variable that one overwrites is among its results and the
+  // op's outputs. The operator's own file says how it calls them.
+  std::vector<Block*> blocks = {};
 
   int states() const { return static_cast<int>(attrs.Int("states")); }
-  // The inputs, and then the variables outside the body that it reads.
+  // The inputs, and then the outer variables that its body or its blocks read.
   std::vector<Var*> Reads() const;
 };
 
@@ -67,8 +71,11 @@ struct Block {
   std::vector<Var*> params;
   std::vector<Var*> results;
   Var* step_index = nullptr;  // While a step block is open: the step's number, if an op asked.
+  bool is_branch = false;     // While it is open: it runs at most once, so it has no steps.
 
   bool Sees(const Var& var) const;
+  // The outer variables, other than params, that it reads before it writes them.
+  std::vector<Var*> Captures() const;
 };
 
 class Program final : public Builder {
@@ -85,7 +92,8 @@ class Program final : public Builder {
   void Locate(const std::source_location& where) override;
   // Appends an op to the current block. It writes `outputs`, and makes those that are null.
   Op& Append(const OpDef& def, std::vector<Var*> inputs, const Attrs& attrs,
-             std::vector<Var*> outputs = {}, Block* body = nullptr);
+             std::vector<Var*> outputs = {}, Block* body = nullptr,
+             std::vector<Block*> blocks = {});
   // Appends an op as it is, for passes that know it to be sound.
   Op& Adopt(Block& block, Op op);
 

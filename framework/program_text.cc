@@ -24,7 +24,7 @@ void PrintOps(std::ostream& out, const Block& block, const std::string& indent) 
     }
     previous = op.get();
     out << indent << *op;
-    if (const Block* body = op->body) {
+    for (const Block* body : op->body != nullptr ? std::vector{op->body} : op->blocks) {
       out << " block " << body->index << " (" << Declarations(body->params) << ") {\n";
       PrintOps(out, *body, indent + "  ");
       out << indent << "  yield " << Names(body->results) << '\n' << indent << '}';

@@ -1,5 +1,8 @@
 #include "framework/registry.h"
 
+#include <dlfcn.h>
+
+#include <algorithm>
 #include <utility>
 
 #include "framework/program.h"
@@ -11,6 +14,9 @@ std::map<std::string, OpDef, std::less<>>& Registry() {
   static std::map<std::string, OpDef, std::less<>> registry;
   return registry;
 }
+
+// While a library loads, its definitions wait here, since nothing may be thrown through dlopen.
+thread_local std::vector<OpDef>* loading = nullptr;
 
 }  // namespace
 
@@ -57,6 +63,11 @@ Define& Define::SizeInput(int input) {
 
 Define& Define::Infer(ShapeRule rule) {
   def_.shape_rule = std::move(rule);
+  return *this;
+}
+
+Define& Define::Blocks(BlockRule rule) {
+  def_.block_rule = std::move(rule);
   return *this;
 }
 
@@ -149,8 +160,41 @@ Define Composite(std::string name, Values (*lowering)(Inputs, const Attrs&)) {
 }
 
 Registered::Registered(const Define& define) {
+  if (loading != nullptr) {
+    loading->push_back(define.def());
+    return;
+  }
   const bool added = Registry().emplace(define.def().name, define.def()).second;
   Require(added, "the operator '", define.def().name, "' is defined twice");
+}
+
+std::vector<std::string> LoadOpLibrary(const std::string& path) {
+  struct Library {
+    std::vector<OpDef> defs;
+    bool added = false;
+  };
+  static std::map<void*, Library> libraries;  // Opening one again runs none of its statements.
+
+  std::vector<OpDef> defs;
+  loading = &defs;
+  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  loading = nullptr;
+  if (handle == nullptr) Fail(ErrorKind::kFile, "cannot load operators: ", dlerror());
+  Library& library = libraries.try_emplace(handle, std::move(defs)).first->second;
+  Require(!library.defs.empty(), path, " defines no operator");
+
+  std::vector<std::string> names;
+  for (const OpDef& def : library.defs) {
+    Require(
+        library.added || (!Registry().contains(def.name) && !std::ranges::count(names, def.name)),
+        path, " defines '", def.name, "', which is the name of another operator");
+    Require(def.lowering || (def.shape_rule && (def.reference || def.view)), path, " defines '",
+            def.name, "' with neither a lowering nor a shape rule and a reference kernel");
+    names.push_back(def.name);
+  }
+  for (const OpDef& def : library.defs) Registry().emplace(def.name, def);
+  library.added = true;
+  return names;
 }
 
 const OpDef& FindOp(std::string_view name) {

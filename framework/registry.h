@@ -36,6 +36,8 @@ enum Trait : uint16_t {
   kRunningSum = 1 << 9,   // Adds a step's term to a loop's state, in an order that is free.
   kLinear =
       1 << 10,  // Of sums, it gives the sum of what it gives of each term. So does kMovesData.
+  kChooses = 1 << 14,  // Runs one of its blocks, whose results are its outputs; see Op::blocks.
+  kRepeats = 1 << 15,  // Runs its block as often as the data say; see Op::blocks.
 };
 
 // A forward op, as its gradient rule sees it.
@@ -49,7 +51,7 @@ class Forward {
 
   const Op& op() const { return op_; }
   const Attrs& attrs() const;
-  // The inputs, followed for a loop by the outer values that its block reads.
+  // The inputs, followed by the outer values that the op's blocks read.
   const Values& inputs() const { return inputs_; }
   Value input(int index = 0) const { return inputs_[index]; }
   const Values& outputs() const { return outputs_; }
@@ -65,6 +67,8 @@ class Forward {
 
 // Gives the output's type, or throws the reason why there is none. Any size may be unknown.
 using ShapeRule = std::function<ValueInfo(Inputs, const Attrs&)>;
+// The same for an op with Op::blocks, which it checks against the inputs.
+using BlockRule = std::function<std::vector<ValueInfo>(const Op&)>;
 // Writes the ops that a composite stands for. Any size may be unknown, unless it has a shape rule.
 using Lowering = std::function<Values(Inputs, const Attrs&)>;
 // The output as a layout over the first input's buffer, or nothing if that must be dense first.
@@ -90,6 +94,7 @@ struct OpDef {
   // The input that holds sizes, whose elements a plan must know.
   std::optional<int> size_input;
   ShapeRule shape_rule;
+  BlockRule block_rule;
   Lowering lowering;
   ViewRule view;
   GradientRule gradient;
@@ -116,6 +121,7 @@ class Define {
   Define& Traits(unsigned traits);
   Define& SizeInput(int input);
   Define& Infer(ShapeRule rule);
+  Define& Blocks(BlockRule rule);
   Define& Lower(Lowering lowering);
   Define& View(ViewRule rule);
   Define& Batch(int input, BatchRule rule);
@@ -149,6 +155,10 @@ Define Composite(std::string name, Values (*lowering)(Inputs, const Attrs&));
 struct Registered {
   Registered(const Define& define);  // NOLINT(google-explicit-constructor)
 };
+
+// Loads a shared library of such statements for good, and returns the names that it defines. If one
+// is taken, none is added. No other thread may build or run a program meanwhile.
+std::vector<std::string> LoadOpLibrary(const std::string& path);
 
 const OpDef& FindOp(std::string_view name);
 // In order of name.

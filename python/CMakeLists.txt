@@ -8,3 +8,6 @@ target_compile_definitions(_core PRIVATE OARLOCK_VERSION="${PROJECT_VERSION}")
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
 
 install(TARGETS _core oarlock LIBRARY DESTINATION oarlock)
+# What a user's own operator is compiled against.
+install(DIRECTORY ../framework ../operators DESTINATION oarlock/include
+  FILES_MATCHING PATTERN "*.h" PATTERN cpu EXCLUDE)

@@ -95,6 +95,8 @@ class Graph {
 
   std::vector<const Var*> inputs;
   std::vector<const Var*> written;
+  // Primitives that stand for one node each, and so are not in the registry.
+  std::deque<OpDef> own_defs;
 
  private:
   std::deque<Item> items_;

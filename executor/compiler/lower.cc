@@ -4,9 +4,12 @@
 #include <limits>
 #include <unordered_map>
 
+#include "executor/call_kernel.h"
 #include "executor/compiler/graph_builder.h"
 #include "framework/loop.h"
+#include "framework/passes/replay.h"
 #include "framework/random_state.h"
+#include "operators/control_flow/stored.h"
 #include "operators/ops.h"
 
 namespace oarlock {
@@ -22,13 +25,44 @@ class Lowerer final : public GraphBuilder {
   Lowerer(Graph& graph, const LowerRequest& request)
       : GraphBuilder(graph), request_(request), history_(request.program->vars().size()) {}
 
-  void Run() {
+  void Run() { request_.closure != nullptr ? LowerClosure(*request_.closure) : LowerProgram(); }
+
+  size_t ops_done() const { return ops_done_; }
+
+  // A primitive with a kernel of its own needs no reference kernel to be more than a constant.
+  Values Emit(const OpDef& def, Inputs inputs, Attrs attrs) override {
+    if (def.reference || def.lowering || def.kernels.empty())
+      return GraphBuilder::Emit(def, inputs, std::move(attrs));
+    attrs = def.Check(inputs.size(), attrs);
+    Values resolved(inputs.begin(), inputs.end());
+    if (def.size_input) resolved[*def.size_input] = KnownSizes(inputs[*def.size_input]);
+    ValueInfo output = def.shape_rule(resolved, attrs);
+    return {AddPrimitive(def, resolved, std::move(attrs), std::move(output))};
+  }
+
+ private:
+  void LowerClosure(const Closure& closure) {
+    const Block& block = *closure.block;
+    for (size_t i = 0; i < block.params.size(); ++i)
+      AddInput(*block.params[i], request_.feed_shapes[i]);
+    for (const auto& [var, value] : closure.captures) {
+      if (value.known) {
+        history_[var->index].push_back({0, ItemOf(AddConstant(value.known))});
+      } else {
+        AddInput(*var, value.shape);
+      }
+    }
+    LowerOutermost(block);
+    for (const Var* result : block.results) graph().root().results.push_back(Read(*result, block));
+  }
+
+  void LowerProgram() {
     const Program& program = *request_.program;
     auto shape = request_.feed_shapes.begin();
     for (const auto& var : program.vars()) {
       if (var->is_data) AddInput(*var, *shape++);
     }
-    LowerOps(program.root());
+    LowerOutermost(program.root());
     for (const std::string& name : request_.fetches) {
       graph().root().results.push_back(Read(program.GetVar(name), program.root()));
     }
@@ -46,7 +80,6 @@ class Lowerer final : public GraphBuilder {
     }
   }
 
- private:
   struct Binding {
     int time;  // 0 for the value that a run starts with.
     Item* item;
@@ -125,20 +158,81 @@ class Lowerer final : public GraphBuilder {
     }
   }
 
-  void LowerOps(const Block& block) {
-    for (const auto& op : block.ops) {
-      Values inputs;
-      For(*op, inputs, [&] {
-        for (const Var* var : op->inputs) inputs.push_back(ValueOf(Read(*var, block)));
-        if (op->body != nullptr) return;
-        const Values outputs = Emit(*op->def, inputs, op->attrs);
-        for (size_t i = 0; i < outputs.size(); ++i) {
-          Bind(*op->outputs[i], ItemOf(outputs[i]));
-          if (request_.check_finite) CheckFinite(outputs[i], *op->outputs[i]);
-        }
-      });
-      if (op->body != nullptr) LowerLoop(*op, inputs);
+  static bool IsCall(const Op& op) { return op.def->Is(kChooses | kRepeats); }
+  bool IsReplay() const {
+    return is_done_ || (request_.closure != nullptr && request_.closure->replayed);
+  }
+
+  void LowerOutermost(const Block& block) {
+    for (size_t index = 0; index < block.ops.size(); ++index) {
+      const Op& op = *block.ops[index];
+      is_done_ = index < request_.ops_done;
+      // Where such an op ends a stretch, it does so by what it returns, and so has run.
+      ops_done_ = index + (IsCall(op) || op.def->Is(kHasEffects) ? 1 : 0);
+      LowerOp(op, block);
     }
+  }
+
+  void LowerOp(const Op& op, const Block& block) {
+    Values inputs;
+    For(op, inputs, [&] {
+      for (const Var* var : op.inputs) inputs.push_back(ValueOf(Read(*var, block)));
+      if (op.body != nullptr || IsCall(op)) return;
+      const Values outputs = Emit(*op.def, inputs, IsReplay() ? Replayed(op.attrs) : op.attrs);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        Bind(*op.outputs[i], ItemOf(outputs[i]));
+        if (request_.check_finite && !IsReplay()) CheckFinite(outputs[i], *op.outputs[i]);
+      }
+    });
+    if (op.body != nullptr) LowerLoop(op, inputs);
+    if (IsCall(op)) LowerCall(op, inputs, block);
+  }
+
+  // To the passes a branch or a while is one opaque primitive, so none moves work in or out of it.
+  void LowerCall(const Op& op, const Values& inputs, const Block& block) {
+    Values operands = inputs;
+    std::vector<Closure> closures;
+    For(op, inputs, [&] {
+      for (const Block* inner : op.blocks) {
+        Closure& closure = closures.emplace_back(Closure{inner, {}, IsReplay()});
+        for (const Var* var : inner->Captures()) {
+          Item* item = Read(*var, block);
+          closure.captures.push_back(
+              {var, {TensorType(*item), item->is_constant() ? item->known : Tensor()}});
+          if (!item->is_constant()) operands.push_back(ValueOf(item));
+        }
+      }
+    });
+    const auto call = std::make_shared<BlockCall>(op, inputs, std::move(closures), request_);
+    For(op, inputs, [&] {
+      const auto run = [&] {
+        return Emit(graph().own_defs.emplace_back(CallPrimitive(call)), operands, {}).front();
+      };
+      const Values outputs =
+          call->has_fixed_shapes() ? Unpack(run(), call->outputs()) : ReadStored(op, run);
+      for (size_t i = 0; i < outputs.size(); ++i) Bind(*op.outputs[i], ItemOf(outputs[i]));
+    });
+  }
+
+  // A call whose shapes depend on data ends a stretch, and the next one finds its outputs stored.
+  template <class Call>
+  Values ReadStored(const Op& op, const Call& run) {
+    if (region != &graph().root()) {
+      Fail(ErrorKind::kUnsupported,
+           "the shapes of its results depend on data, which a StaticRNN's step block does not "
+           "allow");
+    }
+    const Value key = is_done_ ? Constant(Tensor::Scalar(DType::kInt64, op.id)) : run();
+    Ints ranks;
+    for (const Var* output : op.outputs) ranks.push_back(output->rank());
+    const Tensor sizes = KnownSizes(StoredSizes(key, ranks)).info().known;
+    auto next = sizes.elements<int64_t>().begin();
+    Values outputs;
+    for (int i = 0; i < std::ssize(ranks); next += ranks[i++]) {
+      const Value shape = Constant(Tensor::Of({ranks[i]}, Ints(next, next + ranks[i])));
+      outputs.push_back(Stored(key, i, op.outputs[i]->dtype, shape));
+    }
+    return outputs;
   }
 
   void LowerLoop(const Op& op, const Values& inputs) {
@@ -166,7 +260,7 @@ class Lowerer final : public GraphBuilder {
     });
 
     region = &body;
-    LowerOps(block);
+    for (const auto& inner : block.ops) LowerOp(*inner, block);
     region = body.parent;
 
     For(op, inputs, [&] {
@@ -186,6 +280,8 @@ class Lowerer final : public GraphBuilder {
   const LowerRequest& request_;
   std::vector<std::vector<Binding>> history_;  // For each variable, its values in order.
   int time_ = 0;
+  bool is_done_ = false;  // An earlier stretch has run the op that is being lowered.
+  size_t ops_done_ = 0;   // If the stretch should end at that op.
   std::unordered_map<const Block*, LoweredBlock> lowered_;
   std::unordered_map<const Item*, size_t> size_index_;
 };
@@ -194,12 +290,12 @@ class Lowerer final : public GraphBuilder {
 
 Lowered Lower(const LowerRequest& request) {
   Lowered lowered{std::make_unique<Graph>()};
+  Lowerer lowerer(*lowered.graph, request);
   try {
-    Lowerer(*lowered.graph, request).Run();
+    lowerer.Run();
   } catch (const SizesNeeded& needed) {
-    Region& root = lowered.graph->root();
-    std::erase_if(root.nodes, [](const Node* node) { return node->def->Is(kHasEffects); });
-    root.results = {needed.item};
+    lowered.graph->root().results = {needed.item};
+    lowered.ops_done = lowerer.ops_done();
     lowered.computes_sizes = true;
   }
   return lowered;

@@ -21,6 +21,7 @@ enum AttrType : uint8_t {
 };
 constexpr int kDenseTensor = 7;
 constexpr int kMaxNesting = 64;
+constexpr const char* kBodyAttr = "sub_block";
 
 using AttrDesc = proto::OpDesc::Attr;
 using NameList = google::protobuf::RepeatedPtrField<std::string>;
@@ -69,12 +70,14 @@ void Write(const Op& op, proto::OpDesc& desc) {
     attr.set_name(name);
     Write(value, attr);
   }
-  if (op.body != nullptr) {
+  const auto add_block = [&](const char* name, const Block& block) {
     AttrDesc& attr = *desc.add_attrs();
-    attr.set_name("sub_block");
+    attr.set_name(name);
     attr.set_type(kBlock);
-    attr.set_block_idx(op.body->index);
-  }
+    attr.set_block_idx(block.index);
+  };
+  if (op.body != nullptr) add_block(kBodyAttr, *op.body);
+  for (const Block* block : op.blocks) add_block("block", *block);
   desc.set_role(static_cast<int>(op.role));
   desc.set_id(op.id);
   desc.set_source(op.source);
@@ -199,21 +202,25 @@ class Reader {
             "an op of type '", desc.type(), "' is malformed");
     Attrs attrs;
     Block* body = nullptr;
+    std::vector<Block*> blocks;
     for (const AttrDesc& attr : desc.attrs()) {
       if (attr.type() != kBlock) {
         attrs.Set(attr.name(), Read(attr));
         continue;
       }
-      body = &BlockAt(attr.block_idx());
-      Require(body->parent == &block, "block ", body->index, " is out of place");
-      ReadOps(*body, depth + 1);
+      const bool is_body = attr.name() == kBodyAttr;
+      Block& inner = BlockAt(attr.block_idx());
+      Require(inner.parent == &block && (is_body || inner.forward == nullptr), "block ",
+              inner.index, " is out of place");
+      ReadOps(inner, depth + 1);
+      (is_body ? body : blocks.emplace_back()) = &inner;
     }
     CursorGuard cursor(*program_);
     cursor->block = &block;
     cursor->role = static_cast<Role>(desc.role());
     cursor->source = desc.source();
     Op& op = program_->Append(FindOp(desc.type()), Vars(desc.inputs(0).arguments()), attrs,
-                              Vars(desc.outputs(0).arguments()), body);
+                              Vars(desc.outputs(0).arguments()), body, std::move(blocks));
     op.id = CheckedId(desc.id());
     program_->ReserveOpIds(op.id + 1);
   }

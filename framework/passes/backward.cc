@@ -31,8 +31,8 @@ class Differentiator {
   // Finds the values that depend on a source.
   void Activate(const std::vector<VersionedOp>& ops) {
     for (const VersionedOp& op : ops) {
-      const auto active = [&](const Var* var) { return active_.contains(var); };
-      if (std::none_of(op.reads.begin(), op.reads.end(), active)) continue;
+      if (!IsActive(op)) continue;
+      if (op.op->body != nullptr) active_loops_.insert(op.op->body);
       for (const Var* var : op.writes) AddSource(var);
     }
   }
@@ -44,7 +44,7 @@ class Differentiator {
       std::vector<bool> wanted;
       for (const Var* var : op->reads) wanted.push_back(active_.contains(var));
       if (std::none_of(dy.begin(), dy.end(), [](Value v) { return static_cast<bool>(v); }) ||
-          std::count(wanted.begin(), wanted.end(), true) == 0) {
+          !IsActive(*op)) {
         continue;
       }
       CursorGuard cursor(program_);
@@ -56,6 +56,12 @@ class Differentiator {
 
  private:
   static bool CanHaveGradient(const Var& var) { return IsFloat(var.dtype) && !var.stop_gradient; }
+
+  // A gradient loop depends on whatever its forward loop does, through the values of the steps.
+  bool IsActive(const VersionedOp& op) const {
+    return std::ranges::any_of(op.reads, [&](const Var* var) { return active_.contains(var); }) ||
+           (op.op->body != nullptr && active_loops_.contains(op.op->body->forward));
+  }
 
   Values ValuesOf(const std::vector<Var*>& vars) {
     Values values;
@@ -89,6 +95,7 @@ class Differentiator {
 
   Program& program_;
   std::unordered_set<const Var*> active_;
+  std::unordered_set<const Block*> active_loops_;
   std::unordered_map<const Var*, Value> gradients_;
 };
 
@@ -110,19 +117,19 @@ class Stops {
   std::vector<Var*> marked_;
 };
 
-Var& RootVar(const Program& program, Value value) {
+Var& VisibleVar(Program& program, Value value) {
   Var& var = VarOf(value);
   Require(var.block->program == &program, "gradients: '", var.name, "' belongs to another program");
-  Require(var.block == &program.root(), "gradients: '", var.name, "' is inside a step block");
+  Require(program.cursor().block->Sees(var), "gradients: '", var.name,
+          "' is inside a branch, a loop's body or a step block");
   return var;
 }
 
-}  // namespace
-
-Values DifferentiateBlock(Block& block, const std::vector<std::pair<Var*, Value>>& seeds,
-                          const std::vector<Var*>& sources) {
-  const Versions versions = NameVersions(block);
-  Differentiator differentiator(*block.program);
+Values DifferentiateBlocks(const std::vector<Block*>& blocks,
+                           const std::vector<std::pair<Var*, Value>>& seeds,
+                           const std::vector<Var*>& sources) {
+  const Versions versions = NameVersions(blocks);
+  Differentiator differentiator(*blocks.front()->program);
   for (Var* source : sources) differentiator.AddSource(versions.First(source));
   differentiator.Activate(versions.ops);
   for (const auto& [var, gradient] : seeds) differentiator.Accumulate(var, gradient);
@@ -133,22 +140,33 @@ Values DifferentiateBlock(Block& block, const std::vector<std::pair<Var*, Value>
   return gradients;
 }
 
+}  // namespace
+
+Values DifferentiateBlock(Block& block, const std::vector<std::pair<Var*, Value>>& seeds,
+                          const std::vector<Var*>& sources) {
+  return DifferentiateBlocks({&block}, seeds, sources);
+}
+
 Values Gradients(const Values& targets, const Values& inputs, const Values& weights,
                  const Values& stops) {
   Require(!targets.empty(), "gradients: there is no target");
   Require(weights.empty() || weights.size() == targets.size(), "gradients: there are ",
           targets.size(), " targets but ", weights.size(), " target gradients");
   Program& program = ProgramOf(targets.front());
-  Require(program.cursor().block == &program.root(),
-          "gradients: they cannot be taken inside a step block");
+  std::vector<Block*> blocks;
+  for (Block* block = program.cursor().block; block != nullptr; block = block->parent) {
+    Require(block->is_branch || block->parent == nullptr,
+            "gradients: they cannot be taken inside a step block or a loop's body");
+    blocks.insert(blocks.begin(), block);
+  }
   std::vector<Var*> sources;
-  for (const Value input : inputs) sources.push_back(&RootVar(program, input));
+  for (const Value input : inputs) sources.push_back(&VisibleVar(program, input));
 
   CursorGuard cursor(program);
   cursor->role = Role::kBackward;
   std::vector<std::pair<Var*, Value>> seeds;
   for (size_t i = 0; i < targets.size(); ++i) {
-    Var& target = RootVar(program, targets[i]);
+    Var& target = VisibleVar(program, targets[i]);
     RequireType(IsFloat(target.dtype), "gradients: the target '", target.name, "' is ",
                 TensorType(target), ", not floating point");
     const bool weighted = !weights.empty() && weights[i];
@@ -158,7 +176,7 @@ Values Gradients(const Values& targets, const Values& inputs, const Values& weig
                                          : Call("ones_like", {targets[i]}));
   }
   const Stops marks(stops);
-  return DifferentiateBlock(program.root(), seeds, sources);
+  return DifferentiateBlocks(blocks, seeds, sources);
 }
 
 std::vector<ParameterGradient> AppendBackward(Value loss, Values parameters, const Values& stops) {
@@ -173,7 +191,7 @@ std::vector<ParameterGradient> AppendBackward(Value loss, Values parameters, con
     }
   }
   const Values gradients = Gradients({loss}, parameters, {}, stops);
-  program.set_loss(VarOf(loss).name);
+  if (VarOf(loss).block == &program.root()) program.set_loss(VarOf(loss).name);
 
   CursorGuard cursor(program);
   cursor->role = Role::kBackward;
@@ -185,8 +203,8 @@ std::vector<ParameterGradient> AppendBackward(Value loss, Values parameters, con
     const std::string name = parameter.name + "@GRAD";
     const ValueInfo type{TensorType(parameter)};
     Var& named = program.FindVar(name) == nullptr
-                     ? program.AddVar(program.root(), name, type)
-                     : program.AddTemporary(program.root(), name, type);
+                     ? program.AddVar(*cursor->block, name, type)
+                     : program.AddTemporary(*cursor->block, name, type);
     program.Append(FindOp("assign"), {&VarOf(gradients[i])}, {}, {&named});
     pairs.push_back({parameters[i], program.ValueOf(&named)});
   }

@@ -11,7 +11,7 @@ namespace oarlock {
 
 // The gradient of the sum of `targets` for each of `inputs`; no value for one that they do not
 // depend on. `weights` multiply the targets, and default to ones. No gradient passes `stops`, or a
-// variable that is marked stop_gradient.
+// variable that is marked stop_gradient. They may be taken in a branch, but not in a loop.
 Values Gradients(const Values& targets, const Values& inputs, const Values& weights = {},
                  const Values& stops = {});
 

@@ -12,6 +12,7 @@ void CopyOps(ProgramCopier& copier, const Block& block, Role last, bool for_test
   for (const auto& op : block.ops) {
     if (op->role > last) continue;
     if (op->body != nullptr) CopyOps(copier, *op->body, last, for_test);
+    for (const Block* inner : op->blocks) CopyOps(copier, *inner, last, for_test);
     Op& copied = copier.Copy(*op, block);
     if (for_test && op->def->for_test) op->def->for_test(copied);
   }
@@ -61,6 +62,7 @@ Op& ProgramCopier::Copy(Op op, const Block& block) {
   op.inputs = Copy(op.inputs);
   op.outputs = Copy(op.outputs);
   op.body = Copy(op.body);
+  for (Block*& inner : op.blocks) inner = Copy(inner);
   return copy_->Adopt(*Copy(&block), std::move(op));
 }
 

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "framework/passes/clone.h"
+#include "framework/passes/replay.h"
 
 namespace oarlock {
 namespace {
@@ -32,7 +33,7 @@ class Pruner {
   }
 
  private:
-  // Which of a loop's params and results stay.
+  // Which of a loop's params and results stay. For an op with blocks, `results` are its outputs.
   struct Kept {
     std::vector<bool> params;
     std::vector<bool> results;
@@ -41,7 +42,8 @@ class Pruner {
   const Var& RootVar(const std::string& name) const {
     const Var& var = program_.GetVar(name);
     Require(var.block == &program_.root(), "'", name,
-            "' is inside a step block; make it a step output to fetch it");
+            "' is inside a branch, a loop's body or a step block; make it a result or a step "
+            "output to fetch it");
     return var;
   }
 
@@ -61,7 +63,11 @@ class Pruner {
         must_run |= MarkLoop(op, live);
         continue;
       }
-      bool keep = op.def->Is(kHasEffects);
+      if (!op.blocks.empty()) {
+        must_run |= MarkBlocks(op, live);
+        continue;
+      }
+      bool keep = options_.keep_writes && op.def->Is(kHasEffects) && !IsReplayed(op.attrs);
       must_run |= keep;
       for (const Var* output : op.outputs) keep |= Consume(output, live);
       if (!keep) continue;
@@ -105,6 +111,42 @@ class Pruner {
     return must_run;
   }
 
+  // Whether each branch hands the variable on as it came, as when a test clone has lost its update.
+  static bool PassesThrough(const Op& op, size_t output) {
+    const Var* var = op.outputs[output];
+    return std::ranges::all_of(op.blocks, [&](const Block* block) {
+      return block->results[output] == var &&
+             std::ranges::none_of(block->ops, [&](const auto& inner) {
+               return std::ranges::count(inner->outputs, var) > 0;
+             });
+    });
+  }
+
+  // A choice loses the outputs that are not wanted, and a loop its history. The rest stays whole.
+  bool MarkBlocks(const Op& op, VarSet& live) {
+    const bool chooses = op.def->Is(kChooses);
+    std::vector<bool> wanted;
+    for (size_t i = 0; i < op.outputs.size(); ++i)
+      wanted.push_back(!(chooses && PassesThrough(op, i)) && Consume(op.outputs[i], live));
+
+    bool must_run = false;
+    VarSet reads(op.inputs.begin(), op.inputs.end());
+    for (const Block* block : op.blocks) {
+      const std::vector<Var*> results = chooses ? Select(block->results, wanted) : block->results;
+      VarSet inner(results.begin(), results.end());
+      // The block of a composite is a rule for its gradient, which a run does not call.
+      must_run |= Mark(*block, inner) && !op.def->lowering;
+      for (const Var* param : block->params) inner.erase(param);
+      reads.merge(inner);
+    }
+    if (!must_run && std::ranges::count(wanted, true) == 0) return false;
+    if (!chooses)
+      std::fill_n(wanted.begin(), op.def->Is(kRepeats) ? op.states() : std::ssize(wanted), true);
+    live.merge(reads);
+    kept_[&op] = {{}, std::move(wanted)};
+    return must_run;
+  }
+
   static std::vector<Var*> Select(std::span<Var* const> vars, const std::vector<bool>& keep) {
     std::vector<Var*> selected;
     for (size_t i = 0; i < vars.size(); ++i) {
@@ -129,6 +171,16 @@ class Pruner {
         op.attrs.Set("states", std::count(params.begin(), params.begin() + op.states(), true));
         CopyKept(*op.body);
       }
+      for (const Block* inner : op.blocks) {
+        Block& copy = *copier_.Copy(inner);
+        copy.params = copier_.Copy(inner->params);
+        copy.results = copier_.Copy(
+            op.def->Is(kChooses) ? Select(inner->results, found->second.results) : inner->results);
+        CopyKept(*inner);
+      }
+      if (!op.blocks.empty()) op.outputs = Select(op.outputs, found->second.results);
+      if (op.def->Is(kRepeats) && op.attrs.Find("history") != nullptr)
+        op.attrs.Set("history", std::ssize(op.outputs) > op.states());
       const std::vector<Var*> outputs = op.outputs;
       Op& copy = copier_.Copy(std::move(op), block);
       for (size_t i = 0; i < outputs.size(); ++i) {

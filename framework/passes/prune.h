@@ -13,7 +13,7 @@ struct PruneOptions {
   std::vector<std::string> fetches;
   // Variables that become data: what computed them is not needed.
   std::vector<std::string> cuts = {};
-  // Whether writes to persistables are kept for their own sake.
+  // Whether writes to persistables, and ops with effects, are kept for their own sake.
   bool keep_writes = true;
 };
 

@@ -11,35 +11,38 @@ Var* Versions::First(Var* var) const {
   return found == earlier.end() ? var : found->second.front();
 }
 
-Versions NameVersions(Block& block) {
-  Program& program = *block.program;
+Versions NameVersions(const std::vector<Block*>& blocks) {
+  Program& program = *blocks.front()->program;
   Versions versions;
-  versions.ops.reserve(block.ops.size());  // `mentions` points into it.
-  std::unordered_set<const Var*> defined(block.params.begin(), block.params.end());
-  std::unordered_map<const Var*, std::vector<Var**>> mentions;  // Of each variable's latest value.
+  std::unordered_set<const Var*> defined(blocks.front()->params.begin(),
+                                         blocks.front()->params.end());
+  // Of each variable's latest value. They point into `reads` and `writes`, which never grow.
+  std::unordered_map<const Var*, std::vector<Var**>> mentions;
 
-  for (auto& op : std::exchange(block.ops, {})) {
-    VersionedOp& versioned = versions.ops.emplace_back(op.get(), op->Reads(), op->outputs);
-    for (Var*& var : versioned.reads) mentions[var].push_back(&var);
-    for (Var*& var : versioned.writes) {
-      const bool had_value = !defined.insert(var).second || mentions.contains(var);
-      if (had_value) {
-        Var& old = program.AddTemporary(block, var->name + "@OLD", {TensorType(*var)});
-        old.stop_gradient = var->stop_gradient;
-        program.Adopt(block, {&FindOp("assign"),
-                              {var},
-                              {&old},
-                              {},
-                              nullptr,
-                              Role::kBackward,
-                              program.next_op_id(),
-                              op->source});
-        for (Var** mention : mentions[var]) *mention = &old;
-        versions.earlier[var].push_back(&old);
+  for (Block* block : blocks) {
+    for (auto& op : std::exchange(block->ops, {})) {
+      VersionedOp& versioned = versions.ops.emplace_back(op.get(), op->Reads(), op->outputs);
+      for (Var*& var : versioned.reads) mentions[var].push_back(&var);
+      for (Var*& var : versioned.writes) {
+        const bool had_value = !defined.insert(var).second || mentions.contains(var);
+        if (had_value) {
+          Var& old = program.AddTemporary(*block, var->name + "@OLD", {TensorType(*var)});
+          old.stop_gradient = var->stop_gradient;
+          program.Adopt(*block, {&FindOp("assign"),
+                                 {var},
+                                 {&old},
+                                 {},
+                                 nullptr,
+                                 Role::kBackward,
+                                 program.next_op_id(),
+                                 op->source});
+          for (Var** mention : mentions[var]) *mention = &old;
+          versions.earlier[var].push_back(&old);
+        }
+        mentions[var] = {&var};
       }
-      mentions[var] = {&var};
+      block->ops.push_back(std::move(op));
     }
-    block.ops.push_back(std::move(op));
   }
   return versions;
 }

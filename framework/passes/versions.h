@@ -24,7 +24,8 @@ struct Versions {
   Var* First(Var* var) const;
 };
 
-// Inserts an `assign` into the block before each op that overwrites a value.
-Versions NameVersions(Block& block);
+// Inserts an `assign` before each op that overwrites a value. Each of `blocks` goes on from the end
+// of the one before, as a branch that is being built does from the block around it.
+Versions NameVersions(const std::vector<Block*>& blocks);
 
 }  // namespace oarlock

@@ -6,6 +6,7 @@
 
 #include "framework/passes/backward.h"
 #include "framework/program.h"
+#include "operators/control_flow/blocks.h"
 #include "operators/ops.h"
 
 namespace oarlock {
@@ -121,10 +122,17 @@ Define Loop(const char* name) {
 }
 
 const Registered kRecurrent = Loop("recurrent").Gradients([](const Forward& op, Inputs dy) {
+  const Block& here = *ProgramOf(op.input()).cursor().block;
+  if (const Block* there = op.op().body->parent; there != &here && there != here.forward) {
+    throw Blame({ErrorKind::kUnsupported,
+                 "a gradient that is taken in a branch cannot pass through a StaticRNN outside it; "
+                 "take it before the branch"},
+                op.op());
+  }
   return GradientLoop(op, dy).Build();
 });
 
-const Registered kRecurrentGradient = Loop("recurrent_grad");
+const Registered kRecurrentGradient = Loop("recurrent_grad").Gradients(RefuseSecondGradient);
 
 }  // namespace
 }  // namespace oarlock

@@ -1,10 +1,10 @@
 #include "operators/control_flow/static_rnn.h"
 
 #include <algorithm>
-#include <unordered_set>
 #include <utility>
 
 #include "framework/loop.h"
+#include "operators/control_flow/blocks.h"
 
 namespace oarlock {
 namespace {
@@ -122,7 +122,7 @@ Value StaticRnn::Hoist(Var& var, size_t ops) {
   // A random first state is drawn once.
   if (&var == block_->step_index) return program_.Constant(Tensor::Of<int64_t>({}, {0}));
   while (ops > 0 && std::ranges::count(block_->ops[ops - 1]->outputs, &var) == 0) --ops;
-  Require(ops > 0 && block_->ops[ops - 1]->body == nullptr,
+  Require(ops > 0 && block_->ops[ops - 1]->body == nullptr && block_->ops[ops - 1]->blocks.empty(),
           "StaticRNN: a first state or a step input depends on '", var.name,
           "', which changes from step to step.\n  built at ", program_.cursor().source);
   const Op& op = *block_->ops[ops - 1];
@@ -209,12 +209,7 @@ Value StaticRnn::Hold(Value active, Value next, const Term& otherwise) {
 
 // An outer variable that the step overwrites is a state that goes by its own name throughout.
 void StaticRnn::CarryOuterWrites() {
-  std::unordered_set<const Var*> seen;
-  for (const auto& op : block_->ops) {
-    for (Var* var : op->outputs) {
-      if (var->block != block_ && seen.insert(var).second) states_.push_back({var, var, var, var});
-    }
-  }
+  for (Var* var : OuterWrites({block_})) states_.push_back({var, var, var, var});
 }
 
 void StaticRnn::Close() {

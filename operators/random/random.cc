@@ -5,6 +5,7 @@
 
 #include "framework/program.h"
 #include "framework/random_state.h"
+#include "operators/control_flow/blocks.h"
 #include "operators/cpu/row_kernels.h"
 #include "operators/math/elementwise.h"
 #include "operators/random/philox.h"
@@ -115,14 +116,7 @@ const Registered kNormal = Composite("normal", DrawNormal)
 
 Value RandomKey(Program& program) {
   const Value state = program.Persistable(std::string(kRandomState), kStateType);
-  Value key = Call("random_key", {state}, {{"stream", program.next_op_id()}});
-  for (Block* block = program.cursor().block; block->parent != nullptr; block = block->parent) {
-    if (block->step_index == nullptr) {
-      block->step_index = &program.AddTemporary(*block, "step", {{DType::kInt64, {}}});
-    }
-    key = Call("fold_key", {key, program.ValueOf(block->step_index)});
-  }
-  return key;
+  return KeyOfThisStep(Call("random_key", {state}, {{"stream", program.next_op_id()}}));
 }
 
 }  // namespace oarlock

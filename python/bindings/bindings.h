@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "framework/attrs.h"
+#include "framework/program.h"
 #include "framework/tensor.h"
 
 namespace oarlock::python {
@@ -16,6 +17,20 @@ namespace py = pybind11;
 
 void BindProgram(py::module_& module);
 void BindExecutor(py::module_& module);
+void BindFlow(py::module_& module);
+
+using Vars = std::vector<Var*>;
+// For a part of a Program, which Python keeps alive for as long as it holds the part.
+inline constexpr auto kPart = py::return_value_policy::reference;
+
+// Null stands for no value.
+Value ToValue(Var* var);
+Var* ToVar(Value value);
+Values ToValues(const Vars& vars);
+Vars ToVars(const Values& values);
+
+// Whether this thread is inside a function that a run has called.
+bool IsInsideRun();
 
 // Borrows from `array`, which is first replaced by a copy unless it is dense, aligned and in this
 // machine's byte order. Nothing if its type is not one of ours.
@@ -28,3 +43,7 @@ Attrs ToAttrs(const py::dict& given);
 py::dict FromAttrs(const Attrs& attrs);
 
 }  // namespace oarlock::python
+
+// A vector of unique_ptr claims to be copyable.
+template <>
+struct pybind11::detail::is_copy_constructible<oarlock::Block> : std::false_type {};

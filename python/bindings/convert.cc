@@ -35,6 +35,21 @@ Attr ToAttr(const std::string& name, const py::handle& value) {
 
 }  // namespace
 
+Value ToValue(Var* var) { return var == nullptr ? Value() : var->block->program->ValueOf(var); }
+Var* ToVar(Value value) { return value ? &VarOf(value) : nullptr; }
+
+Values ToValues(const Vars& vars) {
+  Values values;
+  for (Var* var : vars) values.push_back(ToValue(var));
+  return values;
+}
+
+Vars ToVars(const Values& values) {
+  Vars vars;
+  for (const Value value : values) vars.push_back(ToVar(value));
+  return vars;
+}
+
 std::optional<Tensor> BorrowArray(py::array& array) {
   const std::optional<DType> dtype = TypeOf(array.dtype());
   if (!dtype) return std::nullopt;

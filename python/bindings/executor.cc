@@ -44,7 +44,9 @@ class SharedExecutor {
     std::vector<py::array> arrays;
     const Feeds feeds = ToFeeds(program, feed, arrays);
     const Turn turn(*this);
-    return oarlock::Explain(*executor_.PlanFor(program, scope, feeds, fetches, strategy));
+    std::optional<py::gil_scoped_release> released;
+    return oarlock::Explain(*executor_.PlanAsRun(
+        program, scope, feeds, fetches, {strategy, CheckSignals, [&] { released.emplace(); }}));
   }
 
   void Clear() {
@@ -58,6 +60,10 @@ class SharedExecutor {
   class Turn {
    public:
     explicit Turn(SharedExecutor& shared) : shared_(shared), lock_(shared.mutex_, std::defer_lock) {
+      if (IsInsideRun() && shared.user_ != std::thread::id()) {
+        Fail(ErrorKind::kState,
+             "a py_func cannot use an executor that is running; give it one of its own");
+      }
       if (shared.user_ == std::this_thread::get_id()) {
         Fail(ErrorKind::kState,
              "a signal handler cannot use the executor whose run it interrupted");

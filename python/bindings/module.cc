@@ -56,6 +56,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("get_flag", GetFlag);
   module.def("set_flag", SetFlag);
   module.def("operators", Operators);
+  module.def("load_op_library", LoadOpLibrary);
   module.def("active_isa", [] { return cpu::ActiveLibrary().isa; });
   module.def(
       "spin",
@@ -63,6 +64,7 @@ PYBIND11_MODULE(_core, module) {
       py::call_guard<py::gil_scoped_release>());
   BindProgram(module);
   BindExecutor(module);
+  BindFlow(module);
 }
 
 }  // namespace oarlock::python

@@ -10,30 +10,8 @@
 #include "operators/training/optimizer.h"
 #include "python/bindings/bindings.h"
 
-// A vector of unique_ptr claims to be copyable.
-template <>
-struct pybind11::detail::is_copy_constructible<oarlock::Block> : std::false_type {};
-
 namespace oarlock::python {
 namespace {
-
-using Vars = std::vector<Var*>;
-constexpr auto kPart = py::return_value_policy::reference;
-
-Value ToValue(Var* var) { return var == nullptr ? Value() : var->block->program->ValueOf(var); }
-Var* ToVar(Value value) { return value ? &VarOf(value) : nullptr; }
-
-Values ToValues(const Vars& vars) {
-  Values values;
-  for (Var* var : vars) values.push_back(ToValue(var));
-  return values;
-}
-
-Vars ToVars(const Values& values) {
-  Vars vars;
-  for (const Value value : values) vars.push_back(ToVar(value));
-  return vars;
-}
 
 template <class T>
 std::vector<T*> Pointers(const std::vector<std::unique_ptr<T>>& owned) {
@@ -74,6 +52,12 @@ void BindParts(py::module_& module) {
       .def_property_readonly("attrs", [](const Op& op) { return FromAttrs(op.attrs); })
       .def_property_readonly("body",
                              [](const Op& op) { return op.body != nullptr ? op.body->index : -1; })
+      .def_property_readonly("blocks",
+                             [](const Op& op) {
+                               Ints indices;
+                               for (const Block* block : op.blocks) indices.push_back(block->index);
+                               return indices;
+                             })
       .def_property_readonly("role", [](const Op& op) { return Name(op.role); })
       .def_readonly("id", &Op::id)
       .def_readonly("source", &Op::source)
@@ -107,6 +91,15 @@ void BindProgramClass(py::module_& module) {
           [](Program& program, const std::string& name, const Ints& shape,
              const std::string& dtype) {
             return ToVar(program.Persistable(name, {DTypeNamed(dtype), shape}));
+          },
+          kPart)
+      .def(
+          "create_var",
+          [](Program& program, int block, const std::string& name, const Ints& shape,
+             const std::string& dtype) {
+            for (const int64_t size : shape)
+              Require(size >= kUnknownSize, "a size cannot be ", size);
+            return &program.AddVar(*program.blocks().at(block), name, {{DTypeNamed(dtype), shape}});
           },
           kPart)
       .def(

@@ -1,11 +1,12 @@
 """Seeded random programs, each with the values that NumPy computes for it.
 
-Every value is a variable and a float64 array side by side. A step block is a function of a seed: it
-is played once to build its ops, and then once for each step on the arrays alone.
+Every value is a variable and a float64 array side by side. An inner block is a function of a seed:
+it is played once to build its ops, and then on the arrays alone each time that it would run.
 
 Values stay near 1 and sums well conditioned, so that results can be compared tightly.
 """
 
+import functools
 import math
 import random
 from dataclasses import dataclass
@@ -440,12 +441,63 @@ class Block:
         if self.depth < 2:
             self.pool += Loop(self).run()
 
+    def play(self, seed, states, shapes, building):
+        """An inner block over more values. Returns one of each shape."""
+        arrays = [value.array for value in self.pool]
+        block = Block(
+            self.program, seed, self.pool, building, self.depth + 1, self.batch, self.ragged
+        )
+        block.pool += states
+        block.write(block.random.randint(0, 4))
+        results = [block.apply(*SMOOTH[0], block.fitted(block.pick(), shape)) for shape in shapes]
+        if not building:
+            return [result.array for result in results]
+        for value, array in zip(self.pool, arrays, strict=True):
+            value.array = array
+        return [result.var for result in results]
+
+    def add_results(self, arrays, variables):
+        self.pool += [Value(a, variables and variables[i], True) for i, a in enumerate(arrays)]
+
+    def branch(self):
+        if self.depth >= 2:
+            return
+        seeds = [self.random.getrandbits(40) for _ in range(self.random.choice([2, 2, 3]))]
+        index = self.source([], below=len(seeds))
+        shapes = [self.pick().shape for _ in range(self.random.randint(0, 2))]
+        branches = [functools.partial(self.play, seed, [], shapes, True) for seed in seeds]
+        variables = None
+        if self.building and len(seeds) == 2:
+            variables = static.nn.cond(index.var == 0, *branches)
+        elif self.building:
+            variables = static.nn.switch_case(index.var, branches)
+        self.add_results(self.play(seeds[index.array], [], shapes, False), variables)
+
+    def repeat(self):
+        if self.depth >= 2:
+            return
+        seed, trips = self.random.getrandbits(40), self.source([], below=4)
+        firsts = [self.pick() for _ in range(self.random.randint(1, 2))]
+        arrays, shapes = [x.array for x in firsts], [x.shape for x in firsts]
+
+        def body(i, *variables):
+            states = [Value(array, var) for array, var in zip(arrays, variables, strict=True)]
+            return [i + 1, *self.play(seed, states, shapes, True)]
+
+        variables = None
+        if self.building:
+            states = [0, *(x.var for x in firsts)]
+            variables = static.nn.while_loop(lambda i, *_: i < trips.var, body, states)[1:]
+        for _ in range(trips.array):
+            arrays = self.play(seed, [Value(array) for array in arrays], shapes, False)
+        self.add_results(arrays, variables)
+
     def write(self, count):
         kinds = [self.unary, self.binary, self.linear] * 3 + [self.assign, self.dropout] * 2
         kinds += [self.where, self.broadcast, self.slice, self.split, self.concat, self.stack]
         kinds += [self.transpose, self.reshape, self.reduce, self.reduce, self.matmul, self.gates]
         kinds += [self.embedding, self.softmax, self.layer_norm, self.cross_entropy]
-        kinds += [self.loop] * (3 if self.depth == 0 else 1)
+        kinds += [self.loop] * (3 if self.depth == 0 else 1) + [self.branch, self.repeat]
         for _ in range(count):
             value = self.random.choice(kinds)()
             if value is not None:

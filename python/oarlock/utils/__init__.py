@@ -1,3 +1,4 @@
 from oarlock.utils import unique_name
+from oarlock.utils._custom import call_op, custom_gradient, load_op_library, op_library_flags
 
-__all__ = ["unique_name"]
+__all__ = ["call_op", "custom_gradient", "load_op_library", "op_library_flags", "unique_name"]

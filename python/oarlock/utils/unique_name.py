@@ -1,7 +1,7 @@
 """The counters behind the default names of parameters."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 __all__ = ["generate", "guard"]
@@ -14,6 +14,18 @@ def generate(key: str) -> str:
     prefix, counts = _generators[-1]
     counts[key] += 1
     return f"{prefix}{key}_{counts[key] - 1}"
+
+
+def _rewinder() -> Callable[[], None]:
+    """A function that puts the counters back to where they are now."""
+    counts = _generators[-1][1]
+    saved = counts.copy()
+
+    def rewind() -> None:
+        counts.clear()
+        counts.update(saved)
+
+    return rewind
 
 
 @contextmanager

@@ -1,0 +1,113 @@
+#include "framework/passes/replay.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+namespace oarlock {
+namespace {
+
+constexpr std::string_view kReplayed = "replayed";
+
+class Inliner {
+ public:
+  Inliner(Program& program, Renames names, bool replay)
+      : program_(program), names_(std::move(names)), replay_(replay) {}
+
+  std::vector<Var*> Run(const Block& block) {
+    blocks_[&block] = program_.cursor().block;
+    ShieldFromWrites(block);
+    CopyOps(block);
+    return Copy(block.results);
+  }
+
+ private:
+  Var* AddLike(const Var& var, Block& block) {
+    Var& copy = program_.AddTemporary(block, var.name + "@AGAIN", var);
+    copy.stop_gradient = var.stop_gradient;
+    return &copy;
+  }
+
+  void ShieldFromWrites(const Block& block) {
+    std::unordered_set<const Var*> seen;
+    for (const auto& op : block.ops) {
+      for (const Var* var : op->outputs) {
+        const bool given = var->block != &block || std::ranges::count(block.params, var) > 0;
+        if (!given || !seen.insert(var).second) continue;
+        Var* local = AddLike(*var, *blocks_[&block]);
+        if (Var* first = std::exchange(names_[var], local))
+          program_.Append(FindOp("assign"), {first}, {}, {local});
+      }
+    }
+  }
+
+  std::vector<Var*> Copy(std::vector<Var*> vars) {
+    for (Var*& var : vars) {
+      Var*& copy = names_[var];
+      if (copy == nullptr)
+        copy = blocks_.contains(var->block) ? AddLike(*var, *blocks_[var->block]) : var;
+      var = copy;
+    }
+    return vars;
+  }
+
+  Block* CopyNested(const Block& block) {
+    Block* forward = block.forward != nullptr ? blocks_.at(block.forward) : nullptr;
+    Block* copy = &program_.AddBlock(blocks_[block.parent], forward);
+    blocks_[&block] = copy;
+    copy->params = Copy(block.params);
+    CopyOps(block);
+    copy->results = Copy(block.results);
+    return copy;
+  }
+
+  void CopyOps(const Block& block) {
+    for (const auto& original : block.ops) {
+      Op op = *original;
+      op.inputs = Copy(op.inputs);
+      if (op.body != nullptr) op.body = CopyNested(*op.body);
+      // The block of a composite is a rule for its gradient, which has not run.
+      const bool replay = std::exchange(replay_, replay_ && !op.def->lowering);
+      for (Block*& inner : op.blocks) inner = CopyNested(*inner);
+      replay_ = replay;
+      op.outputs = Copy(op.outputs);
+      if (replay_) op.attrs = Replayed(std::move(op.attrs));
+      op.role = std::max(op.role, program_.cursor().role);
+      op.id = program_.next_op_id();
+      program_.Adopt(*blocks_[&block], std::move(op));
+    }
+  }
+
+  Program& program_;
+  Renames names_;
+  bool replay_;
+  std::unordered_map<const Block*, Block*> blocks_;
+};
+
+}  // namespace
+
+bool IsReplayed(const Attrs& attrs) {
+  return attrs.Find(kReplayed) != nullptr && attrs.Bool(kReplayed);
+}
+
+Attrs Replayed(Attrs attrs) {
+  if (attrs.Find(kReplayed) != nullptr) attrs.Set(kReplayed, true);
+  return attrs;
+}
+
+Renames ValuesRead(const Forward& op) {
+  Renames names;
+  const std::vector<Var*> reads = op.op().Reads();
+  for (size_t i = 0; i < reads.size(); ++i) names[reads[i]] = &VarOf(op.inputs()[i]);
+  return names;
+}
+
+std::vector<Var*> InlineBlock(const Block& block, Renames names) {
+  return Inliner(*block.program, std::move(names), false).Run(block);
+}
+
+std::vector<Var*> ReplayBlock(const Block& block, Renames names) {
+  return Inliner(*block.program, std::move(names), true).Run(block);
+}
+
+}  // namespace oarlock

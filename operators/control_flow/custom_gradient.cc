@@ -1,0 +1,79 @@
+// Values with a gradient of the user's own. The op takes the values, and then the inputs that their
+// gradient passes to. Its block is the rule: from a gradient for each value to one for each input.
+//
+// A run ignores the block and a gradient copies its ops, so both are fused like any others.
+#include <utility>
+
+#include "framework/passes/replay.h"
+#include "operators/control_flow/blocks.h"
+#include "operators/control_flow/flow.h"
+
+namespace oarlock {
+namespace {
+
+std::vector<ValueInfo> CustomTypes(const Op& op) {
+  const Block& rule = *op.blocks.front();
+  const size_t values = rule.params.size();
+  Require(op.blocks.size() == 1 && std::cmp_equal(op.attrs.Int("values"), values) &&
+              op.inputs.size() == values + rule.results.size(),
+          "the inputs do not match the rule");
+  for (size_t i = 0; i < rule.results.size(); ++i) {
+    const Var& input = *op.inputs[values + i];
+    Require(Compatible(input, *rule.results[i]), "the gradient given for '", input.name, "' is ",
+            TensorType(*rule.results[i]));
+  }
+  std::vector<ValueInfo> types;
+  for (size_t i = 0; i < values; ++i) types.push_back({TensorType(*op.inputs[i])});
+  return types;
+}
+
+Values SameValues(Inputs in, const Attrs& attrs) {
+  return {in.begin(), in.begin() + attrs.Int("values")};
+}
+
+Values ApplyRule(const Forward& op, Inputs dy) {
+  const Block& rule = *op.op().blocks.front();
+  Renames names = ValuesRead(op);
+  for (size_t i = 0; i < dy.size(); ++i)
+    names[rule.params[i]] = &VarOf(dy[i] ? dy[i] : ZerosLike(op.outputs()[i]));
+  Values gradients(dy.size());
+  for (const Value dx : ValuesOf(InlineBlock(rule, std::move(names)))) {
+    // Where sizes are unknown until the run, this is what checks them.
+    gradients.push_back(Call("reshape", {dx, ShapeOf(op.inputs()[gradients.size()])}));
+  }
+  return gradients;
+}
+
+const Registered kCustomGradient = Composite("custom_gradient", SameValues)
+                                       .Arity(1, kAnyNumber)
+                                       .Attr("values", 1)
+                                       .Blocks(CustomTypes)
+                                       .Gradients(ApplyRule);
+
+}  // namespace
+
+Values CustomGradient(const Values& outputs, const Values& inputs,
+                      const std::function<Values(const Values&)>& rule) {
+  Require(!outputs.empty(), "custom_gradient: there is no output");
+  Program& program = ProgramOf(outputs.front());
+  Values operands = outputs;
+  Block& block = BuildBranch(program, [&] {
+    Block& own = *program.cursor().block;
+    for (const Value output : outputs)
+      own.params.push_back(&program.AddTemporary(own, "dy", {TensorType(output.info())}));
+    const Values gradients = rule(ValuesOf(own.params));
+    Require(gradients.size() == inputs.size(), "custom_gradient: there are ", inputs.size(),
+            " inputs, but the rule returns ", gradients.size(), " gradients");
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!gradients[i]) continue;
+      operands.push_back(inputs[i]);
+      own.results.push_back(&VarOf(gradients[i]));
+    }
+  });
+  return ValuesOf(program
+                      .Append(FindOp("custom_gradient"), VarsOf(operands),
+                              {{"values", std::ssize(outputs)}}, {}, nullptr, {&block})
+                      .outputs);
+}
+
+}  // namespace oarlock

@@ -1,0 +1,43 @@
+// Builds branches and loops that data decide. Only what is taken runs.
+//
+//   Value y = Cond(Sum(x) > 0, [&] { return Values{Log(x)}; }, [&] { return Values{-x}; })[0];
+//   Value s = While([](const Values& v) { return Sum(v[0]) < 100; },
+//                   [](const Values& v) { return Values{v[0] * 2}; }, {x})[0];
+//
+// The functions are called while the program is built. Their ops may read and overwrite outer
+// variables. If one throws, the program gains no branch or loop.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "framework/program.h"
+#include "operators/ops.h"
+
+namespace oarlock {
+
+using Branch = std::function<Values()>;
+
+// The results of the branches must agree in number, type and rank.
+Values Cond(In predicate, const Branch& if_true, const Branch& if_false);
+// An index that is out of range takes the last branch.
+Values Switch(In index, const std::vector<Branch>& branches);
+
+// The same in pieces, for a caller that must see all branches before it can name their results.
+// `selector` is a predicate or an index.
+Block& BuildBranch(Program& program, const std::function<void()>& build);
+Values Choose(Value selector, const std::vector<Block*>& blocks,
+              const std::vector<Values>& results);
+
+// Replaces the states with body(states) while condition(states) holds. States keep their types and
+// ranks. If `body` changes a size, it is called again, with that size unknown.
+Values While(const std::function<Value(const Values&)>& condition,
+             const std::function<Values(const Values&)>& body, const Values& first);
+
+// `outputs` unchanged, but with a gradient that passes to `inputs` by `rule` and by no other way.
+// The rule is called once, now. It maps a gradient for each output to one for each input, or to no
+// value where there is none.
+Values CustomGradient(const Values& outputs, const Values& inputs,
+                      const std::function<Values(const Values&)>& rule);
+
+}  // namespace oarlock
