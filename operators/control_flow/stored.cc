@@ -10,6 +10,9 @@
 namespace oarlock {
 namespace {
 
+// A read keeps its place among the effects, one of which may write the same key again.
+constexpr unsigned kReadsStore = kCanFail | kHasEffects;
+
 class CopyingKernel final : public Kernel {
  public:
   CopyingKernel(PrimitiveCall call, StoreFunction function, double nanoseconds)
@@ -60,7 +63,7 @@ void ReadSizes(const std::vector<Tensor>& in, const Tensor& out, const Attrs& at
 
 const OpDef kStoredSizes = Primitive("stored_sizes", SizesType)
                                .Attr("ranks", Ints{})
-                               .Traits(kCanFail)
+                               .Traits(kReadsStore)
                                .Kernel(Device::kCpu, StoreKernel(ReadSizes))
                                .def();
 
@@ -86,7 +89,7 @@ const OpDef kStored = Primitive("stored", StoredType)
                           .Attr("index", 0)
                           .Attr("dtype", TypeAttr(DType::kFloat32))
                           .SizeInput(1)
-                          .Traits(kCanFail)
+                          .Traits(kReadsStore)
                           .Kernel(Device::kCpu, StoreKernel(ReadTensor))
                           .def();
 

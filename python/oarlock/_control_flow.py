@@ -11,7 +11,7 @@ from oarlock import _core, _dtype
 from oarlock._build import call, constant, integer, located, program_of, promote, var_in, variable
 from oarlock._errors import blamed, fail
 from oarlock._nest import leaves, outline, rebuild
-from oarlock._program import Program, program_guard
+from oarlock._program import program_guard
 from oarlock._variable import Variable
 from oarlock.utils import unique_name
 

@@ -60,7 +60,8 @@ def custom_gradient(
             if len(gradients) != len(inputs):
                 fail(
                     ValueError,
-                    f"{name}: it takes {len(inputs)} variables, but its gradient function returns {len(gradients)}",
+                    f"{name}: it takes {len(inputs)} variables, "
+                    f"but its gradient function returns {len(gradients)}",
                 )
             return [None if x is None else var_in(program, variable(name, x)) for x in gradients]
 
