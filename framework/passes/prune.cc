@@ -42,8 +42,8 @@ class Pruner {
   const Var& RootVar(const std::string& name) const {
     const Var& var = program_.GetVar(name);
     Require(var.block == &program_.root(), "'", name,
-            "' is inside a branch, a loop's body or a step block; make it a result or a step "
-            "output to fetch it");
+            "' is inside a step block, a branch or a loop's body; make it a step output or a "
+            "result to fetch it");
     return var;
   }
 

@@ -61,6 +61,18 @@ def test_effects_happen_once_and_in_order(run, capsys):
     assert messages(capsys) == expected
 
 
+def test_a_block_without_used_results_still_has_its_effects(run, capsys):
+    n = static.data("n", [], "int64")
+
+    def report(i):
+        cond(i % 2 == 1, lambda: static.Print(i, message="odd"), lambda: i)
+        return i + 1
+
+    while_loop(lambda i: i < n, report, [0])
+    run([], n=5)
+    assert messages(capsys) == ["odd", "odd"]
+
+
 def test_py_func_decides_unknown_sizes(run):
     x = variable("x", [-1])
     values, counts = static.py_func(
@@ -129,6 +141,19 @@ def test_a_fault_of_the_function_changes_no_weight(run, fault):
     with pytest.raises(kind, match=message and rf"(?s){message}.*built at test_host_ops\.py"):
         run([y])
     assert_same_bytes(state(), before)
+
+
+def test_the_function_may_run_and_raise_beside_other_work(run):
+    x = variable("x", [20, 20])
+    y = static.py_func(lambda x: refuse() if x[0, 0] < 0 else -x, x, output([20, 20]))
+    chain = x
+    for _ in range(400):  # About as costly as a plan takes the call to be.
+        chain = paddle.tanh(chain @ chain)
+    ones = np.ones((20, 20), "float32")
+    for _ in range(20):
+        assert_close(run([chain, y], x=ones), [ones, -ones])
+        with pytest.raises(Refusal):
+            run([chain, y], x=-ones)
 
 
 def test_the_function_cannot_use_the_running_executor(run):
