@@ -3,6 +3,27 @@
 #include "operators/ops.h"
 
 namespace oarlock {
+namespace {
+
+std::vector<Var*> VarsOf(const Values& values) {
+  std::vector<Var*> vars;
+  for (const Value value : values) vars.push_back(&VarOf(value));
+  return vars;
+}
+
+// Writes the op's results over `targets`: in every run, or only in those where `due` holds.
+void Overwrite(const Values& targets, const std::string& op, const Values& inputs,
+               const Attrs& attrs, Value due) {
+  if (!due) {
+    ProgramOf(targets.front()).Append(FindOp(op), VarsOf(inputs), attrs, VarsOf(targets));
+    return;
+  }
+  const Values results = CallMany(op, inputs, attrs);
+  for (size_t i = 0; i < targets.size(); ++i)
+    Assign(Where(due, results.at(i), targets[i]), targets[i]);
+}
+
+}  // namespace
 
 Value State(Program& main, const std::string& name, Value first) {
   Program& startup = ProgramOf(first);
@@ -32,7 +53,7 @@ Optimizer Adam(double learning_rate, double beta1, double beta2, double epsilon)
 }
 
 void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer& optimizer,
-                    Program& startup) {
+                    Program& startup, Value due) {
   Require(!pairs.empty(), "minimize: the loss depends on no trainable parameter");
   Program& main = ProgramOf(pairs.front().parameter);
   CursorGuard cursor(main);
@@ -49,21 +70,31 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
     gradients = CallMany("clip_by_global_norm", gradients, {{"clip_norm", *optimizer.clip_norm}});
   const Value rate = state(optimizer.name + ".learning_rate",
                            Tensor::Scalar(DType::kFloat64, optimizer.learning_rate), {});
-  const Value step = state(optimizer.name + ".step", Tensor::Scalar(DType::kInt64, int64_t{0}), {});
-  Assign(step + 1, step);
+  const Value steps =
+      state(optimizer.name + ".step", Tensor::Scalar(DType::kInt64, int64_t{0}), {});
+  const Value step = steps + 1;
+  Assign(due ? Where(due, step, steps) : step, steps);
 
   for (size_t i = 0; i < pairs.size(); ++i) {
-    Var& parameter = VarOf(pairs[i].parameter);
+    const Value parameter = pairs[i].parameter;
+    const std::string& name = VarOf(parameter).name;
     if (optimizer.weight_decay != 0)
-      gradients[i] = gradients[i] + pairs[i].parameter * optimizer.weight_decay;
-    std::vector<Var*> inputs = {&parameter, &VarOf(gradients[i]), &VarOf(rate), &VarOf(step)};
-    std::vector<Var*> outputs = {&parameter};
-    for (const std::string& kind : optimizer.states) {
-      outputs.push_back(&VarOf(state(Str(parameter.name, '.', optimizer.name, '.', kind),
-                                     Tensor::Scalar(parameter.dtype, 0.0), parameter.shape)));
-      inputs.push_back(outputs.back());
+      gradients[i] = gradients[i] + parameter * optimizer.weight_decay;
+    Values inputs = {parameter, gradients[i], rate, step};
+    Attrs attrs = optimizer.attrs;
+    if (const auto found = optimizer.specials.find(name); found != optimizer.specials.end()) {
+      const Optimizer::Special& special = found->second;
+      if (special.rate_factor != 1) inputs[2] = rate * special.rate_factor;
+      for (const auto& [key, value] : special.attrs) attrs.Set(key, value);
     }
-    main.Append(FindOp(optimizer.op), inputs, optimizer.attrs, outputs);
+    Values targets = {parameter};
+    for (const std::string& kind : optimizer.states) {
+      targets.push_back(state(Str(name, '.', optimizer.name, '.', kind),
+                              Tensor::Scalar(parameter.dtype(), optimizer.first_state),
+                              parameter.shape()));
+      inputs.push_back(targets.back());
+    }
+    Overwrite(targets, optimizer.op, inputs, attrs, due);
   }
 }
 

@@ -16,6 +16,7 @@ namespace py = pybind11;
 
 void BindProgram(py::module_& module);
 void BindExecutor(py::module_& module);
+void BindTrainingState(py::module_& module);
 
 // Borrows from `array`, which is first replaced by a copy unless it is dense, aligned and in this
 // machine's byte order. Nothing if its type is not one of ours.

@@ -63,6 +63,7 @@ PYBIND11_MODULE(_core, module) {
       py::call_guard<py::gil_scoped_release>());
   BindProgram(module);
   BindExecutor(module);
+  BindTrainingState(module);
 }
 
 }  // namespace oarlock::python

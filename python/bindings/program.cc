@@ -192,16 +192,6 @@ void BindTraining(py::module_& module) {
         return ToVar((parameter ? Parameter : State)(main, name, ToValue(first)));
       },
       kPart);
-  module.def("apply_gradients", [](const Pairs& given, Program& startup, const std::string& op,
-                                   const py::dict& attrs, const std::vector<std::string>& states,
-                                   double rate, std::optional<double> clip_norm,
-                                   double weight_decay, const std::string& name) {
-    std::vector<ParameterGradient> pairs;
-    for (const auto& [parameter, gradient] : given)
-      pairs.push_back({ToValue(parameter), ToValue(gradient)});
-    ApplyGradients(pairs, {op, ToAttrs(attrs), states, rate, clip_norm, weight_decay, name},
-                   startup);
-  });
 }
 
 }  // namespace

@@ -82,14 +82,18 @@ def apply_gradients(
     pairs: list[tuple[Var, Var]],
     startup: Program,
     op: str,
-    attrs: dict[str, Any],
     states: Sequence[str],
+    first_state: float,
     rate: float,
-    clip_norm: float | None,
-    weight_decay: float,
     name: str,
+    specials: dict[str, tuple[float, dict[str, Any]]],
+    due: Var | None,
     /,
 ) -> None: ...
+def swap_role(program: Program, role: str, /) -> str: ...
+def read_values(path: str | PathLike[str], /) -> dict[str, NDArray[Any]]: ...
+def replace_file(path: str | PathLike[str], content: bytes, /) -> None: ...
+def cut_for_inference(program: Program, feeds: list[str], fetches: list[str], /) -> Program: ...
 
 class Scope:
     def names(self) -> list[str]: ...

@@ -2,10 +2,12 @@
 
 import functools
 import linecache
+import math
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral, Real
 from typing import NoReturn
 
 
@@ -37,6 +39,32 @@ def unsupported(function: str, **given: bool) -> None:
     for name, is_given in given.items():
         if is_given:
             fail(NotImplementedError, f"{function}: the argument {name!r} is not supported")
+
+
+def number(
+    function: str, name: str, value: object, least: float = -math.inf, most: float = math.inf
+) -> float:
+    """An argument that must be a finite number within these bounds."""
+    if not isinstance(value, Real):
+        fail(TypeError, f"{function}: {name} must be a number, not {value!r}")
+    if not (math.isfinite(value) and least <= float(value) <= most):
+        fail(ValueError, f"{function}: {name} must be finite and in [{least}, {most}], not {value}")
+    return float(value)
+
+
+def count(function: str, name: str, value: object, least: int = 1) -> int:
+    """An argument that must be an integer of at least `least`."""
+    if not isinstance(value, Integral):
+        fail(TypeError, f"{function}: {name} must be an integer, not {value!r}")
+    if int(value) < least:
+        fail(ValueError, f"{function}: {name} must be at least {least}, not {value}")
+    return int(value)
+
+
+def one_of(function: str, name: str, value: str, *choices: str) -> str:
+    if value not in choices:
+        fail(ValueError, f"{function}: {name} must be one of {list(choices)}, not {value!r}")
+    return value
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from oarlock._scope import Scope, global_scope, to_array
 from oarlock._variable import Variable
 
 FetchList: TypeAlias = Sequence[Variable | str] | Variable | str | None
+# A DataLoader yields a list of feeds, with one for each place.
+Feed: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
 
 class CPUPlace:
@@ -92,10 +94,12 @@ def program_and_strategy(
     raise TypeError(f"a Program or a CompiledProgram is needed, not {type(program).__name__}")
 
 
-def _feeds(program: Program, feed: Mapping[str, Any] | None) -> dict[str, Array]:
+def _feeds(program: Program, feed: Feed) -> dict[str, Array]:
     if feed is None:
         return {}
     if type(feed) is not dict and not isinstance(feed, Mapping):
+        if isinstance(feed, list | tuple) and len(feed) == 1 and isinstance(feed[0], Mapping):
+            return _feeds(program, feed[0])
         raise TypeError(f"feed must be a dict from names to arrays, not {type(feed).__name__}")
     arrays = dict(feed)
     for name, value in feed.items():
@@ -141,7 +145,7 @@ class Executor:
     def run(
         self,
         program: Program | CompiledProgram | None = None,
-        feed: Mapping[str, Any] | None = None,
+        feed: Feed = None,
         fetch_list: FetchList = None,
         feed_var_name: str = "feed",
         fetch_var_name: str = "fetch",
@@ -157,9 +161,13 @@ class Executor:
         if use_prune:
             raise NotImplementedError("use_prune is not supported; run a clone(for_test=True)")
         source, strategy = program_and_strategy(program)
+        scope = scope or global_scope()
+        if source._schedules:
+            for schedule in source._schedules.values():
+                schedule.write(scope)
         return self._executor.run(
             source._desc,
-            (scope or global_scope())._values,
+            scope._values,
             _feeds(source, feed),
             _fetches(fetch_list),
             strategy,
@@ -169,7 +177,7 @@ class Executor:
     def explain(
         self,
         program: Program | CompiledProgram | None = None,
-        feed: Mapping[str, Any] | None = None,
+        feed: Feed = None,
         fetch_list: FetchList = None,
         scope: Scope | None = None,
     ) -> _core.Explanation:

@@ -10,35 +10,40 @@ from numpy.typing import DTypeLike
 from oarlock import _core, _dtype
 from oarlock._build import integer
 from oarlock._creation import full
-from oarlock._errors import blamed, fail, unsupported
-from oarlock._program import default_main_program, default_startup_program, program_guard
+from oarlock._errors import blamed, fail, number
+from oarlock._program import Treatment, default_main_program, default_startup_program, program_guard
 from oarlock._variable import Variable
 from oarlock.nn.initializer import Constant, Initializer, XavierUniform
+from oarlock.regularizer import WeightDecayRegularizer
 from oarlock.utils import unique_name
 
 
 class ParamAttr:
-    """A parameter's name, first value, and whether it is trained. Equal names share a value."""
+    """A parameter's name, first value, and how it is trained. Equal names share a value.
+
+    `learning_rate` is a factor on the optimizer's rate, and `regularizer` takes the place of the
+    optimizer's `weight_decay`.
+    """
 
     def __init__(
         self,
         name: str | None = None,
         initializer: Initializer | None = None,
         learning_rate: float = 1.0,
-        regularizer: None = None,
+        regularizer: WeightDecayRegularizer | None = None,
         trainable: bool = True,
         do_model_average: bool = True,
         need_clip: bool = True,
     ) -> None:
-        unsupported(
-            "ParamAttr",
-            learning_rate=learning_rate != 1,
-            regularizer=regularizer is not None,
-            need_clip=not need_clip,
-        )
+        if not isinstance(regularizer, WeightDecayRegularizer | None):
+            fail(TypeError, f"regularizer must be an L1Decay or an L2Decay, not {regularizer!r}")
         self.name = name
         self.initializer = initializer
+        self.learning_rate = number("ParamAttr", "learning_rate", learning_rate, least=0)
+        self.regularizer = regularizer
         self.trainable = trainable
+        self.do_model_average = do_model_average
+        self.need_clip = need_clip
 
 
 ParamAttrLike: TypeAlias = ParamAttr | Initializer | str | bool | None
@@ -77,6 +82,9 @@ def make_parameter(
         return Variable(main, main._desc.persistable(name, known, dtype))
     parameter = _declare(name, lambda: initializer._first_value(known, dtype), parameter=True)
     parameter.trainable = attr.trainable
+    main._treatments[name] = default_startup_program()._treatments[name] = Treatment(
+        attr.learning_rate, attr.regularizer, attr.need_clip, attr.do_model_average
+    )
     return parameter
 
 

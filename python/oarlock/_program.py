@@ -2,12 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from numpy.typing import ArrayLike
 
 from oarlock import _core
+from oarlock._dtype import Array
+from oarlock._errors import fail
+from oarlock._missing import explains_missing
+from oarlock._scope import Scope, global_scope, is_random_state, seed, to_array
 from oarlock._variable import Variable
+
+if TYPE_CHECKING:
+    from oarlock.optimizer._schedule import Schedule
+    from oarlock.regularizer import WeightDecayRegularizer
+
+
+class Treatment(NamedTuple):
+    """What a parameter's ParamAttr asks of optimizers and averages."""
+
+    learning_rate: float = 1.0
+    regularizer: WeightDecayRegularizer | None = None
+    need_clip: bool = True
+    do_model_average: bool = True
 
 
 class Operator:
@@ -43,6 +63,7 @@ class Operator:
         return str(self._op)
 
 
+@explains_missing
 class Block:
     """A list of ops, with the variables that they make. Block 0 is the program's outermost."""
 
@@ -74,6 +95,9 @@ class Block:
     def all_parameters(self) -> list[Variable]:
         return [var for var in self.vars.values() if var.is_parameter]
 
+    def iter_parameters(self) -> Iterator[Variable]:
+        return iter(self.all_parameters())
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Block) and (other.program, other.idx) == (self.program, self.idx)
 
@@ -81,12 +105,16 @@ class Block:
         return hash((self.program, self.idx))
 
 
+@explains_missing
 class Program:
     """Blocks of ops. It holds no values: those of its persistables live in a scope."""
 
     def __init__(self) -> None:
         self._desc = _core.Program()
         self._startup: Program | None = None  # Where its parameters get their first values.
+        self._treatments: dict[str, Treatment] = {}  # By parameter.
+        self._schedules: dict[str, Schedule] = {}  # By the persistable that holds the rate.
+        self._random_seed = 0
 
     @staticmethod
     def _of(desc: _core.Program) -> Program:
@@ -99,8 +127,28 @@ class Program:
         if self._desc.current_block() != 0:
             raise RuntimeError("a program cannot be cloned inside a step block")
         copy = Program._of(self._desc.clone(bool(for_test)))
-        copy._startup = self._startup
+        copy._startup, copy._random_seed = self._startup, self._random_seed
+        copy._treatments = dict(self._treatments)
+        copy._schedules = {} if for_test else dict(self._schedules)
         return copy
+
+    def _treatment(self, parameter: str) -> Treatment:
+        """A parameter may have been made in another program, with the same startup program."""
+        for program in (self, self._startup or default_startup_program()):
+            if parameter in program._treatments:
+                return program._treatments[parameter]
+        return Treatment()
+
+    @property
+    def random_seed(self) -> int:
+        """Random numbers belong to the scope, so setting this to other than 0 calls `seed`."""
+        return self._random_seed
+
+    @random_seed.setter
+    def random_seed(self, value: int) -> None:
+        if value != 0:
+            seed(value)
+        self._random_seed = value
 
     @property
     def num_blocks(self) -> int:
@@ -124,6 +172,49 @@ class Program:
 
     def all_parameters(self) -> list[Variable]:
         return self.global_block().all_parameters()
+
+    def state_dict(self, mode: str = "all", scope: Scope | None = None) -> dict[str, Array]:
+        """Copies of the persistables: "all", the parameters ("param") or the others ("opt")."""
+        if mode not in ("all", "param", "opt"):
+            raise ValueError(f"state_dict: mode must be 'all', 'param' or 'opt', not {mode!r}")
+        scope = scope or global_scope()
+        if mode != "param":
+            self._write_schedules(scope)
+        return {
+            var.name: scope._values.get(var.name)
+            for var in self.list_vars()
+            if var.persistable
+            and mode in ("all", "param" if var.is_parameter else "opt")
+            and (scope._values.has(var.name) or not is_random_state(var.name))
+        }
+
+    def set_state_dict(
+        self, state_dict: Mapping[str, ArrayLike], scope: Scope | None = None
+    ) -> None:
+        """Sets the persistables that are named, or none if one does not fit. Others are skipped."""
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"the state must be a dict of arrays, not {type(state_dict).__name__}")
+        scope, arrays = scope or global_scope(), {}
+        for name, value in state_dict.items():
+            var = self._desc.find_var(name)
+            if var is None or not var.persistable:
+                continue
+            array = arrays[name] = to_array(name, value, var.dtype)
+            if (array.dtype.name, list(array.shape)) != (var.dtype, var.shape):
+                raise (ValueError if array.dtype.name == var.dtype else TypeError)(
+                    f"cannot set the state: {name!r} is {var.dtype}{var.shape} in the program "
+                    f"but {array.dtype.name}{list(array.shape)} in the state"
+                )
+        if unused := [name for name in state_dict if name not in arrays]:
+            warnings.warn(f"the program has no persistables named {unused}", stacklevel=2)
+        for name, array in arrays.items():
+            scope._values.set(name, array)
+        for schedule in self._schedules.values():
+            schedule.read(scope, arrays)
+
+    def _write_schedules(self, scope: Scope) -> None:
+        for schedule in self._schedules.values():
+            schedule.write(scope, whole=True)
 
     def serialize_to_string(self) -> bytes:
         """The program as a protobuf ProgramDesc."""
@@ -171,3 +262,24 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
         yield
     finally:
         _defaults.pop()
+
+
+@contextmanager
+def updating(main: Program, startup: Program | None = None) -> Iterator[None]:
+    """A program_guard whose ops belong to the training step, so that test clones leave them out."""
+    if main._desc.current_block() != 0:
+        fail(RuntimeError, "a training step cannot be appended inside a step block")
+    if startup is None and main is not default_main_program():
+        startup = main._startup
+    role = _core.swap_role(main._desc, "update")
+    try:
+        with program_guard(main, startup):
+            yield
+    finally:
+        _core.swap_role(main._desc, role)
+
+
+@contextmanager
+def name_scope(prefix: str | None = None) -> Iterator[None]:
+    """Has no effect. In Paddle it labels ops for debugging; here each op has its source line."""
+    yield

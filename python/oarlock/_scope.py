@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -87,6 +88,28 @@ def scope_guard(scope: Scope) -> Iterator[None]:
         _scopes.pop()
 
 
+def is_random_state(name: str) -> bool:
+    """Such a persistable gets its first value from the first run that draws a number."""
+    return name.startswith("@random_state")
+
+
+class HostStreams:
+    """Hands out the keys of random streams for Python's side, such as a sampler's."""
+
+    current: HostStreams
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._numbers = itertools.count()
+
+    def new_key(self) -> list[int]:
+        return [self._seed, next(self._numbers)]
+
+
+HostStreams.current = HostStreams(0)
+
+
 def seed(seed: int) -> None:
-    """Restarts the global scope's random numbers, and sets where those of new scopes start."""
+    """Restarts the random numbers of samplers and of the global scope, and those of new scopes."""
     global_scope()._values.seed((operator.index(seed) + 2**63) % 2**64 - 2**63)
+    HostStreams.current = HostStreams(operator.index(seed) % 2**64)

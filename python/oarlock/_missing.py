@@ -1,0 +1,100 @@
+"""What a script is told when it asks for a name that Oarlock does not have.
+
+A public module ends with `explain_missing(__name__)`, and a public class is decorated with
+`explains_missing`. The errors are the usual AttributeError and ModuleNotFoundError, so `hasattr`
+and a guarded import work.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from typing import NoReturn, TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+
+_STATIC_ONLY = "There is no dynamic mode: build a static.Program and run it with static.Executor"
+_ONE_STEP = "Optimizer.minimize(loss) appends the whole step, and each Executor.run then takes one"
+_NO_HALVES = "There is no half or mixed precision: train in float32"
+_USE_FILES = "Use static.save and static.load, or static.save_inference_model"
+
+# Each piece of advice, with the names that get it. A name stands for all that is under it, too.
+_ADVICE = {
+    _STATIC_ONLY: "disable_static enable_grad set_grad_enabled is_grad_enabled base.dygraph "
+    "Variable.numpy Variable.item Variable.tolist",
+    _ONE_STEP: "Optimizer.step Optimizer.clear_grad Optimizer.clear_gradients Variable.backward",
+    _NO_HALVES: "amp static.amp float16 bfloat16",
+    _USE_FILES: "save load Optimizer.state_dict Optimizer.set_state_dict",
+    "Use static.gradients or static.append_backward": "grad autograd Variable.grad",
+    "Use Variable.detach(), or set stop_gradient": "no_grad",
+    "Call the layers on static.data inside static.program_guard, and save the result with "
+    "static.save_inference_model": "jit",
+    "A whole program runs on its executor's place: remove the guard": "static.device_guard",
+    "There are no models or data sets: put arrays in an io.Dataset": "vision text audio dataset hub",
+    "Use io.DataLoader": "batch reader",
+    "Write the loop over io.DataLoader and Executor.run": "Model callbacks hapi summary flops",
+    "These are Paddle's old and private interfaces: use the names under static": "fluid base "
+    "framework pir _C_ops",
+    "Every tensor is dense": "sparse",
+    "There are no complex numbers": "fft signal complex complex64 complex128",
+    "Training runs in one process": "distributed DataParallel io.DistributedBatchSampler",
+    "Use CPUPlace()": "XPUPlace IPUPlace CustomPlace CUDAPinnedPlace static.xpu_places device.cuda",
+    "Ops are built by calling functions inside static.program_guard": "Block.append_op "
+    "Block.create_var Block.create_parameter",
+}
+
+
+def _message(owner: str, name: str, present: Iterable[str]) -> str:
+    import difflib  # Only errors need it, and the package should import quickly.
+
+    path = f"{owner}.{name}".removeprefix("oarlock.")
+    message = f"Oarlock does not have '{path}'."
+    for advice, names in _ADVICE.items():
+        if any(f"{path}.".startswith(f"{area}.") for area in names.split()):
+            return f"{message} {advice}."
+    public = {known.lower(): known for known in present if not known.startswith("_")}
+    near = difflib.get_close_matches(name.lower(), public, 1, 0.7)
+    return f"{message} Did you mean '{public[near[0]]}'?" if near else message
+
+
+def _refuse(owner: str, name: str, present: Iterable[str]) -> NoReturn:
+    # Python and its tools probe for private names all the time, and read no message.
+    if name.startswith("_"):
+        raise AttributeError(f"'{owner}' has no attribute '{name}'", name=name)
+    raise AttributeError(_message(owner, name, present), name=name)
+
+
+def _names_of(module: str) -> Iterable[str]:
+    names = vars(sys.modules[module])
+    return list(names.get("__all__", names))
+
+
+def explain_missing(module: str) -> None:
+    """Makes the module explain the attributes that it lacks."""
+    vars(sys.modules[module])["__getattr__"] = lambda name: _refuse(module, name, _names_of(module))
+
+
+def explains_missing(kind: _Class) -> _Class:
+    """Makes the instances of a class explain the attributes that they lack."""
+
+    def missing(self: object, name: str) -> object:
+        if hasattr(type(self), name):  # A property that raised: let its own error be seen.
+            return object.__getattribute__(self, name)
+        _refuse(kind.__name__, name, () if name.startswith("_") else dir(self))
+
+    kind.__getattr__ = missing  # type: ignore[attr-defined]
+    return kind
+
+
+class _LastFinder:
+    """Is asked for a module only when no other finder has it."""
+
+    @staticmethod
+    def find_spec(fullname: str, path: object = None, target: object = None) -> None:
+        package, _, name = fullname.rpartition(".")
+        if package.partition(".")[0] == "oarlock" and not name.startswith("_"):
+            # Given the module's name, `from package import name` would swap in its own message.
+            raise ModuleNotFoundError(_message(package, name, _names_of(package)))
+
+
+sys.meta_path.append(_LastFinder)

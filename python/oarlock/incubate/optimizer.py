@@ -1,0 +1,77 @@
+"""Gradient accumulation."""
+
+from __future__ import annotations
+
+from oarlock._backward import Named
+from oarlock._creation import assign
+from oarlock._errors import count, fail
+from oarlock._math import where
+from oarlock._missing import explain_missing
+from oarlock._parameter import create_global_var
+from oarlock._program import Operator, Program, updating
+from oarlock._variable import Variable
+from oarlock.optimizer._optimizer import GivenPairs, Optimizer, Pairs, trained_pairs
+from oarlock.utils import unique_name
+
+__all__ = ["GradientMergeOptimizer"]
+
+
+class GradientMergeOptimizer:
+    """Adds up the gradients of `k_steps` runs, and takes one step of `inner_optimizer` in the last.
+
+    The step is by ((g1 + g2) + ...) + gk, times 1 / k if `avg` is set, with each operation rounded
+    in that order. Clipping and decay see that result. The sums and the count are persistables, so a
+    checkpoint may be taken after any run.
+    """
+
+    def __init__(self, inner_optimizer: Optimizer, k_steps: int = 1, avg: bool = True) -> None:
+        if not isinstance(inner_optimizer, Optimizer):
+            fail(TypeError, f"inner_optimizer must be an Optimizer, not {inner_optimizer!r}")
+        self.inner_optimizer = inner_optimizer
+        self.k_steps = count("GradientMergeOptimizer", "k_steps", k_steps)
+        self.avg = avg
+
+    def minimize(
+        self,
+        loss: Variable,
+        startup_program: Program | None = None,
+        parameter_list: Named = None,
+        no_grad_set: Named = None,
+    ) -> tuple[list[Operator], Pairs]:
+        """Returns the update ops, and each parameter with its gradient in one run."""
+        pairs = self.backward(loss, startup_program, parameter_list, no_grad_set)
+        return self.apply_optimize(loss, startup_program, pairs), pairs
+
+    def backward(
+        self,
+        loss: Variable,
+        startup_program: Program | None = None,
+        parameter_list: Named = None,
+        no_grad_set: Named = None,
+        callbacks: None = None,
+    ) -> Pairs:
+        return self.inner_optimizer.backward(
+            loss, startup_program, parameter_list, no_grad_set, callbacks
+        )
+
+    def apply_gradients(self, params_grads: GivenPairs) -> list[Operator]:
+        return self.apply_optimize(None, None, params_grads)
+
+    def apply_optimize(
+        self, loss: Variable | None, startup_program: Program | None, params_grads: GivenPairs
+    ) -> list[Operator]:
+        pairs, name = trained_pairs(params_grads), unique_name.generate("gradient_merge")
+        with updating(pairs[0][0]._program, startup_program):
+            gathered = create_global_var([], 0, "int64", name=f"{name}.count")
+            is_first, is_last = gathered == 0, gathered + 1 >= self.k_steps
+            assign(where(is_last, 0, gathered + 1), gathered)
+            merged = []
+            for p, gradient in pairs:
+                total = create_global_var(p.shape, 0, p.dtype, name=f"{p.name}.{name}.sum")
+                # Starting from the first gradient, and not from zeros, saves clearing the sum.
+                assign(where(is_first, gradient, total + gradient), total)
+                merged.append((p, total * (1 / self.k_steps) if self.avg else total))
+        return self.inner_optimizer._apply(merged, startup_program, is_last)
+
+
+explain_missing(__name__)

@@ -1,0 +1,153 @@
+"""The DataLoader."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+from oarlock._build import as_list, variable
+from oarlock._errors import count, fail, number
+from oarlock._executor import CPUPlace
+from oarlock._missing import explains_missing
+from oarlock._variable import Variable
+from oarlock.io._collate import as_feed, default_collate_fn
+from oarlock.io._dataset import IterableDataset
+from oarlock.io._sampler import BatchSampler, in_batches, set_state_of, state_of
+from oarlock.io._workers import WorkerInfo, dealt, in_turn, this_worker
+
+
+@explains_missing
+class DataLoader:
+    """Each loop over it, or over a call of it, is one pass over the data set, in batches of arrays.
+
+    With `return_list=False` a batch is a feed for `Executor.run`: a list of one dict, by the names
+    of `feed_list`. With `batch_size=None` each sample is a batch already.
+
+    Batches are prepared ahead by `num_workers` threads; if that is 0, by one thread, or by the
+    caller's if `use_buffer_reader` is off. Their order never depends on timing. Each worker reads
+    all of an IterableDataset, which should take its share by `get_worker_info`.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        feed_list: Sequence[Variable] | None = None,
+        places: CPUPlace | str | Sequence[CPUPlace | str] | None = None,
+        return_list: bool = True,
+        batch_sampler: Iterable[Sequence[int]] | None = None,
+        batch_size: int | None = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+        reader_buffer_size: int = 2,
+        prefetch_factor: int = 2,
+        use_shared_memory: bool = True,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        persistent_workers: bool = False,
+    ) -> None:
+        if as_list(places) not in ([], ["cpu"], [CPUPlace()]):
+            fail(ValueError, f"DataLoader: places must be one CPUPlace(), not {places!r}")
+        self._names = [variable("DataLoader", x).name for x in as_list(feed_list)]
+        if not return_list and not self._names:
+            fail(ValueError, "DataLoader: return_list=False needs a feed_list")
+        if batch_sampler is not None and (batch_size != 1 or shuffle or drop_last):
+            fail(ValueError, "DataLoader: a batch_sampler sets batch_size, shuffle and drop_last")
+        self._is_stream = isinstance(dataset, IterableDataset)
+        if self._is_stream and (shuffle or batch_sampler is not None):
+            fail(ValueError, "DataLoader: an IterableDataset takes no shuffle or batch_sampler")
+        if not hasattr(dataset, "__getitem__"):
+            fail(TypeError, f"DataLoader: it takes a Dataset, not {type(dataset).__name__}")
+        self._size = 1 if batch_size is None else count("DataLoader", "batch_size", batch_size)
+        if batch_sampler is None and not self._is_stream:
+            batch_sampler = BatchSampler(dataset, None, shuffle, self._size, drop_last)
+
+        self.dataset, self.feed_list, self.return_list = dataset, feed_list, return_list
+        self.batch_sampler: Any = batch_sampler
+        self.batch_size, self.drop_last, self.collate_fn = batch_size, drop_last, collate_fn
+        self.num_workers = count("DataLoader", "num_workers", num_workers, least=0)
+        self.prefetch_factor = count("DataLoader", "prefetch_factor", prefetch_factor)
+        self.timeout = number("DataLoader", "timeout", timeout, least=0)
+        self.use_buffer_reader, self.worker_init_fn = use_buffer_reader, worker_init_fn
+        # Of the latest pass, unless that has ended: the sampler's state before it, and how many of
+        # its batches have been handed out.
+        self._position: dict[str, Any] | None = None
+        self._resumes = False
+
+    def __len__(self) -> int:
+        if self._is_stream:
+            raise TypeError("a DataLoader of an IterableDataset has no length")
+        return len(self.batch_sampler)
+
+    def __call__(self) -> Iterator[Any]:
+        return iter(self)
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._position is not None and self._resumes:
+            set_state_of(self.batch_sampler, self._position["sampler"])
+        else:
+            self._position = self._start()
+        position, self._resumes = self._position, False
+        with closing(self._batches(position["batches"])) as batches:
+            for batch in batches:
+                position["batches"] += 1
+                yield batch
+        if self._position is position:
+            self._position = None
+
+    def _start(self) -> dict[str, Any]:
+        return {"sampler": state_of(self.batch_sampler), "batches": 0}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last batch that was handed out, as plain data fit for JSON."""
+        return copy.deepcopy(self._position or self._start())
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next loop go on from that position, and later ones as they would have gone."""
+        if not isinstance(state_dict, Mapping) or set(state_dict) != {"sampler", "batches"}:
+            raise ValueError(f"{state_dict!r} is not the state of a DataLoader")
+        count("set_state_dict", "batches", state_dict["batches"], least=0)
+        set_state_of(self.batch_sampler, state_dict["sampler"])
+        self._position, self._resumes = copy.deepcopy(dict(state_dict)), True
+
+    def _batches(self, skipped: int) -> Generator[Any, None, None]:
+        """A pass, but for its first batches. Only those of a stream are read in order to skip."""
+        hands = max(self.num_workers, 1)
+        shares: Sequence[Iterator[Sequence[int]] | None] = [None] * hands
+        if not self._is_stream:
+            # The sampler starts on this thread, so that its draw has a fixed place among others.
+            indices = itertools.islice(self.batch_sampler, skipped, None)
+            first = list(itertools.islice(indices, 1))
+            shares, skipped = dealt(itertools.chain(first, indices), hands), 0
+        sources = [self._read(worker, share) for worker, share in enumerate(shares)]
+        batches = sources[0]
+        if self.num_workers > 0 or self.use_buffer_reader:
+            batches = in_turn(sources, self.prefetch_factor, self.timeout or None)
+        with closing(batches):
+            yield from itertools.islice(batches, skipped, None)
+
+    def _read(
+        self, worker: int, share: Iterator[Sequence[int]] | None
+    ) -> Generator[Any, None, None]:
+        """One worker's batches: of its share of the indices, or of a stream."""
+        dataset = self.dataset
+        if self.num_workers > 0:
+            dataset = copy.copy(dataset)
+            this_worker.info = WorkerInfo(worker, self.num_workers, dataset)
+            if self.worker_init_fn is not None:
+                self.worker_init_fn(worker)
+        if share is None:
+            groups = in_batches(dataset, self._size, self.drop_last)
+        else:
+            groups = ([dataset[i] for i in indices] for indices in share)
+        for samples in groups:
+            if self.batch_size is not None:
+                batch = (self.collate_fn or default_collate_fn)(samples)
+            else:
+                batch = self.collate_fn(samples[0]) if self.collate_fn else samples[0]
+            yield batch if self.return_list else [as_feed(batch, self._names)]

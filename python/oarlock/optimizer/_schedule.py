@@ -1,0 +1,138 @@
+"""The base of the rate schedulers, and what ties one to a program's persistables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from oarlock._errors import number
+from oarlock._parameter import create_global_var
+from oarlock._scope import Scope
+
+
+class LRScheduler:
+    """A learning rate that the script moves on by calling `step()`.
+
+    A subclass defines `get_lr`, usually from `base_lr` and `last_epoch`. If it keeps numbers of its
+    own from step to step, it adds their names to `self.keys` in `state_keys`, and checkpoints then
+    hold them too.
+    """
+
+    def __init__(
+        self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False
+    ) -> None:
+        self.base_lr = number(type(self).__name__, "the learning rate", learning_rate, least=0)
+        self.last_lr = self.base_lr
+        self.last_epoch = last_epoch
+        self.verbose = verbose
+        self.step()
+
+    def __call__(self) -> float:
+        """The current rate."""
+        return self.last_lr
+
+    def get_lr(self) -> float:
+        """Works out the rate at `last_epoch`."""
+        raise NotImplementedError(f"{type(self).__name__} must define get_lr()")
+
+    def step(self, epoch: int | None = None) -> None:
+        """Moves on by one, or to `epoch`. The next run of the program uses the new rate."""
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        self.last_lr = self.get_lr()
+        self._announce()
+
+    def _announce(self) -> None:
+        if self.verbose:
+            print(f"{type(self).__name__}: from step {self.last_epoch} the rate is {self.last_lr}")
+
+    def state_keys(self) -> None:
+        """Sets `self.keys` to the names of the attributes that `state_dict` holds."""
+        self.keys = ["last_epoch", "last_lr"]
+
+    def state_dict(self) -> dict[str, Any]:
+        self.state_keys()
+        return {key: getattr(self, key) for key in self.keys if hasattr(self, key)}
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        needed = LRScheduler.state_dict(self)
+        if missing := [key for key in needed if key not in state_dict]:
+            raise RuntimeError(f"{type(self).__name__}: the state has no value for {missing}")
+        for key in needed:
+            setattr(self, key, state_dict[key])
+
+    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
+        self.set_state_dict(state_dict)
+
+
+def _leaves(state: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in state.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}.{key}")
+        else:
+            yield f"{prefix}.{key}", value
+
+
+def _is_scalar(value: Any) -> bool:
+    return value is None or isinstance(value, Real) or getattr(value, "size", 0) == 1
+
+
+class Schedule:
+    """Mirrors a scheduler in persistables of the default program.
+
+    The scheduler is the master: it is written to the scope before each run and each save, and is
+    read back only by a load. Each number of its state is a float64 "<optimizer>.schedule.<key>", in
+    which NaN stands for None.
+    """
+
+    def __init__(self, scheduler: LRScheduler, optimizer: str) -> None:
+        self._scheduler = scheduler
+        self._rate = f"{optimizer}.learning_rate"
+        self._prefix = f"{optimizer}.schedule"
+        self._names = set()
+        for name, value in self._position():
+            if _is_scalar(value):
+                create_global_var([], self._encode(value), "float64", name=name)
+                self._names.add(name)
+
+    def _position(self) -> Iterator[tuple[str, Any]]:
+        return _leaves(self._scheduler.state_dict(), self._prefix)
+
+    @staticmethod
+    def _encode(value: Any) -> float:
+        return math.nan if value is None else float(np.asarray(value).item())
+
+    def write(self, scope: Scope, *, whole: bool = False) -> None:
+        """With `whole`, it is an error that a part of the state has no persistable."""
+        rate = self._encode(self._scheduler())
+        if not math.isfinite(rate):
+            raise ValueError(f"{type(self._scheduler).__name__} gave the learning rate {rate}")
+        scope._values.set(self._rate, np.array(rate))
+        for name, value in self._position():
+            if name in self._names and _is_scalar(value):
+                scope._values.set(name, np.array(self._encode(value)))
+            elif whole:
+                raise TypeError(
+                    f"cannot save {name!r}, which is {value!r}: the state of a scheduler must be "
+                    "single numbers or None, and all there by the time of minimize"
+                )
+
+    def read(self, scope: Scope, loaded: Collection[str] | None = None) -> None:
+        """Moves the scheduler to the position in the scope, as far as that has been `loaded`."""
+        names = self._names if loaded is None else self._names.intersection(loaded)
+
+        def restored(old: Any, name: str) -> Any:
+            if isinstance(old, dict):
+                return {key: restored(value, f"{name}.{key}") for key, value in old.items()}
+            if name not in names:
+                return old
+            value = float(scope._values.get(name))
+            if math.isnan(value):
+                return None
+            return type(old)(value) if isinstance(old, int) and value.is_integer() else value
+
+        if names:
+            self._scheduler.set_state_dict(restored(self._scheduler.state_dict(), self._prefix))
