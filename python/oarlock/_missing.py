@@ -30,7 +30,7 @@ _ADVICE = {
     "Call the layers on static.data inside static.program_guard, and save the result with "
     "static.save_inference_model": "jit",
     "A whole program runs on its executor's place: remove the guard": "static.device_guard",
-    "There are no models or data sets: put arrays in an io.Dataset": "vision text audio dataset hub",
+    "No models or data come with it: put arrays in an io.Dataset": "vision text audio dataset hub",
     "Use io.DataLoader": "batch reader",
     "Write the loop over io.DataLoader and Executor.run": "Model callbacks hapi summary flops",
     "These are Paddle's old and private interfaces: use the names under static": "fluid base "

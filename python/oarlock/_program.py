@@ -230,6 +230,9 @@ class Program:
     def __str__(self) -> str:
         return str(self._desc)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Program:
+        return self.clone()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Program.parse_from_string, (self.serialize_to_string(),)
 

@@ -77,7 +77,7 @@ MISTAKES = [
     (ValueError, "one element.*'x'", lambda x, w, ids: static.append_backward(x)),
     (ValueError, "no trainable", lambda x, w, ids: paddle.optimizer.SGD().minimize(x.sum())),
     (NotImplementedError, "'weight'", lambda x, w, ids: F.cross_entropy(x, ids, weight=w)),
-    (NotImplementedError, "'amsgrad'", lambda x, w, ids: paddle.optimizer.Adam(amsgrad=True)),
+    (NotImplementedError, "'lazy_mode'", lambda x, w, ids: paddle.optimizer.Adam(lazy_mode=True)),
     (NotImplementedError, "list", lambda x, w, ids: x[[0, 1]]),
 ]
 

@@ -129,7 +129,7 @@ class RandomSampler(_Shuffler):
         if self.generator is not None:
             return itertools.islice(self.generator, len(self))
         chosen = self._next_pass().choice(len(self.data_source), len(self), self.replacement)
-        return iter(chosen.tolist())
+        return map(int, chosen)
 
     def __len__(self) -> int:
         return self.num_samples
@@ -165,7 +165,7 @@ class WeightedRandomSampler(_Shuffler):
     def __iter__(self) -> Iterator[int]:
         chances = self.weights / self.weights.sum()
         chosen = self._next_pass().choice(len(chances), len(self), self.replacement, chances)
-        return iter(chosen.tolist())
+        return map(int, chosen)
 
     def __len__(self) -> int:
         return self.num_samples

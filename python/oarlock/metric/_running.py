@@ -42,13 +42,16 @@ def _share(part: float, whole: float) -> float:
 class Accuracy(Metric):
     """For each k, the share of labels among the k highest scores. Several ks give a list."""
 
+    total: list[int]  # For each k, the hits so far.
+    count: list[int]  # For each k, the rows so far.
+
     def __init__(self, topk: int | Sequence[int] = (1,), name: str | None = None) -> None:
         self.topk = tuple(count("Accuracy", "topk", k) for k in as_list(topk))
         self.maxk = max(self.topk)
         self._name = name or "acc"
         self.reset()
 
-    def compute(self, pred: Any, label: Any, *args: Any) -> Any:  # type: ignore[override]
+    def compute(self, pred: Any, label: Any, *args: Any) -> Any:
         """For each row, `maxk` floats with a 1 at the label's rank. It takes variables or arrays.
 
         The labels are class numbers, or one-hot.
@@ -82,8 +85,8 @@ class Accuracy(Metric):
         return self._shares(self.total, self.count[0])
 
     def reset(self) -> None:
-        self.total: list[int] = [0] * len(self.topk)
-        self.count: list[int] = [0] * len(self.topk)
+        self.total = [0] * len(self.topk)
+        self.count = [0] * len(self.topk)
 
     def name(self) -> list[str]:
         return [self._name] if self.maxk == 1 else [f"{self._name}_top{k}" for k in self.topk]

@@ -180,7 +180,7 @@ class Optimizer:
         groups: dict[int, Pairs] = {}
         for pair in pairs:
             groups.setdefault(id(self._settings_of(pair[0])), []).append(pair)
-        clipped = []
+        clipped: Pairs = []
         for group in groups.values():
             clip = self._settings_of(group[0][0])["grad_clip"]
             clipped += group if clip is None else clip(group)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -132,7 +132,9 @@ class Schedule:
             value = float(scope._values.get(name))
             if math.isnan(value):
                 return None
-            return type(old)(value) if isinstance(old, int) and value.is_integer() else value
+            if isinstance(old, bool):
+                return bool(value)
+            return int(value) if isinstance(old, Integral) and value.is_integer() else value
 
         if names:
             self._scheduler.set_state_dict(restored(self._scheduler.state_dict(), self._prefix))
