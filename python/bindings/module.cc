@@ -65,6 +65,7 @@ PYBIND11_MODULE(_core, module) {
   BindProgram(module);
   BindExecutor(module);
   BindFlow(module);
+  BindTrainingState(module);
 }
 
 }  // namespace oarlock::python
