@@ -1,4 +1,4 @@
-// Activations that are not elementary functions themselves.
+// ReLU and softmax. The other activations are in piecewise.cc and smooth.cc.
 #include "framework/registry.h"
 #include "operators/checks.h"
 #include "operators/nn/softmax.h"

@@ -1,13 +1,11 @@
-// Losses.
-#include <limits>
+// Losses that compare element with element. Those over classes are in cross_entropy.cc.
+#include "operators/nn/loss.h"
 
 #include "framework/registry.h"
 #include "operators/checks.h"
-#include "operators/nn/softmax.h"
 #include "operators/ops.h"
 
 namespace oarlock {
-namespace {
 
 Value Reduced(Value losses, const Attrs& attrs) {
   const std::string& reduction = attrs.String("reduction");
@@ -18,66 +16,90 @@ Value Reduced(Value losses, const Attrs& attrs) {
   return losses;
 }
 
+namespace {
+
+// Broadcasting [n] against [n, 1] would silently compare every pair.
+void CheckPair(Value x, Value labels) {
+  CommonType(Values{x, labels}, Accepts::kFloats);
+  Require(Compatible(x.shape(), labels.shape()), "the labels must have the shape of the input");
+}
+
 Value SquaredError(Value x, Value target, const Attrs& attrs) {
   return Reduced(Square(x - target), attrs);
 }
 
 const Registered kMseLoss = Composite("mse_loss", SquaredError).Attr("reduction", "mean");
 
-// A class with no probability on either side adds nothing, though 0 times -infinity is NaN.
-Value SoftEntropy(Value x, Value labels, int axis, const Attrs& attrs) {
-  Require(Compatible(x.shape(), labels.shape()), "soft labels must have the shape of the input");
-  const Value logs = attrs.Bool("use_softmax") ? LogSoftmax(x, axis) : Log(x);
-  const Value absent = Equal(labels, 0) & Equal(logs, -std::numeric_limits<double>::infinity());
-  return Reduced(-Sum(labels * Where(absent, 0, logs), {axis}, kKeepDims), attrs);
+Value AbsoluteError(Value x, Value target, const Attrs& attrs) {
+  return Reduced(Abs(x - target), attrs);
 }
 
-// The label's element is picked by a comparison, so that the loss and its gradient are nothing but
-// elementwise ops and row sums, which fuse.
-Value HardEntropy(Value x, Value given, int axis, const Attrs& attrs) {
-  RequireType(IsInteger(given.dtype()), "the labels must be integers, unless soft_label is set");
-  const bool squeezed = given.rank() == x.rank() - 1;
-  Value labels = Cast(squeezed ? Unsqueeze(given, {axis}) : given, DType::kInt64);
-  Shape expected = x.shape();
-  expected[axis] = 1;
-  Require(Compatible(labels.shape(), expected), "there must be one label for each row");
+const Registered kL1Loss = Composite("l1_loss", AbsoluteError).Attr("reduction", "mean");
 
-  const int64_t ignored = attrs.Int("ignore_index");
-  const Size classes = SizeOf(x, axis);
-  labels = Call("check_index", {labels, classes.In(x.builder())},
-                {{"what", "label"}, {"allow", Ints{ignored}}});
-  const Value counts = NotEqual(labels, ignored);
-  const Value rows = Maximum(Sum(Cast(counts, x.dtype())), 1);
-  Sizes along_axis(x.rank() - axis, 1);
-  along_axis[0] = classes;
-  const Value chosen =
-      Equal(Reshape(Iota(x, classes, DType::kInt32), along_axis), Cast(labels, DType::kInt32));
-  const auto pick = [&](Value row) { return Sum(Where(chosen, row, 0), {axis}, kKeepDims); };
-
-  Value losses;
-  if (attrs.Bool("use_softmax")) {
-    const Value shifted = ShiftByMaximum(x, axis);
-    const Value total = Log(Sum(Exp(shifted), {axis}, kKeepDims));
-    losses = Where(counts, total - pick(shifted), 0);
-  } else {
-    losses = -Log(Where(counts, pick(x), 1));
-  }
-  if (attrs.String("reduction") == "mean") return Sum(losses) / rows;
-  return Reduced(squeezed ? Squeeze(losses, {axis}) : losses, attrs);
+// Half the squared error up to `delta`, and straight from there on.
+Value Huber(Value x, Value target, const Attrs& attrs) {
+  CheckPair(x, target);
+  const double delta = attrs.Float("delta");
+  Require(delta > 0, "delta must be above 0, not ", delta);
+  const Value error = x - target;
+  const Value slope = Clip(error, -delta, delta);
+  return Reduced(slope * (error - slope * 0.5), attrs);
 }
 
-Value Entropy(Value x, Value labels, const Attrs& attrs) {
-  Check(x.dtype(), Accepts::kFloats);
-  const int axis = attrs.Axis("axis", x.rank());
-  return (attrs.Bool("soft_label") ? SoftEntropy : HardEntropy)(x, labels, axis, attrs);
+const Registered kHuberLoss =
+    Composite("huber_loss", Huber).Attr("delta", 1.0).Attr("reduction", "mean");
+
+// x holds logarithms. Where the target has no probability the term is 0, whatever x is.
+Value Divergence(Value x, Value target, const Attrs& attrs) {
+  CommonType(Values{x, target}, Accepts::kFloats);
+  const bool logarithmic = attrs.Bool("log_target");
+  const Value share = logarithmic ? Exp(target) : target;
+  const Value absent = share <= 0;
+  const Value logs = logarithmic ? target : Log(Where(absent, 1, target));
+  return Reduced(share * Where(absent, 0, logs - x), attrs);
 }
 
-const Registered kCrossEntropy = Composite("cross_entropy", Entropy)
-                                     .Attr("axis", -1)
-                                     .Attr("ignore_index", -100)
-                                     .Attr("reduction", "mean")
-                                     .Attr("soft_label", false)
-                                     .Attr("use_softmax", true);
+const Registered kKlDiv =
+    Composite("kl_div", Divergence).Attr("log_target", false).Attr("reduction", "mean");
+
+// A probability of 0 or 1 costs at most this, and the slope's divisor is at least kLeastVariance.
+constexpr double kGreatestSurprise = 100;
+constexpr double kLeastVariance = 1e-12;
+
+Value LogOfYes(Value p) { return Maximum(Log(p), -kGreatestSurprise); }
+Value LogOfNo(Value p) { return Maximum(Call("log1p", {-p}), -kGreatestSurprise); }
+
+Value BinaryEntropy(Value p, Value labels, const Attrs&) {
+  CheckPair(p, labels);
+  return (labels - 1) * LogOfNo(p) - labels * LogOfYes(p);
+}
+
+Value BinaryEntropyGradient(const Forward& op, Value dy, int input) {
+  const Value p = op.input(0);
+  if (input == 1) return dy * (LogOfNo(p) - LogOfYes(p));
+  return dy * (p - op.input(1)) / Maximum(p * (1 - p), kLeastVariance);
+}
+
+// One loss for each element.
+const Registered kBinaryCrossEntropy =
+    Composite("binary_cross_entropy", BinaryEntropy).Gradient(BinaryEntropyGradient);
+
+// (logits, labels), and perhaps a weight for the positive term. One loss for each element.
+Value LogisticLoss(Inputs in, const Attrs&) {
+  const Value x = in[0];
+  const Value labels = in[1];
+  CheckPair(x, labels);
+  const Value yes = in.size() == 3 ? labels * in[2] : labels;
+  const Value no = 1 - labels;
+  // log(sigmoid(x)) and log(sigmoid(-x)) differ from this by x on one side of 0, and not at all on
+  // the other. So one logarithm serves both, and nothing cancels.
+  const Value negative = x < 0;
+  const Value size = Where(negative, -x, x);
+  return size * Where(negative, yes, no) - (yes + no) * Call("log_sigmoid", {size});
+}
+
+const Registered kSigmoidCrossEntropy =
+    Composite("sigmoid_cross_entropy", LogisticLoss).Arity(2, 3);
 
 }  // namespace
 }  // namespace oarlock

@@ -76,7 +76,7 @@ MISTAKES = [
     (ValueError, "known sizes", lambda x, w, ids: paddle.create_parameter([-1], "float32")),
     (ValueError, "one element.*'x'", lambda x, w, ids: static.append_backward(x)),
     (ValueError, "no trainable", lambda x, w, ids: paddle.optimizer.SGD().minimize(x.sum())),
-    (NotImplementedError, "'weight'", lambda x, w, ids: F.cross_entropy(x, ids, weight=w)),
+    (ValueError, "one weight for each.*'w'", lambda x, w, ids: F.cross_entropy(x, ids, weight=w)),
     (NotImplementedError, "'amsgrad'", lambda x, w, ids: paddle.optimizer.Adam(amsgrad=True)),
     (NotImplementedError, "list", lambda x, w, ids: x[[0, 1]]),
 ]

@@ -1,4 +1,4 @@
-"""Linear maps, embeddings and dropout."""
+"""Linear maps, embeddings, dropout and the directions of vectors."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from oarlock._build import as_list, call, program_of, random_key, variable
 from oarlock._errors import fail, unsupported
 from oarlock._variable import Variable
+from oarlock.nn._arguments import channel_axis
 
-__all__ = ["dropout", "embedding", "linear"]
+__all__ = ["cosine_similarity", "dropout", "dropout2d", "embedding", "linear", "normalize"]
 
 
 def linear(
@@ -59,3 +60,33 @@ def dropout(
         )
     key = [random_key(program_of([variable("dropout", x)]))] if training else []
     return call("dropout", x, *key, p=p, axes=as_list(axis), upscale=mode == "upscale_in_train")
+
+
+def dropout2d(
+    x: Variable,
+    p: float = 0.5,
+    training: bool = True,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Variable:
+    """Drops whole channels of each image."""
+    if variable("dropout2d", x).ndim != 4:
+        fail(ValueError, f"dropout2d: it takes a batch of images, not {x}")
+    return dropout(x, p, [0, channel_axis("dropout2d", data_format)], training)
+
+
+def normalize(
+    x: Variable,
+    p: float = 2,
+    axis: int = 1,
+    epsilon: float = 1e-12,
+    out: None = None,
+    name: str | None = None,
+) -> Variable:
+    """`x` over its p-norm along the axis, or over `epsilon` if that is greater."""
+    unsupported("normalize", out=out is not None)
+    return call("normalize", x, p=p, axis=axis, epsilon=epsilon)
+
+
+def cosine_similarity(x1: Variable, x2: Variable, axis: int = 1, eps: float = 1e-8) -> Variable:
+    return call("cosine_similarity", x1, x2, axis=axis, epsilon=eps)

@@ -1,0 +1,119 @@
+// Losses over classes. They take (input, labels), and perhaps a weight for each class.
+#include <limits>
+
+#include "framework/registry.h"
+#include "operators/checks.h"
+#include "operators/nn/along_axis.h"
+#include "operators/nn/loss.h"
+#include "operators/nn/softmax.h"
+#include "operators/ops.h"
+
+namespace oarlock {
+namespace {
+
+// Class numbers as masks. The label's element is picked by a comparison, so that the loss and its
+// gradient are nothing but elementwise ops and row sums, which fuse.
+struct Choice {
+  int axis;
+  Value counts;  // Whether a row is not ignored.
+  Value chosen;  // Whether an element is its row's class.
+
+  Value Pick(Value x) const { return Sum(Where(chosen, x, 0), {axis}, kKeepDims); }
+};
+
+Choice ChoiceOf(Value x, Value given, int axis, int64_t ignored) {
+  Value labels = Cast(given.rank() < x.rank() ? Unsqueeze(given, {axis}) : given, DType::kInt64);
+  Shape expected = x.shape();
+  expected[axis] = 1;
+  Require(Compatible(labels.shape(), expected), "there must be one label for each row");
+
+  const Size classes = SizeOf(x, axis);
+  labels = Call("check_index", {labels, classes.In(x.builder())},
+                {{"what", "label"}, {"allow", Ints{ignored}}});
+  const Value numbers = AlongAxis(Iota(x, classes, DType::kInt32), x, axis, "class");
+  return {axis, NotEqual(labels, ignored), Equal(numbers, Cast(labels, DType::kInt32))};
+}
+
+// The mean is over the rows' weights if there are any, else over the rows that count, else over
+// all.
+Value Finish(Value losses, Value weights, Value counts, const Attrs& attrs) {
+  if (weights) losses = losses * weights;
+  if (attrs.String("reduction") != "mean" || !(weights || counts)) return Reduced(losses, attrs);
+  if (!weights) return Sum(losses) / Maximum(Sum(Cast(counts, losses.dtype())), 1);
+  const Value total = Sum(weights);
+  return Sum(losses) / Where(Equal(total, 0), 1, total);
+}
+
+// For one loss in each row of class numbers. Unreduced, the result has the shape of the labels.
+Value FinishRows(Value losses, Inputs in, const Choice& choice, const Attrs& attrs) {
+  Value weights;
+  if (in.size() == 3) {
+    weights = Where(choice.counts, choice.Pick(AlongAxis(in[2], in[0], choice.axis, "weight")), 0);
+  }
+  const Value result = Finish(losses, weights, choice.counts, attrs);
+  return result.rank() > in[1].rank() ? Squeeze(result, {choice.axis}) : result;
+}
+
+Value Smoothed(Value labels, int axis, double epsilon) {
+  return Call("label_smooth", {labels}, {{"epsilon", epsilon}, {"axis", axis}});
+}
+
+// A class with no probability on either side adds nothing, though 0 times -infinity is NaN.
+Value SoftEntropy(Inputs in, Value labels, Value counts, int axis, const Attrs& attrs) {
+  const Value x = in[0];
+  Require(Compatible(x.shape(), labels.shape()), "soft labels must have the shape of the input");
+  const Value logs = attrs.Bool("use_softmax") ? LogSoftmax(x, axis) : Log(x);
+  const Value absent = Equal(labels, 0) & Equal(logs, -std::numeric_limits<double>::infinity());
+  const auto average = [&](Value row) { return Sum(labels * row, {axis}, kKeepDims); };
+  const Value weights = in.size() == 3 ? average(AlongAxis(in[2], x, axis, "weight")) : Value();
+  return Finish(-average(Where(absent, 0, logs)), weights, counts, attrs);
+}
+
+Value HardEntropy(Value x, const Choice& choice, const Attrs& attrs) {
+  if (!attrs.Bool("use_softmax")) return -Log(Where(choice.counts, choice.Pick(x), 1));
+  const Value shifted = ShiftByMaximum(x, choice.axis);
+  const Value total = Log(Sum(Exp(shifted), {choice.axis}, kKeepDims));
+  return Where(choice.counts, total - choice.Pick(shifted), 0);
+}
+
+Value Entropy(Inputs in, const Attrs& attrs) {
+  const Value x = in[0];
+  Check(x.dtype(), Accepts::kFloats);
+  const int axis = attrs.Axis("axis", x.rank());
+  const double smoothing = attrs.Float("label_smoothing");
+  if (attrs.Bool("soft_label")) {
+    const Value labels = smoothing == 0 ? in[1] : Smoothed(in[1], axis, smoothing);
+    return SoftEntropy(in, labels, {}, axis, attrs);
+  }
+  RequireType(IsInteger(in[1].dtype()), "the labels must be integers, unless soft_label is set");
+  const Choice choice = ChoiceOf(x, in[1], axis, attrs.Int("ignore_index"));
+  if (smoothing == 0) return FinishRows(HardEntropy(x, choice, attrs), in, choice, attrs);
+  const Value labels = Smoothed(Cast(choice.chosen, x.dtype()), axis, smoothing);
+  return SoftEntropy(in, Where(choice.counts, labels, 0), choice.counts, axis, attrs);
+}
+
+const Registered kCrossEntropy = Composite("cross_entropy", Entropy)
+                                     .Arity(2, 3)
+                                     .Attr("axis", -1)
+                                     .Attr("ignore_index", -100)
+                                     .Attr("reduction", "mean")
+                                     .Attr("soft_label", false)
+                                     .Attr("use_softmax", true)
+                                     .Attr("label_smoothing", 0.0);
+
+// The input holds logarithms of probabilities, with the classes along axis 1.
+Value NegativeLogLikelihood(Inputs in, const Attrs& attrs) {
+  Check(in[0].dtype(), Accepts::kFloats);
+  RequireType(IsInteger(in[1].dtype()), "the labels must be integers");
+  Require(in[0].rank() >= 2, "the input must be [batch, classes, ...]");
+  const Choice choice = ChoiceOf(in[0], in[1], 1, attrs.Int("ignore_index"));
+  return FinishRows(Where(choice.counts, -choice.Pick(in[0]), 0), in, choice, attrs);
+}
+
+const Registered kNllLoss = Composite("nll_loss", NegativeLogLikelihood)
+                                .Arity(2, 3)
+                                .Attr("ignore_index", -100)
+                                .Attr("reduction", "mean");
+
+}  // namespace
+}  // namespace oarlock

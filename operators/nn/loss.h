@@ -1,0 +1,11 @@
+// What the losses share.
+#pragma once
+
+#include "framework/value.h"
+
+namespace oarlock {
+
+// The mean of the losses, their sum, or all of them, as the attribute "reduction" says.
+Value Reduced(Value losses, const Attrs& attrs);
+
+}  // namespace oarlock
