@@ -1,4 +1,16 @@
-from oarlock.nn import functional, initializer
-from oarlock.nn._clip import ClipGradByGlobalNorm
+"""Layers, as in `paddle.nn`."""
 
-__all__ = ["ClipGradByGlobalNorm", "functional", "initializer"]
+from oarlock.nn import functional as functional
+from oarlock.nn import initializer as initializer
+from oarlock.nn._activation import *
+from oarlock.nn._attention import *
+from oarlock.nn._cells import *
+from oarlock.nn._clip import *
+from oarlock.nn._common import *
+from oarlock.nn._containers import *
+from oarlock.nn._conv import *
+from oarlock.nn._layer import *
+from oarlock.nn._loss import *
+from oarlock.nn._norm import *
+from oarlock.nn._recurrent import *
+from oarlock.nn._transformer import *

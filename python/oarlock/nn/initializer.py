@@ -8,19 +8,27 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oarlock._build import constant
-from oarlock._creation import draw, full, uniform
+from oarlock._build import call, constant, convert, variable
+from oarlock._creation import assign, draw, full, uniform
 from oarlock._errors import fail
+from oarlock._math import matmul, where
+from oarlock._program import default_startup_program, program_guard
+from oarlock._rnn import StaticRNN
 from oarlock._variable import Variable
 
 __all__ = [
     "Assign",
     "Constant",
     "Initializer",
+    "KaimingNormal",
+    "KaimingUniform",
     "Normal",
+    "Orthogonal",
+    "TruncatedNormal",
     "Uniform",
     "XavierNormal",
     "XavierUniform",
+    "calculate_gain",
 ]
 
 
@@ -28,6 +36,14 @@ class Initializer(ABC):
     @abstractmethod
     def _first_value(self, shape: list[int], dtype: str) -> Variable:
         """Builds the value in the default program."""
+
+    def __call__(self, param: Variable, block: object = None) -> None:
+        """Has the startup program give a parameter that exists this first value instead."""
+        if not variable(type(self).__name__, param).persistable:
+            fail(ValueError, f"{type(self).__name__}: {param} is not a parameter")
+        startup = param._program._startup or default_startup_program()
+        with program_guard(startup, startup):
+            assign(self._first_value(list(param.shape), param.dtype), param)
 
 
 class Constant(Initializer):
@@ -68,6 +84,81 @@ class Normal(Initializer):
         return draw("normal", shape, dtype, 0, mean=self._mean, std=self._std)
 
 
+def _inverse_erf(y: Variable) -> Variable:
+    """Winitzki's closed form, good to 3 digits, and two Newton steps that each double them."""
+    shape = 0.147
+    logs = call("log1p", -y * y)
+    middle = logs / 2 + 2 / (math.pi * shape)
+    size = ((middle * middle - logs / shape).sqrt() - middle).maximum(0).sqrt()
+    x = where(y < 0, -size, size)
+    for _ in range(2):
+        x -= (call("erf", x) - y) * (x * x).exp() * (math.sqrt(math.pi) / 2)
+    return x
+
+
+class TruncatedNormal(Initializer):
+    """Normal, given that it lies between `a` and `b`. These are values, not deviations."""
+
+    # Further out than this, float64 cannot tell the distribution function from 0 or 1 well enough.
+    _FURTHEST_DEVIATIONS = 6
+
+    def __init__(
+        self,
+        mean: float = 0.0,
+        std: float = 1.0,
+        a: float = -2.0,
+        b: float = 2.0,
+        name: str | None = None,
+    ) -> None:
+        if not (std > 0 and a < b):
+            fail(ValueError, f"TruncatedNormal: it needs std > 0 and a < b, not {std}, {a} and {b}")
+        if max(a - mean, mean - b) > self._FURTHEST_DEVIATIONS * std:
+            fail(ValueError, f"TruncatedNormal: [{a}, {b}] is too far from the mean, {mean}")
+        self._mean, self._std, self._low, self._high = mean, std, a, b
+
+    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+        unit = self._std * math.sqrt(2)
+        bounds = (constant([self._low, self._high], "float64") - self._mean) / unit
+        low, high = call("erf", bounds).clip(-1 + 2**-52, 1 - 2**-52)
+        shares = uniform(shape, "float64", 0, 1) * (high - low) + low
+        values = _inverse_erf(shares) * unit + self._mean
+        return convert(values.clip(self._low, self._high), dtype)
+
+
+class Orthogonal(Initializer):
+    """As a matrix of `shape[0]` rows, it has orthonormal rows or columns, times `gain`."""
+
+    # Each step raises a small singular value by half, so this many reach 1 from 1e-9.
+    _STEPS = 60
+
+    def __init__(self, gain: float = 1.0, name: str | None = None) -> None:
+        self._gain = gain
+
+    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+        if len(shape) < 2:
+            fail(ValueError, f"Orthogonal: the parameter needs two axes or more, not {shape}")
+        rows, columns = shape[0], math.prod(shape[1:])
+        short, long = sorted((rows, columns))
+        # Newton and Schulz's iteration takes all singular values of a normal matrix to 1, which
+        # leaves every orthogonal one equally likely. They must start below the root of 3.
+        largest = math.sqrt(short) + math.sqrt(long) + 4
+        first = draw("normal", [short, long], "float64", 0, std=1 / largest)
+        loop = StaticRNN(steps=self._STEPS)
+        with loop.step():
+            x = loop.memory(first)
+            loop.update_memory(x, x * 1.5 - matmul(x, x, transpose_y=True) * 0.5 @ x)
+        wide = loop.final(x) * self._gain
+        return convert((wide.T if rows > columns else wide).reshape(shape), dtype)
+
+
+def _fans(shape: list[int]) -> tuple[int, int]:
+    """A matrix is [in, out], and a convolution's filter [out, in, ...]."""
+    if len(shape) > 2:
+        window = math.prod(shape[2:])
+        return shape[1] * window, shape[0] * window
+    return (shape[0], shape[-1]) if shape else (1, 1)
+
+
 class _Xavier(Initializer):
     def __init__(
         self,
@@ -79,11 +170,7 @@ class _Xavier(Initializer):
         self._fan_in, self._fan_out, self._gain = fan_in, fan_out, gain
 
     def _deviation(self, shape: list[int]) -> float:
-        # A matrix is [in, out], and a convolution's filter [out, in, ...].
-        if len(shape) > 2:
-            fan_in, fan_out = (size * math.prod(shape[2:]) for size in (shape[1], shape[0]))
-        else:
-            fan_in, fan_out = (shape[0], shape[-1]) if shape else (1, 1)
+        fan_in, fan_out = _fans(shape)
         return self._gain * math.sqrt(
             2 / ((self._fan_in or fan_in) + (self._fan_out or fan_out) or 1)
         )
@@ -96,5 +183,56 @@ class XavierUniform(_Xavier):
 
 
 class XavierNormal(_Xavier):
+    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+        return draw("normal", shape, dtype, 0, std=self._deviation(shape))
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor that keeps a signal's size through it. `param` is the slope of leaky_relu."""
+    slope = 0.01 if param is None else param
+    linear = ["linear", "sigmoid"]
+    for axes in "123":
+        linear += [f"conv{axes}d", f"conv{axes}d_transpose", f"conv_transpose{axes}d"]
+    gains = dict.fromkeys(linear, 1.0) | {
+        "tanh": 5 / 3,
+        "relu": math.sqrt(2),
+        "leaky_relu": math.sqrt(2 / (1 + slope * slope)),
+        "selu": 3 / 4,
+    }
+    if nonlinearity not in gains:
+        fail(ValueError, f"calculate_gain: {nonlinearity!r} is not one of {list(gains)}")
+    return gains[nonlinearity]
+
+
+class _Kaiming(Initializer):
+    def __init__(
+        self,
+        fan_in: float | None = None,
+        negative_slope: float = 0.0,
+        nonlinearity: str = "relu",
+        mode: str = "fan_in",
+    ) -> None:
+        if mode != "fan_in" and (mode != "fan_out" or fan_in is not None):
+            fail(
+                ValueError,
+                f"{type(self).__name__}: mode must be 'fan_in', or 'fan_out' with no fan_in given, "
+                f"not {mode!r}",
+            )
+        self._fan_in, self._mode = fan_in, mode
+        self._gain = calculate_gain(nonlinearity, negative_slope)
+
+    def _deviation(self, shape: list[int]) -> float:
+        fan_in, fan_out = _fans(shape)
+        fan = fan_out if self._mode == "fan_out" else self._fan_in or fan_in
+        return self._gain / math.sqrt(fan or 1)
+
+
+class KaimingUniform(_Kaiming):
+    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+        limit = math.sqrt(3) * self._deviation(shape)
+        return uniform(shape, dtype, -limit, limit)
+
+
+class KaimingNormal(_Kaiming):
     def _first_value(self, shape: list[int], dtype: str) -> Variable:
         return draw("normal", shape, dtype, 0, std=self._deviation(shape))

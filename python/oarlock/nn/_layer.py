@@ -1,0 +1,285 @@
+"""The base of layers: they make parameters once, and write ops each time they are called."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from oarlock import _dtype, _parameter
+from oarlock._build import program_of, variable
+from oarlock._creation import assign
+from oarlock._errors import fail, unsupported
+from oarlock._program import program_guard
+from oarlock._scope import to_array
+from oarlock._variable import Variable
+from oarlock.nn.initializer import Constant, Initializer, XavierUniform
+from oarlock.utils import unique_name
+
+__all__ = ["Layer"]
+
+# A string, because that module imports this package for the initializers.
+Attr: TypeAlias = "_parameter.ParamAttrLike"
+_L = TypeVar("_L", bound="Layer")
+_T = TypeVar("_T")
+
+_TABLES = ("_parameters", "_sub_layers", "_buffers")
+
+
+def _snake_case(name: str) -> str:
+    """LSTMCell is lstm_cell, and BatchNorm2D is batch_norm2d."""
+    return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def _joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _distinct(named: Iterator[tuple[str, _T | None]]) -> Iterator[tuple[str, _T]]:
+    """Each item under the first of its names."""
+    seen = set()
+    for name, item in named:
+        key = item.name if isinstance(item, Variable) else id(item)
+        if item is not None and key not in seen:
+            seen.add(key)
+            yield name, item
+
+
+class Layer:
+    """A subclass defines `forward`. Parameters and layers that it sets as attributes are its own.
+
+    Parameters get their first values in the startup program that is current when they are made. The
+    ops of a call go to the program of its arguments, so several programs can share one layer.
+    """
+
+    def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
+        self._parameters: dict[str, Variable | None] = {}
+        self._sub_layers: dict[str, Layer | None] = {}
+        self._buffers: dict[str, Variable | None] = {}
+        self._unsaved_buffers: set[str] = set()
+        self._full_name = unique_name.generate(name_scope or _snake_case(type(self).__name__))
+        self._dtype = dtype
+        self.training = True
+
+    def full_name(self) -> str:
+        """What the default names of its parameters start with."""
+        return self._full_name
+
+    def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        with program_guard(program_of([*inputs, *kwargs.values()])):
+            return self.forward(*inputs, **kwargs)
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        fail(NotImplementedError, f"{type(self).__name__} does not define forward")
+
+    # Its own parts.
+
+    def create_parameter(
+        self,
+        shape: Sequence[int],
+        attr: Attr = None,
+        dtype: DTypeLike | None = None,
+        is_bias: bool = False,
+        default_initializer: Initializer | None = None,
+        device: None = None,
+    ) -> Any:
+        """None if `attr` is False. By default it starts Xavier uniform, or a bias as zeros."""
+        unsupported("create_parameter", device=device is not None)
+        self._require_initialised()
+        if attr is False:
+            return None
+        stem = f"{self._full_name}.{'b' if is_bias else 'w'}"
+        default = default_initializer or (Constant() if is_bias else XavierUniform())
+        return _parameter.make_parameter(shape, _dtype.resolve(dtype), attr, stem, default)
+
+    def add_parameter(self, name: str, parameter: Variable | None) -> Any:
+        if parameter is not None and not variable("add_parameter", parameter).is_parameter:
+            fail(TypeError, f"add_parameter: {parameter} is not a parameter")
+        self._register("_parameters", name, parameter)
+        return parameter
+
+    def add_sublayer(self, name: str, sublayer: _L) -> _L:
+        if not isinstance(sublayer, Layer | None):
+            fail(TypeError, f"{type(self).__name__}: a sublayer must be a Layer, not {sublayer!r}")
+        self._register("_sub_layers", name, sublayer)
+        return sublayer
+
+    def register_buffer(self, name: str, tensor: Variable | None, persistable: bool = True) -> None:
+        """A variable that is not trained. Setting the attribute later overwrites its value.
+
+        `state_dict` holds it if `persistable` is set, here and on the variable.
+        """
+        buffer = None if tensor is None else variable("register_buffer", tensor)
+        self._register("_buffers", name, buffer)
+        (self._unsaved_buffers.discard if persistable else self._unsaved_buffers.add)(name)
+
+    def _require_initialised(self) -> None:
+        if "_full_name" not in vars(self):
+            fail(ValueError, f"{type(self).__name__}.__init__ must call super().__init__() first")
+
+    def _register(self, table: str, name: str, part: Variable | Layer | None) -> None:
+        self._require_initialised()
+        if not isinstance(name, str) or not name:
+            fail(TypeError, f"{type(self).__name__}: a part needs a name, not {name!r}")
+        for other in _TABLES:
+            if other != table:
+                vars(self)[other].pop(name, None)
+        vars(self)[table][name] = part
+
+    def _table_with(self, name: str) -> dict[str, Any] | None:
+        tables = (vars(self).get(table, {}) for table in _TABLES)
+        return next((table for table in tables if name in table), None)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        table = self._table_with(name)
+        if isinstance(value, Layer) or (isinstance(value, Variable) and value.is_parameter):
+            self._register(
+                "_sub_layers" if isinstance(value, Layer) else "_parameters", name, value
+            )
+            vars(self).pop(name, None)
+        elif table is None:
+            super().__setattr__(name, value)
+        elif value is None:
+            table[name] = None
+        elif table is self._buffers:
+            table[name] = assign(value, table[name])
+        else:
+            kind = "parameter" if table is self._parameters else "Layer"
+            fail(TypeError, f"{type(self).__name__}.{name} must be a {kind} or None, not {value!r}")
+
+    def __getattr__(self, name: str) -> Any:
+        table = self._table_with(name)
+        # Asking again gives the reason, which may be an error inside a property.
+        return super().__getattribute__(name) if table is None else table[name]
+
+    def __delattr__(self, name: str) -> None:
+        table = self._table_with(name)
+        if table is None:
+            super().__delattr__(name)
+        else:
+            del table[name]
+
+    # The tree of layers. A part that occurs twice is listed once.
+
+    def named_children(self) -> Iterator[tuple[str, Layer]]:
+        return _distinct(iter(self._sub_layers.items()))
+
+    def children(self) -> Iterator[Layer]:
+        return (child for _, child in self.named_children())
+
+    def _walk(self, prefix: str, deep: bool = True) -> Iterator[tuple[str, Layer]]:
+        """This layer and those below it, each under all of its names."""
+        yield prefix, self
+        for name, child in self._sub_layers.items():
+            if deep and child is not None:
+                yield from child._walk(_joined(prefix, name))
+
+    def _variables(
+        self, table: str, prefix: str, deep: bool
+    ) -> Iterator[tuple[str, Variable | None]]:
+        for path, layer in self._walk(prefix, deep):
+            for name, part in vars(layer)[table].items():
+                yield _joined(path, name), part
+
+    def named_sublayers(
+        self, prefix: str = "", include_self: bool = False
+    ) -> Iterator[tuple[str, Layer]]:
+        layers = _distinct(self._walk(prefix))
+        return ((name, layer) for name, layer in layers if include_self or layer is not self)
+
+    def sublayers(self, include_self: bool = False) -> list[Layer]:
+        return [layer for _, layer in self.named_sublayers(include_self=include_self)]
+
+    def named_parameters(
+        self, prefix: str = "", include_sublayers: bool = True
+    ) -> Iterator[tuple[str, Variable]]:
+        return _distinct(self._variables("_parameters", prefix, include_sublayers))
+
+    def parameters(self, include_sublayers: bool = True) -> list[Variable]:
+        return [parameter for _, parameter in self.named_parameters("", include_sublayers)]
+
+    def named_buffers(
+        self, prefix: str = "", include_sublayers: bool = True
+    ) -> Iterator[tuple[str, Variable]]:
+        return _distinct(self._variables("_buffers", prefix, include_sublayers))
+
+    def buffers(self, include_sublayers: bool = True) -> list[Variable]:
+        return [buffer for _, buffer in self.named_buffers("", include_sublayers)]
+
+    def apply(self: _L, fn: Callable[[Layer], object]) -> _L:
+        """Calls `fn` on every layer, each after those below it."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self: _L, mode: bool = True) -> _L:
+        """Decides what dropout and batch norm write from now on. Ops already written stay."""
+        for layer in self.sublayers(include_self=True):
+            layer.training = mode
+        return self
+
+    def eval(self: _L) -> _L:
+        return self.train(False)
+
+    # Values.
+
+    def state_dict(
+        self,
+        destination: dict[str, Variable] | None = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+    ) -> dict[str, Variable]:
+        """The parameters and saved buffers, by attribute path. `get_value()` reads one."""
+        state = {} if destination is None else destination
+        for path, layer in self._walk("", include_sublayers):
+            for name, part in (layer._parameters | layer._buffers).items():
+                if part is not None and part.persistable and name not in layer._unsaved_buffers:
+                    state[structured_name_prefix + _joined(path, name)] = part
+        return state
+
+    def set_state_dict(
+        self, state_dict: Mapping[str, Any], use_structured_name: bool = True
+    ) -> tuple[list[str], list[str]]:
+        """Sets values in the global scope, from arrays or persistables: all of them or none.
+
+        The keys are attribute paths, or else the variables' names. Returns the keys that are
+        missing, and those that were not expected.
+        """
+        own = {
+            path if use_structured_name else part.name: part
+            for path, part in self.state_dict().items()
+        }
+        values = []
+        for key, part in own.items():
+            if key not in state_dict:
+                continue
+            given = state_dict[key]
+            value = given.get_value() if isinstance(given, Variable) else given
+            array = to_array(key, value, part.dtype)
+            if array.shape != part.shape or array.dtype != np.dtype(part.dtype):
+                fail(
+                    TypeError if array.shape == part.shape else ValueError,
+                    f"set_state_dict: {key!r} is {part}, but its value is "
+                    f"{array.dtype}{list(array.shape)}",
+                )
+            values.append((part, array))
+        for part, array in values:
+            part.set_value(array)
+        missing = [key for key in own if key not in state_dict]
+        return missing, [key for key in state_dict if key not in own]
+
+    set_dict = load_dict = set_state_dict
+
+    def extra_repr(self) -> str:
+        """What its repr says besides its sublayers."""
+        return ""
+
+    def __repr__(self) -> str:
+        lines = "".join(f"({name}): {child!r}\n" for name, child in self._sub_layers.items())
+        below = "\n" + textwrap.indent(lines, "  ") if lines else ""
+        return f"{type(self).__name__}({self.extra_repr()}{below})"

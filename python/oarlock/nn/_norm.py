@@ -1,0 +1,249 @@
+"""Normalisation as layers."""
+
+from __future__ import annotations
+
+import math
+
+from numpy.typing import DTypeLike
+
+from oarlock import _parameter
+from oarlock._build import as_list, variable
+from oarlock._errors import fail
+from oarlock._variable import Variable
+from oarlock.nn import functional as F
+from oarlock.nn._arguments import Extent, channel_axis, check_divisible, check_positive
+from oarlock.nn._by_name import activation_named
+from oarlock.nn._layer import Attr, Layer
+from oarlock.nn.initializer import Constant
+
+__all__ = [
+    "BatchNorm",
+    "BatchNorm1D",
+    "BatchNorm2D",
+    "GroupNorm",
+    "InstanceNorm1D",
+    "InstanceNorm2D",
+    "LayerNorm",
+]
+
+
+def format_for(function: str, x: Variable, data_format: str) -> str:
+    """The data format that has the channels where this one does, and the rank of `x`."""
+    rank = variable(function, x).ndim
+    if not 2 <= rank <= 5:
+        fail(ValueError, f"{function}: it takes a rank from 2 to 5, not {x}")
+    space = ("", "L", "HW", "DHW")[rank - 2]
+    return f"NC{space}" if channel_axis(function, data_format) == 1 else f"N{space}C"
+
+
+class _Norm(Layer):
+    """A scale from 1 and a bias from 0. An attr of False omits one."""
+
+    _RANKS: tuple[int, ...] = (2, 3, 4, 5)  # Those of the inputs that it takes.
+
+    def __init__(
+        self,
+        size: int,
+        epsilon: float,
+        attrs: tuple[Attr, Attr],
+        dtype: DTypeLike | None = None,
+        scale_name: str = "weight",
+    ) -> None:
+        super().__init__()
+        self._size, self._epsilon = size, epsilon
+        scale = self.create_parameter([size], attrs[0], dtype, default_initializer=Constant(1.0))
+        setattr(self, scale_name, scale)
+        self.bias = self.create_parameter([size], attrs[1], dtype, is_bias=True)
+
+    def _format_for(self, x: Variable, data_format: str) -> str:
+        function = type(self).__name__
+        if variable(function, x).ndim not in self._RANKS:
+            fail(ValueError, f"{function}: it takes a rank in {list(self._RANKS)}, not {x}")
+        return format_for(function, x, data_format)
+
+    def extra_repr(self) -> str:
+        return f"{self._size}, epsilon={self._epsilon}"
+
+
+class LayerNorm(_Norm):
+    """Over the last axes. Its weight and bias are flat."""
+
+    def __init__(
+        self,
+        normalized_shape: Extent,
+        epsilon: float = 1e-5,
+        *,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        dtype: DTypeLike | None = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
+        name: str | None = None,
+    ) -> None:
+        row = as_list(normalized_shape)
+        attrs = (elementwise_affine and weight_attr, elementwise_affine and bias and bias_attr)
+        super().__init__(math.prod(row), epsilon, attrs, dtype)
+        self._row = row
+
+    def forward(self, input: Variable) -> Variable:
+        return F.layer_norm(input, self._row, self.weight, self.bias, self._epsilon)
+
+
+class GroupNorm(_Norm):
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        epsilon: float = 1e-5,
+        *,
+        affine: bool = True,
+        dtype: DTypeLike | None = None,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        check_positive("GroupNorm", num_groups=num_groups)
+        check_divisible("GroupNorm", num_groups, num_channels=num_channels)
+        super().__init__(
+            num_channels, epsilon, (affine and weight_attr, affine and bias_attr), dtype
+        )
+        self._groups, self._data_format = num_groups, data_format
+
+    def forward(self, input: Variable) -> Variable:
+        data_format = self._format_for(input, self._data_format)
+        return F.group_norm(input, self._groups, self._epsilon, self.weight, self.bias, data_format)
+
+
+class _InstanceNorm(_Norm):
+    """It keeps no running statistics, so `momentum` has no effect."""
+
+    def __init__(
+        self,
+        num_features: int,
+        epsilon: float = 1e-5,
+        momentum: float = 0.9,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(num_features, epsilon, (weight_attr, bias_attr), scale_name="scale")
+        self._data_format = data_format
+
+    def forward(self, input: Variable) -> Variable:
+        return F.instance_norm(
+            input,
+            weight=self.scale,
+            bias=self.bias,
+            eps=self._epsilon,
+            data_format=self._format_for(input, self._data_format),
+        )
+
+
+class InstanceNorm1D(_InstanceNorm):
+    _RANKS = (2, 3)
+
+
+class InstanceNorm2D(_InstanceNorm):
+    _RANKS = (4,)
+
+
+def statistic(name: str | None, first: float) -> _parameter.ParamAttr:
+    """Describes a running mean or variance, which is a parameter that is not trained."""
+    return _parameter.ParamAttr(name, Constant(first), trainable=False)
+
+
+class _BatchNorm(_Norm):
+    """`momentum` is the share of the old running statistics that a training run keeps."""
+
+    def __init__(
+        self,
+        size: int,
+        epsilon: float,
+        attrs: tuple[Attr, Attr],
+        dtype: DTypeLike | None,
+        names: tuple[str | None, str | None],
+        momentum: float,
+        data_format: str,
+        use_global_stats: bool | None,
+    ) -> None:
+        super().__init__(size, epsilon, attrs, dtype)
+        self._mean = self.create_parameter([size], statistic(names[0], 0), dtype)
+        self._variance = self.create_parameter([size], statistic(names[1], 1), dtype)
+        self._momentum, self._data_format = momentum, data_format
+        self._use_global_stats = use_global_stats
+
+    def forward(self, input: Variable) -> Variable:
+        return F.batch_norm(
+            input,
+            self._mean,
+            self._variance,
+            self.weight,
+            self.bias,
+            self.training,
+            self._momentum,
+            self._epsilon,
+            self._format_for(input, self._data_format),
+            self._use_global_stats,
+        )
+
+
+class _BatchNormOfRank(_BatchNorm):
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
+        data_format: str = "NCHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        attrs = (weight_attr, bias_attr)
+        names = (name and f"{name}_mean", name and f"{name}_variance")
+        super().__init__(
+            num_features, epsilon, attrs, None, names, momentum, data_format, use_global_stats
+        )
+
+
+class BatchNorm1D(_BatchNormOfRank):
+    _RANKS = (2, 3)
+
+
+class BatchNorm2D(_BatchNormOfRank):
+    _RANKS = (4,)
+
+
+class BatchNorm(_BatchNorm):
+    """For any rank, and with an activation. `in_place` has no effect."""
+
+    def __init__(
+        self,
+        num_channels: int,
+        act: str | None = None,
+        is_test: bool = False,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        param_attr: Attr = None,
+        bias_attr: Attr = None,
+        dtype: DTypeLike = "float32",
+        data_layout: str = "NCHW",
+        in_place: bool = False,
+        moving_mean_name: str | None = None,
+        moving_variance_name: str | None = None,
+        do_model_average_for_mean_and_var: bool = True,
+        use_global_stats: bool = False,
+        trainable_statistics: bool = False,
+    ) -> None:
+        attrs = (param_attr, bias_attr)
+        names = (moving_mean_name, moving_variance_name)
+        # None leaves the choice of statistics to the mode, and False takes those of the batch.
+        choice = use_global_stats or (False if trainable_statistics else None)
+        super().__init__(num_channels, epsilon, attrs, dtype, names, momentum, data_layout, choice)
+        self._activation = activation_named("BatchNorm", act)
+        self.training = not is_test
+
+    def forward(self, input: Variable) -> Variable:
+        return self._activation(super().forward(input))

@@ -1,0 +1,100 @@
+"""Convolutions that create their filters. `use_cudnn` has no effect."""
+
+from __future__ import annotations
+
+from oarlock._errors import fail
+from oarlock._parameter import ParamAttrLike
+from oarlock._variable import Variable
+from oarlock.nn import functional as F
+from oarlock.nn._arguments import Extent, Padding, per_axis
+from oarlock.nn._conv import plan_filter
+from oarlock.nn._nest import leaves
+from oarlock.static.nn._parts import Parts
+
+__all__ = ["conv2d", "conv2d_transpose"]
+
+
+def conv2d(
+    input: Variable,
+    num_filters: int,
+    filter_size: Extent,
+    stride: Extent = 1,
+    padding: Padding = 0,
+    dilation: Extent = 1,
+    groups: int | None = None,
+    param_attr: ParamAttrLike = None,
+    bias_attr: ParamAttrLike = None,
+    use_cudnn: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+    data_format: str = "NCHW",
+) -> Variable:
+    parts, groups = Parts("conv2d", input, name, act), 1 if groups is None else groups
+    window = per_axis("conv2d", "filter_size", filter_size, 2)
+    shape, initializer = plan_filter(
+        "conv2d", parts.channels(data_format), num_filters, window, groups, transposed=False
+    )
+    weight, bias = parts.weight(shape, param_attr, initializer), parts.bias(num_filters, bias_attr)
+    return parts.activate(
+        F.conv2d(input, weight, bias, stride, padding, dilation, groups, data_format)
+    )
+
+
+def _window_reaching(
+    x: Variable,
+    output_size: Extent | None,
+    padding: Padding,
+    stride: Extent,
+    dilation: Extent,
+    data_format: str,
+) -> list[int]:
+    """The filter size with which a transposed convolution gives this size."""
+    function = "conv2d_transpose"
+    sizes = x.shape[2:] if data_format == "NCHW" else x.shape[1:-1]
+    if output_size is None or len(sizes) != 2 or -1 in sizes:
+        fail(ValueError, f"{function}: it needs filter_size, or output_size and known sizes of {x}")
+    pads = leaves(0 if isinstance(padding, str) else padding)
+    if len(pads) == 8:  # A pair for every axis.
+        pads = pads[4:] if data_format == "NCHW" else pads[2:6]
+    if len(pads) != 4:
+        pads = [pad for pad in per_axis(function, "padding", pads, 2) for _ in range(2)]
+    targets = per_axis(function, "output_size", output_size, 2)
+    strides = per_axis(function, "stride", stride, 2)
+    spans = [
+        targets[i] + sum(pads[2 * i : 2 * i + 2]) - (sizes[i] - 1) * strides[i] for i in (0, 1)
+    ]
+    gaps = per_axis(function, "dilation", dilation, 2)
+    return [(span - 1) // max(gap, 1) + 1 for span, gap in zip(spans, gaps, strict=True)]
+
+
+def conv2d_transpose(
+    input: Variable,
+    num_filters: int,
+    output_size: Extent | None = None,
+    filter_size: Extent | None = None,
+    padding: Padding = 0,
+    stride: Extent = 1,
+    dilation: Extent = 1,
+    groups: int | None = None,
+    param_attr: ParamAttrLike = None,
+    bias_attr: ParamAttrLike = None,
+    use_cudnn: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+    data_format: str = "NCHW",
+) -> Variable:
+    """Without `filter_size`, the filter is as large as `output_size` requires."""
+    function = "conv2d_transpose"
+    parts, groups = Parts(function, input, name, act), 1 if groups is None else groups
+    if filter_size is None:
+        filter_size = _window_reaching(input, output_size, padding, stride, dilation, data_format)
+    window = per_axis(function, "filter_size", filter_size, 2)
+    shape, initializer = plan_filter(
+        function, parts.channels(data_format), num_filters, window, groups, transposed=True
+    )
+    weight, bias = parts.weight(shape, param_attr, initializer), parts.bias(num_filters, bias_attr)
+    return parts.activate(
+        F.conv2d_transpose(
+            input, weight, bias, stride, padding, 0, dilation, groups, output_size, data_format
+        )
+    )

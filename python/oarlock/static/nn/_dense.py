@@ -1,0 +1,80 @@
+"""Fully connected layers, embeddings and learnt slopes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from numpy.typing import DTypeLike
+
+from oarlock import _dtype
+from oarlock._build import call
+from oarlock._errors import fail, unsupported
+from oarlock._parameter import ParamAttrLike, make_parameter
+from oarlock._variable import Variable
+from oarlock.nn import functional as F
+from oarlock.nn._arguments import channel_axis
+from oarlock.nn.initializer import Constant, XavierUniform
+from oarlock.static.nn._parts import Parts
+from oarlock.utils import unique_name
+
+__all__ = ["embedding", "fc", "prelu"]
+
+
+def fc(
+    x: Variable,
+    size: int,
+    num_flatten_dims: int = 1,
+    weight_attr: ParamAttrLike = None,
+    bias_attr: ParamAttrLike = None,
+    activation: str | None = None,
+    name: str | None = None,
+) -> Variable:
+    """A fully connected layer over the axes from `num_flatten_dims` on.
+
+    `bias_attr=False` omits the bias.
+    """
+    parts = Parts("fc", x, name, activation)
+    row = parts.row(num_flatten_dims)
+    weight = parts.weight([math.prod(row), size], weight_attr, XavierUniform())
+    bias = parts.bias(size, bias_attr)
+    flat = x if len(row) == 1 else x.flatten(num_flatten_dims)
+    return parts.activate(F.linear(flat, weight, bias))
+
+
+def embedding(
+    input: Variable,
+    size: Sequence[int],
+    is_sparse: bool = False,
+    is_distributed: bool = False,
+    padding_idx: int | None = None,
+    param_attr: ParamAttrLike = None,
+    dtype: DTypeLike = "float32",
+) -> Variable:
+    """`size` is [rows, width]."""
+    unsupported("embedding", is_distributed=is_distributed)
+    stem = f"{unique_name.generate('embedding')}.w"
+    table = make_parameter(size, _dtype.resolve(dtype), param_attr, stem, XavierUniform())
+    return F.embedding(input, table, padding_idx)
+
+
+def prelu(
+    x: Variable,
+    mode: str,
+    param_attr: ParamAttrLike = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Variable:
+    """It learns slopes below 0: one for "all", or one for each "channel" or "element" of a row."""
+    parts, axis = Parts("prelu", x, name), channel_axis("prelu", data_format)
+    if mode == "all":
+        shape = [1]
+    elif mode == "channel":
+        shape = [1] * 4
+        shape[axis] = parts.channels(data_format)
+    elif mode == "element":
+        shape = [1, *parts.row(1)]
+    else:
+        fail(ValueError, f"prelu: the mode must be 'all', 'channel' or 'element', not {mode!r}")
+    slopes = parts.weight(shape, param_attr, Constant(0.25))
+    return call("prelu", x, slopes.flatten() if mode == "channel" else slopes, axis=axis)

@@ -1,0 +1,93 @@
+"""Normalisation that creates its scale and bias."""
+
+from __future__ import annotations
+
+import math
+
+from oarlock._parameter import ParamAttrLike
+from oarlock._variable import Variable
+from oarlock.nn import functional as F
+from oarlock.nn._norm import format_for, statistic
+from oarlock.nn.initializer import Constant
+from oarlock.static.nn._parts import Parts
+
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm"]
+
+
+def layer_norm(
+    input: Variable,
+    scale: bool = True,
+    shift: bool = True,
+    begin_norm_axis: int = 1,
+    epsilon: float = 1e-5,
+    param_attr: ParamAttrLike = None,
+    bias_attr: ParamAttrLike = None,
+    act: str | None = None,
+    name: str | None = None,
+) -> Variable:
+    parts = Parts("layer_norm", input, name, act)
+    row = parts.row(begin_norm_axis)
+    weight = parts.scale(math.prod(row), param_attr if scale else False)
+    bias = parts.bias(math.prod(row), bias_attr if shift else False)
+    return parts.activate(F.layer_norm(input, row, weight, bias, epsilon))
+
+
+def batch_norm(
+    input: Variable,
+    act: str | None = None,
+    is_test: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    param_attr: ParamAttrLike = None,
+    bias_attr: ParamAttrLike = None,
+    data_layout: str = "NCHW",
+    in_place: bool = False,
+    name: str | None = None,
+    moving_mean_name: str | None = None,
+    moving_variance_name: str | None = None,
+    do_model_average_for_mean_and_var: bool = True,
+    use_global_stats: bool = False,
+) -> Variable:
+    """`momentum` is the share of the old running statistics to keep. `in_place` has no effect."""
+    parts = Parts("batch_norm", input, name, act)
+    size, data_format = parts.channels(data_layout), format_for("batch_norm", input, data_layout)
+    weight, bias = parts.scale(size, param_attr), parts.bias(size, bias_attr)
+    mean = parts.weight([size], statistic(moving_mean_name, 0), Constant())
+    variance = parts.weight([size], statistic(moving_variance_name, 1), Constant())
+    training = not (is_test or use_global_stats)
+    return parts.activate(
+        F.batch_norm(input, mean, variance, weight, bias, training, momentum, epsilon, data_format)
+    )
+
+
+def group_norm(
+    input: Variable,
+    groups: int,
+    epsilon: float = 1e-5,
+    param_attr: ParamAttrLike = None,
+    bias_attr: ParamAttrLike = None,
+    act: str | None = None,
+    data_layout: str = "NCHW",
+    name: str | None = None,
+) -> Variable:
+    """As in Paddle, it has a scale only if `param_attr` is given, and a bias if `bias_attr` is."""
+    parts = Parts("group_norm", input, name, act)
+    size, data_format = parts.channels(data_layout), format_for("group_norm", input, data_layout)
+    weight, bias = parts.scale(size, param_attr or False), parts.bias(size, bias_attr or False)
+    return parts.activate(F.group_norm(input, groups, epsilon, weight, bias, data_format))
+
+
+def instance_norm(
+    input: Variable,
+    epsilon: float = 1e-5,
+    param_attr: ParamAttrLike = None,
+    bias_attr: ParamAttrLike = None,
+    name: str | None = None,
+) -> Variable:
+    """As in Paddle, it has a scale and a bias only if both attrs are given."""
+    parts = Parts("instance_norm", input, name)
+    size, data_format = parts.channels("NCHW"), format_for("instance_norm", input, "NCHW")
+    if not (param_attr and bias_attr):
+        param_attr = bias_attr = False
+    weight, bias = parts.scale(size, param_attr), parts.bias(size, bias_attr)
+    return F.instance_norm(input, weight=weight, bias=bias, eps=epsilon, data_format=data_format)
