@@ -3,6 +3,7 @@ project(oarlock VERSION 0.1.0 LANGUAGES CXX)
 
 option(OARLOCK_PYTHON "Build the Python extension" OFF)
 option(OARLOCK_TESTS "Build the GoogleTest suite" OFF)
+option(OARLOCK_BY_FOLDER "Compile each folder as one file, which makes a clean build quicker" ON)
 set(OARLOCK_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined or thread")
 
 include(cmake/options.cmake)
@@ -11,6 +12,7 @@ include(cmake/dependencies.cmake)
 # One shared library holds everything, since generated protobuf code may be loaded only once.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS framework/*.cc operators/*.cc executor/*.cc)
 add_library(oarlock SHARED ${sources} framework/program_desc.proto)
+oarlock_compile_by_folder(oarlock)
 protobuf_generate(TARGET oarlock IMPORT_DIRS ${PROJECT_SOURCE_DIR})
 target_include_directories(oarlock PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(oarlock SYSTEM PRIVATE ${PROJECT_BINARY_DIR} ${XXHASH_INCLUDE_DIR})

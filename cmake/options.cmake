@@ -38,3 +38,17 @@ else()
   set_source_files_properties(operators/cpu/vector_library.cc operators/cpu/image_library.cc PROPERTIES
     COMPILE_OPTIONS "-O3;$<$<CXX_COMPILER_ID:GNU>:-fno-version-loops-for-strides>")
 endif()
+
+# Parsing headers takes most of a file's time, so the sources of a folder are compiled as one. Their
+# private names must differ. Files that include themselves once per instruction set stay apart.
+function(oarlock_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${OARLOCK_BY_FOLDER} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "_library(_test)?\\.cc$|\\.pb\\.cc$")
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+endfunction()

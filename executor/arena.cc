@@ -13,7 +13,7 @@
 namespace oarlock {
 namespace {
 
-using Buffers = std::span<Lifetime* const>;
+using Lifetimes = std::span<Lifetime* const>;
 
 // Largest-first packs tightly but takes quadratic time, so it gets only this many of a zone's
 // buffers.
@@ -22,7 +22,7 @@ constexpr size_t kLargestBuffers = 1024;
 int64_t Span(const Lifetime* buffer) { return RoundUp(buffer->bytes, kAlignment); }
 
 // Each buffer in turn takes the lowest place that is free for all of its life.
-int64_t PackLargestFirst(Buffers buffers, int64_t base) {
+int64_t PackLargestFirst(Lifetimes buffers, int64_t base) {
   int64_t top = base;
   std::vector<const Lifetime*> placed;  // By offset.
   for (Lifetime* buffer : buffers) {

@@ -6,7 +6,7 @@
 namespace oarlock {
 namespace {
 
-std::string Names(const std::vector<Var*>& vars) {
+std::string NameList(const std::vector<Var*>& vars) {
   return Join(vars, [](const Var* var) { return var->name; });
 }
 
@@ -27,7 +27,7 @@ void PrintOps(std::ostream& out, const Block& block, const std::string& indent) 
     for (const Block* body : op->body != nullptr ? std::vector{op->body} : op->blocks) {
       out << " block " << body->index << " (" << Declarations(body->params) << ") {\n";
       PrintOps(out, *body, indent + "  ");
-      out << indent << "  yield " << Names(body->results) << '\n' << indent << '}';
+      out << indent << "  yield " << NameList(body->results) << '\n' << indent << '}';
     }
     out << '\n';
   }
@@ -41,7 +41,7 @@ std::string_view Name(Role role) {
 }
 
 std::ostream& operator<<(std::ostream& out, const Op& op) {
-  out << Declarations(op.outputs) << " = " << op.def->name << '(' << Names(op.inputs);
+  out << Declarations(op.outputs) << " = " << op.def->name << '(' << NameList(op.inputs);
   if (!op.attrs.empty()) out << (op.inputs.empty() ? "" : ", ") << op.attrs;
   return out << ')';
 }

@@ -38,8 +38,8 @@ enum Trait : uint16_t {
   kLinear =
       1 << 10,  // Of sums, it gives the sum of what it gives of each term. So does kMovesData.
   kDenseInputs = 1 << 11,  // Its tuned kernel reads no strides, so a plan copies a view first.
-  kChooses = 1 << 12,  // Runs one of its blocks, whose results are its outputs; see Op::blocks.
-  kRepeats = 1 << 13,  // Runs its block as often as the data say; see Op::blocks.
+  kChooses = 1 << 12,      // Runs one of its blocks, whose results are its outputs; see Op::blocks.
+  kRepeats = 1 << 13,      // Runs its block as often as the data say; see Op::blocks.
 };
 
 // A forward op, as its gradient rule sees it.

@@ -3,6 +3,7 @@ find_package(pybind11 CONFIG REQUIRED)
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cc)
 pybind11_add_module(_core NO_EXTRAS ${bindings})
+oarlock_compile_by_folder(_core)
 target_link_libraries(_core PRIVATE oarlock)
 target_compile_definitions(_core PRIVATE OARLOCK_VERSION="${PROJECT_VERSION}")
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")

@@ -2,6 +2,7 @@ oarlock_find(GTest libgtest-dev CONFIG)
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *.cc)
 add_executable(oarlock-tests ${tests})
+oarlock_compile_by_folder(oarlock-tests)
 target_link_libraries(oarlock-tests PRIVATE oarlock hwy::hwy GTest::gtest_main)
 
 # Optimising the tests would take longer than it saves, except where they compile vector code.

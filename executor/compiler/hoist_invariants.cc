@@ -7,7 +7,7 @@
 namespace oarlock {
 namespace {
 
-void Hoist(LoopEditor& editor) {
+void HoistFromLoop(LoopEditor& editor) {
   Region& body = editor.body();
   std::erase_if(body.nodes, [&](Node* node) {
     if (node->body != nullptr || node->def->Is(kHasEffects) ||
@@ -28,6 +28,6 @@ void Hoist(LoopEditor& editor) {
 
 }  // namespace
 
-void HoistInvariants(Graph& graph) { EditLoops(graph, Hoist); }
+void HoistInvariants(Graph& graph) { EditLoops(graph, HoistFromLoop); }
 
 }  // namespace oarlock

@@ -66,9 +66,9 @@ std::vector<ValueInfo> WhileGradientTypes(const Op& op) {
   return types;
 }
 
-class GradientLoop {
+class GradientWhile {
  public:
-  GradientLoop(const Forward& op, Inputs dy)
+  GradientWhile(const Forward& op, Inputs dy)
       : op_(op),
         dy_(dy),
         program_(ProgramOf(op.input())),
@@ -165,7 +165,7 @@ Values WhileGradient(const Forward& op, Inputs dy) {
     throw Blame({ErrorKind::kUnsupported, "it was saved for inference, so it has no gradient"},
                 op.op());
   }
-  return GradientLoop(op, dy).Build();
+  return GradientWhile(op, dy).Build();
 }
 
 Define Repeating(const char* name) {

@@ -14,7 +14,7 @@ namespace {
 
 // The queries of a tile. It decides the order of the sums over queries, so it is fixed.
 constexpr int64_t kQueries = 32;
-constexpr double kFlopsPerNanosecond = 50;
+constexpr double kAttentionFlopsPerNanosecond = 50;
 
 template <class T>
 class AttentionKernel final : public Kernel {
@@ -36,14 +36,16 @@ class AttentionKernel final : public Kernel {
     Space space(nullptr);
     [[maybe_unused]] const Scratch scratch = Divide(space);
     needs_.scratch_bytes = space.used;
-    needs_.flops = (causal_ ? 1.0 : 2.0) * static_cast<double>(batch * heads_ * queries_) *
-                   static_cast<double>(keys_) *
-                   static_cast<double>(backward ? 3 * width_ + 2 * value_width_ : width_ + value_width_);
-    needs_.nanoseconds = needs_.flops / kFlopsPerNanosecond;
+    needs_.flops =
+        (causal_ ? 1.0 : 2.0) * static_cast<double>(batch * heads_ * queries_) *
+        static_cast<double>(keys_) *
+        static_cast<double>(backward ? 3 * width_ + 2 * value_width_ : width_ + value_width_);
+    needs_.nanoseconds = needs_.flops / kAttentionFlopsPerNanosecond;
     needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
   }
 
-  // The gradients of keys and values are sums over all queries, so backward a task takes whole heads.
+  // The gradients of keys and values are sums over all queries, so backward a task takes whole
+  // heads.
   void Run(const Buffers& buffers, KernelContext& context) const override {
     const int64_t tiles = CeilDiv(queries_, kQueries);
     const int64_t grain = in_.gradient ? tiles : 1;
@@ -53,8 +55,8 @@ class AttentionKernel final : public Kernel {
       for (int64_t index = begin * grain; index < end * grain; ++index) {
         const int64_t first = index % tiles * kQueries;
         const int64_t rows = std::min(kQueries, queries_ - first);
-        const Tile tile = {buffers, scratch, index / tiles, first,
-                           rows,    causal_ ? std::min(keys_, first + rows) : keys_};
+        const Tile tile = {buffers, scratch, index / tiles,
+                           first,   rows,    causal_ ? std::min(keys_, first + rows) : keys_};
         if (first == 0 || index == begin * grain) BeginHead(tile);
         in_.gradient ? RunBackward(tile, *in_.gradient) : RunForward(tile);
       }

@@ -12,7 +12,7 @@
 namespace oarlock::cpu {
 namespace {
 
-constexpr double kFlopsPerNanosecond = 70;
+constexpr double kConvolutionFlopsPerNanosecond = 70;
 constexpr double kChannelwiseFlopsPerNanosecond = 20;
 constexpr double kPackNanoseconds = 0.5;
 
@@ -41,10 +41,11 @@ class ConvolutionKernel : public Kernel {
         item_(ItemSize(call_.output.dtype)),
         depthwise_(c_.channels == 1 && c_.filters == 1 && c_.groups > 1),
         groups_(depthwise_ ? 1 : c_.groups) {
-    needs_.flops = 2.0 * static_cast<double>(c_.images * c_.window[0].output * c_.window[1].output) *
+    needs_.flops = 2.0 *
+                   static_cast<double>(c_.images * c_.window[0].output * c_.window[1].output) *
                    static_cast<double>(c_.groups * c_.filters * c_.channels * c_.taps());
-    needs_.nanoseconds =
-        needs_.flops / (depthwise_ ? kChannelwiseFlopsPerNanosecond : kFlopsPerNanosecond);
+    needs_.nanoseconds = needs_.flops / (depthwise_ ? kChannelwiseFlopsPerNanosecond
+                                                    : kConvolutionFlopsPerNanosecond);
     needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
   }
 
@@ -160,9 +161,16 @@ class ImageKernel final : public ConvolutionKernel {
     std::byte* const target =
         FirstByte(buffers, call_.output) + (band.target + group * columns_) * item_;
     const int64_t depth = std::ssize(pass.in_image);
-    IndexedProduct block = {staged, pass.sweep.positions().data(), pass.in_image.data(), packed,
-                            target, pass.sweep.targets().data(),   band.positions,       columns_,
-                            depth,  false};
+    IndexedProduct block = {staged,
+                            pass.sweep.positions().data(),
+                            pass.in_image.data(),
+                            packed,
+                            target,
+                            pass.sweep.targets().data(),
+                            band.positions,
+                            columns_,
+                            depth,
+                            false};
     if (depthwise_) return functions_.multiply_channelwise({block, pass.in_packed.data()});
 
     const int64_t width = functions_.width;
@@ -187,8 +195,9 @@ class ImageKernel final : public ConvolutionKernel {
   std::vector<Pass> passes_;
 };
 
-// Computes w from x and y: a sum over all positions. Small weights give threads too little to share,
-// so the bands are cut into runs, whose sums are added in order. The sizes alone fix the cut.
+// Computes w from x and y: a sum over all positions. Small weights give threads too little to
+// share, so the bands are cut into runs, whose sums are added in order. The sizes alone fix the
+// cut.
 class WeightsKernel final : public ConvolutionKernel {
  public:
   WeightsKernel(const PrimitiveCall& call, const Convolution& convolution)
@@ -205,9 +214,8 @@ class WeightsKernel final : public ConvolutionKernel {
     constexpr int64_t kElementsOfAllRuns = 1 << 18;
     constexpr int64_t kSumsBytes = 192 << 10;  // A task's sums should stay in L2.
     const int64_t size = call.output.size();
-    runs_ = std::min<int64_t>(
-        sweep_.bands(), std::bit_floor<uint64_t>(std::clamp<int64_t>(kElementsOfAllRuns / size, 1,
-                                                                     kMostRuns)));
+    runs_ = std::min<int64_t>(sweep_.bands(), std::bit_floor<uint64_t>(std::clamp<int64_t>(
+                                                  kElementsOfAllRuns / size, 1, kMostRuns)));
     const int64_t panel_bytes = rows_ * width_ * item_;
     most_panels_ = std::clamp<int64_t>(kSumsBytes / panel_bytes, 1, panels_);
     panel_offset_ = RoundUp(sweep_.staged_bytes(), kAlignment);
@@ -286,7 +294,8 @@ class WeightsKernel final : public ConvolutionKernel {
     VisitFloat(call_.output.dtype, [&]<class T>(T) {
       const T* sums = reinterpret_cast<const T*>(scratch + sums_offset_);
       for (int64_t panel = share.first_panel; panel < share.end_panel; ++panel) {
-        T* const to = reinterpret_cast<T*>(weights) + (share.group * columns_ + panel * width_) * rows_;
+        T* const to =
+            reinterpret_cast<T*>(weights) + (share.group * columns_ + panel * width_) * rows_;
         constexpr int64_t kRowsInL1 = 64;
         for (int64_t row = 0; row < rows_; row += kRowsInL1) {
           for (int64_t j = 0; j < std::min(width_, columns_ - panel * width_); ++j) {

@@ -74,7 +74,8 @@ HWY_NOINLINE void MultiplyIndexedEdge(const IndexedProduct& block, int64_t first
   for (int64_t i = 0; i < rows; ++i) {
     T* const to = reinterpret_cast<T*>(block.c) + block.c_rows[first + i];
     const T* const from = edge.data() + edge_rows[i];
-    for (int64_t j = 0; j < block.columns; ++j) to[j] = block.accumulate ? to[j] + from[j] : from[j];
+    for (int64_t j = 0; j < block.columns; ++j)
+      to[j] = block.accumulate ? to[j] + from[j] : from[j];
   }
 }
 
@@ -114,7 +115,8 @@ void PackIndexed(const IndexedPack& given) {
 
 // kRows rows at a time, so that their chains overlap and share the loads of B.
 template <int kRows, class D>
-HWY_INLINE void MultiplyChannels(D d, const ChannelwiseProduct& block, int64_t row, int64_t column) {
+HWY_INLINE void MultiplyChannels(D d, const ChannelwiseProduct& block, int64_t row,
+                                 int64_t column) {
   using T = hn::TFromD<D>;
   const T* const b = reinterpret_cast<const T*>(block.b) + column;
   std::array<const T*, kRows> a;

@@ -51,7 +51,8 @@ class MaximaKernel final : public Kernel {
       spread = FirstByte(buffers, call_.output) + image * down.input * line;
       std::memset(spread + reached(row) * line, 0, (reached(row + 1) - reached(row)) * line);
     }
-    maxima_({&window_, row, channels, FirstByte(buffers, call_.inputs[0]) + image * down.input * line,
+    maxima_({&window_, row, channels,
+             FirstByte(buffers, call_.inputs[0]) + image * down.input * line,
              FirstByte(buffers, Pooled()) + (image * down.output + row) * across.output * pixel,
              spread});
   }

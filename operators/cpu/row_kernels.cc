@@ -6,19 +6,16 @@
 #include <type_traits>
 #include <utility>
 
+#include "operators/cpu/operands.h"
 #include "operators/cpu/tile_rules.h"
 #include "operators/cpu/vector_library.h"
 
 namespace oarlock::cpu {
 namespace {
 
-constexpr double kRowNanoseconds = 5;
+constexpr double kRowCopyNanoseconds = 5;
 constexpr double kByteNanoseconds = 0.04;
 constexpr double kRandomByteNanoseconds = 0.25;
-
-std::byte* Start(const Buffers& buffers, const Operand& operand) {
-  return buffers[operand.buffer] + operand.layout.offset * ItemSize(operand.dtype);
-}
 
 class RowKernel : public Kernel {
  public:
@@ -42,7 +39,7 @@ class RowKernel : public Kernel {
 };
 
 double MovingTime(const Operand& rows, int64_t count) {
-  return kRowNanoseconds * static_cast<double>(count) +
+  return kRowCopyNanoseconds * static_cast<double>(count) +
          kByteNanoseconds * static_cast<double>(rows.size() * ItemSize(rows.dtype));
 }
 
@@ -56,8 +53,8 @@ class GatherKernel final : public RowKernel {
     const int64_t count = call_.inputs[1].size();
     const int64_t row_bytes = call_.output.size() / count * ItemSize(table.dtype);
     const int64_t* indices = buffers.Get<int64_t>(call_.inputs[1]);
-    const std::byte* from = Start(buffers, table);
-    std::byte* to = Start(buffers, call_.output);
+    const std::byte* from = FirstByte(buffers, table);
+    std::byte* to = FirstByte(buffers, call_.output);
     const auto copy_rows = [&](auto bytes) {
       Share(context, context.rows.Begin(count), context.rows.End(count), count,
             [=, rows = table.shape()[0]](int64_t begin, int64_t end) {
@@ -104,9 +101,9 @@ class ScatterAddKernel final : public RowKernel {
     const int64_t item = ItemSize(call_.output.dtype);
     const int64_t row_bytes = add_.columns * item;
     const std::span indices(buffers.Get<int64_t>(call_.inputs[1]), call_.inputs[1].size());
-    std::byte* old = Start(buffers, call_.inputs[0]);
-    std::byte* rows = Start(buffers, call_.inputs[2]);
-    std::byte* table = Start(buffers, call_.output);
+    std::byte* old = FirstByte(buffers, call_.inputs[0]);
+    std::byte* rows = FirstByte(buffers, call_.inputs[2]);
+    std::byte* table = FirstByte(buffers, call_.output);
     Share(context, 0, call_.output.shape()[0], context.threads, [&](int64_t begin, int64_t end) {
       if (old != table) {
         const std::array pointers = {table + begin * row_bytes,
@@ -152,7 +149,7 @@ class RandomUnitKernel final : public RowKernel {
       while (begin < end) {
         const int64_t count = std::min(end - begin, row - begin % row);
         draw_(output.dtype, keys[begin / row], begin % row, count,
-              Start(buffers, output) + begin * ItemSize(output.dtype));
+              FirstByte(buffers, output) + begin * ItemSize(output.dtype));
         begin += count;
       }
     });
@@ -161,12 +158,6 @@ class RandomUnitKernel final : public RowKernel {
  private:
   decltype(VectorLibrary::random_units) draw_ = ActiveLibrary().random_units;
 };
-
-bool AllDense(const PrimitiveCall& call) {
-  return call.output.layout.IsDense() &&
-         std::all_of(call.inputs.begin(), call.inputs.end(),
-                     [](const Operand& input) { return input.layout.IsDense(); });
-}
 
 }  // namespace
 

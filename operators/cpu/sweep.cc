@@ -39,7 +39,8 @@ std::vector<SweepAxis> BackwardAxes(const WindowAxis& axis) {
   std::vector<SweepAxis> sweeps;
   for (int64_t first = 0; first < std::min(axis.stride, axis.input); ++first) {
     const int64_t positions = CeilDiv(axis.input - first, axis.stride);
-    SweepAxis& sweep = sweeps.emplace_back(positions, axis.output, 1, axis.input, first, axis.stride);
+    SweepAxis& sweep =
+        sweeps.emplace_back(positions, axis.output, 1, axis.input, first, axis.stride);
     for (int64_t tap = 0; tap < axis.kernel; ++tap) {
       const int64_t distance = first - axis.Source(0, tap);
       if (distance % axis.stride != 0) continue;
@@ -83,7 +84,8 @@ Sweep::Sweep(SweepAxis down, SweepAxis across, int64_t images, SweepChannels cha
     }
   }
   for (const int64_t y : down_.taps) {
-    for (const int64_t x : across_.taps) taps_.push_back(((y - top_) * width_ + x - left_) * pitch_);
+    for (const int64_t x : across_.taps)
+      taps_.push_back(((y - top_) * width_ + x - left_) * pitch_);
   }
 }
 

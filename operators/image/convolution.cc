@@ -116,9 +116,9 @@ Define Solving(const char* name, ShapeRule rule) {
       .Traits(kCostly | kDenseInputs)
       .Reference(Reference<kUnknown>)
       .Kernel(Device::kCpu, [](const PrimitiveCall& call) {
-        return cpu::MakeConvolutionKernel(call, {kUnknown, call.inputs[0].shape(),
-                                                 call.inputs[1].shape(), call.output.shape(),
-                                                 call.attrs});
+        return cpu::MakeConvolutionKernel(
+            call, {kUnknown, call.inputs[0].shape(), call.inputs[1].shape(), call.output.shape(),
+                   call.attrs});
       });
 }
 

@@ -36,9 +36,9 @@ Value Pad(Value x, const Attrs& attrs) {
     Require(std::max(before, after) < kEnd / 4 && std::min(before, after) > -kEnd / 4,
             "the padding is out of range");
     const int64_t start = std::max<int64_t>(-before, 0);
-    Require(x.shape()[axis] == kUnknownSize ||
-                x.shape()[axis] >= start - std::min<int64_t>(after, 0),
-            "it cuts more than axis ", axis, " has");
+    Require(
+        x.shape()[axis] == kUnknownSize || x.shape()[axis] >= start - std::min<int64_t>(after, 0),
+        "it cuts more than axis ", axis, " has");
     Values parts = {before < 0 || after < 0 ? Slice(x, axis, start, after < 0 ? after : kEnd) : x};
     if (before > 0) parts.insert(parts.begin(), Margin(x, axis, before, false, attrs));
     if (after > 0) parts.push_back(Margin(x, axis, after, true, attrs));

@@ -48,11 +48,13 @@ void ForEachMaximum(const DenseArray& x, const Attrs& attrs, const Visit& visit)
     const auto finish = [&] {
       if (pixel >= 0) visit(best * channels + channel, pixel * channels + channel);
     };
-    ForEachTap(PoolWindow(*x.shape, attrs), x.shape->front(), [&](int64_t from, int64_t to, int64_t) {
-      if (to != pixel) finish();
-      if (to != pixel || (!std::isnan(plane[best]) && !(plane[from] <= plane[best]))) best = from;
-      pixel = to;
-    });
+    ForEachTap(PoolWindow(*x.shape, attrs), x.shape->front(),
+               [&](int64_t from, int64_t to, int64_t) {
+                 if (to != pixel) finish();
+                 if (to != pixel || (!std::isnan(plane[best]) && !(plane[from] <= plane[best])))
+                   best = from;
+                 pixel = to;
+               });
     finish();
   }
 }
@@ -152,18 +154,16 @@ ValueInfo SharesType(Inputs in, const Attrs& attrs) {
 Value Shares(Value means, Value sizes, const Attrs& attrs) {
   const Shape image = ShapeFrom(sizes);
   const Ints& kernel = attrs.Get<Ints>("kernel");
-  return Call("convolve_input",
-              {means / Divisors(means, image, attrs),
-               Full(means, {image[3], 1, kernel[0], kernel[1]}, 1),
-               Vector(means.builder(), {image[1], image[2]})},
-              WindowAttrs(attrs).Set("groups", std::max<int64_t>(image[3], 1)));
+  return Call(
+      "convolve_input",
+      {means / Divisors(means, image, attrs), Full(means, {image[3], 1, kernel[0], kernel[1]}, 1),
+       Vector(means.builder(), {image[1], image[2]})},
+      WindowAttrs(attrs).Set("groups", std::max<int64_t>(image[3], 1)));
 }
 
 // A window's sum is divided by its number of taps. With `exclusive`, the padding does not count.
 Define Averaging(Define define) {
-  return WithWindow(std::move(define))
-      .Attr("kernel", Ints{1, 1})
-      .Attr("exclusive", true);
+  return WithWindow(std::move(define)).Attr("kernel", Ints{1, 1}).Attr("exclusive", true);
 }
 
 const Registered kWindowMeans =
@@ -173,11 +173,12 @@ const Registered kWindowMeans =
           return Call("spread_means", {dy, ShapeOf(op.input())}, op.attrs());
         });
 
-const Registered kSpreadMeans =
-    Averaging(Composite("spread_means", Shares))
-        .SizeInput(1)
-        .Infer(SharesType)
-        .Gradient([](const Forward& op, Value dx) { return Call("window_means", {dx}, op.attrs()); });
+const Registered kSpreadMeans = Averaging(Composite("spread_means", Shares))
+                                    .SizeInput(1)
+                                    .Infer(SharesType)
+                                    .Gradient([](const Forward& op, Value dx) {
+                                      return Call("window_means", {dx}, op.attrs());
+                                    });
 
 Value AveragePool(Value x, const Attrs& attrs) {
   Attrs own = WindowAttrs(attrs);

@@ -120,7 +120,7 @@ Value Greatest(Value x, const Attrs& attrs) { return Extreme("reduce_max", x, at
 Value Least(Value x, const Attrs& attrs) { return Extreme("reduce_min", x, attrs); }
 
 // Equal extremes share the gradient evenly, which the rules of several folds in a row would not do.
-Value ExtremeGradient(const Forward& op, Value dy) {
+Value SharedByExtremes(const Forward& op, Value dy) {
   const auto reduced = ReducedAxes(op.input(), op.attrs());
   Sizes kept;
   for (int axis = 0; axis < op.input().rank(); ++axis) {
@@ -149,8 +149,8 @@ const Registered kMean = OverAxes("mean", Average);
 const Registered kVar = OverAxes("var", Variance).Attr("correction", 1.0);
 const Registered kProd = OverAxes("prod", Multiplied);
 const Registered kVectorNorm = OverAxes("vector_norm", VectorNorm).Attr("p", 2.0);
-const Registered kMax = OverAxes("max", Greatest).Gradient(ExtremeGradient);
-const Registered kMin = OverAxes("min", Least).Gradient(ExtremeGradient);
+const Registered kMax = OverAxes("max", Greatest).Gradient(SharedByExtremes);
+const Registered kMin = OverAxes("min", Least).Gradient(SharedByExtremes);
 const Registered kLogSumExp = OverAxes("logsumexp", LogOfSumOfExp);
 
 // The reverse of broadcast_to. Which axes it sums is known only with the sizes, so it has a shape

@@ -17,8 +17,8 @@ Parts PartsOf(Inputs in, bool with_gradient) {
 }
 
 ValueInfo OutputType(const Parts& in, const Attrs& attrs) {
-  const DType dtype = CommonType(
-      Values{in.query, in.key, in.value, in.mask.value_or(in.query)}, Accepts::kFloats);
+  const DType dtype =
+      CommonType(Values{in.query, in.key, in.value, in.mask.value_or(in.query)}, Accepts::kFloats);
   const Shape& q = in.query.shape();
   const Shape& k = in.key.shape();
   const Shape& v = in.value.shape();
@@ -77,7 +77,8 @@ Value AttendBackward(Inputs inputs, const Attrs& attrs) {
   const Value scores = ScoresGradient(weights, dy, in, attrs) * Scale(in, attrs);
   Values gradients = {MatMul(scores, Swap(in.key)), MatMul(scores, Swap(in.query), true),
                       MatMul(Drop(weights, in, attrs), Swap(dy), true)};
-  for (Value& gradient : gradients) gradient = Reshape(Swap(gradient), {Product(SizesOf(gradient))});
+  for (Value& gradient : gradients)
+    gradient = Reshape(Swap(gradient), {Product(SizesOf(gradient))});
   return Concat(gradients, 0);
 }
 
@@ -86,7 +87,8 @@ ValueInfo BackwardType(Inputs in, const Attrs& attrs) {
   Require(Compatible(output, in[3].info()), "the gradient does not match the output");
   int64_t count = 0;
   for (const Value x : in.first(3))
-    count = count == kUnknownSize || !x.shape().IsKnown() ? kUnknownSize : count + x.shape().Count();
+    count =
+        count == kUnknownSize || !x.shape().IsKnown() ? kUnknownSize : count + x.shape().Count();
   return {{output.dtype, {count}}};
 }
 

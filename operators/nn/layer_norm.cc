@@ -49,7 +49,7 @@ const Registered kStandardize = Composite("standardize", Standardize)
                                     .Gradient(StandardizeGradient);
 
 // (x, scale, bias)
-Value Normalize(Inputs in, const Attrs& attrs) {
+Value ScaledStandard(Inputs in, const Attrs& attrs) {
   const Shape row = in[0].shape().Sub(attrs.Axis("axis", in[0].rank()), in[0].rank());
   Require(Compatible(in[1].shape(), row) && Compatible(in[2].shape(), row),
           "the scale and the bias must have the shape ", row);
@@ -57,7 +57,7 @@ Value Normalize(Inputs in, const Attrs& attrs) {
 }
 
 const Registered kLayerNorm =
-    Composite("layer_norm", Normalize).Arity(3).Attr("axis", -1).Attr("epsilon", 1e-5);
+    Composite("layer_norm", ScaledStandard).Arity(3).Attr("axis", -1).Attr("epsilon", 1e-5);
 
 }  // namespace
 }  // namespace oarlock

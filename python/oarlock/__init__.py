@@ -1,10 +1,16 @@
 """Oarlock: static-graph deep learning. `import oarlock as paddle` runs a `paddle.static` script."""
 
 from oarlock import _indexing as _indexing
+from oarlock import _missing
+from oarlock import device as device
+from oarlock import incubate as incubate
+from oarlock import io as io
 from oarlock import linalg as linalg
+from oarlock import metric as metric
 from oarlock import nn as nn
 from oarlock import optimizer as optimizer
 from oarlock import profiler as profiler
+from oarlock import regularizer as regularizer
 from oarlock import static as static
 from oarlock import utils as utils
 from oarlock._core import version as _version
@@ -26,6 +32,10 @@ from oarlock._sampling import *
 from oarlock._scope import seed as seed
 from oarlock._search import *
 from oarlock._statistics import *
+from oarlock.device import CUDAPlace as CUDAPlace
+from oarlock.device import get_device as get_device
+from oarlock.device import is_compiled_with_cuda as is_compiled_with_cuda
+from oarlock.device import set_device as set_device
 from oarlock.linalg import cholesky as cholesky
 from oarlock.linalg import norm as norm
 
@@ -43,3 +53,6 @@ float64 = "float64"
 
 def enable_static() -> None:
     """Does nothing: every program is static."""
+
+
+_missing.explain_missing(__name__)

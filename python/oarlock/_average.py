@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from oarlock import _unique_name
 from oarlock._build import variable
 from oarlock._creation import assign
 from oarlock._errors import number
@@ -13,7 +14,6 @@ from oarlock._math import where
 from oarlock._parameter import create_global_var
 from oarlock._program import Program, default_main_program, program_guard, updating
 from oarlock._variable import Variable
-from oarlock.utils import unique_name
 
 
 class ExponentialMovingAverage:
@@ -26,7 +26,7 @@ class ExponentialMovingAverage:
     def __init__(
         self, decay: float = 0.999, thres_steps: Variable | None = None, name: str | None = None
     ) -> None:
-        owner, stem = "ExponentialMovingAverage", unique_name.generate(name or "ema")
+        owner, stem = "ExponentialMovingAverage", _unique_name.generate(name or "ema")
         self._main = default_main_program()
         self._limit = number(owner, "decay", decay, least=0, most=1)
         self._thres_steps = None if thres_steps is None else variable(owner, thres_steps)

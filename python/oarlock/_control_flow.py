@@ -7,13 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from oarlock import _core, _dtype
+from oarlock import _core, _dtype, _unique_name
 from oarlock._build import call, constant, integer, located, program_of, promote, var_in, variable
 from oarlock._errors import blamed, fail
 from oarlock._nest import leaves, outline, rebuild
 from oarlock._program import program_guard
 from oarlock._variable import Variable
-from oarlock.utils import unique_name
 
 __all__ = ["case", "cond", "switch_case", "while_loop"]
 
@@ -189,7 +188,7 @@ def while_loop(
 
     def trip(states: list[_core.Var]) -> list[_core.Var]:
         # A body that is built again must find the parameters that it made the first time.
-        rewinds.append(unique_name._rewinder())
+        rewinds.append(_unique_name.rewinder())
         rewinds[0]()
         returned = body(*nested(states))
         if len(loop_vars) == 1 and outline([returned]) == outline(loop_vars):

@@ -7,15 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from oarlock import _core, _dtype
+from oarlock import _core
 from oarlock._build import as_list, call, integer, located, program_of, var_in, variable
 from oarlock._dtype import Array
 from oarlock._errors import blamed, fail, source_line
-from oarlock._program import Block
 from oarlock._variable import Variable
-from oarlock.utils import unique_name
 
 __all__ = ["Print", "py_func"]
 
@@ -58,19 +55,6 @@ def Print(
 
 
 @blamed("create_var: ")
-def create_var(
-    block: Block,
-    name: str | None = None,
-    shape: Sequence[int | None] = (),
-    dtype: DTypeLike | None = None,
-) -> Variable:
-    """A variable of the block without a value, for an op such as `py_func` to write."""
-    sizes = [-1 if size is None else integer("create_var", size) for size in shape]
-    name = name or unique_name.generate("_generated_var")
-    var = block.program._desc.create_var(block.idx, name, sizes, _dtype.resolve(dtype))
-    return Variable(block.program, var)
-
-
 def _checked(
     what: str, function: Callable[..., Any], like: list[Variable], *, allow_none: bool
 ) -> Callable[..., list[Array | None]]:

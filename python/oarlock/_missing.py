@@ -40,7 +40,7 @@ _ADVICE = {
     "Training runs in one process": "distributed DataParallel io.DistributedBatchSampler",
     "Use CPUPlace()": "XPUPlace IPUPlace CustomPlace CUDAPinnedPlace static.xpu_places device.cuda",
     "Ops are built by calling functions inside static.program_guard": "Block.append_op "
-    "Block.create_var Block.create_parameter",
+    "Block.create_parameter",
 }
 
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
+
+from oarlock._errors import fail
 
 
 def leaves(nest: Any) -> list[Any]:
     """In a fixed order: a dict's go by their keys."""
-    if isinstance(nest, dict):
-        nest = [nest[key] for key in sorted(nest, key=repr)]
-    if isinstance(nest, list | tuple):
-        return [leaf for item in nest for leaf in leaves(item)]
-    return [nest]
+    found: list[Any] = []
+    map_nest(found.append, nest)
+    return found
 
 
 def outline(nest: Any) -> str:
@@ -27,14 +27,31 @@ def outline(nest: Any) -> str:
 
 def rebuild(like: Any, new_leaves: Iterable[Any]) -> Any:
     """The structure of `like`, around other leaves."""
-    return _rebuild(like, iter(new_leaves))
+    source = iter(new_leaves)
+    return map_nest(lambda _: next(source), like)
 
 
-def _rebuild(like: Any, source: Iterator[Any]) -> Any:
-    if isinstance(like, dict):
-        built = {key: _rebuild(like[key], source) for key in sorted(like, key=repr)}
-        return {key: built[key] for key in like}
-    if isinstance(like, list | tuple):
-        items = [_rebuild(item, source) for item in like]
-        return type(like)(*items) if hasattr(like, "_fields") else type(like)(items)
-    return next(source)
+def _keys(item: Any) -> list[Any] | None:
+    """None for a leaf."""
+    if isinstance(item, dict):
+        return sorted(item, key=repr)
+    return list(range(len(item))) if isinstance(item, list | tuple) else None
+
+
+def map_nest(
+    function: Callable[..., Any], *nests: Any, is_leaf: Callable[[Any], bool] = lambda _: False
+) -> Any:
+    """A nest like the first, of `function` of the leaves that are in the same place in each."""
+    first = nests[0]
+    if is_leaf(first):
+        return function(*nests)
+    keys = _keys(first)
+    for other in nests[1:]:
+        if _keys(other) != keys:
+            fail(ValueError, f"these must be nested alike: {first!r} and {other!r}")
+    if keys is None:
+        return function(*nests)
+    items = [map_nest(function, *(nest[key] for nest in nests), is_leaf=is_leaf) for key in keys]
+    if isinstance(first, dict):
+        return dict.fromkeys(first) | dict(zip(keys, items, strict=True))
+    return type(first)(*items) if hasattr(first, "_fields") else type(first)(items)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from numpy.typing import DTypeLike
 
-from oarlock import _core, _dtype
+from oarlock import _core, _dtype, _unique_name
 from oarlock._build import integer
 from oarlock._creation import full
 from oarlock._errors import blamed, fail, number
@@ -15,7 +15,6 @@ from oarlock._program import Treatment, default_main_program, default_startup_pr
 from oarlock._variable import Variable
 from oarlock.nn.initializer import Constant, Initializer, XavierUniform
 from oarlock.regularizer import WeightDecayRegularizer
-from oarlock.utils import unique_name
 
 
 class ParamAttr:
@@ -70,7 +69,7 @@ def make_parameter(
         attr = ParamAttr()
     elif not isinstance(attr, ParamAttr):
         fail(TypeError, f"a parameter is described by a ParamAttr, not {attr!r}")
-    name = attr.name or unique_name.generate(default_name)
+    name = attr.name or _unique_name.generate(default_name)
     known = [integer("create_parameter", size) for size in shape]
     if min(known, default=0) < 0:
         fail(ValueError, f"the parameter {name!r} needs known sizes, not {known}")
@@ -99,7 +98,7 @@ def create_parameter(
     """By default it starts Xavier uniform, or as zeros if it is a bias."""
     if attr is None and name is not None:
         attr = ParamAttr(name=name)
-    stem = f"{name or unique_name.generate('create_parameter')}.{'b' if is_bias else 'w'}"
+    stem = f"{name or _unique_name.generate('create_parameter')}.{'b' if is_bias else 'w'}"
     default = default_initializer or (Constant() if is_bias else XavierUniform())
     return make_parameter(shape, _dtype.resolve(dtype), attr, stem, default)
 
@@ -114,7 +113,7 @@ def create_global_var(
 ) -> Variable:
     """A variable that the startup program fills. It keeps its value between runs in any case."""
     return _declare(
-        name or unique_name.generate("global_var"),
+        name or _unique_name.generate("global_var"),
         lambda: full(shape, value, dtype),
         parameter=False,
     )

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from oarlock import _core
+from oarlock import _core, _dtype, _unique_name
 from oarlock._dtype import Array
-from oarlock._errors import fail
+from oarlock._errors import blamed, fail
 from oarlock._missing import explains_missing
 from oarlock._scope import Scope, global_scope, is_random_state, seed, to_array
 from oarlock._variable import Variable
@@ -90,6 +91,19 @@ class Block:
         var = self.program._desc.find_var(name)
         if var is None or var.block != self.idx:
             raise ValueError(f"block {self.idx} has no variable named {name!r}")
+        return Variable(self.program, var)
+
+    def create_var(
+        self,
+        name: str | None = None,
+        shape: Sequence[int | None] = (),
+        dtype: DTypeLike | None = None,
+    ) -> Variable:
+        """A variable without a value, for an op such as `py_func` to write."""
+        with blamed("create_var: "):
+            sizes = [-1 if size is None else operator.index(size) for size in shape]
+        name = name or _unique_name.generate("_generated_var")
+        var = self.program._desc.create_var(self.idx, name, sizes, _dtype.resolve(dtype))
         return Variable(self.program, var)
 
     def all_parameters(self) -> list[Variable]:

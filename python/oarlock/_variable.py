@@ -9,6 +9,7 @@ import oarlock
 from oarlock import _core
 from oarlock._dtype import Array
 from oarlock._methods import Methods
+from oarlock._missing import explains_missing
 
 if TYPE_CHECKING:
     from oarlock._program import Block, Program
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 Operand: TypeAlias = "Variable | float | Array"
 
 
+@explains_missing
 class Variable(Methods):
     """A tensor in a program. It has a type and a shape, and a value only in a run or a scope."""
 

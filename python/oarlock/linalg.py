@@ -12,6 +12,7 @@ from oarlock._creation import eye
 from oarlock._errors import fail
 from oarlock._math import Axes, matmul
 from oarlock._matrices import cross
+from oarlock._missing import explain_missing
 from oarlock._variable import Variable
 
 __all__ = [
@@ -105,3 +106,6 @@ def norm(
         return vector_norm(x, p, axes, keepdim)
     sums = vector_norm(x, 1, axes[0 if abs(p) == 1 else 1], keepdim=True)
     return sums.max(axes, keepdim) if p > 0 else sums.min(axes, keepdim)
+
+
+explain_missing(__name__)

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
-from oarlock import _host, static
+from oarlock import static
 from oarlock.static.nn import cond, while_loop
 from support import assert_close, assert_same_bytes, noise, parameter, python, state, variable
 
 
 def output(shape, dtype="float32"):
-    return _host.create_var(static.default_main_program().current_block(), None, shape, dtype)
+    return static.default_main_program().current_block().create_var(None, shape, dtype)
 
 
 def messages(capsys):

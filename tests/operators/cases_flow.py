@@ -3,7 +3,7 @@
 import numpy as np
 
 import oarlock as paddle
-from oarlock import _host, static
+from oarlock import static
 from operators.harness import Case
 
 PAIRS = [[(3, 5), (3, 5)], [(), ()], [(0, 2), (0, 2)]]
@@ -32,7 +32,7 @@ def product(x, y):
 
 def halved_in_python(x):
     # The loop that every case is put in needs known sizes.
-    out = _host.create_var(static.default_main_program().current_block(), None, [3, 5], x.dtype)
+    out = static.default_main_program().current_block().create_var(None, [3, 5], x.dtype)
     return static.py_func(lambda x: x / 2, x, out, lambda x, out, dy: dy / 2)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from oarlock import _unique_name
 from oarlock._backward import Named
 from oarlock._creation import assign
 from oarlock._errors import count, fail
@@ -11,7 +12,6 @@ from oarlock._parameter import create_global_var
 from oarlock._program import Operator, Program, updating
 from oarlock._variable import Variable
 from oarlock.optimizer._optimizer import GivenPairs, Optimizer, Pairs, trained_pairs
-from oarlock.utils import unique_name
 
 __all__ = ["GradientMergeOptimizer"]
 
@@ -60,7 +60,7 @@ class GradientMergeOptimizer:
     def apply_optimize(
         self, loss: Variable | None, startup_program: Program | None, params_grads: GivenPairs
     ) -> list[Operator]:
-        pairs, name = trained_pairs(params_grads), unique_name.generate("gradient_merge")
+        pairs, name = trained_pairs(params_grads), _unique_name.generate("gradient_merge")
         with updating(pairs[0][0]._program, startup_program):
             gathered = create_global_var([], 0, "int64", name=f"{name}.count")
             is_first, is_last = gathered == 0, gathered + 1 >= self.k_steps

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from oarlock import _unique_name
 from oarlock._build import call, constant, convert, size_of, sizes, variable
 from oarlock._creation import assign
 from oarlock._dtype import is_float
@@ -13,7 +14,6 @@ from oarlock._math import where
 from oarlock._parameter import create_global_var
 from oarlock._program import program_guard
 from oarlock._variable import Variable
-from oarlock.utils import unique_name
 
 
 def _checked(index: Variable, size: int | Variable, what: str) -> Variable:
@@ -107,7 +107,7 @@ def auc(
     bucket = _checked(bucket, buckets, "a prediction is outside [0, 1]: its bucket")
     zeros = constant(0, "int64", [label]).broadcast_to([buckets])
 
-    name, recent, overall = unique_name.generate("auc"), [], []
+    name, recent, overall = _unique_name.generate("auc"), [], []
     with program_guard(label._program):
         for kind, members in (("positives", label != 0), ("negatives", label == 0)):
             new = call("scatter_add", zeros, bucket, members.astype("int64")).unsqueeze(0)

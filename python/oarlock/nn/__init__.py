@@ -1,5 +1,6 @@
 """Layers, as in `paddle.nn`."""
 
+from oarlock import _missing
 from oarlock.nn import functional as functional
 from oarlock.nn import initializer as initializer
 from oarlock.nn._activation import *
@@ -9,8 +10,11 @@ from oarlock.nn._clip import *
 from oarlock.nn._common import *
 from oarlock.nn._containers import *
 from oarlock.nn._conv import *
+from oarlock.nn._image import *
 from oarlock.nn._layer import *
 from oarlock.nn._loss import *
 from oarlock.nn._norm import *
 from oarlock.nn._recurrent import *
 from oarlock.nn._transformer import *
+
+_missing.explain_missing(__name__)

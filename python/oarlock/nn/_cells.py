@@ -12,11 +12,11 @@ from oarlock._build import size_of, variable
 from oarlock._creation import full
 from oarlock._errors import fail
 from oarlock._math import matmul, sigmoid, tanh
+from oarlock._nest import leaves, map_nest
 from oarlock._variable import Variable
 from oarlock.nn._arguments import check_positive
 from oarlock.nn._by_name import activation_named
 from oarlock.nn._layer import Attr, Layer
-from oarlock.nn._nest import leaves, map_nest
 from oarlock.nn.initializer import Constant, Uniform
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]

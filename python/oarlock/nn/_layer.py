@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype, _parameter
+from oarlock import _dtype, _parameter, _unique_name
 from oarlock._build import program_of, variable
 from oarlock._creation import assign
 from oarlock._errors import fail, unsupported
@@ -18,7 +18,6 @@ from oarlock._program import program_guard
 from oarlock._scope import to_array
 from oarlock._variable import Variable
 from oarlock.nn.initializer import Constant, Initializer, XavierUniform
-from oarlock.utils import unique_name
 
 __all__ = ["Layer"]
 
@@ -61,7 +60,7 @@ class Layer:
         self._sub_layers: dict[str, Layer | None] = {}
         self._buffers: dict[str, Variable | None] = {}
         self._unsaved_buffers: set[str] = set()
-        self._full_name = unique_name.generate(name_scope or _snake_case(type(self).__name__))
+        self._full_name = _unique_name.generate(name_scope or _snake_case(type(self).__name__))
         self._dtype = dtype
         self.training = True
 

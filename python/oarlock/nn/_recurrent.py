@@ -8,6 +8,7 @@ from typing import Any
 from oarlock._build import as_list, variable
 from oarlock._errors import fail
 from oarlock._manipulation import concat, stack
+from oarlock._nest import leaves, map_nest
 from oarlock._rnn import StaticRNN
 from oarlock._variable import Variable
 from oarlock.nn import functional as F
@@ -15,7 +16,6 @@ from oarlock.nn._arguments import check_positive
 from oarlock.nn._cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
 from oarlock.nn._containers import LayerList
 from oarlock.nn._layer import Attr, Layer
-from oarlock.nn._nest import leaves, map_nest
 
 __all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
 

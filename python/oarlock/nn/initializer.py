@@ -12,6 +12,7 @@ from oarlock._build import call, constant, convert, variable
 from oarlock._creation import assign, draw, full, uniform
 from oarlock._errors import fail
 from oarlock._math import matmul, where
+from oarlock._missing import explain_missing
 from oarlock._program import default_startup_program, program_guard
 from oarlock._rnn import StaticRNN
 from oarlock._variable import Variable
@@ -236,3 +237,6 @@ class KaimingUniform(_Kaiming):
 class KaimingNormal(_Kaiming):
     def _first_value(self, shape: list[int], dtype: str) -> Variable:
         return draw("normal", shape, dtype, 0, std=self._deviation(shape))
+
+
+explain_missing(__name__)

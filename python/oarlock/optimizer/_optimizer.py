@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from oarlock import _core
+from oarlock import _core, _unique_name
 from oarlock._backward import Named, append_backward
 from oarlock._build import as_list, located, var_in, variable
 from oarlock._errors import blamed, fail, number, unsupported
@@ -18,7 +18,6 @@ from oarlock._variable import Variable
 from oarlock.nn._clip import ClipGradBase
 from oarlock.optimizer._schedule import LRScheduler, Schedule
 from oarlock.regularizer import L2Decay, WeightDecayRegularizer
-from oarlock.utils import unique_name
 
 Pairs: TypeAlias = list[tuple[Variable, Variable]]
 GivenPairs: TypeAlias = Iterable[tuple[Variable, Variable | None]]
@@ -82,7 +81,7 @@ class Optimizer:
         )
         self._groups: dict[str, Settings] = {}  # By parameter. A group shares one dict.
         self._parameters = None if parameters is None else self._read_groups(parameters)
-        self._name = unique_name.generate(name or self._op)
+        self._name = _unique_name.generate(name or self._op)
 
     def _checked(self, settings: Settings) -> Settings:
         kind, checked = type(self).__name__, dict(settings)

@@ -12,7 +12,8 @@ from oarlock._files import (
     save_inference_model,
     set_program_state,
 )
-from oarlock._host import *
+from oarlock._host import Print, py_func
+from oarlock._indexing import setitem
 from oarlock._input_spec import InputSpec
 from oarlock._missing import explain_missing
 from oarlock._parameter import create_global_var, create_parameter
@@ -44,6 +45,7 @@ __all__ = [
     "Executor",
     "ExponentialMovingAverage",
     "InputSpec",
+    "Print",
     "Program",
     "Scope",
     "Variable",
@@ -69,6 +71,7 @@ __all__ = [
     "nn",
     "normalize_program",
     "program_guard",
+    "py_func",
     "save",
     "save_inference_model",
     "save_to_file",
@@ -76,6 +79,7 @@ __all__ = [
     "serialize_persistables",
     "serialize_program",
     "set_program_state",
+    "setitem",
 ]
 
 explain_missing(__name__)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from oarlock._errors import fail
+from oarlock._nest import leaves
 from oarlock._parameter import ParamAttrLike
 from oarlock._variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import Extent, Padding, per_axis
 from oarlock.nn._conv import plan_filter
-from oarlock.nn._nest import leaves
 from oarlock.static.nn._parts import Parts
 
 __all__ = ["conv2d", "conv2d_transpose"]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype
+from oarlock import _dtype, _unique_name
 from oarlock._build import call
 from oarlock._errors import fail, unsupported
 from oarlock._parameter import ParamAttrLike, make_parameter
@@ -16,7 +16,6 @@ from oarlock.nn import functional as F
 from oarlock.nn._arguments import channel_axis
 from oarlock.nn.initializer import Constant, XavierUniform
 from oarlock.static.nn._parts import Parts
-from oarlock.utils import unique_name
 
 __all__ = ["embedding", "fc", "prelu"]
 
@@ -53,7 +52,7 @@ def embedding(
 ) -> Variable:
     """`size` is [rows, width]."""
     unsupported("embedding", is_distributed=is_distributed)
-    stem = f"{unique_name.generate('embedding')}.w"
+    stem = f"{_unique_name.generate('embedding')}.w"
     table = make_parameter(size, _dtype.resolve(dtype), param_attr, stem, XavierUniform())
     return F.embedding(input, table, padding_idx)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from oarlock import _unique_name
 from oarlock._build import axis_of, variable
 from oarlock._errors import fail
 from oarlock._parameter import ParamAttrLike, make_parameter
@@ -13,7 +14,6 @@ from oarlock.nn._arguments import channel_axis
 from oarlock.nn._by_name import activation_named
 from oarlock.nn.functional import leaky_relu
 from oarlock.nn.initializer import Constant, Initializer
-from oarlock.utils import unique_name
 
 
 class Parts:
@@ -23,7 +23,7 @@ class Parts:
         self, function: str, x: Variable, name: str | None, act: str | None = None
     ) -> None:
         self._function, self._x = function, variable(function, x)
-        self._name = name or unique_name.generate(function)
+        self._name = name or _unique_name.generate(function)
         self.activate = activation_named(function, act)
         if act == "leaky_relu":  # Paddle's operator has another default than its function.
             self.activate = partial(leaky_relu, negative_slope=0.02)
