@@ -5,7 +5,6 @@ saves a checkpoint to resume from and a model for inference.
 """
 
 import argparse
-import hashlib
 import io
 import math
 import shlex
@@ -16,58 +15,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from pydoc_data.topics import topics
 from threading import Event
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 import oarlock as paddle
 import oarlock.nn.functional as F
 from oarlock import static
-from oarlock.examples._text import read_text
+from oarlock.examples._text import BATCH as BATCH
+from oarlock.examples._text import WINDOW as WINDOW
+from oarlock.examples._text import Corpus, load_corpus
+from oarlock.examples._text import windows as windows
 from oarlock.nn.initializer import Normal, Uniform
 from oarlock.static import Variable
 
-Ids: TypeAlias = NDArray[np.int64]
-
 WIDTH = 128  # Of the embedding and of the LSTM.
-WINDOW = 100
-BATCH = 32
 LEARNING_RATE = 3e-3
 TEXT_STEPS = 2000
 MANUAL_STEPS = 1000
 SAMPLE_LENGTH = 400
 TEMPERATURE = 0.8
 DEFAULT_NAME = "char_rnn"
-
-
-class Corpus:
-    """A text as numbers, cut into nine tenths to train on and one to hold out."""
-
-    SHORTEST = 10 * (WINDOW + 1)  # Leaves one window, and the label after it, to hold out.
-
-    def __init__(self, text: str) -> None:
-        codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
-        self.alphabet, ids = np.unique(codes, return_inverse=True)
-        self.train, self.held_out = np.split(ids, [len(ids) * 9 // 10])
-        self.digest = np.frombuffer(hashlib.sha256(codes.data).digest(), np.uint8)
-
-    def batch(self, seed: int, step: int) -> dict[str, Ids]:
-        """Random windows. They depend on the arguments alone, so a resumed run sees the same."""
-        starts = np.random.default_rng([seed, step]).integers(len(self.train) - WINDOW, size=BATCH)
-        return windows(self.train, starts)
-
-    def decode(self, ids: list[int]) -> str:
-        return "".join(map(chr, self.alphabet[ids]))
-
-
-def windows(ids: Ids, starts: Ids) -> dict[str, Ids]:
-    """A feed of [time, batch] characters, each labelled with the one that follows it."""
-    positions = np.arange(WINDOW)[:, None] + starts
-    return {"ids": ids[positions], "labels": ids[positions + 1]}
 
 
 def lstm(xs: Variable, state: list[Variable]) -> tuple[Variable, list[Variable]]:
@@ -197,13 +166,9 @@ class Learner:
     def held_out_loss(self) -> float:
         """In nats per character, over consecutive windows that each start from a zero state."""
         program = static.CompiledProgram(self.model.test, self.strategy)
-        starts = np.arange(0, len(self.corpus.held_out) - WINDOW, WINDOW)
-        total = 0.0
-        for batch in np.split(starts, range(BATCH, len(starts), BATCH)):
-            feed = windows(self.corpus.held_out, batch)
-            (loss,) = self.executor.run(program, feed, [self.model.loss])
-            total += float(loss) * len(batch)
-        return total / len(starts)
+        return self.corpus.held_out_loss(
+            lambda feed: self.executor.run(program, feed, [self.model.loss])[0]
+        )
 
     def sample(self) -> str:
         """Starts as the text does, and draws each further character from the model."""
@@ -228,17 +193,6 @@ def deferred_interrupt() -> Iterator[Event]:
         yield pressed
     finally:
         signal.signal(signal.SIGINT, previous)
-
-
-def load_corpus(path: Path | None) -> Corpus:
-    if path is None:
-        return Corpus("\n".join(topics.values()))
-    text = read_text(path)
-    if len(text) < Corpus.SHORTEST:
-        raise ValueError(
-            f"{path} is too short: it has {len(text):,} characters, and needs {Corpus.SHORTEST:,}"
-        )
-    return Corpus(text)
 
 
 def model_prefix(text: str) -> Path:

@@ -1,0 +1,60 @@
+"""What the examples' command lines have in common."""
+
+import argparse
+import io
+import signal
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    """The `type` of an option."""
+
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) < 2**63):
+            raise argparse.ArgumentTypeError(
+                f"it must be a whole number from {least} to 2**63 - 1, not {text}"
+            )
+        return int(text)
+
+    return parse
+
+
+def _picture_path(text: str) -> Path:
+    """Finds out before training, not after it, whether the picture can be written."""
+    path = Path(text)
+    if path.suffix.lower() != ".svg" or path.is_dir():
+        raise argparse.ArgumentTypeError(f"it must name a file that ends in .svg, not {text}")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise argparse.ArgumentTypeError(f"cannot write {path}: {error.strerror}") from None
+    return path
+
+
+def make_parser(
+    name: str, description: str | None, picture: bool = True, **counts: int
+) -> argparse.ArgumentParser:
+    """With --seed, --picture, and an option for each count, such as `steps=100`."""
+    parser = argparse.ArgumentParser(prog=name, description=description)
+    add = parser.add_argument
+    for option, default in (counts | {"seed": 0}).items():
+        add(f"--{option}", type=whole_number(0), default=default, help=f"default: {default}")
+    if picture:
+        path = f"{name}.svg"
+        add("--picture", type=_picture_path, default=path, metavar="FILE", help=f"default: {path}")
+    return parser
+
+
+def launch(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], None]) -> None:
+    """Bad input ends the process with one line, and Ctrl-C with none."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # The terminal may lack some of a text's alphabet.
+    try:
+        run(parser.parse_args())
+    except (OSError, ValueError) as error:
+        sys.exit(f"{parser.prog}: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

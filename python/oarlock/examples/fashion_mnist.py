@@ -1,0 +1,137 @@
+"""Trains a convolutional network to tell ten kinds of clothes apart, on Fashion-MNIST.
+
+It prints the accuracy on the test images, and draws the first of them with their predicted classes.
+"""
+
+import argparse
+import gzip
+import math
+import zlib
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+import oarlock as paddle
+import oarlock.nn.functional as F
+from oarlock import io, nn, static
+from oarlock.examples._command import launch, make_parser
+from oarlock.examples._picture import BLACK, GREY, RED, Picture
+
+Array: TypeAlias = NDArray[Any]
+
+DATA = Path("/usr/share/datasets/fashion-mnist")
+CLASSES = "T-shirt Trouser Pullover Dress Coat Sandal Shirt Sneaker Bag Boot"
+SIDE = 28
+BATCH = 64
+LEARNING_RATE = 1e-3
+EPOCHS = 5
+
+
+def read_idx(path: Path, *item_shape: int) -> Array:
+    """A gzipped IDX file of bytes: the type and the rank, each size, and then the values."""
+    try:
+        data = gzip.decompress(path.read_bytes())
+    except FileNotFoundError:
+        raise ValueError(
+            f"there is no {path}; install Debian's dataset-fashion-mnist, or give --data DIR"
+        ) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+    count, rank = int.from_bytes(data[4:8], "big"), 1 + len(item_shape)
+    header = np.array([0x800 + rank, count, *item_shape], ">u4").tobytes()
+    size = len(header) + count * math.prod(item_shape)
+    if count == 0 or not data.startswith(header) or len(data) != size:
+        what = f"{SIDE} x {SIDE} images" if item_shape else "labels"
+        raise ValueError(f"{path} is damaged: it is not a whole IDX file of {what}")
+    return np.frombuffer(data, np.uint8, offset=len(header)).reshape(count, *item_shape)
+
+
+def load(folder: Path, part: str) -> tuple[Array, Array]:
+    """The part "train" or "t10k": images of [count, 1, 28, 28] from 0 to 1, and their labels."""
+    images = read_idx(folder / f"{part}-images-idx3-ubyte.gz", SIDE, SIDE)
+    labels = read_idx(path := folder / f"{part}-labels-idx1-ubyte.gz")
+    if len(labels) != len(images) or labels.max() > 9:
+        raise ValueError(f"{path} is damaged: it must have {len(images):,} labels from 0 to 9")
+    return images[:, None] / np.float32(255), labels.astype("int64")
+
+
+def block(inputs: int, outputs: int) -> list[nn.Layer]:
+    """Halves the height and the width."""
+    return [nn.Conv2D(inputs, outputs, 3, padding=1), nn.ReLU(), nn.MaxPool2D(2)]
+
+
+class Classifier:
+    """The network, its programs and its training data. The weights live in the global scope."""
+
+    def __init__(self, images: Array, labels: Array, seed: int) -> None:
+        paddle.seed(seed)
+        self.main, startup = static.Program(), static.Program()
+        with static.program_guard(self.main, startup):
+            image = static.data("image", [-1, 1, SIDE, SIDE])
+            label = static.data("label", [-1], "int64")
+            self.network = nn.Sequential(
+                *block(1, 32),
+                *block(32, 64),
+                nn.Flatten(),
+                nn.Linear(64 * 7 * 7, 128),
+                nn.ReLU(),
+                nn.Linear(128, 10),
+            )
+            self.logits = self.network(image)
+            self.loss = F.cross_entropy(self.logits, label)
+            self.test = self.main.clone(for_test=True)
+            paddle.optimizer.Adam(LEARNING_RATE).minimize(self.loss)
+
+        samples = io.TensorDataset([images, labels])
+        self.loader = io.DataLoader(
+            samples, [image, label], return_list=False, batch_size=BATCH, shuffle=True
+        )
+        self.executor = static.Executor(paddle.CPUPlace())
+        self.executor.run(startup)
+
+    def train(self, epochs: int) -> None:
+        with tqdm(total=epochs * len(self.loader), unit="step") as bar:
+            for epoch in range(1, epochs + 1):
+                for feed in self.loader:
+                    (loss,) = self.executor.run(self.main, feed, [self.loss])
+                    bar.set_postfix_str(f"epoch {epoch}, loss {loss:.3f}", refresh=False)
+                    bar.update()
+
+    def predict(self, images: Array) -> Array:
+        """The class of each image. The logits do not depend on the labels, so none are fed."""
+        batches = np.split(images, range(BATCH, len(images), BATCH))
+        logits = [self.executor.run(self.test, {"image": x}, [self.logits])[0] for x in batches]
+        return np.asarray(np.concatenate(logits).argmax(1))
+
+
+def draw(images: Array, labels: Array, predictions: Array) -> Picture:
+    """A wrong prediction is red, with the true class below it."""
+    rows, columns, names = 4, 8, CLASSES.split()
+    picture = Picture(100 * columns + 16, 130 * rows + 16)
+    for i, image in enumerate(images[: rows * columns]):
+        x, y = 16 + 100 * (i % columns), 16 + 130 * (i // columns)
+        right = predictions[i] == labels[i]
+        picture.image(x, y, image[0], cell=3)
+        picture.text(x + 42, y + 95, names[predictions[i]], BLACK if right else RED)
+        if not right:
+            picture.text(x + 42, y + 111, f"true: {names[labels[i]]}", GREY)
+    return picture
+
+
+def run(args: argparse.Namespace) -> None:
+    images, labels = load(args.data, "t10k")
+    classifier = Classifier(*load(args.data, "train"), args.seed)
+    classifier.train(args.epochs)
+    predictions = classifier.predict(images)
+    print(f"test accuracy: {np.mean(predictions == labels):.2%}")
+    draw(images, labels, predictions).save(args.picture)
+    print(f"Drew test images and their predicted classes in {args.picture}.")
+
+
+if __name__ == "__main__":
+    parser = make_parser("fashion_mnist", __doc__, epochs=EPOCHS)
+    parser.add_argument("--data", type=Path, default=DATA, metavar="DIR", help=f"default: {DATA}")
+    launch(parser, run)
