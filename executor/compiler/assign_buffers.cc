@@ -1,3 +1,4 @@
+#include <map>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
@@ -117,8 +118,11 @@ class Assigner {
       Operand& operand = call.inputs.emplace_back(OperandOf(input));
       if (node.def->Is(kElementwise))
         operand.layout = operand.layout.BroadcastTo(call.output.shape());
-      if (node.def->Is(kDenseInputs) && !operand.layout.IsDense())
-        operand = Densify(block, operand, node.source);
+      if (node.def->Is(kDenseInputs) && !operand.layout.IsDense()) {
+        const auto [copy, added] = dense_copies_.try_emplace({&block, input});
+        if (added) copy->second = Densify(block, operand, node.source);
+        operand = copy->second;
+      }
     }
     // A sum has one order of additions, however its input lies.
     if (node.def->Is(kReduction) && !call.inputs[0].layout.IsDense() &&
@@ -198,6 +202,7 @@ class Assigner {
   CallGraph calls_;
   std::vector<std::optional<Operand>> operands_;
   std::vector<int> uses_;
+  std::map<std::pair<const CallBlock*, const Item*>, Operand> dense_copies_;
 };
 
 }  // namespace

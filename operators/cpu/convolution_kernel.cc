@@ -6,8 +6,10 @@
 #include "framework/place.h"
 #include "operators/cpu/image_library.h"
 #include "operators/cpu/operands.h"
+#include "operators/cpu/run_sums.h"
 #include "operators/cpu/sweep.h"
 #include "operators/cpu/vector_library.h"
+#include "operators/cpu/winograd_kernel.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -26,11 +28,6 @@ Ints Grid(int64_t count, int64_t stride, const Ints& inner = {0}) {
   return offsets;
 }
 
-// The length of equal pieces that are at most this long.
-int64_t PieceOf(int64_t length, int64_t longest) {
-  return length == 0 ? 1 : CeilDiv(length, CeilDiv(length, longest));
-}
-
 // Where each channel is a group, the channels are the lanes of a vector, and all one group.
 class ConvolutionKernel : public Kernel {
  protected:
@@ -41,9 +38,7 @@ class ConvolutionKernel : public Kernel {
         item_(ItemSize(call_.output.dtype)),
         depthwise_(c_.channels == 1 && c_.filters == 1 && c_.groups > 1),
         groups_(depthwise_ ? 1 : c_.groups) {
-    needs_.flops = 2.0 *
-                   static_cast<double>(c_.images * c_.window[0].output * c_.window[1].output) *
-                   static_cast<double>(c_.groups * c_.filters * c_.channels * c_.taps());
+    needs_.flops = c_.Flops();
     needs_.nanoseconds = needs_.flops / (depthwise_ ? kChannelwiseFlopsPerNanosecond
                                                     : kConvolutionFlopsPerNanosecond);
     needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
@@ -221,16 +216,15 @@ class WeightsKernel final : public ConvolutionKernel {
     panel_offset_ = RoundUp(sweep_.staged_bytes(), kAlignment);
     sums_offset_ = panel_offset_ + kPiece * functions_.width * item_;
     needs_.scratch_bytes = sums_offset_ + most_panels_ * panel_bytes;
-    needs_.workspace_bytes = (runs_ - 1) * size * item_;
+    results_ = {call.output, runs_};
+    needs_.workspace_bytes = results_.workspace_bytes();
   }
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
     const int64_t wanted = context.threads > 1 ? 2 * int64_t{context.threads} : 1;
     const int64_t cuts = std::min(
         panels_, std::max(CeilDiv(panels_, most_panels_), CeilDiv(wanted, runs_ * groups_)));
-    const int64_t size = call_.output.size();
-    std::byte* const output = FirstByte(buffers, call_.output);
-    std::byte* const partials = context.workspace;
+    std::byte* const workspace = context.workspace;
     ShareOut(context, needs_.nanoseconds, runs_ * groups_ * cuts,
              [&](int64_t begin, int64_t end, std::byte* scratch) {
                for (int64_t unit = begin; unit < end; ++unit) {
@@ -238,11 +232,10 @@ class WeightsKernel final : public ConvolutionKernel {
                  const Share share = {run, unit / cuts % groups_, panels_ * (unit % cuts) / cuts,
                                       panels_ * (unit % cuts + 1) / cuts};
                  Sum(buffers, share, scratch);
-                 Store(share, scratch, run == 0 ? output : partials + (run - 1) * size * item_);
+                 Store(share, scratch, results_.Of(run, buffers, workspace));
                }
              });
-    const VectorStep step = {add_, size, false, {{{0, 0, 1}, {1, size, 1}}}};
-    if (runs_ > 1) add_(step, std::array{output, partials}.data(), runs_ - 1, size);
+    results_.AddUp(buffers, workspace);
   }
 
  private:
@@ -319,10 +312,7 @@ class WeightsKernel final : public ConvolutionKernel {
   int64_t most_panels_;
   int64_t panel_offset_;
   int64_t sums_offset_;
-  VectorFunction add_ = ActiveLibrary().find({.name = "reduce_sum",
-                                              .input = call_.output.dtype,
-                                              .output = call_.output.dtype,
-                                              .fold = VectorForm::Fold::kIntoColumns});
+  RunSums results_;
 };
 
 }  // namespace
@@ -330,6 +320,7 @@ class WeightsKernel final : public ConvolutionKernel {
 std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call,
                                               const Convolution& convolution) {
   if (!AllDense(call) || call.inputs[0].size() == 0 || call.inputs[1].size() == 0) return nullptr;
+  if (auto kernel = MakeWinogradKernel(call, convolution)) return kernel;
   if (convolution.unknown == Convolution::kWeights)
     return std::make_unique<WeightsKernel>(call, convolution);
   return std::make_unique<ImageKernel>(call, convolution);

@@ -14,6 +14,7 @@
 
 #include "operators/cpu/image_library.h"
 #include "operators/cpu/product-inl.h"
+#include "operators/cpu/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
@@ -227,7 +228,8 @@ void Maxima(const MaximaRow& row) {
 
 template <class T>
 ImageFunctions ImageFunctionsOf() {
-  return {kPanelWidth<T>, MultiplyIndexed<T>, PackIndexed<T>, MultiplyChannelwise<T>, Maxima<T>};
+  return {kPanelWidth<T>,         MultiplyIndexed<T>, PackIndexed<T>,
+          MultiplyChannelwise<T>, Maxima<T>,          WinogradFunctionsOf<T>()};
 }
 
 inline ImageFunctions FindImageFunctions(DType dtype) {

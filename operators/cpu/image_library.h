@@ -51,12 +51,32 @@ struct MaximaRow {
   std::byte* spread;  // Null, or the image to which the pooled row is added.
 };
 
+// A square of 2, 3 or 4 cells a side, and its 16 planes. Each of those holds `count` channels.
+struct WinogradSquare {
+  std::byte* const* cells;
+  std::byte* planes;
+  int64_t plane_stride;
+  int64_t count;
+};
+
+using WinogradTransform = void (*)(const WinogradSquare&);
+
+// From the cells to the planes, or back.
+struct WinogradFunctions {
+  WinogradTransform from_patch;
+  WinogradTransform from_weights;
+  WinogradTransform from_tile;
+  WinogradTransform to_tile;
+  WinogradTransform to_weights;
+};
+
 struct ImageFunctions {
   int64_t width;  // Of a panel.
   void (*multiply)(const IndexedProduct&);
   void (*pack)(const IndexedPack&);
   void (*multiply_channelwise)(const ChannelwiseProduct&);
   void (*maxima)(const MaximaRow&);
+  WinogradFunctions winograd;
 };
 
 // For the instruction set of ActiveLibrary().

@@ -17,6 +17,11 @@ inline bool AllDense(const PrimitiveCall& call) {
                      [](const Operand& input) { return input.layout.IsDense(); });
 }
 
+// The length of equal pieces that are at most this long.
+inline int64_t PieceOf(int64_t length, int64_t longest) {
+  return length == 0 ? 1 : CeilDiv(length, CeilDiv(length, longest));
+}
+
 // Calls `work(begin, end, scratch)` for runs of [0, count), which together take about this long.
 template <class Work>
 void ShareOut(KernelContext& context, double nanoseconds, int64_t count, const Work& work) {

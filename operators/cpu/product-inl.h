@@ -48,6 +48,8 @@ struct TileOperands {
   int64_t line_stride = 0;
 };
 
+template <class T>
+inline constexpr int64_t kLine = 64 / sizeof(T);
 inline constexpr int64_t kLinesPerPiece = 16;
 
 // A tile this deep takes long enough for its part of C to arrive from L3.
@@ -86,15 +88,18 @@ HWY_INLINE void MultiplyTile(const TileOperands<T>& tile) {
   }
 }
 
-// Asks for the next tile's part of C, and a piece of what lies ahead in A.
+// Asks for the next tile's part of C, and for each line of its width a piece of what lies ahead in
+// A.
 template <class T>
 HWY_NOINLINE void Prefetch(TileOperands<T>& tile, int rows, int64_t columns) {
-  for (int i = 0; i < rows; ++i) hwy::Prefetch(tile.c + i * tile.c_row_stride + columns - 1);
-  if (tile.pieces_ahead == 0) return;
-  for (int64_t line = 0; line < kLinesPerPiece; ++line)
-    hwy::Prefetch(tile.ahead + line * tile.line_stride);
-  tile.ahead += tile.piece_stride;
-  --tile.pieces_ahead;
+  for (int64_t column = columns - 1; column >= 0; column -= kLine<T>) {
+    for (int i = 0; i < rows; ++i) hwy::Prefetch(tile.c + i * tile.c_row_stride + column);
+    if (tile.pieces_ahead == 0) continue;
+    for (int64_t line = 0; line < kLinesPerPiece; ++line)
+      hwy::Prefetch(tile.ahead + line * tile.line_stride);
+    tile.ahead += tile.piece_stride;
+    --tile.pieces_ahead;
+  }
 }
 
 // `count` tiles side by side, which moves `tile` past them.
@@ -167,14 +172,13 @@ HWY_INLINE void GatherStrip(TileOperands<T>& tile, int64_t rows, bool spare, T* 
 
 template <class T>
 HWY_INLINE void LookAhead(TileOperands<T>& tile, int64_t rows) {
-  constexpr int64_t kLine = 64 / sizeof(T);
   if (tile.a_depth_stride == 1) {
     tile.ahead = tile.a + rows * tile.a_row_stride;
     tile.pieces_ahead = rows;
     tile.piece_stride = tile.a_row_stride;
     tile.line_stride = tile.depth / kLinesPerPiece;
   } else {
-    tile.ahead = tile.a + kLine * tile.a_row_stride;
+    tile.ahead = tile.a + kLine<T> * tile.a_row_stride;
     tile.pieces_ahead = tile.depth / kLinesPerPiece;
     tile.piece_stride = kLinesPerPiece * tile.a_depth_stride;
     tile.line_stride = tile.a_depth_stride;

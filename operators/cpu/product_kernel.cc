@@ -4,6 +4,7 @@
 
 #include "framework/place.h"
 #include "framework/registry.h"
+#include "operators/cpu/operands.h"
 #include "operators/cpu/tile_kernel.h"
 #include "operators/cpu/tile_program.h"
 
@@ -53,7 +54,7 @@ class ProductKernel final : public Kernel {
     m_ = c_.shape()[rank - 2];
     n_ = c_.shape()[rank - 1];
     k_ = a_.shape()[rank - 1];
-    depth_ = CeilDiv(k_, CeilDiv(k_, kMaxDepth));
+    depth_ = PieceOf(k_, kMaxDepth);
     grain_ = 4 * functions_.lanes;
     widest_ = std::min({kPackedBlockBytes / (depth_ * item_) / grain_ * grain_, kWidestBlock,
                         RoundUp(n_, grain_)});

@@ -19,6 +19,7 @@ constexpr int64_t kTileBytes = 20 << 10;
 
 // Rough times, measured on Zen 3 with AVX2.
 constexpr double kStepNanoseconds = 4;
+constexpr double kAxisNanoseconds = 8;  // To find a tile where the rows are not evenly spaced.
 constexpr double kRowNanoseconds = 2.5;
 constexpr double kElementNanoseconds = 0.06;
 constexpr double kStreamNanosecondsPerByte = 0.02;
@@ -152,7 +153,7 @@ class TileCompiler {
     program_.steps.push_back(step);
     program_.opening_steps.push_back(step);
     program_.opening_steps.back().function = opening;
-    if (!step.flat && step.columns < 8) factor *= kScalarFactor;
+    if (!step.flat && step.columns < 8 && factor < kScalarFactor) factor *= kScalarFactor;
     row_nanoseconds_ += (step.flat ? 0 : kRowNanoseconds) +
                         kElementNanoseconds * factor * static_cast<double>(step.columns);
   }
@@ -248,10 +249,12 @@ class TileCompiler {
 
     const auto tiles = static_cast<double>(CeilDiv(shape_.rows, program_.tile_rows));
     const bool spills = program_.steps.size() > 1 && row_bytes > kTileBytes;
-    program_.nanoseconds =
-        tiles * kStepNanoseconds *
-            static_cast<double>(program_.steps.size() + program_.streams.size()) +
-        static_cast<double>(shape_.rows) * row_nanoseconds_ * (spills ? kSpillFactor : 1);
+    double tile_nanoseconds = kStepNanoseconds * static_cast<double>(program_.steps.size());
+    for (const TileProgram::Stream& stream : program_.streams)
+      tile_nanoseconds += kStepNanoseconds + kAxisNanoseconds * stream.rows.rank();
+    program_.nanoseconds = tiles * tile_nanoseconds + static_cast<double>(shape_.rows) *
+                                                          row_nanoseconds_ *
+                                                          (spills ? kSpillFactor : 1);
   }
 
   std::vector<TileStep> steps_;

@@ -5,6 +5,7 @@
 
 #include "framework/place.h"
 #include "framework/registry.h"
+#include "operators/cpu/operands.h"
 #include "operators/cpu/tile_program.h"
 #include "operators/cpu/tile_rules.h"
 
@@ -61,9 +62,7 @@ class TileKernel final : public Kernel {
  private:
   static std::byte* OutputRow(const Buffers& buffers, const TileProgram::Accumulator& accumulator,
                               int64_t row) {
-    const Operand& output = accumulator.output;
-    return buffers[output.buffer] + output.layout.offset * ItemSize(output.dtype) +
-           row * accumulator.row_bytes;
+    return FirstByte(buffers, accumulator.output) + row * accumulator.row_bytes;
   }
 
   void RunFolding(const Buffers& buffers, KernelContext& context, int64_t begin,

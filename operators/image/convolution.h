@@ -19,6 +19,10 @@ struct Convolution {
               const Attrs& attrs);
 
   int64_t taps() const { return window[0].kernel * window[1].kernel; }
+  double Flops() const {
+    return 2.0 * static_cast<double>(images * window[0].output * window[1].output) *
+           static_cast<double>(groups * filters * channels * taps());
+  }
 
   Unknown unknown;
   Window window;

@@ -16,6 +16,7 @@ namespace {
 struct Choice {
   int axis;
   Value counts;  // Whether a row is not ignored.
+  Value rows;    // How many rows count, and at least 1. The gradient needs it before the losses.
   Value chosen;  // Whether an element is its row's class.
 
   Value Pick(Value x) const { return Sum(Where(chosen, x, 0), {axis}, kKeepDims); }
@@ -30,16 +31,18 @@ Choice ChoiceOf(Value x, Value given, int axis, int64_t ignored) {
   const Size classes = SizeOf(x, axis);
   labels = Call("check_index", {labels, classes.In(x.builder())},
                 {{"what", "label"}, {"allow", Ints{ignored}}});
+  const Value counts = NotEqual(labels, ignored);
+  const Value rows = Maximum(Sum(Cast(counts, x.dtype())), 1);
   const Value numbers = AlongAxis(Iota(x, classes, DType::kInt32), x, axis, "class");
-  return {axis, NotEqual(labels, ignored), Equal(numbers, Cast(labels, DType::kInt32))};
+  return {axis, counts, rows, Equal(numbers, Cast(labels, DType::kInt32))};
 }
 
 // The mean is over the rows' weights if there are any, else over the rows that count, else over
 // all.
-Value Finish(Value losses, Value weights, Value counts, const Attrs& attrs) {
+Value Finish(Value losses, Value weights, Value rows, const Attrs& attrs) {
   if (weights) losses = losses * weights;
-  if (attrs.String("reduction") != "mean" || !(weights || counts)) return Reduced(losses, attrs);
-  if (!weights) return Sum(losses) / Maximum(Sum(Cast(counts, losses.dtype())), 1);
+  if (attrs.String("reduction") != "mean" || !(weights || rows)) return Reduced(losses, attrs);
+  if (!weights) return Sum(losses) / rows;
   const Value total = Sum(weights);
   return Sum(losses) / Where(Equal(total, 0), 1, total);
 }
@@ -50,7 +53,7 @@ Value FinishRows(Value losses, Inputs in, const Choice& choice, const Attrs& att
   if (in.size() == 3) {
     weights = Where(choice.counts, choice.Pick(AlongAxis(in[2], in[0], choice.axis, "weight")), 0);
   }
-  const Value result = Finish(losses, weights, choice.counts, attrs);
+  const Value result = Finish(losses, weights, choice.rows, attrs);
   return result.rank() > in[1].rank() ? Squeeze(result, {choice.axis}) : result;
 }
 
@@ -59,14 +62,14 @@ Value Smoothed(Value labels, int axis, double epsilon) {
 }
 
 // A class with no probability on either side adds nothing, though 0 times -infinity is NaN.
-Value SoftEntropy(Inputs in, Value labels, Value counts, int axis, const Attrs& attrs) {
+Value SoftEntropy(Inputs in, Value labels, Value rows, int axis, const Attrs& attrs) {
   const Value x = in[0];
   Require(Compatible(x.shape(), labels.shape()), "soft labels must have the shape of the input");
   const Value logs = attrs.Bool("use_softmax") ? LogSoftmax(x, axis) : Log(x);
   const Value absent = Equal(labels, 0) & Equal(logs, -std::numeric_limits<double>::infinity());
   const auto average = [&](Value row) { return Sum(labels * row, {axis}, kKeepDims); };
   const Value weights = in.size() == 3 ? average(AlongAxis(in[2], x, axis, "weight")) : Value();
-  return Finish(-average(Where(absent, 0, logs)), weights, counts, attrs);
+  return Finish(-average(Where(absent, 0, logs)), weights, rows, attrs);
 }
 
 Value HardEntropy(Value x, const Choice& choice, const Attrs& attrs) {
@@ -89,7 +92,7 @@ Value Entropy(Inputs in, const Attrs& attrs) {
   const Choice choice = ChoiceOf(x, in[1], axis, attrs.Int("ignore_index"));
   if (smoothing == 0) return FinishRows(HardEntropy(x, choice, attrs), in, choice, attrs);
   const Value labels = Smoothed(Cast(choice.chosen, x.dtype()), axis, smoothing);
-  return SoftEntropy(in, Where(choice.counts, labels, 0), choice.counts, axis, attrs);
+  return SoftEntropy(in, Where(choice.counts, labels, 0), choice.rows, axis, attrs);
 }
 
 const Registered kCrossEntropy = Composite("cross_entropy", Entropy)

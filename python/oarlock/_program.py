@@ -284,8 +284,6 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
 @contextmanager
 def updating(main: Program, startup: Program | None = None) -> Iterator[None]:
     """A program_guard whose ops belong to the training step, so that test clones leave them out."""
-    if main._desc.current_block() != 0:
-        fail(RuntimeError, "a training step cannot be appended inside a step block")
     if startup is None and main is not default_main_program():
         startup = main._startup
     role = _core.swap_role(main._desc, "update")

@@ -41,6 +41,11 @@ def test_random_convolutions_and_their_gradients(seed):
     size = rng.integers(9, rng.choice([12, 45]), 2)
     x = rng.normal(size=(rng.integers(1, 6), groups * channels, *size)).astype(dtype)
     w = rng.normal(size=(groups * filters, channels, *kernel)).astype(dtype)
+    check_convolution(rng, x, w, **window)
+
+
+def check_convolution(rng, x, w, **window):
+    dtype, size, kernel = x.dtype, x.shape[2:], w.shape[2:]
     y = images.conv(x.astype("float64"), w, **window)
     dy = rng.normal(size=y.shape).astype(dtype)
     exact = dy.astype("float64")
@@ -150,3 +155,24 @@ def test_layouts_change_only_at_the_edges():
 def test_bad_arguments_name_their_cause(build, message):
     with pytest.raises(ValueError, match=message + r"(?s:.*)built at test_images"):
         build(static.data("x", [-1, 4, 5, 5]), static.data("w", [6, 4, 3, 3]))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_winograd_convolutions_and_their_gradients(seed):
+    rng = np.random.default_rng(seed)
+    channels, filters = [(24, 24), (64, 130), (270, 31), (33, 270)][seed % 4]
+    size = rng.integers(12, 20 if seed else 60, 2)
+    dtype = "float64" if seed % 3 == 2 else "float32"
+    x = rng.normal(size=(6, channels, *size)).astype(dtype)
+    w = rng.normal(size=(filters, channels, 3, 3)).astype(dtype)
+    padding = rng.integers(0, 4, 4).tolist()
+    check_convolution(rng, x, w, stride=[1, 1], padding=padding, dilation=[1, 1], groups=1)
+
+
+def test_a_nan_reaches_only_the_windows_that_hold_it():
+    x, w = np.ones((4, 32, 16, 16), "float32"), np.ones((32, 32, 3, 3), "float32")
+    x[1, 5, 7, 8] = np.nan
+    (y,) = Function(F.conv2d, [x, w])(x, w)
+    expected = np.full((4, 32, 14, 14), 288, "float32")
+    expected[1, :, 5:8, 6:9] = np.nan
+    np.testing.assert_array_equal(y, expected)

@@ -1,0 +1,20 @@
+// 3 x 3 convolutions by Winograd's F(2 x 2, 3 x 3), as in Lavin and Gray (2015).
+//
+// A 2 x 2 tile of the output comes from a 4 x 4 patch of the input. Sums and differences take the
+// patch and the weights to 16 planes, in each of which the convolution is one matrix product over
+// the channels: 16 multiplications where the direct form has 36. Larger tiles save more, but their
+// factors are not powers of two, and cost a digit of precision.
+#pragma once
+
+#include <memory>
+
+#include "framework/kernel.h"
+#include "operators/image/convolution.h"
+
+namespace oarlock::cpu {
+
+// Null where it does not apply or would not pay, which the shapes alone decide. The operands are
+// dense.
+std::unique_ptr<Kernel> MakeWinogradKernel(const PrimitiveCall& call, const Convolution& c);
+
+}  // namespace oarlock::cpu
