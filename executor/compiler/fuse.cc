@@ -25,6 +25,9 @@ constexpr int64_t kEnoughPieces = 4;
 constexpr int64_t kNegligible = 16;
 // An epilogue may have to wait, and then keeps the product's operands alive instead of its result.
 constexpr int64_t kOperandsPerResult = 4;
+// A product that others read too takes its first reader as an epilogue only from this size on,
+// where it would have left L2 before a second pass.
+constexpr int64_t kLargeResult = 1 << 18;
 
 // The parts of a larger concat are put in a row, so that there is no edge from each to every
 // reader.
@@ -219,12 +222,13 @@ class Fuser {
     const std::vector<int>& readers = readers_[product.buffer];
     const bool update = groups_[members_[b].calls.back()].sources[0] != nullptr &&
                         groups_[members_[b].calls.back()].sources[0]->role == Role::kUpdate;
+    const bool kept = results_.contains(product.buffer) ||
+                      std::any_of(readers.begin(), readers.end(),
+                                  [&](int reader) { return clusters_.Find(reader) != b; });
     if (product.size() != product.buffer_size || !product.layout.IsDense() ||
-        results_.contains(product.buffer) ||
+        (kept && (product.size() < kLargeResult || flow.reader != readers.front())) ||
         (update &&
          call.inputs[0].size() + call.inputs[1].size() > kOperandsPerResult * product.size()) ||
-        !std::all_of(readers.begin(), readers.end(),
-                     [&](int reader) { return clusters_.Find(reader) == b; }) ||
         !IsEpilogue(members_[b], product) || !Merge(a, b, {})) {
       return;
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "framework/place.h"
 #include "operators/cpu/operands.h"
@@ -13,7 +12,7 @@ namespace oarlock::cpu {
 namespace {
 
 // The queries of a tile. It decides the order of the sums over queries, so it is fixed.
-constexpr int64_t kQueries = 32;
+constexpr int64_t kQueries = kSoftmaxRows;
 constexpr double kAttentionFlopsPerNanosecond = 50;
 
 template <class T>
@@ -96,7 +95,6 @@ class AttentionKernel final : public Kernel {
     Matrix weights;
     Matrix scores;  // The gradient of the scores; and before that, the tile's mask.
     Matrix spare;
-    Matrix column;  // One number for each query.
     float* units;
   };
   struct Tile {
@@ -113,7 +111,7 @@ class AttentionKernel final : public Kernel {
       return Packed{space.Take(depth * RoundUp(columns, product_.lanes)), depth};
     };
     // The extra line keeps the rows out of each other's sets in L1.
-    const int64_t pitch = RoundUp(keys_, kAlignment / sizeof(T)) + kAlignment / sizeof(T);
+    const int64_t pitch = RoundUp(keys_, 2 * kAlignment / sizeof(T)) + kAlignment / sizeof(T);
     const auto table = [&] { return Matrix{space.Take(kQueries * pitch), pitch}; };
     const bool backward = in_.gradient.has_value();
     return {packed(width_, keys_),
@@ -123,7 +121,6 @@ class AttentionKernel final : public Kernel {
             table(),
             table(),
             table(),
-            {space.Take(kQueries), 1, 0},
             reinterpret_cast<float*>(space.Take(keys_))};
   }
 
@@ -193,9 +190,10 @@ class AttentionKernel final : public Kernel {
     }
   }
 
-  void Scale(const Tile& tile, const Matrix& x) const {
-    T scale = scale_;
-    Apply(multiply_by_row_, tile, {x, x, {&scale, 0, 0}});
+  void Softmax(const Tile& tile, T* slopes, T scale) const {
+    const Matrix& w = tile.scratch.weights;
+    library_.softmax(DTypeOf<T>(), {Bytes(w.data), Bytes(slopes), w.row_stride, tile.rows,
+                                    tile.keys, causal_ ? tile.first + 1 : tile.keys, scale});
   }
 
   void ComputeWeights(const Tile& tile) const {
@@ -203,8 +201,9 @@ class AttentionKernel final : public Kernel {
     const Matrix& w = scratch.weights;
     Multiply(w, HeadOf(tile, in_.query).From(tile.first), scratch.keys_across, tile.rows, tile.keys,
              width_);
-    Scale(tile, w);
     if (in_.mask) {
+      T scale = scale_;
+      Apply(multiply_by_row_, tile, {w, w, {&scale, 0, 0}});
       const Ints& strides = in_.mask->layout.strides;
       const Matrix mask = {tile.buffers.template Get<T>(*in_.mask) +
                                tile.head / heads_ * strides[0] + tile.head % heads_ * strides[1],
@@ -212,16 +211,7 @@ class AttentionKernel final : public Kernel {
       Apply(copy_, tile, {scratch.scores, mask.From(tile.first)});
       Apply(add_, tile, {w, w, scratch.scores});
     }
-    for (int64_t i = 0; causal_ && i < tile.rows && tile.first + i < tile.keys; ++i) {
-      std::fill(w.From(i).data + tile.first + i + 1, w.From(i).data + tile.keys,
-                -std::numeric_limits<T>::infinity());
-    }
-    Apply(row_maximum_, tile, {scratch.column, w});
-    Apply(subtract_row_, tile, {w, w, scratch.column});
-    Apply(exp_, tile, {w, w});
-    Apply(row_sum_, tile, {scratch.column, w});
-    for (int64_t i = 0; i < tile.rows; ++i) scratch.column.data[i] = 1 / scratch.column.data[i];
-    Apply(multiply_by_row_, tile, {w, w, scratch.column});
+    Softmax(tile, nullptr, in_.mask ? 1 : scale_);
   }
 
   // The mask of the "dropout" op on the whole matrix of weights.
@@ -260,11 +250,7 @@ class AttentionKernel final : public Kernel {
 
     Multiply(ds, dy, scratch.values, tile.rows, tile.keys, value_width_);
     Drop(tile, ds, ds);
-    Apply(multiply_, tile, {scratch.spare, ds, w});
-    Apply(row_sum_, tile, {scratch.column, scratch.spare});
-    Apply(subtract_row_, tile, {ds, ds, scratch.column});
-    Apply(multiply_, tile, {ds, ds, w});
-    Scale(tile, ds);
+    Softmax(tile, ds.data, scale_);
 
     Multiply(OutputOf(tile, 0, queries_, width_).From(tile.first), ds, scratch.keys, tile.rows,
              width_, tile.keys);
@@ -291,12 +277,7 @@ class AttentionKernel final : public Kernel {
   ProductFunctions product_ = library_.product(DTypeOf<T>());
   VectorFunction copy_ = Find("copy");
   VectorFunction add_ = Find("add");
-  VectorFunction multiply_ = Find("multiply");
   VectorFunction multiply_by_row_ = Find("multiply", true);
-  VectorFunction subtract_row_ = Find("subtract", true);
-  VectorFunction exp_ = Find("exp");
-  VectorFunction row_maximum_ = Find("reduce_max");
-  VectorFunction row_sum_ = Find("reduce_sum");
 };
 
 }  // namespace

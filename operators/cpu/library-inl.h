@@ -14,6 +14,7 @@
 #include "operators/cpu/elementwise-inl.h"
 #include "operators/cpu/product-inl.h"
 #include "operators/cpu/reduce-inl.h"
+#include "operators/cpu/softmax-inl.h"
 #include "operators/random/philox.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -53,7 +54,7 @@ HWY_AFTER_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
 constexpr VectorLibrary MakeLibrary(std::string_view isa) {
-  return {isa, Find, FindProduct, RandomUnits};
+  return {isa, Find, FindProduct, RandomUnits, Softmax};
 }
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE

@@ -72,11 +72,13 @@ class ProductKernel final : public Kernel {
     if (!packed_ && !direct_) needs_.scratch_bytes = RoundUp(depth_ * widest_ * item_, kAlignment);
     if (!epilogue_calls_.empty()) {
       widest_ = std::min(widest_, n_);
-      epilogue_ = CompileTiles(options.epilogue, TileShape{batch_ * m_, widest_, c_.buffer});
+      if (IsTemporary(c_)) in_scratch_ = c_.buffer;
+      epilogue_ = CompileTiles(options.epilogue, TileShape{batch_ * m_, widest_, in_scratch_});
       block_offset_ = needs_.scratch_bytes;
       // With one piece of depth, a strip of C is finished as soon as it is begun.
       const int64_t rows = std::min(m_, depth_ == k_ ? kEpilogueRows + kTileRows : kTallestBlock);
-      tiles_offset_ = block_offset_ + RoundUp(rows * widest_ * item_, kAlignment);
+      tiles_offset_ =
+          block_offset_ + (in_scratch_ ? RoundUp(rows * widest_ * item_, kAlignment) : 0);
       needs_.scratch_bytes = tiles_offset_ + epilogue_.scratch_bytes;
       needs_.nanoseconds +=
           epilogue_.nanoseconds * static_cast<double>(n_) / static_cast<double>(widest_);
@@ -176,8 +178,8 @@ class ProductKernel final : public Kernel {
           scratch,
           depth * lanes,
           lanes,
-          fused ? scratch + block_offset_ : Element(buffers, c_, batch, row, column),
-          fused ? widest_ : c_.row_stride,
+          in_scratch_ ? scratch + block_offset_ : Element(buffers, c_, batch, row, column),
+          in_scratch_ ? widest_ : c_.row_stride,
           rows,
           columns,
           depth,
@@ -200,10 +202,10 @@ class ProductKernel final : public Kernel {
       for (int64_t done = 0; done < rows; done += block.rows) {
         block.rows = rows - done <= kEpilogueRows + kTileRows ? rows - done : kEpilogueRows;
         functions_.multiply(block);
-        epilogue_.RunBlock(buffers, scratch + tiles_offset_, c_.buffer, block.c,
+        epilogue_.RunBlock(buffers, scratch + tiles_offset_, in_scratch_, block.c,
                            batch * m_ + row + done, block.rows, column, columns);
         block.a += block.rows * a_.row_stride * item_;
-        if (k > 0) block.c += block.rows * widest_ * item_;
+        if (k > 0 || !in_scratch_) block.c += block.rows * block.c_row_stride * item_;
       }
     }
   }
@@ -230,6 +232,7 @@ class ProductKernel final : public Kernel {
   int64_t widest_;  // The most columns in a block.
   std::vector<PrimitiveCall> epilogue_calls_;
   TileProgram epilogue_;
+  std::optional<int> in_scratch_;  // C's buffer, if only the epilogue reads it.
   int64_t block_offset_ = 0;
   int64_t tiles_offset_ = 0;
 };

@@ -36,9 +36,9 @@ void TileProgram::Run(const Buffers& buffers, std::byte* scratch, std::byte** po
   }
 }
 
-void TileProgram::RunBlock(const Buffers& buffers, std::byte* scratch, int source, std::byte* block,
-                           int64_t first_row, int64_t block_rows, int64_t first_column,
-                           int64_t columns) const {
+void TileProgram::RunBlock(const Buffers& buffers, std::byte* scratch, std::optional<int> source,
+                           std::byte* block, int64_t first_row, int64_t block_rows,
+                           int64_t first_column, int64_t columns) const {
   std::array<std::byte*, kMaxPointers> pointers;
   for (const Temporary& temporary : temporaries)
     pointers[temporary.pointer] = scratch + temporary.offset;

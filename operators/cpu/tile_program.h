@@ -60,8 +60,9 @@ struct TileProgram {
 
   // Runs a block of a program whose steps are all elementwise and of one width. The buffer `source`
   // is read from `block`, which holds that block alone.
-  void RunBlock(const Buffers& buffers, std::byte* scratch, int source, std::byte* block,
-                int64_t first_row, int64_t block_rows, int64_t first_column, int64_t columns) const;
+  void RunBlock(const Buffers& buffers, std::byte* scratch, std::optional<int> source,
+                std::byte* block, int64_t first_row, int64_t block_rows, int64_t first_column,
+                int64_t columns) const;
 };
 
 struct TileShape {

@@ -87,6 +87,21 @@ struct ProductFunctions {
   double (*spin)(int64_t rounds);
 };
 
+// Replaces `weights` by the softmax of each row times `scale`. Row i sees only its first `seen + i`
+// columns, and is zero in the others. Or with `slopes`, which are the gradient of that result,
+// replaces those by the gradient of its input. Each row has room up to a multiple of 128 bytes.
+struct SoftmaxRows {
+  std::byte* weights;
+  std::byte* slopes;
+  int64_t row_stride;
+  int64_t rows;  // At most kSoftmaxRows.
+  int64_t columns;
+  int64_t seen;
+  double scale;
+};
+
+inline constexpr int64_t kSoftmaxRows = 32;
+
 struct VectorLibrary {
   std::string_view isa;
   // Null if there is no such function.
@@ -94,6 +109,7 @@ struct VectorLibrary {
   ProductFunctions (*product)(DType);
   // Numbers [first, first + count) of a key's row.
   void (*random_units)(DType, int64_t key, int64_t first, int64_t count, std::byte* out);
+  void (*softmax)(DType, const SoftmaxRows&);
 };
 
 // The one that FLAGS_cpu_isa names, by default the best that this CPU has.

@@ -42,10 +42,20 @@ void Translate(std::exception_ptr thrown) {  // NOLINT(performance-unnecessary-v
   }
 }
 
-std::map<std::string, std::string> Operators() {
-  std::map<std::string, std::string> kinds;
-  for (const OpDef* def : AllOps()) kinds[def->name] = def->lowering ? "composite" : "primitive";
-  return kinds;
+// The cells of each operator's row in docs/operators.md.
+std::map<std::string, std::vector<std::string>> Operators() {
+  std::map<std::string, std::vector<std::string>> rows;
+  for (const OpDef* def : AllOps()) {
+    const char* const kind = def->lowering ? "composite" : def->view ? "view" : "primitive";
+    const std::string most = def->max_inputs == kAnyNumber       ? " or more"
+                             : def->max_inputs > def->min_inputs ? Str(" to ", def->max_inputs)
+                                                                 : "";
+    rows[def->name] = {kind, Str(def->min_inputs, most), Str(def->defaults),
+                       def->gradient   ? "own"
+                       : def->lowering ? "derived"
+                                       : ""};
+  }
+  return rows;
 }
 
 }  // namespace

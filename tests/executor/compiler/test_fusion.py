@@ -154,3 +154,13 @@ def test_a_concat_of_many_parts_with_many_readers(parts):
     joined = paddle.concat([paddle.sin(x * i) for i in range(parts)])
     columns = [paddle.exp(joined[:, j]) + joined[j].sum() for j in range(6)]
     assert_same_bytes(Runner()(columns, x=noise(1, 6)), Runner(fused=False)(columns, x=noise(1, 6)))
+
+
+@pytest.mark.parametrize("depth", [20, 300])
+def test_a_large_product_that_is_kept_takes_an_epilogue_too(depth):
+    product = static.data("x", [701, depth]) @ parameter(noise(depth, 403))
+    fetches = [product, paddle.tanh(product + 1)]
+    Runner().startup()
+    feed = {"x": noise(701, depth)}
+    assert kernels(Runner().explain(fetches, **feed).instructions) == ["product+epilogue"]
+    assert_same_bytes(Runner()(fetches, **feed), Runner(fused=False)(fetches, **feed))
