@@ -10,6 +10,7 @@ import numpy as np
 
 from oarlock import _core, profiler
 from oarlock._dtype import Array
+from oarlock._missing import explains_missing
 from oarlock._program import Program, default_main_program
 from oarlock._scope import Scope, global_scope, to_array
 from oarlock._variable import Variable
@@ -64,6 +65,7 @@ class BuildStrategy:
             setattr(self, hint, False)
 
 
+@explains_missing
 class CompiledProgram:
     """A program, with the strategy to run it by."""
 
@@ -127,6 +129,7 @@ def _fetches(fetch_list: FetchList) -> list[str]:
     return names
 
 
+@explains_missing
 class Executor:
     """Plans programs and runs them. Runs release the GIL; threads that share one take turns."""
 

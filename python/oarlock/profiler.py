@@ -11,7 +11,7 @@ from __future__ import annotations
 import os
 import threading
 
-from oarlock import _core
+from oarlock import _core, _missing
 
 __all__ = ["Profiler"]
 
@@ -66,3 +66,6 @@ class Profiler:
             raise NotImplementedError(f"the only format is 'json', not {format!r}")
         with open(path, "w", encoding="utf-8") as file:
             file.write(self._recorder.chrome_trace())
+
+
+_missing.explain_missing(__name__)

@@ -1,6 +1,7 @@
 """Program state, models as bytes, devices, and the names that Oarlock lacks."""
 
-import importlib
+import importlib.util
+import pkgutil
 
 import numpy as np
 import pytest
@@ -109,3 +110,30 @@ def test_a_missing_import_is_explained():
         importlib.import_module("oarlock.vision.models")
     with pytest.raises(ImportError, match="Did you mean 'Adam'"):
         from oarlock.optimizer import Adan  # noqa: F401
+
+
+def public_modules(package=paddle):
+    yield package
+    for found in pkgutil.iter_modules(package.__path__ if hasattr(package, "__path__") else []):
+        if not found.name.startswith("_") and found.name != "examples":
+            name = f"{package.__name__}.{found.name}"
+            if importlib.util.find_spec(name).origin.endswith(".py"):
+                yield from public_modules(importlib.import_module(name))
+
+
+@pytest.mark.parametrize("module", list(public_modules()), ids=lambda module: module.__name__)
+def test_every_namespace_says_what_it_lacks(module):
+    with pytest.raises(AttributeError, match=r"Oarlock does not have '[\w.]*kron'"):
+        _ = module.kron
+
+
+def test_objects_say_what_they_lack():
+    program = static.Program()
+    for owner in (
+        static.data("x", [2]),
+        program,
+        static.CompiledProgram(program),
+        static.Executor(),
+    ):
+        with pytest.raises(AttributeError, match=f"does not have '{type(owner).__name__}.kron'"):
+            _ = owner.kron
