@@ -75,7 +75,7 @@ class AttentionKernel final : public Kernel {
   // A right operand, as ProductFunctions::pack lays it out.
   struct Packed {
     T* data;
-    int64_t depth;
+    int64_t panel_stride;
   };
   struct Space {
     explicit Space(std::byte* start) : start(start) {}
@@ -108,7 +108,7 @@ class AttentionKernel final : public Kernel {
 
   Scratch Divide(Space& space) const {
     const auto packed = [&](int64_t depth, int64_t columns) {
-      return Packed{space.Take(depth * RoundUp(columns, product_.lanes)), depth};
+      return Packed{space.Take(product_.PackedSize(depth, columns)), product_.PanelStride(depth)};
     };
     // The extra line keeps the rows out of each other's sets in L1.
     const int64_t pitch = RoundUp(keys_, 2 * kAlignment / sizeof(T)) + kAlignment / sizeof(T);
@@ -148,7 +148,7 @@ class AttentionKernel final : public Kernel {
 
   void Pack(const Packed& to, const Matrix& from, int64_t depth, int64_t columns) const {
     product_.pack({Bytes(from.data), from.row_stride, from.column_stride, depth, columns,
-                   Bytes(to.data), to.depth * product_.lanes});
+                   Bytes(to.data), to.panel_stride});
   }
 
   void Multiply(const Matrix& c, const Matrix& a, const Packed& b, int64_t rows, int64_t columns,
@@ -156,7 +156,7 @@ class AttentionKernel final : public Kernel {
     const int64_t lanes = product_.lanes;
     for (int64_t k = 0; k < depth; k += kMaxDepth) {
       product_.multiply({Bytes(a.data + k * a.column_stride), a.row_stride, a.column_stride,
-                         Bytes(b.data + k * lanes), b.depth * lanes, lanes, Bytes(c.data),
+                         Bytes(b.data + k * lanes), b.panel_stride, lanes, Bytes(c.data),
                          c.row_stride, rows, columns, std::min(kMaxDepth, depth - k),
                          accumulate || k > 0});
     }

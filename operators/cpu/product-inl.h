@@ -14,6 +14,7 @@
 #include <array>
 #include <utility>
 
+#include "framework/shape.h"
 #include "operators/cpu/lanes-inl.h"
 
 #ifndef OARLOCK_VECTOR_REGISTERS
@@ -40,41 +41,68 @@ struct TileOperands {
   int64_t c_row_stride;
   int64_t depth;
   bool accumulate;
-  // The next strip of A, which the tiles of this one fetch a piece each, since it is cold and lies
-  // in short runs that the hardware does not follow.
+  // What A holds for later strips is cold, and lies in short runs that the hardware does not
+  // follow. So the tiles fetch it, in pieces of kTileRows lines.
   const T* ahead = nullptr;
   int64_t pieces_ahead = 0;
+  int64_t pieces_at_once = 0;
   int64_t piece_stride = 0;
   int64_t line_stride = 0;
 };
 
 template <class T>
 inline constexpr int64_t kLine = 64 / sizeof(T);
-inline constexpr int64_t kLinesPerPiece = 16;
 
 // A tile this deep takes long enough for its part of C to arrive from L3.
 inline constexpr int64_t kDepthWorthPrefetching = 64;
 
-// The loops are unrolled by hand: otherwise the sums live in memory, at a fifth of the speed.
-template <class T, int kRows, int kVectors>
-HWY_INLINE void MultiplyTile(const TileOperands<T>& tile) {
+// Asks for one column of lines of the tile's part of C, and for some of what lies ahead in A.
+template <class T, int kRows>
+HWY_INLINE void Prefetch(TileOperands<T>& tile, int64_t column) {
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) hwy::Prefetch(tile.c + i * tile.c_row_stride + column);
+  for (int64_t n = std::min(tile.pieces_ahead, tile.pieces_at_once); n > 0; --n) {
+    constexpr int kIntoL2 = 2;
+#pragma GCC unroll 6
+    for (int i = 0; i < kTileRows; ++i)
+      __builtin_prefetch(tile.ahead + i * tile.line_stride, 0, kIntoL2);
+    tile.ahead += tile.piece_stride;
+    --tile.pieces_ahead;
+  }
+}
+
+// The loops are unrolled by hand: otherwise the sums live in memory, at a fifth of the speed. The
+// prefetches are spread over the depth, since a burst of them holds up the loads of B (a tenth of
+// the time, on Skylake).
+template <class T, int kRows, int kVectors, bool kDeep>
+HWY_INLINE void MultiplyTile(TileOperands<T>& tile) {
+  constexpr int64_t kLines = CeilDiv(kVectors * kLanes<T>, kLine<T>);
   const Tag<T> d;
   std::array<std::array<hn::Vec<Tag<T>>, kVectors>, kRows> sums;
 #pragma GCC unroll 24
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
   const T* a = tile.a;
   const T* b = tile.b;
-  for (int64_t k = tile.depth; k > 0; --k, a += tile.a_depth_stride, b += tile.b_depth_stride) {
-    std::array<hn::Vec<Tag<T>>, kVectors> row;
+  const int64_t part = kDeep ? CeilDiv(tile.depth, kLines) : tile.depth;
+  int64_t left = tile.depth;
+  int64_t column = kVectors * kLanes<T> - 1;
+  do {
+    if (kDeep) Prefetch<T, kRows>(tile, column);
+    for (int64_t k = std::min(left, part); k > 0;
+         --k, a += tile.a_depth_stride, b += tile.b_depth_stride) {
+      std::array<hn::Vec<Tag<T>>, kVectors> row;
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) row[v] = hn::LoadU(d, b + v * tile.b_panel_stride);
+      for (int v = 0; v < kVectors; ++v) row[v] = hn::LoadU(d, b + v * tile.b_panel_stride);
 #pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      const auto factor = hn::Set(d, a[i * tile.a_row_stride]);
+      for (int i = 0; i < kRows; ++i) {
+        const auto factor = hn::Set(d, a[i * tile.a_row_stride]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, row[v], sums[i][v]);
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, row[v], sums[i][v]);
+      }
     }
-  }
+    left -= part;
+    column -= kLine<T>;
+  } while (kDeep && left > 0);
   T* c = tile.c;
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i, c += tile.c_row_stride) {
@@ -88,29 +116,21 @@ HWY_INLINE void MultiplyTile(const TileOperands<T>& tile) {
   }
 }
 
-// Asks for the next tile's part of C, and for each line of its width a piece of what lies ahead in
-// A.
-template <class T>
-HWY_NOINLINE void Prefetch(TileOperands<T>& tile, int rows, int64_t columns) {
-  for (int64_t column = columns - 1; column >= 0; column -= kLine<T>) {
-    for (int i = 0; i < rows; ++i) hwy::Prefetch(tile.c + i * tile.c_row_stride + column);
-    if (tile.pieces_ahead == 0) continue;
-    for (int64_t line = 0; line < kLinesPerPiece; ++line)
-      hwy::Prefetch(tile.ahead + line * tile.line_stride);
-    tile.ahead += tile.piece_stride;
-    --tile.pieces_ahead;
+template <class T, int kRows, int kVectors, bool kDeep>
+HWY_NOINLINE void MultiplyEach(TileOperands<T>& tile, int64_t count) {
+  for (; count > 0; --count) {
+    MultiplyTile<T, kRows, kVectors, kDeep>(tile);
+    tile.b += kVectors * tile.b_panel_stride;
+    tile.c += kVectors * kLanes<T>;
   }
 }
 
 // `count` tiles side by side, which moves `tile` past them.
 template <class T, int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTiles(TileOperands<T>& tile, int64_t count) {
-  for (; count > 0; --count) {
-    if (tile.depth >= kDepthWorthPrefetching) Prefetch(tile, kRows, kVectors * kLanes<T>);
-    MultiplyTile<T, kRows, kVectors>(tile);
-    tile.b += kVectors * tile.b_panel_stride;
-    tile.c += kVectors * kLanes<T>;
-  }
+HWY_INLINE void MultiplyTiles(TileOperands<T>& tile, int64_t count) {
+  if (tile.depth < kDepthWorthPrefetching)
+    return MultiplyEach<T, kRows, kVectors, false>(tile, count);
+  MultiplyEach<T, kRows, kVectors, true>(tile, count);
 }
 
 // One narrower tile.
@@ -170,19 +190,26 @@ HWY_INLINE void GatherStrip(TileOperands<T>& tile, int64_t rows, bool spare, T* 
   tile.a_depth_stride = kGatheredStride;
 }
 
+// For the strip of `rows` that starts at `row`.
 template <class T>
-HWY_INLINE void LookAhead(TileOperands<T>& tile, int64_t rows) {
+HWY_INLINE void LookAhead(TileOperands<T>& tile, int64_t row, int64_t rows, int64_t columns) {
   if (tile.a_depth_stride == 1) {
     tile.ahead = tile.a + rows * tile.a_row_stride;
-    tile.pieces_ahead = rows;
-    tile.piece_stride = tile.a_row_stride;
-    tile.line_stride = tile.depth / kLinesPerPiece;
+    tile.pieces_ahead = CeilDiv(tile.depth, kLine<T>);
+    tile.piece_stride = kLine<T>;
+    tile.line_stride = tile.a_row_stride;
   } else {
-    tile.ahead = tile.a + kLine<T> * tile.a_row_stride;
-    tile.pieces_ahead = tile.depth / kLinesPerPiece;
-    tile.piece_stride = kLinesPerPiece * tile.a_depth_stride;
+    // The strips that start in one column of lines share the fetching of the next but one.
+    const int64_t place = row % kLine<T>;
+    const int64_t begin = place < rows ? 0 : place * tile.depth / kLine<T>;
+    const int64_t end = std::min(place + rows, kLine<T>) * tile.depth / kLine<T>;
+    tile.ahead = tile.a + 2 * kLine<T> * tile.a_row_stride + begin * tile.a_depth_stride;
+    tile.pieces_ahead = CeilDiv(end - begin, kTileRows);
+    tile.piece_stride = kTileRows * tile.a_depth_stride;
     tile.line_stride = tile.a_depth_stride;
   }
+  const auto bursts = static_cast<uint32_t>(CeilDiv(columns, kLine<T>));
+  tile.pieces_at_once = (static_cast<uint32_t>(tile.pieces_ahead) + bursts - 1) / bursts;
 }
 
 // Rows that lie a multiple of this apart compete for the same sets of L1, so their strip is copied.
@@ -223,7 +250,8 @@ void Multiply(const ProductBlock& block) {
                             block.c_row_stride,
                             block.depth,
                             block.accumulate};
-    if (block.depth >= kDepthWorthPrefetching && left > rows) LookAhead(tile, rows);
+    if (block.depth >= kDepthWorthPrefetching && (left > rows || block.continues))
+      LookAhead(tile, row, rows, block.columns);
     if (gather) GatherStrip(tile, rows, left >= kGatheredStride, strip.data());
     if (copy) CopyStrip(tile, rows, strip.data());
     kStrips[rows - 1](tile, block.columns);

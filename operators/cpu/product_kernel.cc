@@ -69,7 +69,8 @@ class ProductKernel final : public Kernel {
     needs_.nanoseconds =
         kCallNanoseconds * static_cast<double>(batch_) +
         needs_.flops * padding * static_cast<double>(item_) / 4 / kFlopsPerNanosecond;
-    if (!packed_ && !direct_) needs_.scratch_bytes = RoundUp(depth_ * widest_ * item_, kAlignment);
+    if (!packed_ && !direct_)
+      needs_.scratch_bytes = RoundUp(functions_.PackedSize(depth_, widest_) * item_, kAlignment);
     if (!epilogue_calls_.empty()) {
       widest_ = std::min(widest_, n_);
       if (IsTemporary(c_)) in_scratch_ = c_.buffer;
@@ -176,7 +177,7 @@ class ProductKernel final : public Kernel {
           a_.row_stride,
           a_.column_stride,
           scratch,
-          depth * lanes,
+          functions_.PanelStride(depth_),
           lanes,
           in_scratch_ ? scratch + block_offset_ : Element(buffers, c_, batch, row, column),
           in_scratch_ ? widest_ : c_.row_stride,
@@ -185,8 +186,9 @@ class ProductKernel final : public Kernel {
           depth,
           k > 0};
       if (packed_) {
-        block.b = buffers[b_.buffer] + (column * k_ + k * lanes) * item_;
-        block.b_panel_stride = k_ * lanes;
+        block.b_panel_stride = functions_.PanelStride(k_);
+        block.b = buffers[b_.buffer] + k * lanes * item_;
+        if (column > 0) block.b += functions_.PackedSize(k_, column) * item_;
       } else if (direct_) {
         block.b = Element(buffers, b_, batch, k, column);
         block.b_panel_stride = lanes;
@@ -201,6 +203,7 @@ class ProductKernel final : public Kernel {
       }
       for (int64_t done = 0; done < rows; done += block.rows) {
         block.rows = rows - done <= kEpilogueRows + kTileRows ? rows - done : kEpilogueRows;
+        block.continues = done + block.rows < rows;
         functions_.multiply(block);
         epilogue_.RunBlock(buffers, scratch + tiles_offset_, in_scratch_, block.c,
                            batch * m_ + row + done, block.rows, column, columns);
@@ -259,7 +262,8 @@ class PackKernel final : public Kernel {
       const int64_t end = std::min(layout.shape[1], panels * (task + 1) / tasks * functions_.lanes);
       functions_.pack({buffers[matrix_.buffer] + (layout.offset + begin * layout.strides[1]) * item,
                        layout.strides[0], layout.strides[1], depth, end - begin,
-                       buffers[packed_] + begin * depth * item, depth * functions_.lanes});
+                       buffers[packed_] + functions_.PackedSize(depth, begin) * item,
+                       functions_.PanelStride(depth)});
     });
   }
 
@@ -287,8 +291,7 @@ std::unique_ptr<Kernel> MakeFusedProductKernel(const PrimitiveCall& call,
 }
 
 int64_t PackedSize(const Operand& matrix) {
-  return matrix.shape()[0] *
-         RoundUp(matrix.shape()[1], ActiveLibrary().product(matrix.dtype).lanes);
+  return ActiveLibrary().product(matrix.dtype).PackedSize(matrix.shape()[0], matrix.shape()[1]);
 }
 
 std::unique_ptr<Kernel> MakePackKernel(const Operand& matrix, int packed_buffer) {

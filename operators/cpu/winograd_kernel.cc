@@ -120,7 +120,7 @@ class WinogradImageKernel final : public WinogradKernel {
         backward_(c.unknown == Convolution::kInput),
         depth_(backward_ ? c.filters : c.channels),
         columns_(backward_ ? c.channels : c.filters),
-        weights_stride_(depth_ * RoundUp(columns_, product_.lanes) + kAlignment / item_) {
+        weights_stride_(product_.PackedSize(depth_, columns_) + kAlignment / item_) {
     needs_.workspace_bytes = kPlanes * weights_stride_ * item_;
     // Each block reads all of the weights, so where those do not fit L2 the blocks are taller.
     constexpr int64_t kWeightBytesPerStrip = 48 << 10;
@@ -163,8 +163,8 @@ class WinogradImageKernel final : public WinogradKernel {
                      backward_ ? filter_stride : kWinogradTaps, column_stride, depth_,
                      std::min(lanes, columns_ - panel * lanes), taps[tap], 0});
     }
-    transforms_.from_weights(
-        {taps.data(), to + panel * depth_ * lanes * item_, weights_stride_, depth_ * lanes});
+    transforms_.from_weights({taps.data(), to + panel * product_.PanelStride(depth_) * item_,
+                              weights_stride_, depth_ * lanes});
   }
 
   void RunBlock(const Buffers& buffers, const std::byte* weights, int64_t first, int64_t count,
@@ -187,10 +187,12 @@ class WinogradImageKernel final : public WinogradKernel {
           product_.multiply(
               {scratch + patches_.offset + (plane * patches_.stride + k) * item_,
                patches_.row_stride, 1,
-               weights + (plane * weights_stride_ + column * depth_ + k * lanes) * item_,
-               depth_ * lanes, lanes, scratch + products_.offset + plane * products_.stride * item_,
-               products_.row_stride, count, RoundUp(columns, lanes), std::min(piece, depth_ - k),
-               k > 0});
+               weights +
+                   (plane * weights_stride_ + product_.PackedSize(depth_, column) + k * lanes) *
+                       item_,
+               product_.PanelStride(depth_), lanes,
+               scratch + products_.offset + plane * products_.stride * item_, products_.row_stride,
+               count, RoundUp(columns, lanes), std::min(piece, depth_ - k), k > 0});
         }
       }
       std::byte* const target = to + column * item_;

@@ -30,6 +30,7 @@ PEERS = {
     "torch": Side("PyTorch eager", "torch"),
     "torch-compile": Side("torch.compile", "torch", {"compiled": True}),
     "jax": Side("JAX", "jax"),
+    "paddle": Side("Paddle", "paddle"),
 }
 SIDES = OURS | PEERS
 
