@@ -2,6 +2,9 @@ import math
 
 import pytest
 
+from oarlock import static
+from operators.harness import TUNED, cpu_isa
+from support import Runner, assert_same_bytes, state
 from workloads import oarlock_side
 from workloads.definitions import WORKLOADS
 
@@ -35,3 +38,19 @@ def test_the_model_has_the_shared_weights_and_no_others(name):
     assert {p.name: p.shape for p in parameters} == {
         key: weight.shape for key, weight in WORKLOADS[name]().weights.items()
     }
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_threads_schedulers_and_instruction_sets_change_no_byte(name):
+    program, startup, feed, loss = oarlock_side.build(name)
+    steps = 1 if name == "resnet18" else 2
+
+    def train(isa, run):
+        with static.scope_guard(static.Scope()), cpu_isa(isa):
+            run([], startup)
+            losses = [run([loss], program, **feed)[0] for _ in range(steps)]
+            return state() | {"losses": losses}
+
+    expected = train("auto", Runner(threads=2))
+    assert_same_bytes(train("auto", Runner(sequential=True, threads=1)), expected)
+    assert_same_bytes(train("avx2" if "avx2" in TUNED else "auto", Runner(threads=5)), expected)

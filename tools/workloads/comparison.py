@@ -33,6 +33,7 @@ PEERS = {
     "paddle": Side("Paddle", "paddle"),
 }
 SIDES = OURS | PEERS
+DISTRIBUTIONS = {"paddle": "paddlepaddle"}
 
 # torch.compile unrolls a loop written in Python, and then takes minutes to hours.
 COMPILED = ("mlp", "lstm", "cnn", "gpt", "resnet18")
@@ -137,7 +138,7 @@ def installed_versions(peers: list[str], python: str) -> dict[str, str]:
     """By package, with Oarlock's."""
     versions = {"oarlock": oarlock.__version__}
     for package in dict.fromkeys(PEERS[key].package for key in peers):
-        if version := environment.installed_version(python, package):
+        if version := environment.installed_version(python, DISTRIBUTIONS.get(package, package)):
             versions[package] = version
         else:
             note(f"{package} is not installed, and is left out; see tools/setup_peers.")

@@ -1,0 +1,71 @@
+#!/usr/bin/env python3
+"""Prints docs/operators.md, from the package and the operator registry."""
+
+import importlib
+import textwrap
+from types import ModuleType
+
+from workloads.environment import enter_venv
+
+NAMESPACES = (
+    "",
+    ".linalg",
+    ".nn",
+    ".nn.functional",
+    ".nn.initializer",
+    ".static",
+    ".static.nn",
+    ".optimizer",
+    ".optimizer.lr",
+    ".incubate.optimizer",
+    ".regularizer",
+    ".io",
+    ".metric",
+    ".device",
+    ".profiler",
+    ".utils",
+)
+
+HEAD = """# Operators
+
+`tools/list_operators.py > docs/operators.md` writes this page.
+
+## Python names
+
+Each has [Paddle's](paddle.md) signature, which `help` shows.
+"""
+
+REGISTRY = """## The registry
+
+These are the ops that programs hold. C++ reaches any of them with `Call(name, inputs, attrs)`, and
+Python with `utils.call_op`. A derived gradient is that of the composite's lowering.
+
+| Op | Kind | Inputs | Attributes, with their defaults | Gradient |
+|---|---|---|---|---|"""
+
+
+def public_names(module: ModuleType) -> list[str]:
+    names = getattr(module, "__all__", None) or [
+        name
+        for name, value in vars(module).items()
+        if not name.startswith("_") and getattr(value, "__module__", "").startswith("oarlock")
+    ]
+    return sorted(
+        (n for n in names if not isinstance(getattr(module, n), ModuleType)), key=str.lower
+    )
+
+
+def page() -> str:
+    parts = [HEAD]
+    for namespace in NAMESPACES:
+        names = ", ".join(public_names(importlib.import_module(f"oarlock{namespace}")))
+        parts.append(textwrap.fill(f"**`oarlock{namespace}`**: {names}", 100) + "\n")
+    parts.append(REGISTRY)
+    for name, cells in importlib.import_module("oarlock._core").operators().items():
+        parts.append(f"| `{name}` | {' | '.join(cells)} |")
+    return "\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    enter_venv()
+    print(page(), end="")
