@@ -32,7 +32,7 @@ HEAD = """# Operators
 
 ## Python names
 
-Each has [Paddle's](paddle.md) signature, which `help` shows.
+They follow [Paddle](paddle.md), and `help` shows each signature.
 """
 
 REGISTRY = """## The registry

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from oarlock import _core, _dtype, _unique_name
 from oarlock._dtype import Array
-from oarlock._errors import blamed, fail
+from oarlock._errors import blamed
 from oarlock._missing import explains_missing
 from oarlock._scope import Scope, global_scope, is_random_state, seed, to_array
 from oarlock._variable import Variable
