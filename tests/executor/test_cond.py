@@ -116,7 +116,8 @@ def test_an_optimizer_in_a_branch_steps_only_when_it_is_taken(run, whole):
             pairs = None if whole else static.append_backward(hidden.mean())
 
             def update():
-                adam.minimize(hidden.mean()) if whole else adam.apply_gradients(pairs)
+                ops = adam.minimize(hidden.mean())[0] if whole else adam.apply_gradients(pairs)
+                assert [op.type for op in ops] == ["adam"]
 
             cond(p, update) if in_branch else update()
             run.startup()

@@ -14,7 +14,7 @@ class Recipe:
     def __init__(self):
         self.program = static.default_main_program()
         x, label = static.data("x", [-1, 6]), static.data("label", [-1], "int64")
-        hidden = F.dropout(F.relu(static.nn.fc(x, 16)), 0.3)
+        hidden = F.dropout(static.nn.batch_norm(static.nn.fc(x, 16), act="relu"), 0.3)
         self.loss = F.cross_entropy(static.nn.fc(hidden, 3), label)
         self.early_test = self.program.clone(for_test=True)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from oarlock._build import as_list, variable
-from oarlock._errors import fail
+from oarlock._errors import fail, number
 from oarlock._manipulation import concat, stack
 from oarlock._nest import leaves, map_nest
 from oarlock._rnn import StaticRNN
@@ -142,7 +142,8 @@ class _Stack(_OverTime, LayerList):
             )
         self.input_size, self.num_layers = input_size, num_layers
         self.num_directions = 1 if direction == "forward" else 2
-        self.time_major, self.dropout = time_major, dropout
+        self.time_major = time_major
+        self.dropout = number(function, "dropout", dropout, least=0, most=1)
 
         width = input_size
         for depth in range(num_layers):

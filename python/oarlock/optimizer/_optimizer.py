@@ -168,7 +168,7 @@ class Optimizer:
                 {p.name: (self._rate_factor(p), self._attrs(p)) for p, _ in pairs},
                 None if due is None else due._var,
             )
-        block = main.global_block()
+        block = main.current_block()
         updates = [op for op in block._block.ops if op.type == self._op][-len(pairs) :]
         return [Operator(block, op) for op in updates]
 

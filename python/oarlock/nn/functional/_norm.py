@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from oarlock._build import as_list, call, call_many, constant, integer, size_of, sizes, variable
-from oarlock._errors import fail, unsupported
+from oarlock._errors import fail, number, unsupported
 from oarlock._variable import Variable
 from oarlock.nn.functional._window import is_channels_last
 
@@ -21,6 +21,7 @@ def layer_norm(
     name: str | None = None,
 ) -> Variable:
     """Over the last axes. `weight` and `bias` have `normalized_shape`, or are flat."""
+    epsilon = number("layer_norm", "epsilon", epsilon, least=0)
     row = as_list(normalized_shape)
     axis = variable("layer_norm", x).ndim - len(row)
     if (
@@ -51,8 +52,8 @@ def _affine(
     if variable(function, x).ndim < 2:
         fail(ValueError, f"{function}: it takes a batch and channels, not {x}")
 
-    def filled(number: float) -> Variable:
-        one = constant(number, x.dtype, [x])
+    def filled(value: float) -> Variable:
+        one = constant(value, x.dtype, [x])
         return call("broadcast_to", one, sizes(function, [size_of(x, -1 if last else 1)], [x]))
 
     return [x, filled(1) if weight is None else weight, filled(0) if bias is None else bias]
@@ -73,6 +74,8 @@ def batch_norm(
 ) -> Variable:
     """In training it uses the batch's statistics, and blends them into the running ones, of which
     `momentum` is the share that stays. A test clone uses the running ones."""
+    momentum = number("batch_norm", "momentum", momentum, least=0, most=1)
+    epsilon = number("batch_norm", "epsilon", epsilon, least=0)
     last = is_channels_last("batch_norm", data_format)
     inputs = [*_affine("batch_norm", x, weight, bias, last), running_mean, running_var]
     if not training if use_global_stats is None else use_global_stats:
@@ -92,6 +95,7 @@ def group_norm(
 ) -> Variable:
     if integer("group_norm", num_groups) < 1:
         fail(ValueError, f"group_norm: there cannot be {num_groups} groups")
+    epsilon = number("group_norm", "epsilon", epsilon, least=0)
     last = is_channels_last("group_norm", data_format)
     inputs = _affine("group_norm", x, weight, bias, last)
     return call("group_norm", *inputs, groups=num_groups, epsilon=epsilon, channels_last=last)
@@ -116,6 +120,7 @@ def instance_norm(
         running_var=running_var is not None,
         use_input_stats=not use_input_stats,
     )
+    eps = number("instance_norm", "eps", eps, least=0)
     last = is_channels_last("instance_norm", data_format)
     inputs = _affine("instance_norm", x, weight, bias, last)
     return call("group_norm", *inputs, groups=0, epsilon=eps, channels_last=last)
