@@ -26,8 +26,11 @@ string(REGEX REPLACE "/$" "" from_build ${from_build})
 add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=oarlock/ -fmacro-prefix-map=${from_build}/=oarlock/)
 
 # AVX-512, AVX2 and the portable target, and no others.
-add_compile_definitions(
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+set(left_out "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
+if(OARLOCK_SANITIZE STREQUAL thread)
+  string(APPEND left_out "|HWY_AVX3")  # Races do not depend on the width, and each target is slow to build.
+endif()
+add_compile_definitions("HWY_DISABLED_TARGETS=(${left_out})")
 
 if(OARLOCK_SANITIZE)
   add_compile_options(-fsanitize=${OARLOCK_SANITIZE} -fno-sanitize-recover=all -O1 -g1 -fno-omit-frame-pointer)

@@ -6,6 +6,7 @@
 
 #include "executor/call_kernel.h"
 #include "executor/compiler/graph_builder.h"
+#include "framework/inference.h"
 #include "framework/loop.h"
 #include "framework/passes/replay.h"
 #include "framework/random_state.h"
@@ -89,9 +90,27 @@ class Lowerer final : public GraphBuilder {
     int end_time;
   };
 
+  // The value as a constant, if a few small ops make it from constants. Inference carries no
+  // floats, through which a size such as that of a scaled image passes.
+  Value Folded(Item* item, int& budget) {
+    if (item->is_constant()) return ValueOf(item);
+    const Node* node = item->producer;
+    budget -= 1 + static_cast<int>(std::min<int64_t>(item->size(), budget));
+    if (budget < 0 || node == nullptr || !node->def->shape_rule || node->def->lowering ||
+        node->def->Is(kCanFail | kHasEffects) || !(node->def->reference || node->def->view)) {
+      return {};
+    }
+    Values inputs;
+    for (Item* input : node->inputs) {
+      if (!inputs.emplace_back(Folded(input, budget))) return {};
+    }
+    return Constant(Evaluate(*node->def, inputs, node->attrs, *item));
+  }
+
   Value KnownSizes(Value sizes) override {
     Item* item = ItemOf(sizes);
-    if (item->is_constant()) return sizes;
+    int budget = 256;  // Of ops and their elements.
+    if (const Value folded = Folded(item, budget)) return folded;
     if (item->region != &graph().root()) {
       Fail(ErrorKind::kUnsupported,
            "a size that depends on data must be computed outside the step block");

@@ -1,18 +1,48 @@
 #include "framework/passes/clone.h"
 
+#include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 namespace oarlock {
 namespace {
 
-void CopyOps(ProgramCopier& copier, const Block& block, Role last, bool for_test) {
+// Chooses the ops up to a role, and the backward ops whose results those read, as a penalty on a
+// gradient does.
+class Selection {
+ public:
+  Selection(const Program& program, Role last) { Mark(program.root(), last); }
+
+  bool Holds(const Op& op) const { return ops_.contains(&op); }
+
+ private:
+  void Mark(const Block& block, Role last) {
+    read_.insert(block.results.begin(), block.results.end());
+    for (auto at = block.ops.rbegin(); at != block.ops.rend(); ++at) {
+      const Op& op = **at;
+      const auto is_read = [&](const Var* var) { return read_.contains(var); };
+      if (op.role > last &&
+          (op.role != Role::kBackward || std::ranges::none_of(op.outputs, is_read)))
+        continue;
+      ops_.insert(&op);
+      read_.insert(op.inputs.begin(), op.inputs.end());
+      if (op.body != nullptr) Mark(*op.body, std::max(last, op.role));
+      for (const Block* inner : op.blocks) Mark(*inner, std::max(last, op.role));
+    }
+  }
+
+  std::unordered_set<const Op*> ops_;
+  std::unordered_set<const Var*> read_;
+};
+
+void CopyOps(ProgramCopier& copier, const Block& block, const Selection& chosen, bool for_test) {
   Block& copy = *copier.Copy(&block);
   copy.params = copier.Copy(block.params);
   copy.results = copier.Copy(block.results);
   for (const auto& op : block.ops) {
-    if (op->role > last) continue;
-    if (op->body != nullptr) CopyOps(copier, *op->body, last, for_test);
-    for (const Block* inner : op->blocks) CopyOps(copier, *inner, last, for_test);
+    if (!chosen.Holds(*op)) continue;
+    if (op->body != nullptr) CopyOps(copier, *op->body, chosen, for_test);
+    for (const Block* inner : op->blocks) CopyOps(copier, *inner, chosen, for_test);
     Op& copied = copier.Copy(*op, block);
     if (for_test && op->def->for_test) op->def->for_test(copied);
   }
@@ -71,7 +101,7 @@ std::unique_ptr<Program> Clone(const Program& program) {
   for (const auto& var : program.vars()) {
     if (var->block == &program.root()) copier.Copy(var.get());
   }
-  CopyOps(copier, program.root(), Role::kUpdate, false);
+  CopyOps(copier, program.root(), {program, Role::kUpdate}, false);
   auto copy = copier.Finish();
   copy->set_loss(program.loss());
   return copy;
@@ -82,7 +112,7 @@ std::unique_ptr<Program> CloneForTest(const Program& program, Role last) {
   for (const auto& var : program.vars()) {
     if (var->is_data || var->is_parameter) copier.Copy(var.get());
   }
-  CopyOps(copier, program.root(), last, true);
+  CopyOps(copier, program.root(), {program, last}, true);
   return copier.Finish();
 }
 

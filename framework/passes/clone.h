@@ -10,7 +10,8 @@ namespace oarlock {
 
 std::unique_ptr<Program> Clone(const Program& program);
 
-// The ops up to the role `last`, in test mode: dropout is off, and no training state is touched.
+// The ops up to the role `last`, with the gradients that they read, in test mode: dropout is off,
+// and no training state is touched.
 std::unique_ptr<Program> CloneForTest(const Program& program, Role last = Role::kForward);
 
 // Copies chosen ops into a new program. Variables and blocks are copied when first asked for.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "framework/loop.h"
+#include "framework/registry.h"
 #include "operators/control_flow/blocks.h"
 
 namespace oarlock {
@@ -15,6 +16,15 @@ Value PadRank(Value mask, int rank) {
   for (int axis = mask.rank(); axis < rank; ++axis) axes.push_back(axis);
   return axes.empty() ? mask : Unsqueeze(mask, axes);
 }
+
+// (mask, x): the mask, to broadcast over the rows of x. One length must not serve a whole batch.
+Value ActiveRows(Inputs in, const Attrs&) {
+  Require(in[0].rank() == 1 && in[1].rank() > 0 && Compatible(in[0].shape()[0], in[1].shape()[0]),
+          "sequence_length must have one length for each row of the batch");
+  return PadRank(in[0], in[1].rank());
+}
+
+const Registered kActiveRows = Composite("active_rows", ActiveRows).Arity(2);
 
 // Runs a check, and reports its failure with the user's line.
 template <class Check>
@@ -204,7 +214,7 @@ Value StaticRnn::Hold(Value active, Value next, const Term& otherwise) {
             "with sequence_length, '", VarOf(next).name,
             "' must have the batch as its first axis, but it is ", TensorType(next.info()));
   });
-  return Where(PadRank(active, next.rank()), next, otherwise);
+  return Where(Call("active_rows", {active, next}), next, otherwise);
 }
 
 // An outer variable that the step overwrites is a state that goes by its own name throughout.

@@ -38,31 +38,32 @@ Value ByGivenStatistics(Inputs in, const Attrs& attrs) {
   return ToUserOrder(centred * (in[1] * InverseDeviation(in[4], attrs)) + in[2], attrs);
 }
 
-// Centred before squaring, so that a large mean costs no precision.
-struct BatchMoments {
-  explicit BatchMoments(Value x)
+// The pixels of a batch. The means of an empty one are 0.
+struct Batch {
+  explicit Batch(Value x)
       : axes(PixelAxes(x, 0)),
-        mean(Mean(x, axes)),
-        centred(x - mean),
-        variance(Mean(centred * centred, axes)) {}
+        count(Maximum(Cast(Product(SizesOf(x, 0, x.rank() - 1)).In(x.builder()), x.dtype()), 1)) {}
+
+  Value Mean(Value x) const { return Sum(x, axes) / count; }
 
   Ints axes;
-  Value mean;
-  Value centred;
-  Value variance;
+  Value count;
 };
 
 // The same inputs. It also gives the next running mean and variance, of which `momentum` is the
 // share that stays. An empty batch leaves them as they are.
 Values ByBatchStatistics(Inputs in, const Attrs& attrs) {
-  const BatchMoments batch(Image(in, attrs));
-  const Value factor = in[1] * InverseDeviation(batch.variance, attrs);
+  const Value x = Image(in, attrs);
+  const Batch batch(x);
+  const Value mean = batch.Mean(x);
+  const Value centred = x - mean;  // Before squaring, so that a large mean costs no precision.
+  const Value variance = batch.Mean(centred * centred);
+  const Value factor = in[1] * InverseDeviation(variance, attrs);
   const double momentum = in[0].shape().Count() == 0 ? 1 : attrs.Float("momentum");
   const auto blend = [&](Value running, Value seen) {
     return momentum == 1 ? running : running * momentum + seen * (1 - momentum);
   };
-  return {ToUserOrder(batch.centred * factor + in[2], attrs), blend(in[3], batch.mean),
-          blend(in[4], batch.variance)};
+  return {ToUserOrder(centred * factor + in[2], attrs), blend(in[3], mean), blend(in[4], variance)};
 }
 
 // Two passes over the image: one for two sums, and one that applies them.
@@ -71,13 +72,17 @@ Values BatchGradient(const Forward& op, Inputs gradients) {
   const Attrs& attrs = op.attrs();
   const Value x = FromUserOrder(op.input(0), attrs);
   const Value dy = FromUserOrder(gradients[0], attrs);
-  const BatchMoments batch(x);
-  const Value inverse = InverseDeviation(batch.variance, attrs);
-  const Value count =
-      Maximum(Cast(Product(SizesOf(x, 0, x.rank() - 1)).In(x.builder()), x.dtype()), 1);
+  const auto by_mode = [](Value training, Value test) { return Call("by_mode", {training, test}); };
+  const Batch batch(x);
+  const Value centred = x - by_mode(batch.Mean(x), op.input(3));
+  const Value inverse =
+      InverseDeviation(by_mode(batch.Mean(centred * centred), op.input(4)), attrs);
   const Value bias = Sum(dy, batch.axes);
-  const Value scale = Where(Equal(count, 1), 0, Sum(dy * batch.centred, batch.axes) * inverse);
-  const Value explained = batch.centred * (scale * inverse / count) + bias / count;
+  const Value slope = Sum(dy * centred, batch.axes) * inverse;
+  const Value scale = by_mode(Where(Equal(batch.count, 1), 0, slope), slope);
+  // What reaches x through the batch's statistics.
+  const Value share = by_mode(1 / batch.count, ZerosLike(batch.count));
+  const Value explained = centred * (scale * inverse * share) + bias * share;
   return {ToUserOrder((dy - explained) * (op.input(1) * inverse), attrs), scale, bias};
 }
 

@@ -120,6 +120,9 @@ Define Attending(const char* name, Value (*lowering)(Inputs, const Attrs&), bool
       .Attr("scale", 1.0)
       .Attr("p", 0.0)
       .Traits(kCostly)
+      .ForTest([](Op& op) {
+        if (op.inputs.back()->dtype == DType::kInt64) op.inputs.pop_back();
+      })
       .Kernel(Device::kCpu, [backward](const PrimitiveCall& call) {
         return cpu::MakeAttentionKernel(call, backward);
       });
@@ -128,10 +131,7 @@ Define Attending(const char* name, Value (*lowering)(Inputs, const Attrs&), bool
 const Registered kAttention =
     Attending("attention", Attend, false)
         .Infer([](Inputs in, const Attrs& attrs) { return OutputType(PartsOf(in, false), attrs); })
-        .Gradients(AttentionGradient)
-        .ForTest([](Op& op) {
-          if (op.inputs.back()->dtype == DType::kInt64) op.inputs.pop_back();
-        });
+        .Gradients(AttentionGradient);
 
 const Registered kAttentionGrad =
     Attending("attention_grad", AttendBackward, true).Infer(BackwardType);

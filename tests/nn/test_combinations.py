@@ -79,3 +79,64 @@ def test_layers_in_a_block_train_and_test_as_they_do_unrolled(run, twice):
 def test_a_number_out_of_range_is_refused_by_name(name, build, bad):
     with pytest.raises(ValueError, match=f"{name} must be finite and in"):
         build(static.data("x", [2, 2, 2, 2]), bad)
+
+
+def once(step, x):
+    return step(x)
+
+
+@pytest.mark.parametrize("repeat", [once, in_branches, in_while_loop, in_static_rnn])
+def test_gradients_in_a_test_clone_are_those_of_the_layers_in_test_mode(run, repeat):
+    norm = nn.BatchNorm2D(2)
+    x = variable("x", [3, 2, 2, 4])
+
+    def penalties(training):
+        def step(h):
+            h = paddle.tanh(norm.train(training)(h))
+            return F.scaled_dot_product_attention(h, h, h, dropout_p=0.3, training=training)
+
+        found = [repeat(step, x)]
+        for _ in range(2 if repeat in (once, in_branches) else 1):
+            found += static.gradients((found[-1] * found[-1]).sum(), x)
+        return [value * 1 for value in found]
+
+    expected, trained = penalties(False), penalties(True)
+    run.startup()
+    feed = {"x": noise(3, 2, 2, 4)}
+    run(trained, **feed)
+    test, before = static.default_main_program().clone(for_test=True), state()
+    assert_close(run(trained, test, **feed), run(expected, test, **feed))
+    assert_same_bytes(state(), before)
+
+
+def test_a_saved_gradient_uses_the_running_statistics(run, tmp_path):
+    x = variable("x", [2, 1])
+    gradients = static.gradients(nn.BatchNorm1D(1, epsilon=3)(x), x)
+    run.startup()
+    static.save_inference_model(tmp_path / "model", [x], gradients)
+    program, _, fetches = static.load_inference_model(tmp_path / "model")
+    assert run(fetches, program, x=[[1.0], [3.0]])[0].tolist() == [[0.5], [0.5]]
+
+
+def test_a_penalty_on_an_empty_batch_has_zero_gradients(run):
+    x, norm = variable("x", [-1, 3]), nn.BatchNorm1D(3)
+    (slope,) = static.gradients(paddle.tanh(norm(x)), x)
+    gradients = static.gradients((slope * slope).sum(), norm.weight)
+    run.startup()
+    assert run(gradients, x=noise(0, 3))[0].tolist() == [0, 0, 0]
+
+
+def test_a_step_scales_an_image_of_unknown_size(run):
+    def step(h):
+        return F.avg_pool2d(F.interpolate(h, scale_factor=2), 2) + 1
+
+    y = in_static_rnn(step, static.data("x", [1, 1, -1, -1]))
+    assert_close(run([y], x=noise(1, 1, 3, 5)), [noise(1, 1, 3, 5) + 2])
+
+
+def test_one_length_does_not_serve_a_batch(run):
+    lengths = static.data("lengths", [-1], "int64")
+    y, _ = nn.LSTM(3, 2)(static.data("x", [-1, 4, 3]), sequence_length=lengths)
+    run.startup()
+    with pytest.raises(ValueError, match="one length for each row"):
+        run([y], x=noise(2, 4, 3), lengths=[2])

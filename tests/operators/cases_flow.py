@@ -4,6 +4,7 @@ import numpy as np
 
 import oarlock as paddle
 from oarlock import static
+from oarlock.utils import call_op
 from operators.harness import Case
 
 PAIRS = [[(3, 5), (3, 5)], [(), ()], [(0, 2), (0, 2)]]
@@ -37,6 +38,13 @@ def halved_in_python(x):
 
 
 CASES = [
+    Case("by_mode", lambda x, y: call_op("by_mode", x, y), lambda x, y: x, PAIRS),
+    Case(
+        "active_rows",
+        lambda x, mask: paddle.where(call_op("active_rows", mask, x), x, 0),
+        lambda x, mask: np.where(mask[:, None], x, 0),
+        [[(3, 5), np.array([True, False, True])]],
+    ),
     Case(
         "cond",
         branch,

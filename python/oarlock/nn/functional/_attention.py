@@ -37,7 +37,8 @@ def scaled_dot_product_attention(
     name: str | None = None,
 ) -> Variable:
     """On [batch, length, heads, width], or without the batch. The mask broadcasts to [batch, heads,
-    queries, keys]; it is added to the scores, or if it is bool tells which keys are seen."""
+    queries, keys]; it is added to the scores, or if it is bool tells which keys are seen. A query
+    that sees no key gives NaN."""
     unsupported(_NAME, backend=backend is not None)
     inputs = [variable(_NAME, x) for x in (query, key, value)]
     if query.ndim not in (3, 4):
