@@ -36,13 +36,15 @@ def test_missing_peers_are_named_and_left_out(bare_python):
 
 
 @pytest.mark.skipif(not PEERS_PYTHON.exists(), reason="run tools/setup_peers first")
-def test_the_peers_compute_the_same_models():
-    result = tool("compare_peers.py", "--peers", "torch", "jax", "--json")
+@pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "resnet18"])
+def test_the_peers_compute_the_same_models(name):
+    """ResNet-18 would take minutes; test_workloads.py holds it to PyTorch's first loss."""
+    peers = ["torch", "jax", "paddle"] if name == "lstm" else ["torch", "jax"]
+    result = tool("compare_peers.py", "--workloads", name, "--peers", *peers, "--json")
     assert result.returncode == 0, result.stderr
     assert "failed" not in result.stderr
-    workloads = json.loads(result.stdout)["workloads"]
-    assert list(workloads) == list(WORKLOADS)
-    assert all(w["losses_agree"] and "jax" in w["sides"] for w in workloads.values())
+    measured = json.loads(result.stdout)["workloads"][name]
+    assert measured["losses_agree"] and "jax" in measured["sides"]
 
 
 def test_ratios_are_the_others_time_over_ours():
