@@ -13,13 +13,6 @@ include(cmake/dependencies.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS framework/*.cc operators/*.cc executor/*.cc)
 add_library(oarlock SHARED ${sources} framework/program_desc.proto)
 oarlock_compile_by_folder(oarlock)
-if(OARLOCK_SANITIZE)
-  # The tests spend little time in these folders, and optimising them would double their build.
-  foreach(folder control_flow formats image math nn operators passes random tensor training)
-    set_source_files_properties(${PROJECT_BINARY_DIR}/CMakeFiles/oarlock.dir/Unity/unity_${folder}_cxx.cxx
-      PROPERTIES COMPILE_OPTIONS -O0)
-  endforeach()
-endif()
 protobuf_generate(TARGET oarlock IMPORT_DIRS ${PROJECT_SOURCE_DIR})
 target_include_directories(oarlock PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(oarlock SYSTEM PRIVATE ${PROJECT_BINARY_DIR} ${XXHASH_INCLUDE_DIR})
