@@ -27,8 +27,9 @@ add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=oarlock/ -fmacro-p
 
 # AVX-512, AVX2 and the portable target, and no others.
 set(left_out "HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128")
-if(OARLOCK_SANITIZE STREQUAL thread)
-  string(APPEND left_out "|HWY_AVX3")  # Races do not depend on the width, and each target is slow to build.
+if(OARLOCK_SANITIZE)
+  # Each target takes a minute to build. vector_library_test.cc still covers the tiles of AVX-512.
+  string(APPEND left_out "|HWY_AVX3")
 endif()
 add_compile_definitions("HWY_DISABLED_TARGETS=(${left_out})")
 
