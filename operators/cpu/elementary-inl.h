@@ -62,10 +62,17 @@ struct Exponential {
   }
 };
 
-// Unlike hn::Min, this keeps a NaN in `x` on every machine.
+// These keep a NaN in `x` on every machine. x86's own instructions keep one in their second operand.
 template <class V>
 HWY_INLINE V AtMost(V x, V limit) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) return hn::Min(limit, x);
   return hn::IfThenElse(hn::Gt(x, limit), limit, x);
+}
+
+template <class V>
+HWY_INLINE V AtLeast(V x, V limit) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) return hn::Max(limit, x);
+  return hn::IfThenElse(hn::Lt(x, limit), limit, x);
 }
 
 struct ExpOp {
@@ -73,7 +80,7 @@ struct ExpOp {
   static HWY_INLINE V Apply(D d, V x) {
     using E = Exponential<D>;
     const V limit = hn::Set(d, E::kSingle ? 120 : 800);  // Past overflow and underflow.
-    x = hn::IfThenElse(hn::Lt(x, hn::Neg(limit)), hn::Neg(limit), AtMost(x, limit));
+    x = AtLeast(AtMost(x, limit), hn::Neg(limit));
     const V rounder = hn::Set(d, E::kRounder);
     const V biased = E::Biased(d, x);
     const V n = hn::Sub(biased, rounder);
@@ -88,8 +95,14 @@ struct ExpOp {
 struct SigmoidOp {
   template <class D, class V>
   static HWY_INLINE V Apply(D d, V x) {
+    using E = Exponential<D>;
+    // Past these limits the result is 1, or a denormal and so 0. Within them, 2^n is in range.
+    x = AtLeast(AtMost(hn::Neg(x), hn::Set(d, E::kSingle ? 88 : 709)), hn::Set(d, -60));
+    const V biased = E::Biased(d, x);
+    const V scale = E::TwoToThe(d, biased);
+    const V remainder = E::Remainder(d, x, hn::Sub(biased, hn::Set(d, E::kRounder)));
     const V one = hn::Set(d, 1);
-    return hn::Div(one, hn::Add(one, ExpOp::Apply(d, hn::Neg(x))));
+    return hn::Div(one, hn::Add(one, hn::MulAdd(remainder, scale, scale)));
   }
 };
 

@@ -1,5 +1,5 @@
-// Elementwise steps. Exact operations are plain loops, which the compiler vectorises for each
-// instruction set. An output may be the very memory of an input, but never overlaps one in part.
+// The table of elementwise steps. Those that lanewise-inl.h does not take are plain loops, which the
+// compiler vectorises for each instruction set.
 #if defined(OARLOCK_CPU_ELEMENTWISE_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
 #ifdef OARLOCK_CPU_ELEMENTWISE_INL_H_
@@ -15,12 +15,13 @@
 
 #include "operators/convert.h"
 #include "operators/cpu/elementary-inl.h"
+#include "operators/cpu/lanewise-inl.h"
 
 #undef OARLOCK_INDEPENDENT
 #if HWY_COMPILER_CLANG
 #define OARLOCK_INDEPENDENT
 #else
-#define OARLOCK_INDEPENDENT _Pragma("GCC ivdep") _Pragma("GCC unroll 2")
+#define OARLOCK_INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
 HWY_BEFORE_NAMESPACE();
@@ -35,9 +36,6 @@ struct InputRow {
   const T* row;
   T value;
 };
-
-// A bool is read and written as its byte, which the compiler vectorises more readily.
-using Flag = uint8_t;
 
 template <class Op, class Out, class... In>
 struct Map {
@@ -57,21 +55,8 @@ struct Map {
   template <unsigned kBroadcast, size_t... kInput>
   static HWY_INLINE void RunRows(int64_t rows, int64_t columns, const Rows<Out> out,
                                  const Rows<In>... in) {
-    // Setting up the general loop takes longer than the few channels of a pixel do.
-    constexpr int64_t kPiece = 8;
-    if (std::is_same_v<Out, float> && columns % kPiece == 0 && columns < 8 * kPiece) {
-      for (int64_t i = 0; i < rows; ++i) {
-#pragma GCC unroll 1
-        for (int64_t j = 0; j < columns; j += kPiece) {
-          RunRow(out[i] + j, kPiece, InputRow < In,
-                 (kBroadcast >> kInput & 1) !=
-                     0 > (in[i] + ((kBroadcast >> kInput & 1) != 0 ? 0 : j))...);
-        }
-      }
-      return;
-    }
     for (int64_t i = 0; i < rows; ++i)
-      RunRow(out[i], columns, InputRow < In, (kBroadcast >> kInput & 1) != 0 > (in[i])...);
+      RunRow(out[i], columns, InputRow<In, IsSet(kBroadcast, kInput)>(in[i])...);
   }
 
   template <size_t... kInput>
@@ -80,18 +65,8 @@ struct Map {
         static_cast<Out>(Op::Apply(*Rows<In>(step, pointers, kInput + 1).first...));
   }
 
-  // Any inputs may be broadcast, but not all.
-  template <unsigned kBroadcast = 0, size_t... kInput>
-  static VectorFunction Choose(const VectorForm& form, std::index_sequence<kInput...> inputs) {
-    if (form.single) return Single<kInput...>;
-    if (form.broadcast == kBroadcast) return Run<kBroadcast, kInput...>;
-    if constexpr (kBroadcast + 2 < (1U << sizeof...(In)))
-      return Choose<kBroadcast + 1>(form, inputs);
-    return nullptr;
-  }
-
   static VectorFunction Find(const VectorForm& form) {
-    return Choose(form, std::index_sequence_for<In...>());
+    return Choose<Map>(form, std::index_sequence_for<In...>());
   }
 };
 
@@ -99,9 +74,7 @@ struct Map {
 struct AddOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return a + b; } };
 struct SubtractOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return a - b; } };
 struct MultiplyOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return a * b; } };
-struct DivideOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return a / b; } };
 struct NegateOp { template <class T> static HWY_INLINE T Apply(T x) { return -x; } };
-struct AbsOp { template <class T> static HWY_INLINE T Apply(T x) { return std::abs(x); } };
 struct MaximumOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return ((a > b) | (a != a)) ? a : b; } };
 struct MinimumOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return ((a < b) | (a != a)) ? a : b; } };
 struct PowerOp { static HWY_INLINE double Apply(double a, double b) { return ScalarPower(a, b); } };
@@ -123,89 +96,62 @@ void Copy(const VectorStep& step, std::byte* const* pointers, int64_t rows, int6
   const Rows<T> in(step, pointers, 1);
   const int64_t to = step.operands[0].column_stride;
   const int64_t from = step.operands[1].column_stride;
-  using Plain = Map<SameOp, T, T>;
-  if (to == 1 && from == 1) return Plain::template RunRows<0, 0>(rows, columns, out, in);
-  if (to == 1 && from == 0) return Plain::template RunRows<1, 0>(rows, columns, out, in);
+  using Dense = std::conditional_t<std::is_floating_point_v<T>, Lanewise<SameLanes, T, T>,
+                                   Map<SameOp, T, T>>;
+  if (to == 1 && from == 1) return Dense::template Run<0, 0>(step, pointers, rows, columns);
+  if (to == 1 && from == 0) return Dense::template Run<1, 0>(step, pointers, rows, columns);
   for (int64_t i = 0; i < rows; ++i) {
     for (int64_t j = 0; j < columns; ++j) out[i][j * to] = in[i][j * from];
   }
 }
 
-template <class Op, class T>
-void Elementary(const VectorStep& step, std::byte* const* pointers, int64_t rows, int64_t columns) {
-  const Rows<T> outputs(step, pointers, 0);
-  const Rows<T> inputs(step, pointers, 1);
-  const Tag<T> d;
-  for (int64_t i = 0; i < rows; ++i) {
-    T* out = outputs[i];
-    const T* in = inputs[i];
-    if (columns < kLanes<T>) {
-      const hn::CappedTag<T, 1> one;
-      for (int64_t j = 0; j < columns; ++j)
-        hn::StoreU(Op::Apply(one, hn::LoadU(one, in + j)), one, out + j);
-      continue;
-    }
-    // The last vector overlaps the one before it. It is read first, as the output may be the input.
-    const int64_t end = columns - kLanes<T>;
-    const auto last = hn::LoadU(d, in + end);
-    int64_t j = 0;
-    for (; j + kLanes<T> < end; j += 2 * kLanes<T>) {  // Two chains keep the multipliers busy.
-      const auto first = Op::Apply(d, hn::LoadU(d, in + j));
-      const auto second = Op::Apply(d, hn::LoadU(d, in + j + kLanes<T>));
-      hn::StoreU(first, d, out + j);
-      hn::StoreU(second, d, out + j + kLanes<T>);
-    }
-    if (j < end) hn::StoreU(Op::Apply(d, hn::LoadU(d, in + j)), d, out + j);
-    hn::StoreU(Op::Apply(d, last), d, out + end);
-  }
-}
-
-template <class Op, class T>
-void ElementarySingle(const VectorStep& step, std::byte* const* pointers, int64_t, int64_t) {
-  const hn::CappedTag<T, 1> one;
-  hn::StoreU(Op::Apply(one, hn::LoadU(one, Rows<T>(step, pointers, 1).first)), one,
-             Rows<T>(step, pointers, 0).first);
-}
-
-template <class Op, class T>
-VectorFunction FindElementary(const VectorForm& form) {
-  if (form.single) return ElementarySingle<Op, T>;
-  return form.broadcast == 0 ? Elementary<Op, T> : nullptr;
-}
-
 template <class T>
-VectorFunction FindFloatOnly(const VectorForm& form) {
-  if (form.name == "divide") return Map<DivideOp, T, T, T>::Find(form);
-  if (form.name == "abs") return Map<AbsOp, T, T>::Find(form);
+VectorFunction FindOnFloats(const VectorForm& form) {
+  if (form.name == "add") return Lanewise<AddLanes, T, T, T>::Find(form);
+  if (form.name == "subtract") return Lanewise<SubtractLanes, T, T, T>::Find(form);
+  if (form.name == "multiply") return Lanewise<MultiplyLanes, T, T, T>::Find(form);
+  if (form.name == "divide") return Lanewise<DivideLanes, T, T, T>::Find(form);
+  if (form.name == "maximum") return Lanewise<MaximumLanes, T, T, T>::Find(form);
+  if (form.name == "minimum") return Lanewise<MinimumLanes, T, T, T>::Find(form);
+  if (form.name == "negate") return Lanewise<NegateLanes, T, T>::Find(form);
+  if (form.name == "abs") return Lanewise<AbsLanes, T, T>::Find(form);
+  if (form.name == "exp") return Lanewise<ExpOp, T, T>::Find(form);
+  if (form.name == "log") return Lanewise<LogOp, T, T>::Find(form);
+  if (form.name == "sqrt") return Lanewise<SqrtOp, T, T>::Find(form);
+  if (form.name == "sin") return Lanewise<WaveOp<false>, T, T>::Find(form);
+  if (form.name == "cos") return Lanewise<WaveOp<true>, T, T>::Find(form);
+  if (form.name == "tanh") return Lanewise<TanhOp, T, T>::Find(form);
+  if (form.name == "sigmoid") return Lanewise<SigmoidOp, T, T>::Find(form);
+  if (form.name == "erf") return Lanewise<ErfOp, T, T>::Find(form);
+  if (form.name == "atan") return Lanewise<AtanOp, T, T>::Find(form);
+  if (form.name == "floor") return Lanewise<FloorOp, T, T>::Find(form);
   if (form.name == "power") return Map<PowerOp, T, T, T>::Find(form);
-  if (form.name == "exp") return FindElementary<ExpOp, T>(form);
-  if (form.name == "log") return FindElementary<LogOp, T>(form);
-  if (form.name == "sqrt") return FindElementary<SqrtOp, T>(form);
-  if (form.name == "sin") return FindElementary<WaveOp<false>, T>(form);
-  if (form.name == "cos") return FindElementary<WaveOp<true>, T>(form);
-  if (form.name == "tanh") return FindElementary<TanhOp, T>(form);
-  if (form.name == "sigmoid") return FindElementary<SigmoidOp, T>(form);
-  if (form.name == "erf") return FindElementary<ErfOp, T>(form);
-  if (form.name == "atan") return FindElementary<AtanOp, T>(form);
-  if (form.name == "floor") return FindElementary<FloorOp, T>(form);
   return nullptr;
 }
 
-template <class First, class Second, bool kOnRight>
-struct PairOp {
-  template <class T>
-  static HWY_INLINE T Apply(T a, T b, T c) {
-    return kOnRight ? Second::Apply(c, First::Apply(a, b)) : Second::Apply(First::Apply(a, b), c);
-  }
-};
+template <class T>
+VectorFunction FindOnIntegers(const VectorForm& form) {
+  if (form.name == "add") return Map<AddOp, T, T, T>::Find(form);
+  if (form.name == "subtract") return Map<SubtractOp, T, T, T>::Find(form);
+  if (form.name == "multiply") return Map<MultiplyOp, T, T, T>::Find(form);
+  if (form.name == "negate") return Map<NegateOp, T, T>::Find(form);
+  if (form.name == "maximum") return Map<MaximumOp, T, T, T>::Find(form);
+  if (form.name == "minimum") return Map<MinimumOp, T, T, T>::Find(form);
+  return nullptr;
+}
+
+template <class First, class Second, bool kOnRight, class T>
+VectorFunction FindPairOf(const VectorForm& form) {
+  return Lanewise<PairLanes<First, Second, kOnRight>, T, T, T, T>::Find(form);
+}
 
 template <class First, class T>
 VectorFunction FindPairFrom(const VectorForm& form) {
-  if (form.then == "add") return Map<PairOp<First, AddOp, false>, T, T, T, T>::Find(form);
-  if (form.then == "multiply") return Map<PairOp<First, MultiplyOp, false>, T, T, T, T>::Find(form);
+  if (form.then == "add") return FindPairOf<First, AddLanes, false, T>(form);
+  if (form.then == "multiply") return FindPairOf<First, MultiplyLanes, false, T>(form);
   if (form.then != "subtract") return nullptr;
-  return form.then_on_right ? Map<PairOp<First, SubtractOp, true>, T, T, T, T>::Find(form)
-                            : Map<PairOp<First, SubtractOp, false>, T, T, T, T>::Find(form);
+  return form.then_on_right ? FindPairOf<First, SubtractLanes, true, T>(form)
+                            : FindPairOf<First, SubtractLanes, false, T>(form);
 }
 
 // Pairs only save time, and they are many, so they exist only for float32 on real vectors.
@@ -213,10 +159,10 @@ template <class T>
 VectorFunction FindPair(const VectorForm& form) {
   if constexpr (kLanes<T> * sizeof(T) >= 32) {
     if (form.input != DTypeOf<T>()) return nullptr;
-    if (form.name == "add") return FindPairFrom<AddOp, T>(form);
-    if (form.name == "subtract") return FindPairFrom<SubtractOp, T>(form);
-    if (form.name == "multiply") return FindPairFrom<MultiplyOp, T>(form);
-    if (form.name == "divide") return FindPairFrom<DivideOp, T>(form);
+    if (form.name == "add") return FindPairFrom<AddLanes, T>(form);
+    if (form.name == "subtract") return FindPairFrom<SubtractLanes, T>(form);
+    if (form.name == "multiply") return FindPairFrom<MultiplyLanes, T>(form);
+    if (form.name == "divide") return FindPairFrom<DivideLanes, T>(form);
   }
   return nullptr;
 }
@@ -233,26 +179,26 @@ VectorFunction FindCast(const VectorForm& form) {
 template <class T>
 VectorFunction FindFor(const VectorForm& form) {
   if (form.name == "copy") return form.single ? Map<SameOp, T, T>::Find(form) : Copy<T>;
-  if (form.name == "where") return Map<WhereOp, T, Flag, T, T>::Find(form);
+  using Where = std::conditional_t<std::is_same_v<T, float>, Lanewise<WhereLanes, T, Flag, T, T>,
+                                   Map<WhereOp, T, Flag, T, T>>;
+  if (form.name == "where") return Where::Find(form);
   if (form.name == "cast") return FindCast<T>(form);
   if constexpr (std::is_same_v<T, Flag>) {
     if (form.name == "logical_and") return Map<AndOp, T, T, T>::Find(form);
     if (form.name == "logical_or") return Map<OrOp, T, T, T>::Find(form);
     if (form.name == "logical_not") return Map<NotOp, T, T>::Find(form);
+    return nullptr;
   } else {
-    if (form.name == "add") return Map<AddOp, T, T, T>::Find(form);
-    if (form.name == "subtract") return Map<SubtractOp, T, T, T>::Find(form);
-    if (form.name == "multiply") return Map<MultiplyOp, T, T, T>::Find(form);
-    if (form.name == "negate") return Map<NegateOp, T, T>::Find(form);
-    if (form.name == "maximum") return Map<MaximumOp, T, T, T>::Find(form);
-    if (form.name == "minimum") return Map<MinimumOp, T, T, T>::Find(form);
     if (form.name == "equal") return Map<EqualOp, Flag, T, T>::Find(form);
     if (form.name == "not_equal") return Map<NotEqualOp, Flag, T, T>::Find(form);
     if (form.name == "less") return Map<LessOp, Flag, T, T>::Find(form);
     if (form.name == "less_equal") return Map<LessEqualOp, Flag, T, T>::Find(form);
+    if constexpr (std::is_floating_point_v<T>) {
+      return FindOnFloats<T>(form);
+    } else {
+      return FindOnIntegers<T>(form);
+    }
   }
-  if constexpr (std::is_floating_point_v<T>) return FindFloatOnly<T>(form);
-  return nullptr;
 }
 
 inline VectorFunction FindElementwise(const VectorForm& form) {

@@ -9,6 +9,9 @@
 
 #include <hwy/highway.h>
 
+#include <array>
+#include <utility>
+
 #include "operators/cpu/vector_library.h"
 
 // A test builds the library with narrower vectors, to show that their width changes no bit.
@@ -27,18 +30,70 @@ using Tag = hn::CappedTag<T, OARLOCK_VECTOR_BYTES / sizeof(T)>;
 template <class T>
 inline constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 
+// The elements of a cache line.
+template <class T>
+inline constexpr int64_t kLine = 64 / sizeof(T);
+
+HWY_INLINE void FetchIntoL2(const void* address) { __builtin_prefetch(address, 0, 2); }
+
+// The first `count` lanes, which are fewer than all. The others are zero, and are not read.
+template <class T>
+HWY_INLINE hn::Vec<Tag<T>> LoadFirst(const T* from, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::array<T, kLanes<T>> lanes = {};
+  for (int64_t j = 0; j < kLanes<T>; ++j) {
+    if (j < count) lanes[j] = from[j];
+  }
+  return hn::LoadU(Tag<T>(), lanes.data());
+#else
+  return hn::MaskedLoad(hn::FirstN(Tag<T>(), count), Tag<T>(), from);
+#endif
+}
+
+template <class T>
+HWY_INLINE void StoreFirst(hn::Vec<Tag<T>> values, T* to, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::array<T, kLanes<T>> lanes;
+  hn::StoreU(values, Tag<T>(), lanes.data());
+  for (int64_t j = 0; j < kLanes<T>; ++j) {
+    if (j < count) to[j] = lanes[j];
+  }
+#else
+  hn::BlendedStore(values, hn::FirstN(Tag<T>(), count), Tag<T>(), to);
+#endif
+}
+
 // Operand `index` of a step. It is a copy, which the compiler can keep in registers.
 template <class T>
 struct Rows {
   HWY_INLINE Rows(const VectorStep& step, std::byte* const* pointers, size_t index)
-      : first(reinterpret_cast<T*>(pointers[step.operands[index].pointer])),
-        stride(step.operands[index].row_stride) {}
+      : Rows(pointers, step.operands[index]) {}
+  HWY_INLINE Rows(std::byte* const* pointers, const VectorStep::Operand& operand,
+                  int64_t offset = 0)
+      : first(reinterpret_cast<T*>(pointers[operand.pointer]) + offset),
+        stride(operand.row_stride) {}
+
+  static HWY_INLINE Rows Ahead(const VectorStep& step, std::byte* const* pointers) {
+    return {pointers, step.ahead, step.ahead_offset};
+  }
 
   HWY_INLINE T* operator[](int64_t row) const { return first + row * stride; }
 
   T* first;
   int64_t stride;
 };
+
+constexpr bool IsSet(unsigned bits, size_t index) { return (bits >> index & 1) != 0; }
+
+// The function of an elementwise family for a form. Any inputs may be broadcast, but not all.
+template <class Family, unsigned kBroadcast = 0, size_t... kInput>
+VectorFunction Choose(const VectorForm& form, std::index_sequence<kInput...> inputs) {
+  if (form.single) return Family::template Single<kInput...>;
+  if (form.broadcast == kBroadcast) return Family::template Run<kBroadcast, kInput...>;
+  if constexpr (kBroadcast + 2 < (1U << sizeof...(kInput)))
+    return Choose<Family, kBroadcast + 1>(form, inputs);
+  return nullptr;
+}
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

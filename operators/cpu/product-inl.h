@@ -1,4 +1,4 @@
-// The register tile of the matrix product, and the packing of its right operand.
+// The register tile of the matrix product.
 #if defined(OARLOCK_CPU_PRODUCT_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
 #ifdef OARLOCK_CPU_PRODUCT_INL_H_
@@ -16,6 +16,7 @@
 
 #include "framework/shape.h"
 #include "operators/cpu/lanes-inl.h"
+#include "operators/cpu/pack-inl.h"
 
 #ifndef OARLOCK_VECTOR_REGISTERS
 #define OARLOCK_VECTOR_REGISTERS (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32)
@@ -50,9 +51,6 @@ struct TileOperands {
   int64_t line_stride = 0;
 };
 
-template <class T>
-inline constexpr int64_t kLine = 64 / sizeof(T);
-
 // A tile this deep takes long enough for its part of C to arrive from L3.
 inline constexpr int64_t kDepthWorthPrefetching = 64;
 
@@ -62,10 +60,8 @@ HWY_INLINE void Prefetch(TileOperands<T>& tile, int64_t column) {
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) hwy::Prefetch(tile.c + i * tile.c_row_stride + column);
   for (int64_t n = std::min(tile.pieces_ahead, tile.pieces_at_once); n > 0; --n) {
-    constexpr int kIntoL2 = 2;
 #pragma GCC unroll 6
-    for (int i = 0; i < kTileRows; ++i)
-      __builtin_prefetch(tile.ahead + i * tile.line_stride, 0, kIntoL2);
+    for (int i = 0; i < kTileRows; ++i) FetchIntoL2(tile.ahead + i * tile.line_stride);
     tile.ahead += tile.piece_stride;
     --tile.pieces_ahead;
   }
@@ -160,11 +156,16 @@ void MultiplyStrip(TileOperands<T>& tile, int64_t columns) {
   const int64_t stride = std::exchange(tile.c_row_stride, kWidth);
   const bool accumulate = std::exchange(tile.accumulate, false);
   MultiplyRest<T, kRows>(tile, rest / kLanes<T> + 1);
+  const Tag<T> d;
   for (int64_t i = 0; i < kRows; ++i) {
-    for (int64_t j = 0; j < rest; ++j) {
-      c[i * stride + j] =
-          accumulate ? c[i * stride + j] + edge[i * kWidth + j] : edge[i * kWidth + j];
+    T* const row = c + i * stride;
+    int64_t j = 0;
+    for (; j + kLanes<T> < rest; j += kLanes<T>) {
+      const auto sum = hn::LoadU(d, edge.data() + i * kWidth + j);
+      hn::StoreU(accumulate ? hn::Add(hn::LoadU(d, row + j), sum) : sum, d, row + j);
     }
+    const auto sum = hn::LoadU(d, edge.data() + i * kWidth + j);
+    StoreFirst(accumulate ? hn::Add(LoadFirst(row + j, rest - j), sum) : sum, row + j, rest - j);
   }
 }
 
@@ -256,78 +257,6 @@ void Multiply(const ProductBlock& block) {
     if (copy) CopyStrip(tile, rows, strip.data());
     kStrips[rows - 1](tile, block.columns);
     row += rows;
-  }
-}
-
-// Transposes a square whose side is 16 bytes.
-template <class T>
-HWY_INLINE void TransposeSquare(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
-#if HWY_TARGET == HWY_SCALAR
-  for (size_t i = 0; i < 16 / sizeof(T); ++i) {
-    for (size_t j = 0; j < 16 / sizeof(T); ++j) to[j * to_stride + i] = from[i * from_stride + j];
-  }
-#else
-  const hn::Full128<T> d;
-  const auto r0 = hn::LoadU(d, from);
-  const auto r1 = hn::LoadU(d, from + from_stride);
-  if constexpr (sizeof(T) == 8) {
-    hn::StoreU(hn::InterleaveLower(d, r0, r1), d, to);
-    hn::StoreU(hn::InterleaveUpper(d, r0, r1), d, to + to_stride);
-  } else {
-    const auto r2 = hn::LoadU(d, from + 2 * from_stride);
-    const auto r3 = hn::LoadU(d, from + 3 * from_stride);
-    const auto low_even = hn::InterleaveLower(d, r0, r2);
-    const auto low_odd = hn::InterleaveLower(d, r1, r3);
-    const auto high_even = hn::InterleaveUpper(d, r0, r2);
-    const auto high_odd = hn::InterleaveUpper(d, r1, r3);
-    hn::StoreU(hn::InterleaveLower(d, low_even, low_odd), d, to);
-    hn::StoreU(hn::InterleaveUpper(d, low_even, low_odd), d, to + to_stride);
-    hn::StoreU(hn::InterleaveLower(d, high_even, high_odd), d, to + 2 * to_stride);
-    hn::StoreU(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * to_stride);
-  }
-#endif
-}
-
-template <class T>
-void Pack(const PackBlock& given) {
-  const PackBlock block = given;
-  constexpr int64_t kWidth = kLanes<T>;
-  constexpr int64_t kSide = 16 / sizeof(T);
-  const T* from = reinterpret_cast<const T*>(block.from);
-  T* panels = reinterpret_cast<T*>(block.panels);
-  const int64_t whole = block.columns / kWidth;
-  int64_t packed_depth = 0;  // Of the whole panels.
-  if (block.column_stride == 1) {
-    // A few rows at a time, so that reads run along rows and writes fill whole cache lines.
-    constexpr int64_t kRowsTogether = 8;
-    const Tag<T> d;
-    for (; packed_depth + kRowsTogether <= block.depth; packed_depth += kRowsTogether) {
-      for (int64_t p = 0; p < whole; ++p) {
-        for (int64_t k = packed_depth; k < packed_depth + kRowsTogether; ++k) {
-          hn::StoreU(hn::LoadU(d, from + k * block.depth_stride + p * kWidth), d,
-                     panels + p * block.panel_stride + k * kWidth);
-        }
-      }
-    }
-  } else if (block.depth_stride == 1 && kWidth >= kSide) {
-    packed_depth = block.depth / kSide * kSide;
-    for (int64_t p = 0; p < whole; ++p) {
-      for (int64_t k = 0; k < packed_depth; k += kSide) {
-        for (int64_t j = 0; j < kWidth; j += kSide) {
-          TransposeSquare(from + (p * kWidth + j) * block.column_stride + k, block.column_stride,
-                          panels + p * block.panel_stride + k * kWidth + j, kWidth);
-        }
-      }
-    }
-  }
-  for (int64_t p = 0; p * kWidth < block.columns; ++p) {
-    const int64_t width = std::min(kWidth, block.columns - p * kWidth);
-    for (int64_t k = p < whole ? packed_depth : 0; k < block.depth; ++k) {
-      T* to = panels + p * block.panel_stride + k * kWidth;
-      hn::StoreU(hn::Zero(Tag<T>()), Tag<T>(), to);
-      for (int64_t j = 0; j < width; ++j)
-        to[j] = from[k * block.depth_stride + (p * kWidth + j) * block.column_stride];
-    }
   }
 }
 

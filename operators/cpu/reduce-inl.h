@@ -17,27 +17,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
-// Each has the result of the scalar op that it extends, in every lane.
-struct SumFold : AddOp {
+// An op on scalars, with the op that has its result in every lane.
+template <class Scalar, class Vector>
+struct FoldOf : Scalar {
   template <class V>
   static HWY_INLINE V Lanes(V a, V b) {
-    return hn::Add(a, b);
+    return Vector::Apply(hn::DFromV<V>(), a, b);
   }
 };
 
-struct MaxFold : MaximumOp {
-  template <class V>
-  static HWY_INLINE V Lanes(V a, V b) {
-    return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
-  }
-};
-
-struct MinFold : MinimumOp {
-  template <class V>
-  static HWY_INLINE V Lanes(V a, V b) {
-    return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
-  }
-};
+using SumFold = FoldOf<AddOp, AddLanes>;
+using MaxFold = FoldOf<MaximumOp, MaximumLanes>;
+using MinFold = FoldOf<MinimumOp, MinimumLanes>;
 
 template <class T>
 inline constexpr int64_t kVirtualLanes = 128 / sizeof(T);
@@ -99,16 +90,56 @@ void FoldRows(const VectorStep& step, std::byte* const* pointers, int64_t rows, 
   }
 }
 
-// Row after row into one row of output, which kFresh starts from the first.
+// Rows [begin, end) into `out`, which holds a vector or more. As in Lanewise, the last vector is
+// computed first.
+template <class Fold, class D, class T>
+HWY_INLINE void FoldBand(D d, T* out, const T* start, const Rows<T> in, int64_t begin, int64_t end,
+                         int64_t columns) {
+  constexpr int64_t kWidth = hn::MaxLanes(D());
+  const int64_t edge = columns - kWidth;
+  auto last = hn::LoadU(d, start + edge);
+  for (int64_t i = begin; i < end; ++i) last = Fold::Lanes(last, hn::LoadU(d, in[i] + edge));
+  int64_t j = 0;
+  for (; j + 3 * kWidth < edge; j += 4 * kWidth) {
+    std::array<hn::Vec<D>, 4> folds;
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) folds[v] = hn::LoadU(d, start + j + v * kWidth);
+    for (int64_t i = begin; i < end; ++i) {
+#pragma GCC unroll 4
+      for (int v = 0; v < 4; ++v)
+        folds[v] = Fold::Lanes(folds[v], hn::LoadU(d, in[i] + j + v * kWidth));
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) hn::StoreU(folds[v], d, out + j + v * kWidth);
+  }
+  for (; j < edge; j += kWidth) {
+    auto fold = hn::LoadU(d, start + j);
+    for (int64_t i = begin; i < end; ++i) fold = Fold::Lanes(fold, hn::LoadU(d, in[i] + j));
+    hn::StoreU(fold, d, out + j);
+  }
+  hn::StoreU(last, d, out + edge);
+}
+
+// Row after row into one row of output, which kFresh starts from the first. The folds stay in
+// registers over a band, of no more rows than the hardware fetches side by side.
 template <class Fold, class T, bool kFresh>
 void FoldColumns(const VectorStep& step, std::byte* const* pointers, int64_t rows,
                  int64_t columns) {
+  constexpr int64_t kBand = 8;
   T* out = Rows<T>(step, pointers, 0).first;
   const Rows<T> in(step, pointers, 1);
-  using Row = InputRow<T, false>;
-  if (kFresh) Map<SameOp, T, T>::RunRow(out, columns, Row(in[0]));
-  for (int64_t i = kFresh ? 1 : 0; i < rows; ++i)
-    Map<Fold, T, T, T>::RunRow(out, columns, Row(out), Row(in[i]));
+  const T* start = kFresh ? in[0] : out;
+  int64_t begin = kFresh ? 1 : 0;
+  do {
+    const int64_t end = std::min(rows, begin + kBand);
+    if (columns >= kLanes<T>) {
+      FoldBand<Fold>(Tag<T>(), out, start, in, begin, end, columns);
+    } else {
+      FoldBand<Fold>(hn::CappedTag<T, 1>(), out, start, in, begin, end, columns);
+    }
+    start = out;
+    begin = end;
+  } while (begin < rows);
 }
 
 template <class Fold, class T>

@@ -129,6 +129,7 @@ class TileCompiler {
       const int64_t bytes = (place.column_stride == 0 ? 1 : place.columns) * item;
       row_nanoseconds_ += kStreamNanosecondsPerByte * static_cast<double>(bytes);
       widest_stream_ = std::max(widest_stream_, bytes);
+      if (place.column_stride == 1 && operand.buffer != shape_.source) moving_.push_back(place);
     }
     return place;
   }
@@ -184,9 +185,12 @@ class TileCompiler {
       step.flat &= place.row_stride == place.column_stride * step.columns;
       step.operands[i] = place;
     }
+    step.ahead = step.operands[0];
     step.function = library_.find(form);
-    if (step.function != nullptr) Append(step, step.function, factor);
-    return step.function != nullptr;
+    if (step.function == nullptr) return false;
+    if (IsFloat(form.output)) fetchers_[{step.columns, form.output}].push_back(program_.steps.size());
+    Append(step, step.function, factor);
+    return true;
   }
 
   void AddElementwise(const TileStep& step) {
@@ -227,6 +231,23 @@ class TileCompiler {
            fresh, 1);
   }
 
+  // A step that first touches a stream waits for memory, while the others leave memory idle. So the
+  // next tile of each stream is fetched by a step of its width, as long as there are steps.
+  void FetchAhead() {
+    for (const Place& stream : moving_) {
+      std::vector<size_t>& steps = fetchers_[{stream.columns, stream.dtype}];
+      const auto found = std::ranges::find_if(steps, [&](size_t index) {
+        return !program_.steps[index].flat || stream.row_stride == stream.columns;
+      });
+      if (found == steps.end()) continue;
+      for (VectorStep* step : {&program_.steps[*found], &program_.opening_steps[*found]}) {
+        step->ahead = stream;
+        step->ahead_offset = program_.tile_rows * stream.row_stride;
+      }
+      steps.erase(found);
+    }
+  }
+
   void SizeTiles() {
     const int64_t slots =
         std::accumulate(slot_row_bytes_.begin(), slot_row_bytes_.end(), int64_t{0});
@@ -245,6 +266,7 @@ class TileCompiler {
     }
     for (const SlotUse& use : slot_uses_)
       program_.temporaries.push_back({use.pointer, offsets[use.slot] + use.offset});
+    if (program_.tile_rows < shape_.rows) FetchAhead();
     if (program_.folded_rows == 0) program_.opening_steps.clear();
 
     const auto tiles = static_cast<double>(CeilDiv(shape_.rows, program_.tile_rows));
@@ -265,6 +287,8 @@ class TileCompiler {
   double row_nanoseconds_ = 0;
   int64_t widest_stream_ = 0;
   std::unordered_multimap<int, size_t> streams_of_;
+  std::vector<Place> moving_;  // The streams whose rows are dense, and differ from tile to tile.
+  std::map<std::pair<int64_t, DType>, std::vector<size_t>> fetchers_;  // Steps, by their output.
 
   // A slot is a piece of scratch that temporaries of one width take turns in.
   Ints slot_row_bytes_;

@@ -28,6 +28,10 @@ struct VectorStep {
   int64_t columns = 0;
   bool flat = false;  // The rows follow one another in every operand, and so run as one.
   std::array<Operand, 4> operands;  // The output, then the inputs.
+  // A hint. While it works, the step fetches a table of its own size into the cache: the one that
+  // starts this many elements past the operand `ahead`.
+  Operand ahead = {};
+  int64_t ahead_offset = 0;
 };
 
 // Which function is wanted.

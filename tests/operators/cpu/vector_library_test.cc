@@ -92,7 +92,7 @@ TEST_P(NarrowVectors, GiveTheSameElementaryFunctions) {
          {"exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "erf", "atan", "floor"}) {
       const VectorForm form = {name, dtype, dtype};
       const VectorFunction function =
-          VisitFloat(dtype, [&]<class T>(T) { return narrow::FindFloatOnly<T>(form); });
+          VisitFloat(dtype, [&]<class T>(T) { return narrow::FindOnFloats<T>(form); });
       EXPECT_TRUE(Apply(function, x, x) == Apply(ActiveLibrary().find(form), x, x))
           << name << " of " << x.type();
     }
