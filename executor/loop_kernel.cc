@@ -5,6 +5,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "framework/prefetcher.h"
+
 namespace oarlock {
 namespace {
 
@@ -14,6 +16,10 @@ constexpr double kStepNanoseconds = 10;
 constexpr double kLeastShareNanoseconds = 400;
 // Each share keeps a smaller state in its own frame, where no other thread's cache comes near it.
 constexpr int64_t kLargeStateBytes = 64 << 10;
+// The hardware fetches shorter rows by itself. More than the second would push the weights out of
+// L2.
+constexpr int64_t kLeastRowAhead = 1 << 10;
+constexpr int64_t kMostBytesAhead = 192 << 10;
 
 }  // namespace
 
@@ -65,6 +71,39 @@ LoopKernel::LoopKernel(const Op& op, const LoopLinks& links, BlockPlan body, int
   }
   needs_.uses_threads |= shares_ > 1 || !plan.before_commit.tasks.empty();
   needs_.workspace_bytes = frame_bytes_ * shares_;
+  FindAhead();
+}
+
+// The rows in the order of their use, from the step's first product on and round to it again.
+void LoopKernel::FindAhead() {
+  const std::vector<Instruction>& step = body_.plan().instructions;
+  const auto product = std::ranges::find_if(step, [](const Instruction& instruction) {
+    return instruction.body == nullptr && (instruction.compiled->traits & kProduct) != 0;
+  });
+  if (product == step.end()) return;
+  std::unordered_map<int, const Cursor*> waiting;
+  for (const Cursor& cursor : cursors_) {
+    if (cursor.link.bytes == body_.plan().slots[cursor.slot]->Bytes() &&
+        cursor.link.bytes / shares_ >= kLeastRowAhead)
+      waiting.emplace(cursor.slot, &cursor);
+  }
+  std::vector<Ahead> next_step;
+  for (auto instruction = step.begin(); instruction != step.end(); ++instruction) {
+    for (const Address& address : instruction->addresses) {
+      if (const auto found = waiting.extract(address.slot)) {
+        const bool written = &address >= instruction->addresses.data() + instruction->reads;
+        instruction > product ? ahead_.push_back({*found.mapped(), 0, written})
+                              : next_step.push_back({*found.mapped(), reverse_ ? -1 : 1, written});
+      }
+    }
+  }
+  ahead_.insert(ahead_.end(), next_step.begin(), next_step.end());
+  int64_t room = kMostBytesAhead;
+  for (const Ahead& row : std::exchange(ahead_, {})) {
+    if (row.cursor.link.bytes / shares_ > room) continue;
+    room -= row.cursor.link.bytes / shares_;
+    ahead_.push_back(row);
+  }
 }
 
 // The size of the states' first axis, if every kernel of a step keeps those rows apart; else 1.
@@ -97,8 +136,9 @@ void LoopKernel::FindOverwrites(const Block& block, const LoopLinks& links) {
   for (const Cursor& fixed : outer_) ++uses[fixed.link.buffer];
   for (const LoopLinks::Link& link : links.params) ++uses[link.buffer];
   std::unordered_map<const Var*, int> stacks;
-  for (size_t i = links.states; i < links.results.size(); ++i)
-    stacks[block.results[i]] = links.results[i].buffer;
+  for (size_t i = links.states; i < links.results.size(); ++i) {
+    if (links.results[i].offset == 0) stacks[block.results[i]] = links.results[i].buffer;
+  }
   std::unordered_map<const Var*, const LoopLinks::Link*> rows;
   for (int i = 0; i < std::ssize(links.params); ++i) {
     const LoopLinks::Link& link = links.params[i];
@@ -143,6 +183,17 @@ void LoopKernel::Run(const Buffers& buffers, KernelContext& context) const {
   });
 }
 
+void LoopKernel::Announce(std::byte* const* slots, const RowShare& rows, bool last_step,
+                          Prefetcher& upcoming) const {
+  upcoming.Clear();
+  for (const auto& [cursor, steps, written] : ahead_) {
+    if (steps != 0 && last_step) continue;
+    const int64_t bytes = cursor.link.bytes;
+    upcoming.Add(slots[cursor.slot] + steps * bytes + rows.Begin(bytes),
+                 rows.End(bytes) - rows.Begin(bytes), 1, 0, written);
+  }
+}
+
 void LoopKernel::RunShare(const Buffers& buffers, std::byte* frame, RunContext& context) const {
   std::vector<std::byte*> spare;
   std::byte** const slots = context.AddressTable(frame, body_.plan().slots.size(), spare);
@@ -163,11 +214,14 @@ void LoopKernel::RunShare(const Buffers& buffers, std::byte* frame, RunContext& 
     copy_share(slots[state.previous], first, state.first.bytes);
   }
 
+  Prefetcher upcoming;
+  context.upcoming = &upcoming;
   const int64_t first_step = context.segment_start + segments_.first_step;
   for (int64_t done = 0; done < steps_; ++done) {
     const int64_t time = reverse_ ? steps_ - 1 - done : done;
     for (const auto& [slot, link] : cursors_)
       slots[slot] = buffers[link.buffer] + link.offset + time * link.bytes;
+    if (!ahead_.empty()) Announce(slots, context.rows, done + 1 == steps_, upcoming);
     context.step = segments_.length == 0 ? first_step + time : -1;
     context.segment_start = segments_.length == 0 ? 0 : first_step + time * segments_.length;
     body_.Run(slots, context);

@@ -41,8 +41,18 @@ class LoopKernel final : public Kernel {
     bool in_last = false;  // It is updated in place in the loop's output, and has no such room.
   };
 
+  // A cursor's row, some steps on, that a step's products fetch for the work after them.
+  struct Ahead {
+    Cursor cursor;
+    int64_t steps;
+    bool written;
+  };
+
+  void FindAhead();
   int64_t IndependentRows(const Block& block) const;
   void FindOverwrites(const Block& block, const LoopLinks& links);
+  void Announce(std::byte* const* slots, const RowShare& rows, bool last_step,
+                Prefetcher& upcoming) const;
   void RunShare(const Buffers& buffers, std::byte* frame, RunContext& context) const;
 
   BlockExecutor body_;
@@ -51,6 +61,7 @@ class LoopKernel final : public Kernel {
   Segments segments_;
   std::vector<Cursor> outer_;  // These do not move.
   std::vector<Cursor> cursors_;
+  std::vector<Ahead> ahead_;
   std::vector<State> states_;
   std::set<std::pair<int, int>> overwrites_;
   int64_t arena_ = 0;  // In a frame, after the slots and the states.

@@ -15,6 +15,7 @@
 namespace oarlock {
 
 struct OpDef;
+class Prefetcher;
 class RunStore;
 
 // A tensor as a kernel sees it: a layout over one of its buffers.
@@ -81,7 +82,8 @@ class KernelContext {
   std::byte* scratch = nullptr;    // This thread's own Kernel::Needs::scratch_bytes.
   std::byte* workspace = nullptr;  // Kernel::Needs::workspace_bytes, shared by the kernel's tasks.
   RowShare rows;
-  RunStore* store = nullptr;  // Only in a run of an executor.
+  RunStore* store = nullptr;       // Only in a run of an executor.
+  Prefetcher* upcoming = nullptr;  // In a loop: what this thread will touch next.
 
   virtual ~KernelContext() = default;
 

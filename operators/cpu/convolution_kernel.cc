@@ -222,12 +222,21 @@ class ImageKernel final : public ImageConvolution, Swept {
 
     const int64_t width = functions_.width;
     const int64_t piece = PieceOf(depth, kMaxDepth);
+    const auto piece_at = [&](int64_t panel, int64_t k) {
+      return packed + ((group * panels_ + panel) * depth + k) * width * item_;
+    };
+    Prefetcher upcoming;
+    if (packed_size_ * item_ > kL2Bytes) block.upcoming = &upcoming;
     for (int64_t k = 0; k == 0 || k < depth; k += piece) {
       block.a_depths = pass.in_image.data() + k;
       block.depth = std::min(piece, depth - k);
       block.accumulate = k > 0;
       for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-        block.b = packed + ((group * panels_ + panel) * depth + k) * width * item_;
+        upcoming.Clear();
+        upcoming.Add(
+            panel + 1 < end_panel ? piece_at(panel + 1, k) : piece_at(first_panel, k + block.depth),
+            piece * width * item_);
+        block.b = piece_at(panel, k);
         block.c = target + panel * width * item_;
         block.columns = std::min(width, padded_columns_ - panel * width);
         functions_.multiply(block);

@@ -62,19 +62,6 @@ struct Exponential {
   }
 };
 
-// These keep a NaN in `x` on every machine. x86's own instructions keep one in their second operand.
-template <class V>
-HWY_INLINE V AtMost(V x, V limit) {
-  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) return hn::Min(limit, x);
-  return hn::IfThenElse(hn::Gt(x, limit), limit, x);
-}
-
-template <class V>
-HWY_INLINE V AtLeast(V x, V limit) {
-  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) return hn::Max(limit, x);
-  return hn::IfThenElse(hn::Lt(x, limit), limit, x);
-}
-
 struct ExpOp {
   template <class D, class V>
   static HWY_INLINE V Apply(D d, V x) {

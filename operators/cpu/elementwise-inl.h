@@ -1,5 +1,5 @@
-// The table of elementwise steps. Those that lanewise-inl.h does not take are plain loops, which the
-// compiler vectorises for each instruction set.
+// The table of elementwise steps. Those that lanewise-inl.h does not take are plain loops, which
+// the compiler vectorises for each instruction set.
 #if defined(OARLOCK_CPU_ELEMENTWISE_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
 #ifdef OARLOCK_CPU_ELEMENTWISE_INL_H_
@@ -96,8 +96,8 @@ void Copy(const VectorStep& step, std::byte* const* pointers, int64_t rows, int6
   const Rows<T> in(step, pointers, 1);
   const int64_t to = step.operands[0].column_stride;
   const int64_t from = step.operands[1].column_stride;
-  using Dense = std::conditional_t<std::is_floating_point_v<T>, Lanewise<SameLanes, T, T>,
-                                   Map<SameOp, T, T>>;
+  using Dense =
+      std::conditional_t<std::is_floating_point_v<T>, Lanewise<SameLanes, T, T>, Map<SameOp, T, T>>;
   if (to == 1 && from == 1) return Dense::template Run<0, 0>(step, pointers, rows, columns);
   if (to == 1 && from == 0) return Dense::template Run<1, 0>(step, pointers, rows, columns);
   for (int64_t i = 0; i < rows; ++i) {
@@ -159,6 +159,11 @@ template <class T>
 VectorFunction FindPair(const VectorForm& form) {
   if constexpr (kLanes<T> * sizeof(T) >= 32) {
     if (form.input != DTypeOf<T>()) return nullptr;
+    // A bias with its ReLU, and a clip.
+    if (form.name == "add" && form.then == "maximum" && !form.then_on_right)
+      return FindPairOf<AddLanes, MaximumLanes, false, T>(form);
+    if (form.name == "maximum" && form.then == "minimum" && !form.then_on_right)
+      return FindPairOf<MaximumLanes, MinimumLanes, false, T>(form);
     if (form.name == "add") return FindPairFrom<AddLanes, T>(form);
     if (form.name == "subtract") return FindPairFrom<SubtractLanes, T>(form);
     if (form.name == "multiply") return FindPairFrom<MultiplyLanes, T>(form);

@@ -36,16 +36,20 @@ HWY_INLINE void MultiplyIndexedTile(const IndexedProduct& block, const int64_t* 
 #pragma GCC unroll 24
   for (int i = 0; i < kTileRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
   const T* b = reinterpret_cast<const T*>(block.b);
-  const int64_t* const end = block.a_depths + block.depth;
-  for (const int64_t* k = block.a_depths; k != end; ++k, b += kPanelWidth<T>) {
-    std::array<hn::Vec<Tag<T>>, kVectors> row;
+  const int64_t part = block.upcoming != nullptr ? CeilDiv(block.depth, kParts) : block.depth;
+  const int64_t* k = block.a_depths;
+  for (int64_t left = block.depth; left > 0; left -= part) {
+    if (block.upcoming != nullptr) block.upcoming->Burst();
+    for (const int64_t* end = k + std::min(left, part); k != end; ++k, b += kPanelWidth<T>) {
+      std::array<hn::Vec<Tag<T>>, kVectors> row;
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) row[v] = hn::LoadU(d, b + v * kLanes<T>);
+      for (int v = 0; v < kVectors; ++v) row[v] = hn::LoadU(d, b + v * kLanes<T>);
 #pragma GCC unroll 6
-    for (int i = 0; i < kTileRows; ++i) {
-      const auto factor = hn::Set(d, a[i][*k]);
+      for (int i = 0; i < kTileRows; ++i) {
+        const auto factor = hn::Set(d, a[i][*k]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, row[v], sums[i][v]);
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(factor, row[v], sums[i][v]);
+      }
     }
   }
 #pragma GCC unroll 6
@@ -86,12 +90,13 @@ void MultiplyIndexed(const IndexedProduct& given) {
   if constexpr (kVectors > 1) {
     if (given.columns <= (kVectors - 1) * kLanes<T>) return MultiplyIndexed<T, kVectors - 1>(given);
   }
-  const IndexedProduct block = given;
+  IndexedProduct block = given;
+  block.upcoming = Paced(block.upcoming, block.rows, 1, kParts);
   T* const c = reinterpret_cast<T*>(block.c);
   int64_t row = 0;
   for (; block.columns == kVectors * kLanes<T> && row + kTileRows <= block.rows; row += kTileRows) {
 #pragma GCC unroll 6
-    for (int i = 0; i < kTileRows; ++i) hwy::Prefetch(c + block.c_rows[row + i]);
+    for (int i = 0; i < kTileRows; ++i) FetchToWrite(c + block.c_rows[row + i]);
     MultiplyIndexedTile<T, kVectors>(block, block.a_rows + row, c, block.c_rows + row,
                                      block.accumulate);
   }

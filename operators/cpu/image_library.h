@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "framework/prefetcher.h"
 #include "operators/image/window.h"
 
 namespace oarlock::cpu {
@@ -23,6 +24,7 @@ struct IndexedProduct {
   int64_t columns;  // At most the width.
   int64_t depth;
   bool accumulate;
+  Prefetcher* upcoming = nullptr;
 };
 
 // panel[k][j] = from[depths[k] + j * column_stride], filled up with zeros to the width.

@@ -34,8 +34,6 @@ inline constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 template <class T>
 inline constexpr int64_t kLine = 64 / sizeof(T);
 
-HWY_INLINE void FetchIntoL2(const void* address) { __builtin_prefetch(address, 0, 2); }
-
 // The first `count` lanes, which are fewer than all. The others are zero, and are not read.
 template <class T>
 HWY_INLINE hn::Vec<Tag<T>> LoadFirst(const T* from, int64_t count) {
@@ -61,6 +59,19 @@ HWY_INLINE void StoreFirst(hn::Vec<Tag<T>> values, T* to, int64_t count) {
 #else
   hn::BlendedStore(values, hn::FirstN(Tag<T>(), count), Tag<T>(), to);
 #endif
+}
+
+// These give `x` on a tie, or if either is NaN. x86's own instructions give their second operand.
+template <class V>
+HWY_INLINE V AtMost(V x, V limit) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) return hn::Min(limit, x);
+  return hn::IfThenElse(hn::Gt(x, limit), limit, x);
+}
+
+template <class V>
+HWY_INLINE V AtLeast(V x, V limit) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) return hn::Max(limit, x);
+  return hn::IfThenElse(hn::Lt(x, limit), limit, x);
 }
 
 // Operand `index` of a step. It is a copy, which the compiler can keep in registers.

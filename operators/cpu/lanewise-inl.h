@@ -59,17 +59,17 @@ struct Lanewise {
     int64_t j = 0;
 #pragma GCC unroll 1
     for (; j + kWidth < end; j += 2 * kWidth) {
-      for (int64_t k = 0; k < 2 * kWidth; k += kLine<T>) FetchIntoL2(ahead + j + k);
+      for (int64_t k = 0; k < 2 * kWidth; k += kLine<T>) FetchToWrite(ahead + j + k);
       const auto first = Op::Apply(d, in[j]...);
       const auto second = Op::Apply(d, in[j + kWidth]...);
       hn::StoreU(first, d, out + j);
       hn::StoreU(second, d, out + j + kWidth);
     }
     if (j < end) {
-      FetchIntoL2(ahead + j);
+      FetchToWrite(ahead + j);
       hn::StoreU(Op::Apply(d, in[j]...), d, out + j);
     }
-    FetchIntoL2(ahead + end);
+    FetchToWrite(ahead + end);
     hn::StoreU(last, d, out + end);
   }
 
@@ -84,7 +84,8 @@ struct Lanewise {
         RunRow(Tag<T>(), out[i], ahead[i], columns,
                LaneRow<Tag<T>, In, IsSet(kBroadcast, kInput)>(in[i])...);
       }
-    } else if (constexpr int64_t kHalf = hn::MaxLanes(Half()); kHalf < kLanes<T> && columns >= kHalf) {
+    } else if (constexpr int64_t kHalf = hn::MaxLanes(Half());
+               kHalf < kLanes<T> && columns >= kHalf) {
       const int64_t end = columns - kHalf;
       for (int64_t i = 0; i < rows; ++i) {
         const auto first =
@@ -142,14 +143,14 @@ struct WhereLanes { template <class D, class M, class V> static HWY_INLINE V App
 struct MaximumLanes {
   template <class D, class V>
   static HWY_INLINE V Apply(D, V a, V b) {
-    return hn::IfThenElse(hn::IsNaN(a), a, hn::IfThenElse(hn::Gt(a, b), a, b));
+    return hn::IfThenElse(hn::IsNaN(a), a, AtLeast(b, a));
   }
 };
 
 struct MinimumLanes {
   template <class D, class V>
   static HWY_INLINE V Apply(D, V a, V b) {
-    return hn::IfThenElse(hn::IsNaN(a), a, hn::IfThenElse(hn::Lt(a, b), a, b));
+    return hn::IfThenElse(hn::IsNaN(a), a, AtMost(b, a));
   }
 };
 

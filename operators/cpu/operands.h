@@ -7,6 +7,9 @@
 
 namespace oarlock::cpu {
 
+// The least that a current core has.
+inline constexpr int64_t kL2Bytes = 512 << 10;
+
 inline std::byte* FirstByte(const Buffers& buffers, const Operand& operand) {
   return buffers[operand.buffer] + operand.layout.offset * ItemSize(operand.dtype);
 }

@@ -7,7 +7,6 @@
 #define OARLOCK_CPU_PRODUCT_INL_H_
 #endif
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -42,6 +41,7 @@ struct TileOperands {
   int64_t c_row_stride;
   int64_t depth;
   bool accumulate;
+  Prefetcher* upcoming;
   // What A holds for later strips is cold, and lies in short runs that the hardware does not
   // follow. So the tiles fetch it, in pieces of kTileRows lines.
   const T* ahead = nullptr;
@@ -53,12 +53,22 @@ struct TileOperands {
 
 // A tile this deep takes long enough for its part of C to arrive from L3.
 inline constexpr int64_t kDepthWorthPrefetching = 64;
+// It takes its depth in this many parts, and fetches a little before each.
+inline constexpr int64_t kParts = 4;
+
+// `upcoming`, set to be done when tiles of so many parts have covered these rows; or null if there
+// is nothing to fetch.
+HWY_INLINE Prefetcher* Paced(Prefetcher* upcoming, int64_t rows, int64_t across, int64_t parts) {
+  if (upcoming == nullptr || upcoming->empty()) return nullptr;
+  upcoming->SpreadOver(CeilDiv(rows, kTileRows) * across * parts);
+  return upcoming;
+}
 
 // Asks for one column of lines of the tile's part of C, and for some of what lies ahead in A.
 template <class T, int kRows>
 HWY_INLINE void Prefetch(TileOperands<T>& tile, int64_t column) {
 #pragma GCC unroll 6
-  for (int i = 0; i < kRows; ++i) hwy::Prefetch(tile.c + i * tile.c_row_stride + column);
+  for (int i = 0; i < kRows; ++i) FetchToWrite(tile.c + i * tile.c_row_stride + column);
   for (int64_t n = std::min(tile.pieces_ahead, tile.pieces_at_once); n > 0; --n) {
 #pragma GCC unroll 6
     for (int i = 0; i < kTileRows; ++i) FetchIntoL2(tile.ahead + i * tile.line_stride);
@@ -72,18 +82,18 @@ HWY_INLINE void Prefetch(TileOperands<T>& tile, int64_t column) {
 // the time, on Skylake).
 template <class T, int kRows, int kVectors, bool kDeep>
 HWY_INLINE void MultiplyTile(TileOperands<T>& tile) {
-  constexpr int64_t kLines = CeilDiv(kVectors * kLanes<T>, kLine<T>);
   const Tag<T> d;
   std::array<std::array<hn::Vec<Tag<T>>, kVectors>, kRows> sums;
 #pragma GCC unroll 24
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
   const T* a = tile.a;
   const T* b = tile.b;
-  const int64_t part = kDeep ? CeilDiv(tile.depth, kLines) : tile.depth;
+  const int64_t part = kDeep ? CeilDiv(tile.depth, kParts) : tile.depth;
   int64_t left = tile.depth;
   int64_t column = kVectors * kLanes<T> - 1;
   do {
-    if (kDeep) Prefetch<T, kRows>(tile, column);
+    if (kDeep && column >= 0) Prefetch<T, kRows>(tile, column);
+    if (tile.upcoming != nullptr) tile.upcoming->Burst();
     for (int64_t k = std::min(left, part); k > 0;
          --k, a += tile.a_depth_stride, b += tile.b_depth_stride) {
       std::array<hn::Vec<Tag<T>>, kVectors> row;
@@ -225,11 +235,28 @@ HWY_INLINE void CopyStrip(TileOperands<T>& tile, int64_t rows, T* strip) {
 }
 
 template <class T>
-void Multiply(const ProductBlock& block) {
-  static constexpr std::array kStrips = {MultiplyStrip<T, 1>, MultiplyStrip<T, 2>,
-                                         MultiplyStrip<T, 3>, MultiplyStrip<T, 4>,
-                                         MultiplyStrip<T, 5>, MultiplyStrip<T, 6>};
-  static_assert(kStrips.size() == kTileRows);
+inline constexpr std::array kStrips = {MultiplyStrip<T, 1>, MultiplyStrip<T, 2>,
+                                       MultiplyStrip<T, 3>, MultiplyStrip<T, 4>,
+                                       MultiplyStrip<T, 5>, MultiplyStrip<T, 6>};
+static_assert(kStrips<float>.size() == kTileRows);
+
+template <class T>
+HWY_INLINE TileOperands<T> StripAt(const ProductBlock& block, int64_t row, Prefetcher* upcoming) {
+  return {reinterpret_cast<const T*>(block.a) + row * block.a_row_stride,
+          block.a_row_stride,
+          block.a_depth_stride,
+          reinterpret_cast<const T*>(block.b),
+          block.b_panel_stride,
+          block.b_depth_stride,
+          reinterpret_cast<T*>(block.c) + row * block.c_row_stride,
+          block.c_row_stride,
+          block.depth,
+          block.accumulate,
+          upcoming};
+}
+
+template <class T>
+HWY_NOINLINE void MultiplyStrips(const ProductBlock& block, Prefetcher* upcoming) {
   HWY_ALIGN std::array<T, kMaxDepth * kGatheredStride> strip;
   const bool gather = block.a_row_stride == 1 && block.a_depth_stride > kGatheredStride &&
                       block.columns >= kVectorsWorthGathering * kLanes<T>;
@@ -241,23 +268,25 @@ void Multiply(const ProductBlock& block) {
     const int64_t left = block.rows - row;
     const auto strips = static_cast<uint32_t>((left + kTileRows - 1) / kTileRows);
     const int64_t rows = strips == 1 ? left : (static_cast<uint32_t>(left) + strips - 1) / strips;
-    TileOperands<T> tile = {reinterpret_cast<const T*>(block.a) + row * block.a_row_stride,
-                            block.a_row_stride,
-                            block.a_depth_stride,
-                            reinterpret_cast<const T*>(block.b),
-                            block.b_panel_stride,
-                            block.b_depth_stride,
-                            reinterpret_cast<T*>(block.c) + row * block.c_row_stride,
-                            block.c_row_stride,
-                            block.depth,
-                            block.accumulate};
+    TileOperands<T> tile = StripAt<T>(block, row, upcoming);
     if (block.depth >= kDepthWorthPrefetching && (left > rows || block.continues))
       LookAhead(tile, row, rows, block.columns);
     if (gather) GatherStrip(tile, rows, left >= kGatheredStride, strip.data());
     if (copy) CopyStrip(tile, rows, strip.data());
-    kStrips[rows - 1](tile, block.columns);
+    kStrips<T>[rows - 1](tile, block.columns);
     row += rows;
   }
+}
+
+template <class T>
+void Multiply(const ProductBlock& block) {
+  Prefetcher* const upcoming =
+      Paced(block.upcoming, block.rows, CeilDiv(block.columns, TileVectors(kTileRows) * kLanes<T>),
+            block.depth >= kDepthWorthPrefetching ? kParts : 1);
+  if (block.rows > kTileRows || block.depth >= kDepthWorthPrefetching)
+    return MultiplyStrips<T>(block, upcoming);
+  TileOperands<T> tile = StripAt<T>(block, 0, upcoming);
+  if (block.rows > 0) kStrips<T>[block.rows - 1](tile, block.columns);
 }
 
 template <class T>

@@ -12,8 +12,8 @@
 namespace oarlock::cpu {
 namespace {
 
-// A packed block of B stays in L2, of which 512 KB is the least that a current core has.
-constexpr int64_t kPackedBlockBytes = 256 << 10;
+// A packed block of B stays in L2.
+constexpr int64_t kPackedBlockBytes = kL2Bytes / 2;
 constexpr int64_t kWidestBlock = 1024;
 // Enough rows to make packing a block of B cheap, and few enough to share out evenly.
 constexpr int64_t kTallestBlock = 512;
@@ -66,6 +66,7 @@ class ProductKernel final : public Kernel {
     const bool narrow = b_.row_stride == n_ && n_ * item_ <= kNarrowBytes;
     direct_ = !packed_ && (m_ <= kRowsWithoutPacking || narrow) && b_.column_stride == 1 &&
               n_ % functions_.lanes == 0;
+    cold_weights_ = packed_ && b_.size() * item_ > kPackedBlockBytes;
 
     needs_.flops = 2.0 * static_cast<double>(c_.size()) * static_cast<double>(k_);
     const double padding =
@@ -77,6 +78,7 @@ class ProductKernel final : public Kernel {
       needs_.scratch_bytes = RoundUp(PackedRoom(depth_, widest_, item_) * item_, kAlignment);
     if (!epilogue_calls_.empty()) {
       widest_ = std::min(widest_, n_);
+      cold_epilogue_ = c_.size() * item_ >= kPackedBlockBytes;
       if (IsTemporary(c_)) in_scratch_ = c_.buffer;
       // In scratch, rows have room for whole vectors, so that no register tile sticks out.
       block_stride_ = packed_ ? RoundUp(widest_, WidestLanes(item_)) : widest_;
@@ -97,35 +99,20 @@ class ProductKernel final : public Kernel {
       needs_.flops += epilogue_.flops;
     }
     needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
+    block_ = {.a_row_stride = a_.row_stride,
+              .a_depth_stride = a_.column_stride,
+              .b_panel_stride =
+                  direct_ ? functions_.lanes : functions_.PanelStride(packed_ ? k_ : depth_),
+              .b_depth_stride = direct_ ? b_.row_stride : functions_.lanes,
+              .c_row_stride = in_scratch_ ? block_stride_ : c_.row_stride,
+              .columns = Padded(n_),
+              .depth = k_};
+    small_ = packed_ && batch_ == 1 && n_ <= widest_ && k_ == depth_ && !needs_.uses_threads &&
+             (epilogue_calls_.empty() || m_ <= epilogue_rows_ + kTileRows);
   }
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
-    // A share of the rows is a share of the batch, if there is one.
-    const bool batched = batch_ > 1;
-    const int64_t first_batch = batched ? context.rows.Begin(batch_) : 0;
-    const int64_t batches = batched ? context.rows.End(batch_) - first_batch : 1;
-    const int64_t first_row = batched ? 0 : context.rows.Begin(m_);
-    const int64_t rows = batched ? m_ : context.rows.End(m_) - first_row;
-    if (!batched && n_ <= widest_ && rows <= kTallestBlock &&
-        (!needs_.uses_threads || context.threads == 1)) {
-      return RunBlock(buffers, context.scratch, 0, first_row, rows, 0, n_);
-    }
-
-    const Cuts cuts = Cut(batches, rows, needs_.uses_threads ? context.threads : 1);
-    const int64_t grains = CeilDiv(n_, grain_);
-    const int64_t blocks = batches * cuts.rows * cuts.columns;
-    const int64_t tasks = context.TasksFor(needs_.nanoseconds, blocks);
-    context.ParallelFor(tasks, [&](int64_t task, KernelContext& own) {
-      for (int64_t block = blocks * task / tasks; block < blocks * (task + 1) / tasks; ++block) {
-        const int64_t j = (by_columns_ ? block / cuts.rows : block) % cuts.columns;
-        const int64_t i = (by_columns_ ? block : block / cuts.columns) % cuts.rows;
-        const int64_t row = rows * i / cuts.rows;
-        const int64_t column = grains * j / cuts.columns * grain_;
-        RunBlock(buffers, own.scratch, first_batch + block / cuts.columns / cuts.rows,
-                 first_row + row, rows * (i + 1) / cuts.rows - row, column,
-                 std::min(n_, grains * (j + 1) / cuts.columns * grain_) - column);
-      }
-    });
+    small_ ? RunAtOnce(buffers, context) : RunInBlocks(buffers, context);
   }
 
   bool CanOverwrite(int read, int written) const override {
@@ -147,6 +134,50 @@ class ProductKernel final : public Kernel {
     int64_t rows;
     int64_t columns;
   };
+
+  // In a small cell, finding the blocks would take as long as the product.
+  void RunAtOnce(const Buffers& buffers, const KernelContext& context) const {
+    const int64_t row = context.rows.Begin(m_);
+    ProductBlock block = block_;
+    block.a = Element(buffers, a_, 0, row, 0);
+    block.b = buffers[b_.buffer];
+    block.c = in_scratch_ ? context.scratch + block_offset_ : Element(buffers, c_, 0, row, 0);
+    block.rows = context.rows.End(m_) - row;
+    block.upcoming = context.upcoming;
+    functions_.multiply(block);
+    if (epilogue_calls_.empty()) return;
+    epilogue_.RunBlock(buffers, context.scratch + tiles_offset_, in_scratch_, block.c, row,
+                       block.rows, 0, n_);
+  }
+
+  [[gnu::noinline]] void RunInBlocks(const Buffers& buffers, KernelContext& context) const {
+    // A share of the rows is a share of the batch, if there is one.
+    const bool batched = batch_ > 1;
+    const int64_t first_batch = batched ? context.rows.Begin(batch_) : 0;
+    const int64_t batches = batched ? context.rows.End(batch_) - first_batch : 1;
+    const int64_t first_row = batched ? 0 : context.rows.Begin(m_);
+    const int64_t rows = batched ? m_ : context.rows.End(m_) - first_row;
+    if (!batched && n_ <= widest_ && rows <= kTallestBlock &&
+        (!needs_.uses_threads || context.threads == 1)) {
+      return RunBlock(buffers, context, 0, first_row, rows, 0, n_);
+    }
+
+    const Cuts cuts = Cut(batches, rows, needs_.uses_threads ? context.threads : 1);
+    const int64_t grains = CeilDiv(n_, grain_);
+    const int64_t blocks = batches * cuts.rows * cuts.columns;
+    const int64_t tasks = context.TasksFor(needs_.nanoseconds, blocks);
+    context.ParallelFor(tasks, [&](int64_t task, KernelContext& own) {
+      for (int64_t block = blocks * task / tasks; block < blocks * (task + 1) / tasks; ++block) {
+        const int64_t j = (by_columns_ ? block / cuts.rows : block) % cuts.columns;
+        const int64_t i = (by_columns_ ? block : block / cuts.columns) % cuts.rows;
+        const int64_t row = rows * i / cuts.rows;
+        const int64_t column = grains * j / cuts.columns * grain_;
+        RunBlock(buffers, own, first_batch + block / cuts.columns / cuts.rows, first_row + row,
+                 rows * (i + 1) / cuts.rows - row, column,
+                 std::min(n_, grains * (j + 1) / cuts.columns * grain_) - column);
+      }
+    });
+  }
 
   // As few blocks as the caches allow, and then more until the threads get equal numbers. A cut of
   // the columns reads A again, and a cut of the rows packs B again, so the longer side is cut, with
@@ -178,44 +209,62 @@ class ProductKernel final : public Kernel {
     return buffers[x.buffer] + (start + row * x.row_stride + column * x.column_stride) * item_;
   }
 
-  void RunBlock(const Buffers& buffers, std::byte* scratch, int64_t batch, int64_t row,
-                int64_t rows, int64_t column, int64_t columns) const {
+  int64_t Padded(int64_t columns) const {
+    return in_scratch_ && packed_ ? RoundUp(columns, functions_.lanes) : columns;
+  }
+
+  const std::byte* PackedPiece(const Buffers& buffers, int64_t k, int64_t column) const {
+    const int64_t before = column == 0 ? 0 : functions_.PackedSize(k_, column);
+    return buffers[b_.buffer] + (before + k * functions_.lanes) * item_;
+  }
+
+  // Starts `upcoming` afresh with a share of the piece of B at `k`; or past the last piece, of the
+  // first one of the next block.
+  void AnnounceWeights(const Buffers& buffers, int64_t k, int64_t column, int64_t columns,
+                       RowShare share, Prefetcher& upcoming) const {
+    upcoming.Clear();
+    const int64_t next = k < k_ ? column : column + columns;
+    if (!cold_weights_ || next == n_) return;
     const int64_t lanes = functions_.lanes;
+    const int64_t panels = CeilDiv(std::min(columns, n_ - next), lanes);
+    const int64_t first = panels * share.begin / share.parts;
+    upcoming.Add(PackedPiece(buffers, k % k_, next + first * lanes), depth_ * lanes * item_,
+                 panels * share.end / share.parts - first, block_.b_panel_stride * item_);
+  }
+
+  void RunBlock(const Buffers& buffers, const KernelContext& context, int64_t batch, int64_t row,
+                int64_t rows, int64_t column, int64_t columns) const {
+    std::byte* const scratch = context.scratch;
     const bool fused = !epilogue_calls_.empty();
+    Prefetcher upcoming;
     for (int64_t k = 0; k < k_; k += depth_) {
       const int64_t depth = std::min(depth_, k_ - k);
-      ProductBlock block = {
-          Element(buffers, a_, batch, row, k),
-          a_.row_stride,
-          a_.column_stride,
-          scratch,
-          functions_.PanelStride(depth_),
-          lanes,
-          in_scratch_ ? scratch + block_offset_ : Element(buffers, c_, batch, row, column),
-          in_scratch_ ? block_stride_ : c_.row_stride,
-          rows,
-          in_scratch_ && packed_ ? RoundUp(columns, lanes) : columns,
-          depth,
-          k > 0};
-      if (packed_) {
-        block.b_panel_stride = functions_.PanelStride(k_);
-        block.b = buffers[b_.buffer] + k * lanes * item_;
-        if (column > 0) block.b += functions_.PackedSize(k_, column) * item_;
-      } else if (direct_) {
-        block.b = Element(buffers, b_, batch, k, column);
-        block.b_panel_stride = lanes;
-        block.b_depth_stride = b_.row_stride;
-      } else {
-        functions_.pack({Element(buffers, b_, batch, k, column), b_.row_stride, b_.column_stride,
-                         depth, columns, scratch, block.b_panel_stride});
+      ProductBlock block = block_;
+      block.a = Element(buffers, a_, batch, row, k);
+      block.b = packed_ ? PackedPiece(buffers, k, column) : Element(buffers, b_, batch, k, column);
+      block.c = in_scratch_ ? scratch + block_offset_ : Element(buffers, c_, batch, row, column);
+      block.rows = rows;
+      block.columns = Padded(columns);
+      block.depth = depth;
+      block.accumulate = k > 0;
+      block.upcoming = context.upcoming != nullptr ? context.upcoming : &upcoming;
+      if (!packed_ && !direct_) {
+        functions_.pack({std::exchange(block.b, scratch), b_.row_stride, b_.column_stride, depth,
+                         columns, scratch, block.b_panel_stride});
       }
       if (!fused || k + depth < k_) {
+        AnnounceWeights(buffers, k + depth, column, columns, {0, 1, 1}, upcoming);
         functions_.multiply(block);
         continue;
       }
       for (int64_t done = 0; done < rows; done += block.rows) {
         block.rows = rows - done <= epilogue_rows_ + kTileRows ? rows - done : epilogue_rows_;
         block.continues = done + block.rows < rows;
+        AnnounceWeights(buffers, k_, column, columns, {done, done + block.rows, rows}, upcoming);
+        if (cold_epilogue_) {
+          epilogue_.Announce(buffers, in_scratch_, batch * m_ + row + done, block.rows, column,
+                             columns, upcoming);
+        }
         functions_.multiply(block);
         epilogue_.RunBlock(buffers, scratch + tiles_offset_, in_scratch_, block.c,
                            batch * m_ + row + done, block.rows, column, columns);
@@ -231,6 +280,10 @@ class ProductKernel final : public Kernel {
   ProductFunctions functions_;
   int64_t item_;
   bool packed_;
+  bool small_;  // It is one strip of one block, on one thread.
+  // What the epilogue touches, or a packed B, is too large to be in L2 already.
+  bool cold_epilogue_ = false;
+  bool cold_weights_;
   bool direct_;  // B is read where it lies.
   // Each thread gets a range of columns, so that each packs only its part of B. A transposed A
   // makes a weight's gradient, whose update writes in place. Prefetchers run on to the end of a
@@ -241,6 +294,7 @@ class ProductKernel final : public Kernel {
   // layer to layer; otherwise MobileNet's depthwise layers take twice as long, on Zen 4.
   bool by_rows_;
 
+  ProductBlock block_;  // What all blocks have in common, with the size of the whole.
   int64_t batch_;
   int64_t m_;
   int64_t n_;

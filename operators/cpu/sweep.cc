@@ -4,11 +4,13 @@
 #include <cstring>
 #include <utility>
 
+#include "operators/cpu/operands.h"
+
 namespace oarlock::cpu {
 namespace {
 
-// A band and its targets should stay in L2, of which 512 KB is the least that a current core has.
-constexpr int64_t kBandBytes = 192 << 10;
+// A band and its targets should stay in L2.
+constexpr int64_t kBandBytes = kL2Bytes * 3 / 8;
 // Fewer positions would not repay fetching the weights, and more would share out unevenly.
 constexpr int64_t kFewestPositions = 96;
 constexpr int64_t kMostPositions = 1024;

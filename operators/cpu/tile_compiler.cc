@@ -49,6 +49,10 @@ class TileCompiler {
         if (const auto slot = slot_of_.extract(input->buffer)) Release(slot.mapped());
       }
     }
+    for (const TileStep& step : steps_) {
+      for (auto [at, end] = streams_of_.equal_range(step.call->output.buffer); at != end; ++at)
+        program_.streams[at->second].written = true;
+    }
     SizeTiles();
     return std::move(program_);
   }
@@ -188,7 +192,8 @@ class TileCompiler {
     step.ahead = step.operands[0];
     step.function = library_.find(form);
     if (step.function == nullptr) return false;
-    if (IsFloat(form.output)) fetchers_[{step.columns, form.output}].push_back(program_.steps.size());
+    if (IsFloat(form.output))
+      fetchers_[{step.columns, form.output}].push_back(program_.steps.size());
     Append(step, step.function, factor);
     return true;
   }

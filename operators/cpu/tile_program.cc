@@ -58,4 +58,18 @@ void TileProgram::RunBlock(const Buffers& buffers, std::byte* scratch, std::opti
   }
 }
 
+void TileProgram::Announce(const Buffers& buffers, std::optional<int> source, int64_t first_row,
+                           int64_t block_rows, int64_t first_column, int64_t columns,
+                           Prefetcher& upcoming) const {
+  for (const Stream& stream : streams) {
+    // Only what has dense rows of its own.
+    if (stream.buffer == source || stream.row_stride == 0 || stream.column_stride <= 0 ||
+        stream.column_stride > int64_t{sizeof(double)})
+      continue;
+    upcoming.Add(
+        buffers[stream.buffer] + RowOffset(stream, first_row) + first_column * stream.column_stride,
+        columns * stream.column_stride, block_rows, stream.row_stride, stream.written);
+  }
+}
+
 }  // namespace oarlock::cpu

@@ -27,6 +27,7 @@ struct TileProgram {
     int64_t row_stride;
     int64_t column_stride;
     Layout rows = {};  // Only where the rows are not evenly spaced; then it replaces row_stride.
+    bool written = false;
   };
   // An address in the thread's scratch.
   struct Temporary {
@@ -63,6 +64,10 @@ struct TileProgram {
   void RunBlock(const Buffers& buffers, std::byte* scratch, std::optional<int> source,
                 std::byte* block, int64_t first_row, int64_t block_rows, int64_t first_column,
                 int64_t columns) const;
+  // Adds what that would touch.
+  void Announce(const Buffers& buffers, std::optional<int> source, int64_t first_row,
+                int64_t block_rows, int64_t first_column, int64_t columns,
+                Prefetcher& upcoming) const;
 };
 
 // An epilogue takes about this much at a time: enough to repay a call, and still in L1.

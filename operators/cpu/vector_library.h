@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "framework/dtype.h"
+#include "framework/prefetcher.h"
 
 namespace oarlock::cpu {
 
@@ -69,6 +70,7 @@ struct ProductBlock {
   int64_t depth;  // At most kMaxDepth.
   bool accumulate;
   bool continues = false;  // A hint: the next rows of A will be wanted next.
+  Prefetcher* upcoming = nullptr;
 };
 
 inline constexpr int64_t kMaxDepth = 256;

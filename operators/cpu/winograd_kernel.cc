@@ -209,19 +209,26 @@ class WinogradImageKernel final : public ImageConvolution, Winograd {
                       scratch);
     const int64_t lanes = product_.lanes;
     const int64_t piece = PieceOf(depth_, kMaxDepth);
+    const auto panels_at = [&](int64_t plane, int64_t column) {
+      return weights + (plane * weights_stride_ + product_.PackedSize(depth_, column)) * item_;
+    };
+    Prefetcher upcoming;
     for (int64_t column = 0; column < columns_; column += kPlaneColumns) {
       const int64_t columns = std::min(kPlaneColumns, columns_ - column);
       for (int64_t plane = 0; plane < kPlanes; ++plane) {
+        upcoming.Clear();
+        if (packed_size() * item_ > kL2Bytes) {
+          upcoming.Add(
+              plane + 1 < kPlanes ? panels_at(plane + 1, column) : panels_at(0, column + columns),
+              product_.PackedSize(depth_, columns) * item_);
+        }
         for (int64_t k = 0; k < depth_; k += piece) {
-          product_.multiply(
-              {scratch + patches_.offset + (plane * patches_.stride + k) * item_,
-               patches_.row_stride, 1,
-               weights +
-                   (plane * weights_stride_ + product_.PackedSize(depth_, column) + k * lanes) *
-                       item_,
-               product_.PanelStride(depth_), lanes,
-               scratch + products_.offset + plane * products_.stride * item_, products_.row_stride,
-               count, RoundUp(columns, lanes), std::min(piece, depth_ - k), k > 0});
+          product_.multiply({scratch + patches_.offset + (plane * patches_.stride + k) * item_,
+                             patches_.row_stride, 1, panels_at(plane, column) + k * lanes * item_,
+                             product_.PanelStride(depth_), lanes,
+                             scratch + products_.offset + plane * products_.stride * item_,
+                             products_.row_stride, count, RoundUp(columns, lanes),
+                             std::min(piece, depth_ - k), k > 0, false, &upcoming});
         }
       }
       if (epilogue_) {

@@ -35,7 +35,7 @@ Value HardSigmoid(Value x, const Attrs& attrs) {
 const Registered kHardSigmoid =
     Activation<HardSigmoid>("hardsigmoid").Attr("slope", 1.0 / 6).Attr("offset", 0.5);
 
-Value HardSwish(Value x, const Attrs&) { return x * (Saturate(x + 3, 6) / 6); }
+Value HardSwish(Value x, const Attrs&) { return x * (Saturate(x + 3, 6) * (1.0 / 6)); }
 
 const Registered kHardSwish = Activation<HardSwish>("hardswish");
 
