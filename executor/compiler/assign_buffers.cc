@@ -88,10 +88,11 @@ class Assigner {
       const std::vector<Operand> parts = Parts(*node);
       for (size_t i = 0; i < parts.size(); ++i) {
         const Item* input = node->inputs[i];
-        if (input->region == &region && uses_[input->id] == 1 && input->producer != nullptr &&
-            input->producer->def->Is(kElementwise | kProduct)) {
+        if (input->region != &region || uses_[input->id] != 1 || input->producer == nullptr)
+          continue;
+        if (input->producer->def->Is(kElementwise | kProduct) ||
+            (StepResult(input) != nullptr && parts[i].layout.IsDense()))
           operands_[input->id] = parts[i];
-        }
       }
     }
   }
@@ -149,7 +150,7 @@ class Assigner {
       loop->inputs.push_back(std::move(input));
     }
     Assign(body, loop->body);
-    for (const Item* output : node.outputs) loop->outputs.push_back(OperandOf(output).buffer);
+    for (const Item* output : node.outputs) loop->outputs.push_back(OperandOf(output));
     Group& group = block.groups.emplace_back();
     group.kind = Group::Kind::kLoop;
     group.sources = {node.source};

@@ -51,15 +51,15 @@ struct Segments {
   int64_t first_step = 0;  // Within the segment around it, if there is one.
 };
 
-// See Region. The first states are dense. The buffer of a sequence's param starts at the row's
-// first element, and has the strides of the sequence.
+// See Region. The first states and all outputs are dense. The buffer of a sequence's param starts
+// at the row's first element, and has the strides of the sequence.
 struct LoopCall {
   int64_t steps = 0;
   int states = 0;
   bool reverse = false;
   Segments segments;
   std::vector<Operand> inputs;
-  std::vector<int> outputs;
+  std::vector<Operand> outputs;
   CallBlock body;
 };
 
@@ -102,7 +102,7 @@ template <class Visit>
 void ForEachWrite(const Group& group, const Visit& visit) {
   for (const PrimitiveCall& call : group.calls) visit(call.output.buffer);
   if (group.loop == nullptr) return;
-  for (const int output : group.loop->outputs) visit(output);
+  for (const Operand& output : group.loop->outputs) visit(output.buffer);
 }
 
 }  // namespace oarlock

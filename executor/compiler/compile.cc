@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "executor/compiler/copier.h"
 #include "executor/compiler/passes.h"
 #include "executor/compiler/recompute/recompute.h"
 
@@ -15,10 +16,13 @@ struct Pass {
   bool for_loops = true;
 };
 
+bool HasLoops(const Graph& graph) {
+  return std::ranges::any_of(graph.root().nodes,
+                             [](const Node* node) { return node->body != nullptr; });
+}
+
 void RunPasses(Graph& graph, const BuildStrategy& strategy, std::initializer_list<Pass> passes) {
-  const auto& nodes = graph.root().nodes;
-  const bool has_loops = std::any_of(nodes.begin(), nodes.end(),
-                                     [](const Node* node) { return node->body != nullptr; });
+  const bool has_loops = HasLoops(graph);
   for (const Pass& pass : passes) {
     if ((pass.optional && !strategy.enable_fusion) || (pass.for_loops && !has_loops)) continue;
     pass.run(graph);
@@ -38,13 +42,20 @@ void OptimizeLoops(Graph& graph, const BuildStrategy& strategy) {
   RunPasses(graph, strategy,
             {{.run = KeepForBackward, .optional = false},
              {SinkSums},
+             {Simplify},
+             {.run = SplitLongSums, .for_loops = false},
              {BatchOverTime},
              {HoistInvariants},
              {Simplify}});
 }
 
 std::unique_ptr<RuntimeGraph> Generate(const Graph& graph, const BuildStrategy& strategy) {
-  CallGraph calls = AssignBuffers(graph, strategy.enable_fusion);
+  std::unique_ptr<Graph> copy;  // Other candidates for recomputation may start from `graph`.
+  if (strategy.enable_fusion && HasLoops(graph)) {
+    copy = CopyGraph(graph);
+    RunPasses(*copy, strategy, {{ShareHistories}});
+  }
+  CallGraph calls = AssignBuffers(copy != nullptr ? *copy : graph, strategy.enable_fusion);
   if (strategy.enable_fusion && CurrentFlags().cpu_isa != "reference") {
     if (graph.device == Device::kCpu) {
       FindScalarLoops(calls);

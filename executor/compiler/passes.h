@@ -33,6 +33,15 @@ void SinkSums(Graph& graph);
 // what they do not depend on, if it is costly or so small that a step's overhead outweighs it.
 void BatchOverTime(Graph& graph);
 
+// Cuts a product whose inner size is its longest side into a batch of a few, which are then added.
+// That is a weight's gradient above all. Threads then share it by the rows of the batch that each
+// has just computed, and need not read those of the others.
+void SplitLongSums(Graph& graph);
+
+// The stacks of a state before each step and after it differ by one row. Makes them two views of
+// one history, so that no step copies its state. Simplify would undo this, so it comes last.
+void ShareHistories(Graph& graph);
+
 // Gives every value a layout over a buffer. Views disappear, and copies appear where elements have
 // to move. With `place`, a value that only a concat reads is written straight into its place there.
 CallGraph AssignBuffers(const Graph& graph, bool place);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "executor/compiler/small_tables.h"
 #include "framework/inference.h"
 #include "operators/image/channels.h"
 #include "operators/math/matmul.h"
@@ -195,6 +196,16 @@ Value ProductWithOneColumn(const Match& match) {
   return Sum(match.in[0] * Flip(match.in[1]), {rank - 1}, kKeepDims);
 }
 
+// In a batch, each right operand serves one row, and a transposed one would be packed for that.
+Value BatchOfOneRow(const Match& match) {
+  const int rank = match.shape.rank();
+  const Node* transpose = MadeBy(match.in[1], "transpose");
+  if (match.shape[rank - 2] != 1 || match.shape.Count(0, rank - 2) < 2 || transpose == nullptr ||
+      Permutation(transpose->attrs)[rank - 2] != rank - 1)
+    return {};
+  return Reshape(Sum(match.in[0] * Flip(match.in[1]), {rank - 1}, kKeepDims), SizesOf(match.shape));
+}
+
 // Layouts. Image ops work channels-last, and hand their result over as a channels-first view.
 // Moving that view past whatever reads it lets it cancel with the next image op's.
 
@@ -297,12 +308,16 @@ constexpr std::array kRules = {
     Rule{"sum of padded parts", "add", 0, SumOfPaddedParts},
     Rule{"outer product", "product", 0, OuterProduct},
     Rule{"product with one column", "product", 0, ProductWithOneColumn},
+    Rule{"batch of one row", "product", 0, BatchOfOneRow},
     Rule{"channels last of first", "channels_last", 0, ThereAndBack<false>},
     Rule{"channels first of last", "channels_first", 0, ThereAndBack<true>},
     Rule{"map channels last", "", kElementwise, ElementwiseChannelsLast},
     Rule{"reduce channels last", "", kReduction, ReductionChannelsLast},
     Rule{"slice channels last", "slice", 0, AlongAxisChannelsLast},
     Rule{"join channels last", "concat", 0, AlongAxisChannelsLast},
+    Rule{"product of a small table", "product", 0, ProductOfSmallTable},
+    Rule{"gradient by a small table", "product", 0, GradientBySmallTable},
+    Rule{"gradient of a small table", "scatter_add", 0, GradientOfSmallTable},
     Rule{"descend only the used rows", "subtract", 0, DescendUsedRows},
 };
 

@@ -125,6 +125,12 @@ class Emitter {
     return group.kind == Group::Kind::kProduct ? group.calls[0].def->name + "+epilogue" : "fused";
   }
 
+  // Returns its number among the op's buffers, so the inputs must be complete.
+  static int AddOutput(Op& op, Var* var) {
+    op.outputs.push_back(var);
+    return static_cast<int>(op.inputs.size() + op.outputs.size()) - 1;
+  }
+
   void EmitScalarLoop(Group& group, Block& block, Op& op, Compiled& compiled) {
     LoopCall& loop = *group.loop;
     std::unordered_map<int, int> numbers;
@@ -151,14 +157,12 @@ class Emitter {
       group.sources.push_back(inner.sources[0]);
     }
     for (int i = 0; i < std::ssize(loop.outputs); ++i) {
-      const int buffer = static_cast<int>(op.inputs.size()) + i;
-      const Var& output = *op.outputs.emplace_back(VarOf(loop.outputs[i], block));
+      Operand output = loop.outputs[i];
+      output.buffer = AddOutput(op, VarOf(output.buffer, block));
       if (i < loop.states) {
-        scalars.states[i].last = buffer;
+        scalars.states[i].last = output.buffer;
       } else {
-        scalars.stacks.push_back(
-            {own(loop.body.results[i]),
-             {buffer, output.shape.Count(), output.dtype, Layout::Dense(output.shape)}});
+        scalars.stacks.push_back({own(loop.body.results[i]), output});
       }
     }
     compiled.label = "scalar_loop";
@@ -192,9 +196,10 @@ class Emitter {
       }
     }
     for (size_t i = 0; i < loop.outputs.size(); ++i) {
-      compiled.loop.results.push_back(
-          {static_cast<int>(op.inputs.size() + i), 0, op.body->results[i]->Bytes()});
-      op.outputs.push_back(VarOf(loop.outputs[i], block));
+      const Operand& output = loop.outputs[i];
+      compiled.loop.results.push_back({AddOutput(op, VarOf(output.buffer, block)),
+                                       output.layout.offset * ItemSize(output.dtype),
+                                       op.body->results[i]->Bytes()});
     }
   }
 

@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <unordered_set>
 #include <utility>
 
 #include "executor/compiler/loops.h"
 #include "executor/compiler/passes.h"
+#include "executor/compiler/small_tables.h"
+#include "operators/math/matmul.h"
 #include "operators/ops.h"
 
 namespace oarlock {
@@ -24,7 +27,8 @@ class Splitter {
     for (Node* node : std::exchange(body_.nodes, {})) {
       editor_.region = &body_;
       editor_.source = node->source;
-      const Value better = SlicesColumns(*node) ? ProductOfSlice(*node) : SumOfProducts(*node);
+      Value better = SlicesColumns(*node) ? ProductOfSlice(*node) : SumOfProducts(*node);
+      if (!better) better = ConcatOfProducts(*node);
       if (better) {
         node->output()->replacement = GraphBuilder::ItemOf(better);
         GraphBuilder::ItemOf(better)->var = node->output()->var;
@@ -95,6 +99,26 @@ class Splitter {
       start = stop;
     }
     return sum;
+  }
+
+  // The gradient of that w, in a piece for each part. That pays only for small_tables.h.
+  Value ConcatOfProducts(const Node& product) {
+    if (!product.def->Is(kProduct) || product.output()->rank() != 2) return {};
+    const Node* flip = Resolve(product.inputs[0])->producer;
+    if (flip == nullptr || flip->def->name != "transpose") return {};
+    const Node* concat = Resolve(flip->inputs[0])->producer;
+    if (concat == nullptr || !concat->def->Is(kJoin) || concat->attrs.Axis("axis", 2) != 1)
+      return {};
+    const Region& forward = *concat->output()->region;
+    if (std::ranges::none_of(concat->inputs, [&](Item* part) {
+          return forward.IsRow(part) && IsFromSmallTable(Resolve(forward.sequence_of.at(part)));
+        }))
+      return {};
+    Values pieces;
+    for (Item* part : concat->inputs)
+      pieces.push_back(
+          Call("product", {Flip(editor_.ValueOf(part)), editor_.ValueOf(product.inputs[1])}));
+    return Concat(pieces, 0);
   }
 
   LoopEditor& editor_;

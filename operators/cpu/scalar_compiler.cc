@@ -38,7 +38,8 @@ class ScalarCompiler {
     for (const auto& [row, whole] : loop_.stacks) {
       const int64_t width = whole.size() / loop_.steps;
       for (int64_t i = 0; i < width; ++i)
-        program_.stores.push_back(TransferOf(RegisterOf(row, i), whole, i, width));
+        program_.stores.push_back(
+            TransferOf(RegisterOf(row, i), whole, whole.layout.offset + i, width));
     }
     CarryStates();
     return std::move(program_);

@@ -40,13 +40,15 @@ Writers WritersOf(const CallGraph& calls, const CallBlock& block, const Op* loop
     if (group.loop == nullptr) continue;
     const Writers step = WritersOf(calls, group.loop->body, group.sources[0]);
     for (int i = 0; i < std::ssize(group.loop->outputs); ++i) {
-      const int output = group.loop->outputs[i];
+      const Operand& output = group.loop->outputs[i];
       const auto row = step.find(group.loop->body.results[i]);
-      if (i < group.loop->states || row == step.end()) {
-        writers[output] = {{group.sources[0], calls.buffers[output].type.Bytes()}};
+      const bool history = output.size() < output.buffer_size;  // See ShareHistories.
+      if (i < group.loop->states || history || row == step.end()) {
+        writers[output.buffer].push_back({group.sources[0], BytesOf(output)});
         continue;
       }
-      for (Activation& part : writers[output] = row->second) part.bytes *= group.loop->steps;
+      for (const auto& [op, bytes, as_bits] : row->second)
+        writers[output.buffer].push_back({op, bytes * group.loop->steps, as_bits});
     }
   }
   return writers;

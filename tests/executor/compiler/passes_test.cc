@@ -111,6 +111,9 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
   const Value halves = Sum(Slice(wide, 1, 0, 4) * x) + Sum(Slice(wide, 1, 4, 8) * y);
   const Value image = Data({2, 3, 4, 5});
   const Value view = ChannelsFirst(image);
+  const Value text = Data({60}, DType::kInt64);
+  const Value letters = Call("gather", {Data({3, 6}), text});
+  const Value tall = Data({60, 5});
   // With the rule, these ops, views included, are left.
   const std::map<std::string_view, std::pair<Value, Names>> examples = {
       {"a view that changes nothing", {Slice(Reshape(x, {6, 4}), 0, 0, 6), {}}},
@@ -133,12 +136,22 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
       {"outer product", {MatMul(Data({6, 1}), Data({1, 4})), {"multiply"}}},
       {"product with one column",
        {MatMul(x, Data({4, 1})), {"transpose", "multiply", "reduce_sum"}}},
+      {"batch of one row",
+       {MatMul(Data({3, 1, 4}), Transpose(Data({3, 5, 4}), {0, 2, 1})),
+        {"multiply", "reduce_sum", "reshape"}}},
       {"channels last of first", {ChannelsLast(view), {}}},
       {"channels first of last", {ChannelsFirst(ChannelsLast(image)), {}}},
       {"map channels last", {ChannelsLast(Exp(view) * 2), {"exp", "multiply"}}},
       {"reduce channels last", {ChannelsLast(Sum(view, {2, 3}, kKeepDims)), {"reduce_sum"}}},
       {"slice channels last", {ChannelsLast(Slice(view, 1, 0, 2)), {"slice"}}},
       {"join channels last", {ChannelsLast(Concat({view, view}, 1)), {"concat"}}},
+      {"product of a small table", {MatMul(letters, wide), {"product", "gather"}}},
+      {"gradient by a small table",
+       {MatMul(Transpose(letters, {1, 0}), tall),
+        {"transpose", "broadcast_to", "scatter_add", "product"}}},
+      {"gradient of a small table",
+       {Call("scatter_add", {x, text, MatMul(tall, Data({5, 4}))}),
+        {"broadcast_to", "scatter_add", "product", "add"}}},
       {"descend only the used rows", {table - scattered * 0.1, {"multiply", "scatter_add"}}},
   };
   for (const Rule& rule : Rules()) {
