@@ -43,6 +43,7 @@ void OptimizeLoops(Graph& graph, const BuildStrategy& strategy) {
             {{.run = KeepForBackward, .optional = false},
              {SinkSums},
              {Simplify},
+             // Before products leave their loops, which they may do for some fetches only.
              {.run = SplitLongSums, .for_loops = false},
              {BatchOverTime},
              {HoistInvariants},

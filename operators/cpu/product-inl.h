@@ -53,7 +53,7 @@ struct TileOperands {
 
 // A tile this deep takes long enough for its part of C to arrive from L3.
 inline constexpr int64_t kDepthWorthPrefetching = 64;
-// It takes its depth in this many parts, and fetches a little before each.
+// With more to fetch, it takes its depth in this many parts, and fetches a little before each.
 inline constexpr int64_t kParts = 4;
 
 // `upcoming`, set to be done when tiles of so many parts have covered these rows; or null if there
@@ -88,7 +88,10 @@ HWY_INLINE void MultiplyTile(TileOperands<T>& tile) {
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
   const T* a = tile.a;
   const T* b = tile.b;
-  const int64_t part = kDeep ? CeilDiv(tile.depth, kParts) : tile.depth;
+  constexpr int64_t kLines = CeilDiv(kVectors * kLanes<T>, kLine<T>);
+  const int64_t part = !kDeep                     ? tile.depth
+                       : tile.upcoming != nullptr ? CeilDiv(tile.depth, kParts)
+                                                  : CeilDiv(tile.depth, kLines);
   int64_t left = tile.depth;
   int64_t column = kVectors * kLanes<T> - 1;
   do {
