@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(oarlock VERSION 0.1.0 LANGUAGES CXX)
+project(oarlock VERSION 0.1.0 LANGUAGES NONE)  # dependencies.cmake looks for the compiler.
 
 option(OARLOCK_PYTHON "Build the Python extension" OFF)
 option(OARLOCK_TESTS "Build the GoogleTest suite" OFF)
@@ -8,8 +8,8 @@ option(OARLOCK_CUDA "Build the CUDA plug-in, if the toolkit and cuDNN are found"
 option(OARLOCK_MPI "Build the MPI plug-in, if MPI is found" ON)
 set(OARLOCK_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined or thread")
 
-include(cmake/options.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/options.cmake)
 
 # One shared library holds everything, since generated protobuf code may be loaded only once.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS framework/*.cc operators/*.cc executor/*.cc)

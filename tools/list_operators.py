@@ -2,6 +2,7 @@
 """Prints docs/operators.md, from the package and the operator registry."""
 
 import importlib
+import re
 import textwrap
 from types import ModuleType
 
@@ -31,7 +32,7 @@ NAMESPACES = (
 
 HEAD = """# Operators
 
-`tools/list_operators.py > docs/operators.md` writes this page.
+`tools/list_operators.py > docs/operators.md` writes this page, which is whole at each release.
 
 ## Python names
 
@@ -67,6 +68,17 @@ def page() -> str:
     for name, cells in importlib.import_module("oarlock._core").operators().items():
         parts.append(f"| `{name}` | {' | '.join(cells)} |")
     return "\n".join(parts) + "\n"
+
+
+def entries(text: str) -> set[str]:
+    """What a page says, in pieces that an addition leaves whole: Python names, and other lines."""
+    found = set()
+    for paragraph in text.split("\n\n"):
+        if match := re.fullmatch(r"(?s)\*\*`([\w.]+)`\*\*: (.*)", paragraph):
+            found |= {f"{match[1]}.{name.strip()}" for name in match[2].split(",")}
+        else:
+            found |= set(paragraph.splitlines())
+    return found
 
 
 if __name__ == "__main__":

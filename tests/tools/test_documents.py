@@ -10,9 +10,25 @@ from workloads.environment import ROOT
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_operator_table_is_current():
+def no_longer_true(page):
+    return list_operators.entries(page) - list_operators.entries(list_operators.page())
+
+
+def test_all_that_the_operator_table_lists_is_true():
+    """It may lack what is new until a release, where tools/wheel holds it to the whole."""
     written = (ROOT / "docs/operators.md").read_text()
-    assert written == list_operators.page(), "run tools/list_operators.py > docs/operators.md"
+    assert len(list_operators.entries(written)) > 500
+    assert not no_longer_true(written), "run tools/list_operators.py > docs/operators.md"
+
+
+def test_the_operator_table_may_lack_an_entry_but_not_have_a_wrong_one():
+    page = list_operators.page()
+    row = re.search(r"(?m)^\| `tanhshrink` .*", page)[0]
+    older = page.replace(f"{row}\n", "").replace(" acosh,", "")
+    assert len(list_operators.entries(page) - list_operators.entries(older)) == 2
+    assert not no_longer_true(older)
+    assert no_longer_true(page.replace(" acosh,", " acosh, gone,")) == {"oarlock.gone"}
+    assert no_longer_true(page.replace(row, f"{row} more |")) == {f"{row} more |"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
