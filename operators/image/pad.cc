@@ -10,7 +10,8 @@ Value Margin(Value x, int axis, int64_t count, bool after, const Attrs& attrs) {
   const std::string& mode = attrs.String("mode");
   Sizes shape = SizesOf(x);
   shape[axis] = count;
-  if (mode == "constant") return Full(x, shape, attrs.Float("value"));
+  if (mode == "constant")  // An integer type takes the whole part, as in a cast.
+    return Full(x, shape, x.builder().Constant(Tensor::Scalar(x.dtype(), attrs.Float("value"))));
   const int64_t needed = mode == "replicate" ? 1 : mode == "reflect" ? count + 1 : count;
   Require(x.shape()[axis] == kUnknownSize || x.shape()[axis] >= needed, "axis ", axis,
           " is too short to pad by ", count, " in the mode '", mode, "'");

@@ -8,6 +8,7 @@ import oarlock.nn.functional as F
 from oarlock import static
 from operators import images
 from operators.harness import TUNED, Function, assert_close, cpu_isa
+from support import assert_same_bytes
 
 
 def assert_same_bits(function, arrays, weights, expected):
@@ -155,6 +156,24 @@ def test_layouts_change_only_at_the_edges():
 def test_bad_arguments_name_their_cause(build, message):
     with pytest.raises(ValueError, match=message + r"(?s:.*)built at test_images"):
         build(static.data("x", [-1, 4, 5, 5]), static.data("w", [6, 4, 3, 3]))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [("int64", 0.0), ("int64", -(2**53)), ("int32", -2.5), ("uint8", 255), ("bool", True)],
+)
+def test_padding_fills_with_any_type(dtype, value, run):
+    x = np.array([[0, 1, 0], [1, 0, 1]], dtype)
+    y = F.pad(static.data("x", [-1, 3], dtype), [0, 1, 2, 0], value=value)
+    assert_same_bytes(run([y], x=x), [np.pad(x, [(0, 1), (2, 0)], constant_values=value)])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("uint8", -1), ("int32", 2**31), ("int64", np.nan), ("int64", 2**53 + 1)]
+)
+def test_padding_refuses_a_value_that_would_change(dtype, value):
+    with pytest.raises(ValueError, match=r"pad: .*cannot hold"):
+        F.pad(static.data("x", [2], dtype), [1, 1], value=value)
 
 
 @pytest.mark.parametrize("seed", range(12))

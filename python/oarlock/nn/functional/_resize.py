@@ -10,7 +10,7 @@ import numpy as np
 from oarlock._build import ShapeLike, Size, as_list, call, integer, size_of, sizes, variable
 from oarlock._errors import fail, unsupported
 from oarlock._variable import Variable
-from oarlock.nn.functional._window import is_channels_last
+from oarlock.nn._arguments import is_channels_last
 
 __all__ = ["interpolate", "pad", "upsample"]
 
@@ -107,6 +107,10 @@ def pad(
     last of those, a pair for every axis at the first axis, and any other number at the last."""
     unsupported("pad", pad=isinstance(pad, Variable))
     rank = variable("pad", x).ndim
+    if isinstance(value, int | np.integer | np.bool_):
+        if x.dtype == "int64" and float(value) != int(value):
+            fail(ValueError, f"pad: the value is kept as a float64, which cannot hold {value}")
+        value = float(value)
     amounts = [integer("pad", amount) for amount in as_list(pad)]
     if len(amounts) % 2 or len(amounts) > 2 * rank:
         fail(ValueError, f"pad: {amounts} are not pairs for the axes of {x}")
