@@ -1,3 +1,4 @@
+import argparse
 import gzip
 import os
 import subprocess
@@ -39,10 +40,29 @@ def test_it_learns_and_writes_onnx(example, tmp_path):
 
 def test_bad_input_gets_one_line(example, tmp_path):
     assert "is the model itself" in example.refusal(small_model(tmp_path), "--output", "model.onnx")
+    assert "is the model itself" in example.refusal("model", "--output", "model.onnx")
+    assert "is the model itself" in example.refusal(".", "--output", "model.onnx")
+    assert "is a folder" in example.refusal("model.onnx", "--output", ".")
+    assert "cannot save in model.onnx" in example.refusal("model", "--output", "model.onnx/a")
     Path("packed.onnx").write_bytes(gzip.compress(b"model"))
     assert "a gzip archive" in example.refusal("packed.onnx")
     write(tmp_path, parse("g (float[2, 2] x) => (float y) { y = Det(x) }"))
     assert "lacks: Det" in example.refusal("model.onnx")
+
+
+def test_an_earlier_output_stays_until_training_has_ended(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    output = tmp_path / "tuned.onnx"
+    output.write_bytes(b"an earlier result")
+    monkeypatch.setattr(fine_tune.Tuner, "step", interrupted)
+    args = argparse.Namespace(
+        model=small_model(tmp_path), output=output, data=DATA, steps=1, seed=0
+    )
+    with pytest.raises(KeyboardInterrupt):
+        fine_tune.run(args)
+    assert output.read_bytes() == b"an earlier result"
 
 
 def test_the_first_losses_of_resnet18_are_those_of_pytorch(tmp_path):

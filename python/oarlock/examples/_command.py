@@ -5,7 +5,8 @@ import io
 import signal
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -20,6 +21,15 @@ def whole_number(least: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def prepare_folder(folder: Path) -> None:
+    """Makes it, and finds out before training, not after it, whether it takes a file."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ValueError(f"cannot save in {folder}: {error.strerror}") from None
 
 
 def _picture_path(text: str) -> Path:
@@ -48,13 +58,19 @@ def make_parser(
     return parser
 
 
-def launch(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], None]) -> None:
+@contextmanager
+def short_errors(name: str) -> Iterator[None]:
     """Bad input ends the process with one line, and Ctrl-C with none."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # The terminal may lack some of a text's alphabet.
     try:
-        run(parser.parse_args())
+        yield
     except (OSError, ValueError, NotImplementedError) as error:
-        sys.exit(f"{parser.prog}: {error}")
+        sys.exit(f"{name}: {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def launch(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], None]) -> None:
+    with short_errors(parser.prog):
+        run(parser.parse_args())

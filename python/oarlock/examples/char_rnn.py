@@ -5,12 +5,10 @@ saves a checkpoint to resume from and a model for inference.
 """
 
 import argparse
-import io
 import math
 import shlex
 import signal
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +21,7 @@ from tqdm import tqdm
 import oarlock as paddle
 import oarlock.nn.functional as F
 from oarlock import static
+from oarlock.examples._command import prepare_folder, short_errors
 from oarlock.examples._text import BATCH as BATCH
 from oarlock.examples._text import WINDOW as WINDOW
 from oarlock.examples._text import Corpus, load_corpus
@@ -203,15 +202,6 @@ def model_prefix(text: str) -> Path:
     return path.with_suffix("") if path.suffix in (".oarckpt", ".oarmodel") else path
 
 
-def check_writable(folder: Path) -> None:
-    """Finds out before training, not after it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise ValueError(f"cannot save in {folder}: {error.strerror}") from None
-
-
 def parse_arguments() -> argparse.Namespace:
     """Afterwards `save` is a prefix, and `resume` a prefix or None."""
     parser = argparse.ArgumentParser(prog="char_rnn", description=__doc__)
@@ -263,7 +253,7 @@ def run(args: argparse.Namespace) -> int:
             raise ValueError(f"the checkpoint has --seed {learner.seed}, not {args.seed}")
     else:
         learner.start(args.seed or 0)
-    check_writable(args.save.parent)
+    prepare_folder(args.save.parent)
 
     last_step = learner.step + args.steps
     with deferred_interrupt() as interrupted:
@@ -282,14 +272,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # The terminal may lack some of the alphabet.
-    try:
+    with short_errors("char_rnn"):
         sys.exit(run(parse_arguments()))
-    except (OSError, ValueError) as error:
-        sys.exit(f"char_rnn: {error}")
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
 
 
 if __name__ == "__main__":

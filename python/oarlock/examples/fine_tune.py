@@ -14,7 +14,7 @@ from tqdm import tqdm
 import oarlock as paddle
 import oarlock.nn.functional as F
 from oarlock import nn, static
-from oarlock.examples._command import launch, make_parser
+from oarlock.examples._command import launch, make_parser, prepare_folder
 from oarlock.examples.fashion_mnist import DATA, SIDE, Array, load
 
 BATCH = 32
@@ -89,11 +89,16 @@ def batches(images: Array, labels: Array, steps: int, seed: int) -> Iterator[tup
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.output.exists() and args.model.exists() and args.output.samefile(args.model):
+    originals = [args.model, Path(f"{args.model}.onnx"), *args.model.glob("*.onnx")]
+    if args.output.exists() and any(map(args.output.samefile, filter(Path.exists, originals))):
         raise ValueError(f"{args.output} is the model itself; give another --output")
+    if args.output.is_dir():
+        raise ValueError(f"{args.output} is a folder; --output takes a file")
+    prepare_folder(args.output.parent)
     images, labels = load(args.data, "t10k")
     tuner = Tuner(args.model, args.steps)
-    tuner.export(args.output)  # So that what would fail at the end fails now.
+    with tempfile.TemporaryDirectory() as folder:
+        tuner.export(Path(folder, "trial.onnx"))  # So that what would fail at the end fails now.
     training = batches(*load(args.data, "train"), args.steps, args.seed)
     with tqdm(training, total=args.steps, unit="step") as bar:
         for batch in bar:
