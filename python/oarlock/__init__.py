@@ -31,8 +31,9 @@ from oarlock._numerics import *
 from oarlock._parameter import ParamAttr as ParamAttr
 from oarlock._parameter import create_parameter as create_parameter
 from oarlock._place import CPUPlace as CPUPlace
+from oarlock._random import *
 from oarlock._rearrange import *
-from oarlock._sampling import *
+from oarlock._reductions import *
 from oarlock._scope import seed as seed
 from oarlock._search import *
 from oarlock._statistics import *

@@ -1,4 +1,4 @@
-"""Data, constants, random values and assignment."""
+"""Data, constants and assignment."""
 
 from __future__ import annotations
 
@@ -19,16 +19,13 @@ from oarlock._build import (
     convert,
     integer,
     located,
-    program_of,
-    promote,
-    random_key,
     scalar_size,
     sizes,
     variable,
 )
 from oarlock._errors import blamed, fail, unsupported
 from oarlock._program import default_main_program
-from oarlock._variable import Operand, Variable
+from oarlock._variable import Variable
 
 __all__ = [
     "arange",
@@ -41,14 +38,9 @@ __all__ = [
     "full_like",
     "increment",
     "linspace",
-    "normal",
     "ones",
     "ones_like",
-    "rand",
-    "randn",
-    "standard_normal",
     "to_tensor",
-    "uniform",
     "zeros",
     "zeros_like",
 ]
@@ -205,44 +197,3 @@ def eye(
     shape = [num_rows, num_rows if num_columns is None else num_columns]
     rows, columns = (call("iota", sizes("eye", [size], shape)) for size in shape)
     return convert(rows.unsqueeze(1) == columns, _dtype.resolve(dtype))
-
-
-def draw(op: str, shape: ShapeLike, dtype: DTypeLike | None, seed: int, **attrs: float) -> Variable:
-    """Random values. With a seed other than 0 they are the same in every run."""
-    size = sizes(op, shape)
-    key = constant(seed, "int64", [size]) if seed else random_key(program_of([size]))
-    return call(op, key, size, dtype=_dtype.resolve(dtype), **attrs)
-
-
-def uniform(
-    shape: ShapeLike,
-    dtype: DTypeLike | None = None,
-    min: float = 0.0,
-    max: float = 1.0,
-    seed: int = 0,
-    name: str | None = None,
-) -> Variable:
-    return draw("uniform", shape, dtype, seed, min=min, max=max)
-
-
-def rand(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
-    return uniform(shape, dtype, 0.0, 1.0)
-
-
-def randn(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
-    return draw("normal", shape, dtype, 0)
-
-
-standard_normal = randn
-
-
-def normal(
-    mean: Operand = 0.0, std: Operand = 1.0, shape: ShapeLike | None = None, name: str | None = None
-) -> Variable:
-    """Where `mean` or `std` is a variable, the result has its shape and type."""
-    if isinstance(mean, Variable) or isinstance(std, Variable):
-        centre, spread = promote(mean, std)
-        return centre + spread * randn(call("shape", centre + spread), centre.dtype)
-    if shape is None:
-        fail(ValueError, "normal: it needs a shape")
-    return draw("normal", shape, None, 0, mean=float(mean), std=float(std))

@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 from oarlock import _core, _pdparams
 from oarlock._build import as_list, variable
 from oarlock._dtype import Array
-from oarlock._executor import CompiledProgram, Executor, program_and_strategy
+from oarlock._executor import Executor
 from oarlock._program import Program
 from oarlock._scope import global_scope
+from oarlock._strategy import CompiledProgram, program_and_strategy
 from oarlock._variable import Variable
 from oarlock.distributed._loading import load_for_all
 from oarlock.distributed._ranks import get_rank

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import secrets
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -48,13 +48,12 @@ def Print(
         dtype=bool(print_tensor_type),
         summarize=integer("Print", summarize),
         first_n=integer("Print", first_n),
-        counter=secrets.randbits(62) if first_n > 0 else 0,
+        counter=int.from_bytes(os.urandom(7), "little") if first_n > 0 else 0,
         forward=phase != "backward",
         backward=phase != "forward",
     )
 
 
-@blamed("create_var: ")
 def _checked(
     what: str, function: Callable[..., Any], like: list[Variable], *, allow_none: bool
 ) -> Callable[..., list[Array | None]]:

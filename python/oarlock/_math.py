@@ -1,16 +1,16 @@
-"""Arithmetic, comparisons, reductions and products. `name` is a hint, and has no effect."""
+"""Arithmetic, comparisons and logic, element by element. `name` is a hint, and has no effect."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias, overload
+from typing import Any, Protocol, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from oarlock import _dtype
-from oarlock._build import as_list, axis_of, call, convert, integer, promote, variable
+from oarlock._build import as_list, call, convert, integer, promote, variable
 from oarlock._errors import fail, unsupported
 from oarlock._variable import Operand, Variable
 
@@ -20,14 +20,11 @@ __all__ = [
     "acosh",
     "add",
     "add_n",
-    "argmax",
-    "argmin",
     "asin",
     "asinh",
     "atan",
     "atan2",
     "atanh",
-    "bmm",
     "cast",
     "ceil",
     "clip",
@@ -53,12 +50,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
-    "logsumexp",
-    "matmul",
-    "max",
     "maximum",
-    "mean",
-    "min",
     "minimum",
     "mod",
     "multiply",
@@ -77,14 +69,11 @@ __all__ = [
     "sqrt",
     "square",
     "subtract",
-    "sum",
     "tan",
     "tanh",
     "trunc",
     "where",
 ]
-
-Axes: TypeAlias = int | Sequence[int] | None
 
 
 class _Unary(Protocol):
@@ -292,93 +281,3 @@ def logical_xor(x: Variable, y: Variable, name: str | None = None) -> Variable:
 
 def logical_not(x: Variable, name: str | None = None) -> Variable:
     return _logical("logical_not", x)
-
-
-def _reduce(op: str, x: Variable, axis: Axes, keepdim: bool) -> Variable:
-    return call(op, x, axes=as_list(axis), keepdim=bool(keepdim))
-
-
-def sum(
-    x: Variable,
-    axis: Axes = None,
-    dtype: DTypeLike | None = None,
-    keepdim: bool = False,
-    name: str | None = None,
-) -> Variable:
-    """Integers and bools are summed as int64, unless `dtype` says otherwise."""
-    if dtype is None:
-        return _reduce("sum", x, axis, keepdim)
-    return convert(_reduce("sum", cast(x, dtype), axis, keepdim), _dtype.resolve(dtype))
-
-
-def mean(
-    x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None
-) -> Variable:
-    return _reduce("mean", x, axis, keepdim)
-
-
-def max(x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Variable:
-    """Equal maxima share the gradient."""
-    return _reduce("max", x, axis, keepdim)
-
-
-def min(x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None) -> Variable:
-    """Equal minima share the gradient."""
-    return _reduce("min", x, axis, keepdim)
-
-
-def logsumexp(
-    x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None
-) -> Variable:
-    return _reduce("logsumexp", x, axis, keepdim)
-
-
-def _position(op: str, x: Variable, axis: int | None, keepdim: bool, dtype: DTypeLike) -> Variable:
-    if _dtype.resolve(dtype) not in ("int32", "int64"):
-        fail(TypeError, f"{op}: dtype must be int32 or int64, not {dtype}")
-    if variable(op, x).ndim == 0 or axis is None:
-        axis_of(op, axis or 0, 1)
-        found = call(op, x.flatten()).reshape([1] * x.ndim if keepdim else [])
-    else:
-        found = call(op, x, axis=axis)
-        found = found if keepdim else call("squeeze", found, axes=[axis])
-    return convert(found, _dtype.resolve(dtype))
-
-
-def argmax(
-    x: Variable,
-    axis: int | None = None,
-    keepdim: bool = False,
-    dtype: DTypeLike = "int64",
-    name: str | None = None,
-) -> Variable:
-    """The first position of the maximum. NaN counts as the greatest."""
-    return _position("argmax", x, axis, keepdim, dtype)
-
-
-def argmin(
-    x: Variable,
-    axis: int | None = None,
-    keepdim: bool = False,
-    dtype: DTypeLike = "int64",
-    name: str | None = None,
-) -> Variable:
-    """The first position of the minimum. NaN counts as the least."""
-    return _position("argmin", x, axis, keepdim, dtype)
-
-
-def matmul(
-    x: Operand,
-    y: Operand,
-    transpose_x: bool = False,
-    transpose_y: bool = False,
-    name: str | None = None,
-) -> Variable:
-    a, b = (x, y) if isinstance(x, Variable) and isinstance(y, Variable) else promote(x, y)
-    return call("matmul", a, b, transpose_x=bool(transpose_x), transpose_y=bool(transpose_y))
-
-
-def bmm(x: Variable, y: Variable, name: str | None = None) -> Variable:
-    if variable("bmm", x).ndim != 3 or variable("bmm", y).ndim != 3:
-        fail(ValueError, f"bmm: it takes two batches of matrices, not {x} and {y}")
-    return matmul(x, y)

@@ -1,4 +1,4 @@
-"""Products other than matmul, and the parts of matrices."""
+"""Products, and the parts of matrices."""
 
 from __future__ import annotations
 
@@ -6,20 +6,31 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock._build import as_list, as_type_of, axis_of, call, convert, integer, size_of, variable
+from oarlock._build import (
+    as_list,
+    as_type_of,
+    axis_of,
+    call,
+    convert,
+    integer,
+    promote,
+    size_of,
+    variable,
+)
 from oarlock._creation import arange, zeros
 from oarlock._errors import fail
-from oarlock._math import matmul
-from oarlock._variable import Variable
+from oarlock._variable import Operand, Variable
 
 __all__ = [
     "addmm",
+    "bmm",
     "cross",
     "diag",
     "diagonal",
     "dot",
     "einsum",
     "inner",
+    "matmul",
     "mm",
     "mv",
     "outer",
@@ -28,6 +39,23 @@ __all__ = [
     "tril",
     "triu",
 ]
+
+
+def matmul(
+    x: Operand,
+    y: Operand,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    name: str | None = None,
+) -> Variable:
+    a, b = (x, y) if isinstance(x, Variable) and isinstance(y, Variable) else promote(x, y)
+    return call("matmul", a, b, transpose_x=bool(transpose_x), transpose_y=bool(transpose_y))
+
+
+def bmm(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    if variable("bmm", x).ndim != 3 or variable("bmm", y).ndim != 3:
+        fail(ValueError, f"bmm: it takes two batches of matrices, not {x} and {y}")
+    return matmul(x, y)
 
 
 def einsum(equation: str, *operands: Variable) -> Variable:

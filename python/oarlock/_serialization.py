@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from oarlock import _core
-from oarlock._executor import CompiledProgram, Executor
+from oarlock._executor import Executor
 from oarlock._files import Path, Variables, load, model_ends, save_inference_model
 from oarlock._program import Program
+from oarlock._strategy import CompiledProgram
 
 
 def normalize_program(

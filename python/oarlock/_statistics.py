@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype, _math
+from oarlock import _dtype, _math, _reductions
 from oarlock._build import as_list, axis_of, call, convert, integer, variable
 from oarlock._errors import fail
-from oarlock._math import Axes
+from oarlock._reductions import Axes
 from oarlock._variable import Variable
 
 __all__ = [
@@ -26,8 +26,8 @@ __all__ = [
     "var",
 ]
 
-amax = _math.max
-amin = _math.min
+amax = _reductions.max
+amin = _reductions.min
 
 
 def _typed(function: str, x: Variable, dtype: DTypeLike | None) -> Variable:

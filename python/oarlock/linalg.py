@@ -10,9 +10,9 @@ import math
 from oarlock._build import as_list, axis_of, call, size_of, variable
 from oarlock._creation import eye
 from oarlock._errors import fail
-from oarlock._math import Axes, matmul
-from oarlock._matrices import cross
+from oarlock._matrices import cross, matmul
 from oarlock._missing import explain_missing
+from oarlock._reductions import Axes
 from oarlock._variable import Variable
 
 __all__ = [

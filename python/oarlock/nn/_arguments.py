@@ -1,4 +1,4 @@
-"""Reading the arguments that several layers share."""
+"""Reading the arguments that layers and their functions share."""
 
 from __future__ import annotations
 
@@ -12,18 +12,20 @@ from oarlock._errors import fail
 Extent: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
 
-_CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
+
+_FIRST = ("NC", "NCL", "NCW", "NCHW", "NCDHW")
+_LAST = ("NLC", "NWC", "NHWC", "NDHWC")
+
+
+def is_channels_last(function: str, data_format: str | None) -> bool:
+    if data_format is not None and str(data_format).upper() not in _FIRST + _LAST:
+        known = ", ".join(_FIRST + _LAST)
+        fail(ValueError, f"{function}: there is no data_format {data_format!r}, only {known}")
+    return str(data_format).upper() in _LAST
 
 
 def channel_axis(function: str, data_format: str) -> int:
-    """1, or -1 if the channels come last."""
-    if data_format not in _CHANNEL_AXES:
-        fail(
-            ValueError,
-            f"{function}: the data format must be one of {list(_CHANNEL_AXES)}, "
-            f"not {data_format!r}",
-        )
-    return _CHANNEL_AXES[data_format]
+    return -1 if is_channels_last(function, data_format) else 1
 
 
 def per_axis(function: str, argument: str, extent: Extent, axes: int) -> list[int]:

@@ -9,7 +9,7 @@ from oarlock._build import convert, size_of, variable
 from oarlock._creation import zeros
 from oarlock._errors import fail
 from oarlock._manipulation import concat
-from oarlock._math import matmul
+from oarlock._matrices import matmul
 from oarlock._variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import check_divisible, check_positive

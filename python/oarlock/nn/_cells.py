@@ -11,7 +11,8 @@ from numpy.typing import DTypeLike
 from oarlock._build import size_of, variable
 from oarlock._creation import full
 from oarlock._errors import fail
-from oarlock._math import matmul, sigmoid, tanh
+from oarlock._math import sigmoid, tanh
+from oarlock._matrices import matmul
 from oarlock._nest import leaves, map_nest
 from oarlock._variable import Variable
 from oarlock.nn._arguments import check_positive

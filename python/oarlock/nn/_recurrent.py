@@ -8,7 +8,7 @@ from typing import Any
 from oarlock._build import as_list, variable
 from oarlock._errors import fail, number
 from oarlock._manipulation import concat, stack
-from oarlock._nest import leaves, map_nest
+from oarlock._nest import leaves, map_nest, rebuild
 from oarlock._rnn import StaticRNN
 from oarlock._variable import Variable
 from oarlock.nn import functional as F
@@ -50,8 +50,7 @@ def _run(
         outputs, states = cell(row, memories, **kwargs)
         map_nest(loop.update_memory, memories, states)
         loop.output(*leaves(outputs))
-    stacked = iter(as_list(loop()))
-    return map_nest(lambda _: next(stacked), outputs), map_nest(loop.final, memories)
+    return rebuild(outputs, as_list(loop())), map_nest(loop.final, memories)
 
 
 class _OverTime(Layer):

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oarlock._build import call, constant, convert, variable
-from oarlock._creation import assign, draw, full, uniform
+from oarlock._creation import assign, full
 from oarlock._errors import fail
-from oarlock._math import matmul, where
+from oarlock._math import where
+from oarlock._matrices import matmul
 from oarlock._missing import explain_missing
 from oarlock._program import default_startup_program, program_guard
+from oarlock._random import draw, uniform
 from oarlock._rnn import StaticRNN
 from oarlock._variable import Variable
 

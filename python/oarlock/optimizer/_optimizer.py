@@ -16,7 +16,8 @@ from oarlock._program import Operator, Program, default_startup_program, updatin
 from oarlock._scope import global_scope
 from oarlock._variable import Variable
 from oarlock.nn._clip import ClipGradBase
-from oarlock.optimizer._schedule import LRScheduler, Schedule
+from oarlock.optimizer._schedule import Schedule
+from oarlock.optimizer.lr import LRScheduler
 from oarlock.regularizer import L2Decay, WeightDecayRegularizer
 
 Pairs: TypeAlias = list[tuple[Variable, Variable]]

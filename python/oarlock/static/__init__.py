@@ -3,7 +3,7 @@
 from oarlock._average import ExponentialMovingAverage
 from oarlock._backward import append_backward, gradients
 from oarlock._creation import data
-from oarlock._executor import BuildStrategy, CompiledProgram, Executor
+from oarlock._executor import Executor
 from oarlock._files import (
     load,
     load_inference_model,
@@ -36,6 +36,7 @@ from oarlock._serialization import (
     serialize_persistables,
     serialize_program,
 )
+from oarlock._strategy import BuildStrategy, CompiledProgram
 from oarlock._variable import Variable
 from oarlock.metric._in_program import accuracy, auc
 from oarlock.static import nn

@@ -7,26 +7,20 @@ from typing import Any
 from oarlock._build import call
 from oarlock._errors import fail
 from oarlock._variable import Variable
-from oarlock.nn.functional._window import (
-    Padding,
-    PerAxis,
-    image,
-    is_channels_last,
-    padding_attrs,
-    per_axis,
-)
+from oarlock.nn._arguments import Extent, Padding, is_channels_last
+from oarlock.nn.functional._window import down_and_across, image, padding_attrs
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose"]
 
 
 def _attrs(
-    axes: int, function: str, stride: PerAxis, padding: Padding, dilation: PerAxis, data_format: str
+    axes: int, function: str, stride: Extent, padding: Padding, dilation: Extent, data_format: str
 ) -> dict[str, Any]:
     last = is_channels_last(function, data_format)
     attrs = padding_attrs(function, padding, axes, last)
     # As in Paddle, "SAME" takes no dilation.
-    dilations = per_axis(function, "dilation", 1 if attrs["same"] else dilation, axes)
-    strides = per_axis(function, "stride", stride, axes)
+    dilations = down_and_across(function, "dilation", 1 if attrs["same"] else dilation, axes)
+    strides = down_and_across(function, "stride", stride, axes)
     return attrs | {"strides": strides, "dilations": dilations, "channels_last": last}
 
 
@@ -40,9 +34,9 @@ def conv1d(
     x: Variable,
     weight: Variable,
     bias: Variable | None = None,
-    stride: PerAxis = 1,
+    stride: Extent = 1,
     padding: Padding = 0,
-    dilation: PerAxis = 1,
+    dilation: Extent = 1,
     groups: int = 1,
     data_format: str = "NCL",
     name: str | None = None,
@@ -56,9 +50,9 @@ def conv2d(
     x: Variable,
     weight: Variable,
     bias: Variable | None = None,
-    stride: PerAxis = 1,
+    stride: Extent = 1,
     padding: Padding = 0,
-    dilation: PerAxis = 1,
+    dilation: Extent = 1,
     groups: int = 1,
     data_format: str = "NCHW",
     name: str | None = None,
@@ -72,16 +66,16 @@ def _transposed(
     function: str,
     operands: list[Variable],
     attrs: dict[str, Any],
-    output_padding: PerAxis,
-    output_size: PerAxis | None,
+    output_padding: Extent,
+    output_size: Extent | None,
 ) -> Variable:
     x, weight = operands[:2]
     axes = x.ndim - 2
-    attrs["output_padding"] = per_axis(function, "output_padding", output_padding, axes, 0)
+    attrs["output_padding"] = down_and_across(function, "output_padding", output_padding, axes, 0)
     if output_size is not None:
         if any(attrs["output_padding"]):
             fail(ValueError, f"{function}: it takes output_size or output_padding, not both")
-        attrs["output_size"] = per_axis(function, "output_size", output_size, axes)
+        attrs["output_size"] = down_and_across(function, "output_size", output_size, axes)
     if attrs.pop("same"):
         # Paddle cuts off what a convolution of the input itself would have added.
         sizes = x.shape[1:-1] if attrs["channels_last"] else x.shape[2:]
@@ -97,12 +91,12 @@ def conv1d_transpose(
     x: Variable,
     weight: Variable,
     bias: Variable | None = None,
-    stride: PerAxis = 1,
+    stride: Extent = 1,
     padding: Padding = 0,
-    output_padding: PerAxis = 0,
+    output_padding: Extent = 0,
     groups: int = 1,
-    dilation: PerAxis = 1,
-    output_size: PerAxis | None = None,
+    dilation: Extent = 1,
+    output_size: Extent | None = None,
     data_format: str = "NCL",
     name: str | None = None,
 ) -> Variable:
@@ -117,12 +111,12 @@ def conv2d_transpose(
     x: Variable,
     weight: Variable,
     bias: Variable | None = None,
-    stride: PerAxis = 1,
+    stride: Extent = 1,
     padding: Padding = 0,
-    output_padding: PerAxis = 0,
-    dilation: PerAxis = 1,
+    output_padding: Extent = 0,
+    dilation: Extent = 1,
     groups: int = 1,
-    output_size: PerAxis | None = None,
+    output_size: Extent | None = None,
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Variable:

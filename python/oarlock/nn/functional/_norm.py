@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from oarlock._build import as_list, call, call_many, constant, integer, size_of, sizes, variable
 from oarlock._errors import fail, number, unsupported
 from oarlock._variable import Variable
-from oarlock.nn.functional._window import is_channels_last
+from oarlock.nn._arguments import is_channels_last
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm"]
 

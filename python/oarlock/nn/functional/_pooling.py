@@ -8,14 +8,8 @@ from typing import Any, TypeAlias
 from oarlock._build import Size, as_list, call, call_many, size_of, sizes
 from oarlock._errors import fail, unsupported
 from oarlock._variable import Variable
-from oarlock.nn.functional._window import (
-    Padding,
-    PerAxis,
-    image,
-    is_channels_last,
-    padding_attrs,
-    per_axis,
-)
+from oarlock.nn._arguments import Extent, Padding, is_channels_last
+from oarlock.nn.functional._window import down_and_across, image, padding_attrs
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -36,8 +30,8 @@ def _pool(
     op: str,
     axes: int,
     x: Variable,
-    kernel: PerAxis,
-    stride: PerAxis | None,
+    kernel: Extent,
+    stride: Extent | None,
     padding: Padding,
     data_format: str | None,
     **attrs: Any,
@@ -47,8 +41,8 @@ def _pool(
     outputs = call_many(
         op,
         [image(function, x, axes)],
-        kernel=per_axis(function, "kernel_size", kernel, axes),
-        strides=per_axis(function, "stride", kernel if stride is None else stride, axes),
+        kernel=down_and_across(function, "kernel_size", kernel, axes),
+        strides=down_and_across(function, "stride", kernel if stride is None else stride, axes),
         channels_last=last,
         **padding_attrs(function, padding, axes, last),
         **attrs,
@@ -58,8 +52,8 @@ def _pool(
 
 def max_pool1d(
     x: Variable,
-    kernel_size: PerAxis,
-    stride: PerAxis | None = None,
+    kernel_size: Extent,
+    stride: Extent | None = None,
     padding: Padding = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
@@ -72,8 +66,8 @@ def max_pool1d(
 
 def max_pool2d(
     x: Variable,
-    kernel_size: PerAxis,
-    stride: PerAxis | None = None,
+    kernel_size: Extent,
+    stride: Extent | None = None,
     padding: Padding = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
@@ -87,8 +81,8 @@ def max_pool2d(
 
 def avg_pool1d(
     x: Variable,
-    kernel_size: PerAxis,
-    stride: PerAxis | None = None,
+    kernel_size: Extent,
+    stride: Extent | None = None,
     padding: Padding = 0,
     exclusive: bool = True,
     ceil_mode: bool = False,
@@ -102,8 +96,8 @@ def avg_pool1d(
 
 def avg_pool2d(
     x: Variable,
-    kernel_size: PerAxis,
-    stride: PerAxis | None = None,
+    kernel_size: Extent,
+    stride: Extent | None = None,
     padding: Padding = 0,
     ceil_mode: bool = False,
     exclusive: bool = True,
@@ -119,7 +113,7 @@ def avg_pool2d(
     if divisor_override is None:
         return means
     # As in Paddle, it replaces the window's full size, also where fewer taps counted.
-    rows, columns = per_axis("avg_pool2d", "kernel_size", kernel_size, 2)
+    rows, columns = down_and_across("avg_pool2d", "kernel_size", kernel_size, 2)
     return means * (rows * columns / divisor_override)
 
 

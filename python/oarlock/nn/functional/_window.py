@@ -2,24 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from oarlock._build import as_list, integer, variable
 from oarlock._errors import fail
 from oarlock._variable import Variable
-
-PerAxis: TypeAlias = int | Sequence[int]
-Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
-
-_FIRST = ("NC", "NCL", "NCW", "NCHW", "NCDHW")
-_LAST = ("NLC", "NWC", "NHWC", "NDHWC")
-
-
-def is_channels_last(function: str, data_format: str | None) -> bool:
-    if data_format is not None and str(data_format).upper() not in _FIRST + _LAST:
-        fail(ValueError, f"{function}: there is no data_format {data_format!r}")
-    return str(data_format).upper() in _LAST
+from oarlock.nn._arguments import Extent, Padding, per_axis
 
 
 def image(function: str, x: Variable, axes: int) -> Variable:
@@ -28,12 +16,11 @@ def image(function: str, x: Variable, axes: int) -> Variable:
     return x
 
 
-def per_axis(function: str, name: str, value: PerAxis, axes: int, across: int = 1) -> list[int]:
-    """Down and across. The ops see a line as a column, which takes `across`."""
-    numbers = [integer(function, number) for number in as_list(value)]
-    if len(numbers) not in (1, axes):
-        fail(ValueError, f"{function}: {name} takes one number, or one for each axis, not {value}")
-    return [numbers[0], numbers[-1] if axes == 2 else across]
+def down_and_across(
+    function: str, name: str, value: Extent, axes: int, across: int = 1
+) -> list[int]:
+    """The ops see a line as a column, which takes `across`."""
+    return [*per_axis(function, name, value, axes), across][:2]
 
 
 def padding_attrs(function: str, padding: Padding, axes: int, last: bool) -> dict[str, Any]:

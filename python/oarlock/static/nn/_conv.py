@@ -7,7 +7,7 @@ from oarlock._nest import leaves
 from oarlock._parameter import ParamAttrLike
 from oarlock._variable import Variable
 from oarlock.nn import functional as F
-from oarlock.nn._arguments import Extent, Padding, per_axis
+from oarlock.nn._arguments import Extent, Padding, is_channels_last, per_axis
 from oarlock.nn._conv import plan_filter
 from oarlock.static.nn._parts import Parts
 
@@ -50,12 +50,13 @@ def _window_reaching(
 ) -> list[int]:
     """The filter size with which a transposed convolution gives this size."""
     function = "conv2d_transpose"
-    sizes = x.shape[2:] if data_format == "NCHW" else x.shape[1:-1]
+    last = is_channels_last(function, data_format)
+    sizes = x.shape[1:-1] if last else x.shape[2:]
     if output_size is None or len(sizes) != 2 or -1 in sizes:
         fail(ValueError, f"{function}: it needs filter_size, or output_size and known sizes of {x}")
     pads = leaves(0 if isinstance(padding, str) else padding)
     if len(pads) == 8:  # A pair for every axis.
-        pads = pads[4:] if data_format == "NCHW" else pads[2:6]
+        pads = pads[2:6] if last else pads[4:]
     if len(pads) != 4:
         pads = [pad for pad in per_axis(function, "padding", pads, 2) for _ in range(2)]
     targets = per_axis(function, "output_size", output_size, 2)

@@ -1,4 +1,4 @@
-"""Random whole numbers and choices. They are drawn anew in every run and loop step."""
+"""Random values. They are drawn anew in every run and loop step."""
 
 from __future__ import annotations
 
@@ -9,19 +9,72 @@ from oarlock._build import (
     ShapeLike,
     Size,
     call,
+    constant,
     convert,
     integer,
     program_of,
+    promote,
     random_key,
     scalar_size,
     sizes,
     variable,
 )
-from oarlock._creation import full_like, rand
+from oarlock._creation import full_like
 from oarlock._errors import fail
-from oarlock._variable import Variable
+from oarlock._variable import Operand, Variable
 
-__all__ = ["bernoulli", "multinomial", "randint", "randperm"]
+__all__ = [
+    "bernoulli",
+    "multinomial",
+    "normal",
+    "rand",
+    "randint",
+    "randn",
+    "randperm",
+    "standard_normal",
+    "uniform",
+]
+
+
+def draw(op: str, shape: ShapeLike, dtype: DTypeLike | None, seed: int, **attrs: float) -> Variable:
+    """Random values. With a seed other than 0 they are the same in every run."""
+    size = sizes(op, shape)
+    key = constant(seed, "int64", [size]) if seed else random_key(program_of([size]))
+    return call(op, key, size, dtype=_dtype.resolve(dtype), **attrs)
+
+
+def uniform(
+    shape: ShapeLike,
+    dtype: DTypeLike | None = None,
+    min: float = 0.0,
+    max: float = 1.0,
+    seed: int = 0,
+    name: str | None = None,
+) -> Variable:
+    return draw("uniform", shape, dtype, seed, min=min, max=max)
+
+
+def rand(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
+    return uniform(shape, dtype, 0.0, 1.0)
+
+
+def randn(shape: ShapeLike, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
+    return draw("normal", shape, dtype, 0)
+
+
+standard_normal = randn
+
+
+def normal(
+    mean: Operand = 0.0, std: Operand = 1.0, shape: ShapeLike | None = None, name: str | None = None
+) -> Variable:
+    """Where `mean` or `std` is a variable, the result has its shape and type."""
+    if isinstance(mean, Variable) or isinstance(std, Variable):
+        centre, spread = promote(mean, std)
+        return centre + spread * randn(call("shape", centre + spread), centre.dtype)
+    if shape is None:
+        fail(ValueError, "normal: it needs a shape")
+    return draw("normal", shape, None, 0, mean=float(mean), std=float(std))
 
 
 def randint(

@@ -1,0 +1,72 @@
+"""What all schedules share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from oarlock._errors import fail, number
+
+
+class LRScheduler:
+    """A learning rate that the script moves on by calling `step()`.
+
+    A subclass defines `get_lr`, usually from `base_lr` and `last_epoch`. If it keeps numbers of its
+    own from step to step, it adds their names to `self.keys` in `state_keys`, and checkpoints then
+    hold them too.
+    """
+
+    def __init__(
+        self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False
+    ) -> None:
+        self.base_lr = number(type(self).__name__, "the learning rate", learning_rate, least=0)
+        self.last_lr = self.base_lr
+        self.last_epoch = last_epoch
+        self.verbose = verbose
+        self.step()
+
+    def __call__(self) -> float:
+        """The current rate."""
+        return self.last_lr
+
+    def get_lr(self) -> float:
+        """Works out the rate at `last_epoch`."""
+        raise NotImplementedError(f"{type(self).__name__} must define get_lr()")
+
+    def step(self, epoch: int | None = None) -> None:
+        """Moves on by one, or to `epoch`. The next run of the program uses the new rate."""
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        self.last_lr = self.get_lr()
+        self._announce()
+
+    def _announce(self) -> None:
+        if self.verbose:
+            print(f"{type(self).__name__}: from step {self.last_epoch} the rate is {self.last_lr}")
+
+    def state_keys(self) -> None:
+        """Sets `self.keys` to the names of the attributes that `state_dict` holds."""
+        self.keys = ["last_epoch", "last_lr"]
+
+    def state_dict(self) -> dict[str, Any]:
+        self.state_keys()
+        return {key: getattr(self, key) for key in self.keys if hasattr(self, key)}
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        needed = LRScheduler.state_dict(self)
+        if missing := [key for key in needed if key not in state_dict]:
+            raise RuntimeError(f"{type(self).__name__}: the state has no value for {missing}")
+        for key in needed:
+            setattr(self, key, state_dict[key])
+
+    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
+        self.set_state_dict(state_dict)
+
+
+def line(start: float, end: float, share: float) -> float:
+    return start + (end - start) * share
+
+
+def shrinking(owner: str, name: str, factor: float) -> float:
+    if number(owner, name, factor, least=0) >= 1:
+        fail(ValueError, f"{owner}: {name} must be below 1, not {factor}")
+    return factor
