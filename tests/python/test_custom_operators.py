@@ -1,53 +1,18 @@
-"""A user's own operators, the examples of the manual among them."""
+"""A user's own operators. tests/manual has the examples of their page."""
 
-import re
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import oarlock as paddle
 from oarlock import static, utils
-from support import Runner, assert_close, noise, parameter, python, variable
-
-MANUAL = (Path(__file__).parents[2] / "docs" / "custom_operators.md").read_text()
-
-
-def examples(language):
-    return re.findall(rf"```{language}\n(.*?)```", MANUAL, re.DOTALL)
+from support import Runner, assert_close, noise, parameter, variable
 
 
 @utils.custom_gradient
 def softplus(x):
     return paddle.log(1 + paddle.exp(x)), lambda dy: dy * paddle.sigmoid(x)
-
-
-def test_the_python_example():
-    names = {}
-    exec(examples("python")[0], names)
-    assert names["values"][1].tolist() == [0, 5, 5]
-
-
-def test_the_cpp_example(tmp_path):
-    (tmp_path / "soft_shrink.cc").write_text(examples("cpp")[0])
-    afterwards = """
-import shutil
-assert utils.load_op_library("shrink.so") == ["soft_shrink"]
-for attempt in (
-    lambda: utils.load_op_library(shutil.copy("shrink.so", "twin.so")),
-    lambda: utils.call_op("soft_shrink", x, by=-1),
-):
-    try:
-        attempt()
-    except ValueError as error:
-        print(error)
-static.save_inference_model("model", [x], [y], static.Executor())
-"""
-    printed = python(f"import os\nos.chdir({str(tmp_path)!r})\n{examples('python')[1]}{afterwards}")
-    assert "the name of another operator" in printed and "soft_shrink: 'by' cannot be -1" in printed
-    with pytest.raises(ValueError, match="there is no operator 'soft_shrink'"):
-        static.load_inference_model(str(tmp_path / "model"), static.Executor())
 
 
 def test_a_file_that_is_no_library_of_operators(tmp_path):
