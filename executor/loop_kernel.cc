@@ -16,9 +16,9 @@ constexpr double kStepNanoseconds = 10;
 constexpr double kLeastShareNanoseconds = 400;
 // Each share keeps a smaller state in its own frame, where no other thread's cache comes near it.
 constexpr int64_t kLargeStateBytes = 64 << 10;
-// The hardware fetches shorter rows by itself. More than the second would push the weights out of
-// L2.
+// The hardware fetches shorter rows by itself.
 constexpr int64_t kLeastRowAhead = 1 << 10;
+// More would push the step's weights out of L2.
 constexpr int64_t kMostBytesAhead = 192 << 10;
 
 }  // namespace
@@ -137,6 +137,7 @@ void LoopKernel::FindOverwrites(const Block& block, const LoopLinks& links) {
   for (const LoopLinks::Link& link : links.params) ++uses[link.buffer];
   std::unordered_map<const Var*, int> stacks;
   for (size_t i = links.states; i < links.results.size(); ++i) {
+    // A stack that is a later part of a concat would be written over rows yet to be read.
     if (links.results[i].offset == 0) stacks[block.results[i]] = links.results[i].buffer;
   }
   std::unordered_map<const Var*, const LoopLinks::Link*> rows;

@@ -39,15 +39,16 @@ void Prepare(Graph& graph, const BuildStrategy& strategy) {
 }
 
 void OptimizeLoops(Graph& graph, const BuildStrategy& strategy) {
-  RunPasses(graph, strategy,
-            {{.run = KeepForBackward, .optional = false},
-             {SinkSums},
-             {Simplify},
-             // Before products leave their loops, which they may do for some fetches only.
-             {.run = SplitLongSums, .for_loops = false},
-             {BatchOverTime},
-             {HoistInvariants},
-             {Simplify}});
+  RunPasses(
+      graph, strategy,
+      {{.run = KeepForBackward, .optional = false},
+       {SinkSums},
+       {Simplify},
+       {.run = SplitLongSums, .for_loops = false},
+       // What leaves a loop depends on the fetch list, so from here on nothing may round anew.
+       {BatchOverTime},
+       {HoistInvariants},
+       {SimplifyExactly}});
 }
 
 std::unique_ptr<RuntimeGraph> Generate(const Graph& graph, const BuildStrategy& strategy) {

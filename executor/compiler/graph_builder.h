@@ -13,6 +13,7 @@ class GraphBuilder : public Builder {
 
   Values Emit(const OpDef& def, Inputs inputs, Attrs attrs) override;
 
+  Graph& graph() const { return graph_; }
   Value ValueOf(Item* item) { return {this, Resolve(item)}; }
   static Item* ItemOf(Value value) { return static_cast<Item*>(&value.info()); }
 
@@ -28,7 +29,6 @@ class GraphBuilder : public Builder {
   // Takes a primitive with checked attributes.
   virtual Value AddPrimitive(const OpDef& def, Inputs inputs, Attrs attrs, ValueInfo output);
 
-  Graph& graph() const { return graph_; }
   Value AddConstant(const Tensor& value);
   // The first constant seen that equals this one.
   Item* Intern(Item* constant);

@@ -17,7 +17,6 @@ class LoopEditor : public GraphBuilder {
  public:
   LoopEditor(Graph& graph, Node& loop);
 
-  using GraphBuilder::graph;
   Node& loop() const { return loop_; }
   Region& body() const { return *loop_.body; }
   // Whether the item may differ from step to step.

@@ -12,13 +12,16 @@ void RemoveDeadCode(Graph& graph);
 
 // Folds constants, applies the algebraic rules of rules.cc, and computes equal values once.
 void Simplify(Graph& graph);
+// The same, without the rules that change rounding.
+void SimplifyExactly(Graph& graph);
 
 // Moves out of a loop what is the same in every step.
 void HoistInvariants(Graph& graph);
 
 // In a loop, cuts a product with a fixed matrix where its left operand joins values that depend on
 // the states with values that do not, and where its result is only read in slices. The pieces that
-// the states have no part in can then leave the loop.
+// the states have no part in can then leave the loop. For small_tables.h, it cuts the matrix's
+// gradient too.
 void SplitProducts(Graph& graph);
 
 // Has each forward loop stack the values that its gradient loop reads, and hands them over as
@@ -33,9 +36,9 @@ void SinkSums(Graph& graph);
 // what they do not depend on, if it is costly or so small that a step's overhead outweighs it.
 void BatchOverTime(Graph& graph);
 
-// Cuts a product whose inner size is its longest side into a batch of a few, which are then added.
-// That is a weight's gradient above all. Threads then share it by the rows of the batch that each
-// has just computed, and need not read those of the others.
+// On a CPU, cuts a product of the root that has a long inner size and a small result into a batch
+// of a few, which are then added. That is a weight's gradient above all. Threads then share it by
+// the rows of the batch that each has just computed, and need not read those of the others.
 void SplitLongSums(Graph& graph);
 
 // The stacks of a state before each step and after it differ by one row. Makes them two views of

@@ -290,6 +290,8 @@ Value DescendUsedRows(const Match& match) {
   return table;
 }
 
+constexpr bool kRounds = true;
+
 constexpr std::array kRules = {
     Rule{"a view that changes nothing", "", kMovesData, ViewOfTheSame},
     Rule{"a view of one repeated number", "", kMovesData, ViewOfOneNumber},
@@ -307,18 +309,18 @@ constexpr std::array kRules = {
     Rule{"cast to the same type", "cast", 0, CastToTheSame},
     Rule{"sum of padded parts", "add", 0, SumOfPaddedParts},
     Rule{"outer product", "product", 0, OuterProduct},
-    Rule{"product with one column", "product", 0, ProductWithOneColumn},
-    Rule{"batch of one row", "product", 0, BatchOfOneRow},
+    Rule{"product with one column", "product", 0, ProductWithOneColumn, kRounds},
+    Rule{"batch of one row", "product", 0, BatchOfOneRow, kRounds},
     Rule{"channels last of first", "channels_last", 0, ThereAndBack<false>},
     Rule{"channels first of last", "channels_first", 0, ThereAndBack<true>},
     Rule{"map channels last", "", kElementwise, ElementwiseChannelsLast},
-    Rule{"reduce channels last", "", kReduction, ReductionChannelsLast},
+    Rule{"reduce channels last", "", kReduction, ReductionChannelsLast, kRounds},
     Rule{"slice channels last", "slice", 0, AlongAxisChannelsLast},
     Rule{"join channels last", "concat", 0, AlongAxisChannelsLast},
     Rule{"product of a small table", "product", 0, ProductOfSmallTable},
-    Rule{"gradient by a small table", "product", 0, GradientBySmallTable},
-    Rule{"gradient of a small table", "scatter_add", 0, GradientOfSmallTable},
-    Rule{"descend only the used rows", "subtract", 0, DescendUsedRows},
+    Rule{"gradient by a small table", "product", 0, GradientBySmallTable, kRounds},
+    Rule{"gradient of a small table", "scatter_add", 0, GradientOfSmallTable, kRounds},
+    Rule{"descend only the used rows", "subtract", 0, DescendUsedRows, kRounds},
 };
 
 }  // namespace

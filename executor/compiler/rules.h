@@ -25,6 +25,7 @@ struct Rule {
   unsigned traits;
   // Writes what stands for the op, or returns no value.
   Value (*apply)(const Match&);
+  bool rounds = false;  // Otherwise than the op did.
 };
 
 std::span<const Rule> Rules();

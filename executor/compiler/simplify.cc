@@ -15,7 +15,7 @@ constexpr int64_t kLargestFold = 256;
 // Writes the graph again, node by node. What a rule writes comes through here too.
 class Simplifier final : public GraphBuilder {
  public:
-  using GraphBuilder::GraphBuilder;
+  Simplifier(Graph& graph, bool exact) : GraphBuilder(graph), exact_(exact) {}
 
   void Rewrite(Region& target) {
     for (Node* node : std::exchange(target.nodes, {})) {
@@ -72,16 +72,19 @@ class Simplifier final : public GraphBuilder {
     const auto [entry, added] = rules_.try_emplace(&def);
     if (!added) return entry->second;
     for (const Rule& rule : Rules()) {
+      if (exact_ && rule.rounds) continue;
       if (rule.op == def.name || def.Is(rule.traits)) entry->second.push_back(&rule);
     }
     return entry->second;
   }
 
+  bool exact_;
   std::unordered_map<const OpDef*, std::vector<const Rule*>> rules_;
 };
 
 }  // namespace
 
-void Simplify(Graph& graph) { Simplifier(graph).Rewrite(graph.root()); }
+void Simplify(Graph& graph) { Simplifier(graph, false).Rewrite(graph.root()); }
+void SimplifyExactly(Graph& graph) { Simplifier(graph, true).Rewrite(graph.root()); }
 
 }  // namespace oarlock

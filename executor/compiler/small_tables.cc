@@ -39,13 +39,13 @@ const Node* GatherOf(Value matrix, bool flipped) {
   return LayoutInBase(item) == wanted ? gather : nullptr;
 }
 
-// For each row of the table, the sum of the matrix's rows that have its index.
-Value SumByIndex(const Match& match, const Item& table, Item* indices, Value matrix) {
-  const int64_t width = matrix.shape()[1];
+// For each row of the table, the sum of the rows that have its index.
+Value SumByIndex(const Match& match, const Item& table, Item* indices, Value rows) {
+  const int64_t width = rows.shape().back();
   Sizes shape = SizesOf(indices->shape);
   shape.emplace_back(width);
-  return Call("scatter_add", {Full(matrix, {table.shape[0], width}, 0),
-                              match.builder.ValueOf(indices), Reshape(matrix, shape)});
+  return Call("scatter_add", {Full(rows, {table.shape[0], width}, 0),
+                              match.builder.ValueOf(indices), Reshape(rows, shape)});
 }
 
 }  // namespace
@@ -75,12 +75,20 @@ Value GradientOfSmallTable(const Match& match) {
   Item* const table = GraphBuilder::ItemOf(match.in[0]);
   Item* const indices = GraphBuilder::ItemOf(match.in[1]);
   Item* const rows = GraphBuilder::ItemOf(match.in[2]);
-  const Node* product = BaseOf(rows)->producer;
-  if (product == nullptr || !product->def->Is(kProduct) || !IsSmall(*table, *indices) ||
-      product->output()->shape != Shape{indices->size(), table->shape[1]} ||
-      LayoutInBase(rows) != Layout::Dense(rows->shape))
+  if (!IsSmall(*table, *indices) || LayoutInBase(rows) != Layout::Dense(rows->shape)) return {};
+  // The product may be a gradient loop's, if every step has the same right operand.
+  Item* const base = BaseOf(rows);
+  Item* const step = StepResult(base);
+  Region* const body = step != nullptr ? base->producer->body : nullptr;
+  const Node* product = (step != nullptr ? Resolve(step) : base)->producer;
+  if (product == nullptr || !product->def->Is(kProduct) || product->output()->rank() != 2 ||
+      base->size() != rows->size() || base->shape.back() != table->shape[1] ||
+      (body != nullptr &&
+       (product->inputs[0]->region != body || product->inputs[1]->region == body)))
     return {};
-  const Value sums = SumByIndex(match, *table, indices, match.builder.ValueOf(product->inputs[0]));
+  Item* const left =
+      body != nullptr ? match.builder.graph().Stack(*body, product->inputs[0]) : product->inputs[0];
+  const Value sums = SumByIndex(match, *table, indices, match.builder.ValueOf(left));
   return match.in[0] + Call("product", {sums, match.builder.ValueOf(product->inputs[1])});
 }
 

@@ -49,6 +49,35 @@ def test_a_product_that_leaves_its_loop_keeps_its_bits():
     assert_same_bytes(Runner()([rnn()], **feed), Runner()([rnn(), rnn.final(total)], **feed)[:1])
 
 
+def test_a_product_of_one_row_keeps_its_bits_as_a_batch_over_time():
+    x, keys = static.data("x", [6, 1, 70]), static.data("keys", [6, 40, 70])
+    rnn = static.nn.StaticRNN()
+    with rnn.step():
+        h, total = rnn.memory(paddle.zeros([1, 70])), rnn.memory(paddle.zeros([1, 40]))
+        state = paddle.tanh(h + rnn.step_input(x))
+        scores = paddle.matmul(state, rnn.step_input(keys), transpose_y=True)
+        rnn.update_memory(h, state)
+        rnn.update_memory(total, total * 0.5 + scores)
+        rnn.step_output(scores)
+    feed = {"x": noise(6, 1, 70), "keys": noise(6, 40, 70)}
+    assert_same_bytes(Runner()([rnn()], **feed), Runner()([rnn(), rnn.final(total)], **feed)[:1])
+
+
+def test_the_gradient_of_a_small_table_keeps_its_bits_if_its_product_stays_in_the_loop():
+    table, w, b = variable("table", [7, 48]), variable("w", [48, 8]), variable("b", [48])
+    xs = F.embedding(static.data("ids", [20, 6], "int64"), table)
+    rnn = static.nn.StaticRNN()
+    with rnn.step():
+        h = rnn.memory(paddle.zeros([6, 8]))
+        state = paddle.tanh((rnn.step_input(xs) + b) @ w + h)
+        rnn.update_memory(h, state)
+        rnn.step_output(state)
+    gradients = static.gradients(rnn().sum(), [table, b])
+    ids = np.random.default_rng(0).integers(7, size=(20, 6))
+    feed = {"ids": ids, "table": noise(7, 48) / 4, "w": noise(48, 8) / 4, "b": noise(48) / 4}
+    assert_same_bytes(Runner()(gradients[:1], **feed), Runner()(gradients, **feed)[:1])
+
+
 def spell(words, joined, reverse):
     """A character model's loss and gradients, and its feed."""
     ids = static.data("ids", [20, 6], "int64")
