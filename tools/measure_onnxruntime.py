@@ -1,15 +1,7 @@
 #!/usr/bin/env python3
 """Measures the ONNX Runtime back end against ONNX Runtime called directly. See --help."""
 
-import sys
-
-from workloads.environment import enter_venv
+from workloads.environment import launch
 
 if __name__ == "__main__":
-    enter_venv()
-    from workloads.onnxruntime_costs import main
-
-    try:
-        main()
-    except KeyboardInterrupt:
-        sys.exit(130)
+    launch("onnxruntime_costs")

@@ -1,15 +1,7 @@
 #!/usr/bin/env python3
 """Times data-parallel training on two ranks. See --help."""
 
-import sys
-
-from workloads.environment import enter_venv
+from workloads.environment import launch
 
 if __name__ == "__main__":
-    enter_venv()
-    from workloads.ranks_report import main
-
-    try:
-        main()
-    except KeyboardInterrupt:
-        sys.exit(130)
+    launch("ranks_report")

@@ -25,6 +25,15 @@ def enter_venv() -> None:
         os.execve(python, [python, *sys.argv], os.environ | {"OARLOCK_RESTARTED": "1"})
 
 
+def launch(module: str) -> None:
+    """Runs `main` of a module of this package, which is imported only once Oarlock can be."""
+    try:
+        enter_venv()
+        importlib.import_module(f"workloads.{module}").main()
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
 def _interpreter(text: str) -> str:
     if not shutil.which(text):
         raise argparse.ArgumentTypeError(f"there is no interpreter at {text}")
