@@ -6,8 +6,11 @@
 #include <pybind11/stl.h>
 
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "framework/attrs.h"
+#include "framework/passes/backward.h"
 #include "framework/program.h"
 #include "framework/tensor.h"
 
@@ -32,9 +35,14 @@ Value ToValue(Var* var);
 Var* ToVar(Value value);
 Values ToValues(const Vars& vars);
 Vars ToVars(const Values& values);
+// Each parameter, with its gradient.
+using VarPairs = std::vector<std::pair<Var*, Var*>>;
+std::vector<ParameterGradient> ToGradients(const VarPairs& pairs);
 
 // Whether this thread is inside a function that a run has called.
 bool IsInsideRun();
+// Takes the GIL, runs the handlers of the signals that have come, and throws what they raise.
+void CheckSignals();
 
 // Borrows from `array`, which is first replaced by a copy unless it is dense, aligned and in this
 // machine's byte order. Nothing if its type is not one of ours.

@@ -50,6 +50,14 @@ Vars ToVars(const Values& values) {
   return vars;
 }
 
+std::vector<ParameterGradient> ToGradients(const VarPairs& pairs) {
+  std::vector<ParameterGradient> gradients;
+  gradients.reserve(pairs.size());
+  for (const auto& [parameter, gradient] : pairs)
+    gradients.push_back({ToValue(parameter), ToValue(gradient)});
+  return gradients;
+}
+
 std::optional<Tensor> BorrowArray(py::array& array) {
   const std::optional<DType> dtype = TypeOf(array.dtype());
   if (!dtype) return std::nullopt;

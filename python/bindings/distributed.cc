@@ -1,6 +1,5 @@
 // Data-parallel training. The collectives themselves are ordinary ops.
 #include <tuple>
-#include <utility>
 
 #include "executor/distributed/join.h"
 #include "operators/distributed/collectives.h"
@@ -13,20 +12,13 @@ namespace {
 
 std::tuple<int, int, int> JoinRanks() {
   const py::gil_scoped_release released;
-  const auto [rank, size, local_rank] = distributed::Join([] {
-    const py::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  });
+  const auto [rank, size, local_rank] = distributed::Join(CheckSignals);
   return {rank, size, local_rank};
 }
 
-Vars MeanGradients(const std::vector<std::pair<Var*, Var*>>& given, int64_t bucket_bytes) {
-  std::vector<ParameterGradient> pairs;
-  pairs.reserve(given.size());
-  for (const auto& [parameter, gradient] : given)
-    pairs.push_back({ToValue(parameter), ToValue(gradient)});
+Vars MeanGradients(const VarPairs& pairs, int64_t bucket_bytes) {
   Vars means;
-  for (const auto& pair : distributed::AverageGradients(pairs, bucket_bytes))
+  for (const auto& pair : distributed::AverageGradients(ToGradients(pairs), bucket_bytes))
     means.push_back(ToVar(pair.gradient));
   return means;
 }

@@ -86,11 +86,6 @@ class SharedExecutor {
     std::unique_lock<std::mutex> lock_;
   };
 
-  static void CheckSignals() {
-    const py::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  }
-
   // The feeds borrow from `arrays`.
   static Feeds ToFeeds(const Program& program, const py::dict& feed,
                        std::vector<py::array>& arrays) {
@@ -200,6 +195,11 @@ void BindFiles(py::module_& module) {
 }
 
 }  // namespace
+
+void CheckSignals() {
+  const py::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
 
 void BindExecutor(py::module_& module) {
   py::class_<Scope>(module, "Scope")

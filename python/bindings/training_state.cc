@@ -15,15 +15,9 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-Value ValueOf(Var* var) { return var == nullptr ? Value() : var->block->program->ValueOf(var); }
-
-void Apply(const std::vector<std::pair<Var*, Var*>>& given, Program& startup, const std::string& op,
-           const Names& states, double first_state, double rate, const std::string& name,
+void Apply(const VarPairs& pairs, Program& startup, const std::string& op, const Names& states,
+           double first_state, double rate, const std::string& name,
            const std::map<std::string, std::pair<double, py::dict>>& specials, Var* due) {
-  std::vector<ParameterGradient> pairs;
-  pairs.reserve(given.size());
-  for (const auto& [parameter, gradient] : given)
-    pairs.push_back({ValueOf(parameter), ValueOf(gradient)});
   Optimizer optimizer{.op = op,
                       .attrs = {},
                       .states = states,
@@ -32,7 +26,7 @@ void Apply(const std::vector<std::pair<Var*, Var*>>& given, Program& startup, co
                       .first_state = first_state};
   for (const auto& [parameter, special] : specials)
     optimizer.specials[parameter] = {special.first, ToAttrs(special.second)};
-  ApplyGradients(pairs, optimizer, startup, ValueOf(due));
+  ApplyGradients(ToGradients(pairs), optimizer, startup, ToValue(due));
 }
 
 // Sets the role of the ops that are appended from now on, and returns the one before.
