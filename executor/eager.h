@@ -2,8 +2,11 @@
 #pragma once
 
 #include <deque>
+#include <functional>
+#include <vector>
 
 #include "framework/inference.h"
+#include "framework/program.h"
 
 namespace oarlock {
 
@@ -21,5 +24,10 @@ class EagerBuilder final : public Builder {
  private:
   std::deque<ValueInfo> values_;
 };
+
+// The op's outputs, from what `known` gives for its inputs. None if the op must be left to a run:
+// an input is not known, it has blocks or effects, it fails, or an output has too many elements.
+std::vector<Tensor> ComputeOutputs(const Op& op, const std::function<Tensor(Var&)>& known,
+                                   int64_t most_elements);
 
 }  // namespace oarlock

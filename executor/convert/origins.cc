@@ -30,23 +30,10 @@ Tensor Origins::Compute(Var& var, int depth) {
   if (!IsSmall(&var) || depth > kLongestComputedChain) return {};
   if (const auto [entry, added] = computed_.try_emplace(&var); !added) return entry->second;
   const Op* op = Producer(var.block->program->ValueOf(&var));
-  if (op == nullptr || op->body != nullptr || !op->blocks.empty() || op->def->Is(kHasEffects) ||
-      !std::ranges::all_of(op->outputs, IsSmall)) {
-    return {};
-  }
-  EagerBuilder eager;
-  Values inputs;
-  for (Var* input : op->inputs) {
-    const Tensor known = Compute(*input, depth + 1);
-    if (!known) return {};
-    inputs.push_back(eager.Constant(known));
-  }
-  try {
-    const Values outputs = eager.Emit(*op->def, inputs, op->attrs);
-    for (size_t i = 0; i < outputs.size(); ++i) computed_[op->outputs[i]] = outputs[i].info().known;
-  } catch (const Error&) {
-    return {};  // A run that needs the op will say what is wrong with it.
-  }
+  if (op == nullptr || !std::ranges::all_of(op->outputs, IsSmall)) return {};
+  const std::vector<Tensor> outputs = ComputeOutputs(
+      *op, [&](Var& input) { return Compute(input, depth + 1); }, kMostComputedElements);
+  for (size_t i = 0; i < outputs.size(); ++i) computed_[op->outputs[i]] = outputs[i];
   return computed_[&var];
 }
 

@@ -19,29 +19,15 @@ using KnownValues = std::unordered_map<const Var*, Tensor>;
 constexpr int64_t kMostNewElements = 4096;
 
 // The op's outputs, or none if it has to stay.
-std::vector<Tensor> ComputeOutputs(const Op& op, const KnownValues& known) {
-  if (op.inputs.empty() || op.body != nullptr || !op.blocks.empty() || op.def->Is(kHasEffects))
-    return {};
-  EagerBuilder builder;
-  Values inputs;
+std::vector<Tensor> FoldedOutputs(const Op& op, const KnownValues& known) {
+  if (const Tensor constant = ConstantOf(op)) return {constant};
   int64_t room = kMostNewElements;
   for (const Var* input : op.inputs) {
-    const auto found = known.find(input);
-    if (found == known.end()) return {};
-    inputs.push_back(builder.Constant(found->second));
-    room += found->second.size();
+    if (!known.contains(input)) return {};
+    room += known.at(input).size();
   }
-  try {
-    for (const ValueInfo& output : InferOutputs(*op.def, inputs, op.attrs)) {
-      if (!output.shape.IsKnown() || output.shape.Count() > room) return {};
-    }
-    std::vector<Tensor> outputs;
-    for (const Value output : builder.Emit(*op.def, inputs, op.attrs))
-      outputs.push_back(output.info().known);
-    return outputs;
-  } catch (const Error&) {
-    return {};  // A run that needs the op will say what is wrong with it.
-  }
+  if (op.inputs.empty()) return {};
+  return ComputeOutputs(op, [&](const Var& input) { return known.at(&input); }, room);
 }
 
 void FreezeWeights(Program& program, const Model& model) {
@@ -77,10 +63,8 @@ void FoldConstants(Program& program, const std::vector<std::string>& fetches) {
   KnownValues known;
   for (auto& op : std::exchange(program.root().ops, {})) {
     std::vector<Tensor> values;
-    if (std::ranges::all_of(op->outputs, [&](const Var* var) { return uses.IsSingle(var); })) {
-      const Tensor constant = ConstantOf(*op);
-      values = constant ? std::vector{constant} : ComputeOutputs(*op, known);
-    }
+    if (std::ranges::all_of(op->outputs, [&](const Var* var) { return uses.IsSingle(var); }))
+      values = FoldedOutputs(*op, known);
     if (values.empty()) program.Adopt(program.root(), std::move(*op));
     for (size_t i = 0; i < values.size(); ++i) {
       AppendConstant(program, *op->outputs[i], values[i]);
