@@ -1,7 +1,9 @@
 #include "executor/planner.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "executor/arena.h"
@@ -15,12 +17,16 @@ namespace {
 constexpr int64_t kSmallBufferBytes = 128 << 10;
 // The most that this may add to the arena.
 constexpr int64_t kSideBySideBytes = 16 << 20;
+// The dying inputs that one output tries to take over. Only a loop has more, and one with thousands
+// would take quadratic time.
+constexpr int kMostOverwritesTried = 256;
 
 // Memory that one or, updated in place, several buffers occupy.
 struct Storage {
   Lifetime life;
   int slot = 0;        // 0 for the arena.
   int task = kNoTask;  // The one task that touches it, or kManyTasks.
+  int taken_at = -1;   // The last instruction to hand it from an input to an output.
 
   static constexpr int kNoTask = -1;
   static constexpr int kManyTasks = -2;
@@ -127,8 +133,7 @@ class BlockPlanner {
     const Instruction& writer = plan_.instructions[uses_[value].first];
     for (const Var* read : std::span(writer.buffers).first(writer.reads)) {
       if (uses_[read].first >= safe && uses_[read].storage < 0 && read->Bytes() == old->Bytes() &&
-          CanSucceed(old, read) && CanSucceed(read, value) &&
-          std::ranges::count(block_.results, read) == 0) {
+          CanSucceed(old, read) && CanSucceed(read, value) && !results_.contains(read)) {
         return read;
       }
     }
@@ -169,34 +174,46 @@ class BlockPlanner {
     for (Instruction& copy : commits_) Append(std::move(copy));
   }
 
+  // The reads of an instruction whose storage dies there, by its size.
+  using Dying = std::multimap<int64_t, int>;
+
+  // The storage of one that the kernel can write this buffer over, or -1.
+  int TakeOver(int index, int written, Dying& dying) {
+    const Instruction& instruction = plan_.instructions[index];
+    const int64_t bytes = instruction.buffers[written]->Bytes();
+    auto read = dying.lower_bound(bytes);
+    for (int tries = 0; tries < kMostOverwritesTried && read != dying.end() && read->first == bytes;
+         ++tries, ++read) {
+      if (!instruction.kernel->CanOverwrite(read->second, written)) continue;
+      const int storage = uses_[instruction.buffers[read->second]].storage;
+      if (std::exchange(storages_[storage].taken_at, index) == index) continue;
+      dying.erase(read);
+      return storage;
+    }
+    return -1;
+  }
+
   // A buffer that an instruction writes takes over one that dies there, where its kernel allows.
   void AssignStorage() {
     for (int index = 0; index < std::ssize(plan_.instructions); ++index) {
       const Instruction& instruction = plan_.instructions[index];
-      for (size_t i = 0; i < instruction.buffers.size(); ++i) {
+      Dying dying;
+      for (int i = 0; i < std::ssize(instruction.buffers); ++i) {
         const Var* var = instruction.buffers[i];
+        const bool reads = std::cmp_less(i, instruction.reads);
         Use& use = uses_[var];
-        if (use.storage >= 0) continue;
-        if (var->block != &block_ || var->known) {
-          SlotOf(var);
-          continue;
-        }
-        for (size_t read = 0; i >= instruction.reads && read < instruction.reads && use.storage < 0;
-             ++read) {
-          const int storage = uses_[instruction.buffers[read]].storage;
-          const Storage& old = storages_[storage];
-          if (old.slot == 0 && old.life.last == index && old.life.bytes == var->Bytes() &&
-              taken_at_[storage] != index + 1 &&
-              instruction.kernel->CanOverwrite(static_cast<int>(read), static_cast<int>(i))) {
-            use.storage = storage;
-            taken_at_[storage] = index + 1;
-          }
-        }
+        if (var->block != &block_ || var->known) SlotOf(var);
         if (use.storage < 0) {
-          use.storage = static_cast<int>(storages_.size());
-          storages_.push_back({{var->Bytes(), index}});
+          if (!reads) use.storage = TakeOver(index, i, dying);
+          if (use.storage < 0) {
+            use.storage = static_cast<int>(storages_.size());
+            storages_.push_back({{var->Bytes(), index}});
+          }
+          storages_[use.storage].life.last = use.last;
         }
-        storages_[use.storage].life.last = use.last;
+        const Storage& storage = storages_[use.storage];
+        if (reads && storage.slot == 0 && storage.life.last == index)
+          dying.emplace(storage.life.bytes, i);
       }
       workspaces_.push_back(static_cast<int>(storages_.size()));
       storages_.push_back({{instruction.kernel->needs().workspace_bytes, index, index}});
@@ -318,14 +335,13 @@ class BlockPlanner {
   const Block& block_;
   const BuildStrategy& strategy_;
   Parallelism parallelism_;
+  std::unordered_set<const Var*> results_{block_.results.begin(), block_.results.end()};
   BlockPlan plan_;
   int64_t commit_ = 0;  // The first instruction that writes a persistable.
   std::vector<Instruction> commits_;
   std::unordered_map<const Var*, Use> uses_;
   std::vector<Storage> storages_;
   std::vector<int> workspaces_;  // The storage of each instruction's.
-  std::unordered_map<int, int>
-      taken_at_;  // By storage: one past the last instruction to take it over.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "executor/compiler/graph_builder.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "framework/flags.h"
@@ -52,7 +53,7 @@ Value GraphBuilder::AddPrimitive(const OpDef& def, Inputs inputs, Attrs attrs, V
 Item* GraphBuilder::Place(Node* node) {
   const size_t hash = Hash(*node);
   if (const Node* equal = reuse ? FindEqual(hash, *node) : nullptr) return equal->output();
-  if (!node->def->Is(kHasEffects)) nodes_.emplace(hash, node);
+  if (!node->def->Is(kHasEffects)) nodes_[hash].push_back(node);
   node->output()->region = region;
   region->nodes.push_back(node);
   return node->output();
@@ -75,9 +76,9 @@ size_t GraphBuilder::Hash(const Node& node) {
 }
 
 Node* GraphBuilder::FindEqual(size_t hash, const Node& node) const {
-  const auto [first, last] = nodes_.equal_range(hash);
-  for (auto at = first; at != last; ++at) {
-    Node* old = at->second;
+  const auto found = nodes_.find(hash);
+  if (found == nodes_.end()) return nullptr;
+  for (Node* old : std::views::reverse(found->second)) {
     if (old->def == node.def && old->inputs == node.inputs && old->attrs == node.attrs &&
         (node.source->role != Role::kForward ||
          node.source->force_mirroring == old->source->force_mirroring) &&

@@ -44,7 +44,8 @@ class GraphBuilder : public Builder {
   static size_t Hash(const Node& node);
 
   Graph& graph_;
-  std::unordered_multimap<size_t, Node*> nodes_;
+  // By hash, oldest first. Thousands may be equal, as the first values of a loop's states are.
+  std::unordered_map<size_t, std::vector<Node*>> nodes_;
   std::unordered_map<Tensor, Item*, TensorHash> constants_;
 };
 

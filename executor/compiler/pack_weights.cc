@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -16,23 +17,30 @@ void CollectChanging(const CallBlock& block, std::unordered_set<int>& changing) 
   }
 }
 
+struct Packs {
+  std::vector<Group> groups;
+  std::unordered_map<int, std::vector<size_t>> of_buffer;  // Those that read each.
+};
+
 // Appends a pack to `before` for each product in `block` whose right operand is not `changing`.
 void PackFixed(CallGraph& calls, CallBlock& block, const std::unordered_set<int>& changing,
-               std::vector<Group>& before) {
+               Packs& before) {
   for (Group& group : block.groups) {
     if (group.loop != nullptr) PackFixed(calls, group.loop->body, changing, before);
     if (group.kind != Group::Kind::kSingle || !cpu::IsTunedProduct(group.calls[0])) continue;
     Operand& matrix = group.calls[0].inputs[1];
     if (matrix.layout.rank() != 2 || changing.contains(matrix.buffer)) continue;
-    auto pack = std::find_if(before.begin(), before.end(),
-                             [&](const Group& old) { return old.calls[0].inputs[0] == matrix; });
-    if (pack == before.end()) {
+    std::vector<size_t>& known = before.of_buffer[matrix.buffer];
+    auto pack = std::ranges::find_if(
+        known, [&](size_t old) { return before.groups[old].calls[0].inputs[0] == matrix; });
+    if (pack == known.end()) {
       const Operand packed =
           calls.Add({matrix.dtype, {cpu::PackedSize(matrix)}}, calls.buffers[matrix.buffer].var);
-      pack = before.insert(before.end(),
-                           {Group::Kind::kPack, {{nullptr, {}, {matrix}, packed}}, group.sources});
+      pack = known.insert(known.end(), before.groups.size());
+      before.groups.push_back(
+          {Group::Kind::kPack, {{nullptr, {}, {matrix}, packed}}, group.sources});
     }
-    matrix.buffer = pack->calls[0].output.buffer;
+    matrix.buffer = before.groups[*pack].calls[0].output.buffer;
     group.kind = Group::Kind::kProduct;
     group.packed = true;
   }
@@ -44,9 +52,9 @@ void PackIn(CallGraph& calls, CallBlock& block) {
     if (group.loop != nullptr) {
       std::unordered_set<int> changing;
       CollectChanging(group.loop->body, changing);
-      std::vector<Group> packs;
+      Packs packs;
       if (group.loop->steps > 1) PackFixed(calls, group.loop->body, changing, packs);
-      std::move(packs.begin(), packs.end(), std::back_inserter(block.groups));
+      std::ranges::move(packs.groups, std::back_inserter(block.groups));
       PackIn(calls, group.loop->body);
     }
     block.groups.push_back(std::move(group));
