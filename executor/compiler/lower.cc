@@ -11,7 +11,6 @@
 #include "framework/passes/replay.h"
 #include "framework/random_state.h"
 #include "operators/control_flow/stored.h"
-#include "operators/distributed/communicator.h"
 #include "operators/ops.h"
 
 namespace oarlock {
@@ -154,16 +153,6 @@ class Lowerer final : public GraphBuilder {
     return found->item;
   }
 
-  // The ranks keep one random state, and each draws by a seed of its own. Rank 0 draws what a
-  // process that is alone does.
-  Value InputValue(const Op& op, const Var& var, const Block& block) {
-    const Value value = ValueOf(Read(var, block));
-    if (distributed::Rank() == 0 || !IsRandomState(var.name) || !op.attrs.Find("stream"))
-      return value;
-    constexpr int64_t kSeedStride = 0x5851F42D4C957F2D;  // Far from any seeds that people choose.
-    return value + Constant(Tensor::Of<int64_t>({2}, {distributed::Rank() * kSeedStride, 0}));
-  }
-
   // Runs `work`, and reports its failure as that of the op, with the sizes of this run.
   template <class Work>
   void For(const Op& op, const Values& inputs, const Work& work) {
@@ -208,7 +197,7 @@ class Lowerer final : public GraphBuilder {
   void LowerOp(const Op& op, const Block& block) {
     Values inputs;
     For(op, inputs, [&] {
-      for (const Var* var : op.inputs) inputs.push_back(InputValue(op, *var, block));
+      for (const Var* var : op.inputs) inputs.push_back(ValueOf(Read(*var, block)));
       if (op.body != nullptr || IsCall(op)) return;
       const Values outputs = Emit(*op.def, inputs, IsReplay() ? Replayed(op.attrs) : op.attrs);
       for (size_t i = 0; i < outputs.size(); ++i) {

@@ -7,6 +7,7 @@
 #include "framework/random_state.h"
 #include "operators/control_flow/blocks.h"
 #include "operators/cpu/row_kernels.h"
+#include "operators/distributed/communicator.h"
 #include "operators/math/elementwise.h"
 #include "operators/random/philox.h"
 
@@ -36,10 +37,21 @@ void UseTestState(Op& op) {
       &VarOf(op.inputs[0]->block->program->Persistable(std::string(kTestRandomState), kStateType));
 }
 
-const Registered kRandomKey = Primitive("random_key", KeyType)
-                                  .Attr("stream", 0)
-                                  .Reference(KeyReference)
-                                  .ForTest(UseTestState);
+const OpDef kKeyOfState =
+    Primitive("random_key", KeyType).Attr("stream", 0).Reference(KeyReference).def();
+
+// The ranks keep one random state, and each draws by a seed of its own. Rank 0 draws what a process
+// that is alone does.
+Value KeyOfRank(Value state, const Attrs& attrs) {
+  constexpr int64_t kSeedStride = 0x5851F42D4C957F2D;  // Far from any seeds that people choose.
+  Builder& builder = state.builder();
+  if (const int64_t rank = distributed::Rank(); rank > 0)
+    state = state + builder.Constant(Tensor::Of<int64_t>({2}, {rank * kSeedStride, 0}));
+  return builder.Emit(kKeyOfState, Values{state}, attrs).front();
+}
+
+const Registered kRandomKey =
+    Composite("random_key", KeyOfRank).Attr("stream", 0).NoGradient().ForTest(UseTestState);
 
 // A new key from a key and a number, such as a loop's step.
 const Registered kFoldKey = Binary<Accepts::kIntegers>(
