@@ -41,6 +41,7 @@ enum Trait : uint16_t {
   kChooses = 1 << 12,      // Runs one of its blocks, whose results are its outputs; see Op::blocks.
   kRepeats = 1 << 13,      // Runs its block as often as the data say; see Op::blocks.
   kDraws = 1 << 14,        // It draws random numbers, which takes long: backward keeps what it can.
+  kCollective = 1 << 15,   // All ranks must run it together.
 };
 
 // A forward op, as its gradient rule sees it.

@@ -15,7 +15,7 @@ namespace {
 // the sum of all ranks' losses.
 template <class Lowering>
 Define Together(const char* name, Lowering lowering) {
-  return Composite(name, lowering).Attr("label", "").Traits(kHasEffects);
+  return Composite(name, lowering).Attr("label", "").Traits(kHasEffects | kCollective);
 }
 
 std::string Labelled(const std::string& op, const Attrs& attrs) {
@@ -118,11 +118,8 @@ const Registered kFinishMean =
 }  // namespace
 
 bool HasCollectives(const Program& program) {
-  static const std::array kOps = {&FindOp("all_reduce"), &FindOp("all_gather"),
-                                  &FindOp("broadcast"), &FindOp("barrier"), &FindOp("start_mean")};
   return std::ranges::any_of(program.blocks(), [](const auto& block) {
-    return std::ranges::any_of(
-        block->ops, [](const auto& op) { return std::ranges::count(kOps, op->def) > 0; });
+    return std::ranges::any_of(block->ops, [](const auto& op) { return op->def->Is(kCollective); });
   });
 }
 
