@@ -13,13 +13,18 @@ namespace {
 
 constexpr size_t kMaxCachedPlans = 64;
 constexpr int kMaxThreads = 1024;
+// Threads beyond the CPUs only take turns, and cut the work into worse pieces. So many are allowed
+// on any machine, so that a small one can test what a large one does.
+constexpr int kThreadsOnAnyMachine = 16;
 
 int ChooseThreads(int64_t threads, Device device) {
   if (threads == 0) threads = CurrentFlags().num_threads;
   Require(threads >= 0 && threads <= kMaxThreads, "the number of threads must be from 1 to ",
           kMaxThreads, ", not ", threads);
   if (device != Device::kCpu) return 1;
-  return threads > 0 ? static_cast<int>(threads) : distributed::DefaultThreads();
+  if (threads == 0) return distributed::DefaultThreads();
+  if (threads <= kThreadsOnAnyMachine) return static_cast<int>(threads);
+  return std::clamp(UsableCpus(), kThreadsOnAnyMachine, static_cast<int>(threads));
 }
 
 void CheckFeed(const Program& program, const std::string& name, const Tensor& value) {
@@ -109,6 +114,7 @@ Frame& Executor::FindFrame() {
   if (found != frames_.end()) {
     frames_.splice(frames_.begin(), frames_, found);
   } else {
+    PrepareToThrow();
     auto plan = std::make_shared<const Plan>(*key_, threads());
     frames_.push_front(stream_ != nullptr ? stream_->MakeFrame(plan)
                                           : std::make_unique<Frame>(plan));

@@ -44,8 +44,9 @@ struct RunOptions {
 // One thread at a time may use an executor. Any number of executors may run at once.
 class Executor {
  public:
-  // By default FLAGS_num_threads, or else the CPUs that this process may use. A GPU takes one
-  // thread, and is first touched by Open or by a run.
+  // By default FLAGS_num_threads, or else the CPUs that this process may use. It gets no more than
+  // those CPUs or 16, whichever is more. A GPU takes one thread, and is first touched by Open or by
+  // a run.
   explicit Executor(Place place = {}, int threads = 0);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;

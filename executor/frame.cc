@@ -22,6 +22,10 @@ class Finally {
   Function function_;
 };
 
+bool MayUsePoolInCommit(const BlockPlan& plan) {
+  return plan.needs.uses_threads || !plan.after_commit.tasks.empty();
+}
+
 }  // namespace
 
 Frame::Frame(std::shared_ptr<const Plan> plan) : plan_(std::move(plan)) {
@@ -32,6 +36,7 @@ Frame::Frame(std::shared_ptr<const Plan> plan) : plan_(std::move(plan)) {
 
 void Frame::FindEntries(Scope& scope) {
   if (scope_id_ != scope.id()) {
+    scope_id_ = 0;  // In case memory runs out.
     entries_.clear();
     for (const auto& binding : plan_->held)
       entries_.push_back(&scope.EntryWhileLocked(binding.var->name));
@@ -83,6 +88,13 @@ std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scop
   };
   std::vector<Tensor> fetched = allocate(plan.fetches);
   std::vector<Tensor> replaced = allocate(plan.replaced);
+  // Memory may run out, so nothing is allocated once the first persistable has been written.
+  std::vector<Scope::Entry*> targets;
+  for (const auto& binding : plan.replaced) {
+    const auto lock = scope.Lock();
+    targets.push_back(&scope.EntryWhileLocked(binding.var->name));
+  }
+  if (plan.threads() > 1 && MayUsePoolInCommit(plan.root().plan())) pool.Start();
 
   {
     if (profiler != nullptr) profiler->BeginRun(plan_, pool.threads());
@@ -92,9 +104,9 @@ std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scop
     plan.root().Run(slots_.data(), context);
   }
 
-  for (size_t i = 0; i < replaced.size(); ++i)
-    scope.Set(plan.replaced[i].var->name, std::move(replaced[i]));
   const auto lock = scope.Lock();
+  for (size_t i = 0; i < replaced.size(); ++i)
+    *targets[i] = {std::move(replaced[i]), targets[i]->version + 1};
   for (const int index : plan.updated) {
     ++entries_[index]->version;
     entries_[index]->copy.reset();

@@ -63,7 +63,8 @@ Subroutine::Subroutine(Closure closure, std::span<const TensorType> params,
   key_.strategy.memory_budget.reset();
   try {
     first_ = For(params);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kMemory) throw;  // The next try may have enough.
     misfit_ = std::current_exception();
   }
 }

@@ -9,10 +9,11 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <cstdlib>
+#include <exception>
 #include <fstream>
 #include <mutex>
 #include <string>
-#include <system_error>
 #include <thread>
 #include <tuple>
 #include <vector>
@@ -30,7 +31,7 @@ using Clock = std::chrono::steady_clock;
 // us.
 constexpr auto kSpin = std::chrono::microseconds(500);
 constexpr auto kIdlePeriod = std::chrono::milliseconds(20);
-// Between these bursts a spinning thread yields, in case another wants its core.
+// Between these bursts a spinning worker yields, in case another thread wants its core.
 constexpr int kPausesPerBurst = 256;
 // The jobs that one worker can have open, one inside another. It runs a deeper one alone.
 constexpr int kMaxDepth = 4;
@@ -66,7 +67,7 @@ int64_t QuotaOf(const std::string& folder) {
 
 class ThreadPool::Crew {
  public:
-  explicit Crew(int threads) : boards_(threads) {
+  explicit Crew(int threads) : crowded_(threads > UsableCpus()), boards_(threads) {
     // Signals are for the caller's threads. A worker inherits this mask.
     sigset_t all;
     sigset_t old;
@@ -75,8 +76,8 @@ class ThreadPool::Crew {
     try {
       for (int worker = 1; worker < threads; ++worker)
         workers_.emplace_back([this, worker] { Work(worker); });
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
-      // Fewer threads give the same results.
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // The system has no more threads, or no memory for them. Fewer give the same results.
     }
     pthread_sigmask(SIG_SETMASK, &old, nullptr);
   }
@@ -157,12 +158,14 @@ class ThreadPool::Crew {
   // An owner's wait ends after a period at the latest, and then returns false.
   template <class Ready>
   bool Wait(const Ready& ready, bool owner) {
-    for (Clock::time_point deadline;; std::this_thread::yield()) {
+    for (Clock::time_point deadline;;) {
       for (int i = 0; i < kPausesPerBurst; ++i, Pause()) {
         if (ready()) return true;
       }
       if (deadline == Clock::time_point()) deadline = Clock::now() + kSpin;
       if (Clock::now() > deadline) break;
+      // An owner has work again in a moment, and would lose a whole time slice to a busy process.
+      if (!owner || crowded_) std::this_thread::yield();
     }
     std::unique_lock lock(mutex_);
     ++sleepers_;
@@ -174,6 +177,7 @@ class ThreadPool::Crew {
   }
 
   void Work(int worker) {
+    if (!PrepareToThrow()) return;
     const FloatMode mode;
     while (true) {
       const uint64_t seen = epoch_;
@@ -183,6 +187,7 @@ class ThreadPool::Crew {
   }
 
   int generation_ = Generation();
+  bool crowded_;
   std::vector<Board> boards_;
   std::vector<std::thread> workers_;
   std::mutex mutex_;
@@ -200,15 +205,26 @@ ThreadPool::~ThreadPool() {
   if (crew_ != nullptr && crew_->inherited()) std::ignore = crew_.release();
 }
 
+void ThreadPool::Start() {
+  if (crew_ != nullptr && !crew_->inherited()) return;
+  std::ignore = crew_.release();
+  crew_ = std::make_unique<Crew>(threads_);
+}
+
 void ThreadPool::Run(Job& job, int worker, const std::function<void()>& idle) {
-  if (crew_ == nullptr || crew_->inherited()) {
-    std::ignore = crew_.release();
-    crew_ = std::make_unique<Crew>(threads_);
-  }
+  Start();
   crew_->Run(job, worker, idle);
 }
 
 void ThreadPool::Notify() { crew_->Notify(); }
+
+bool PrepareToThrow() {
+  void* const volatile room = std::malloc(kAlignment);
+  if (room == nullptr) return false;
+  std::free(room);
+  [[maybe_unused]] const volatile int touched = std::uncaught_exceptions();
+  return true;
+}
 
 int UsableCpus() {
   cpu_set_t set;

@@ -29,6 +29,8 @@ class ThreadPool {
 
   int threads() const { return threads_; }
 
+  // Makes sure of the workers, after which Run allocates nothing.
+  void Start();
   // Offers the job to the other workers, takes part, and returns when it is done and none is left
   // in it. While it waits it calls `idle` now and then, which must not throw.
   void Run(Job& job, int worker, const std::function<void()>& idle);
@@ -41,6 +43,10 @@ class ThreadPool {
   int threads_;
   std::unique_ptr<Crew> crew_;
 };
+
+// A thread's first exception needs a little memory, and glibc ends the process if there is none.
+// This takes it in advance. False if it is too late for that.
+bool PrepareToThrow();
 
 // The CPUs that this process may use, by its affinity and its cgroup's quota.
 int UsableCpus();

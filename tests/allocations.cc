@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <limits>
 #include <new>
 
 namespace oarlock {
 namespace {
 
 std::atomic<int64_t> allocations = 0;
+constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+std::atomic<int64_t> last_allowed = kNever;
 
 }  // namespace
 
@@ -16,6 +19,20 @@ int64_t CountAllocations(const std::function<void()>& action) {
   const int64_t before = allocations;
   action();
   return allocations - before;
+}
+
+bool RunsOutOfMemory(int64_t allowed, const std::function<void()>& action) {
+  struct Restore {
+    ~Restore() { last_allowed = kNever; }
+  };
+  try {
+    const Restore restore;
+    last_allowed = allocations + allowed;
+    action();
+  } catch (const std::bad_alloc&) {
+    return true;
+  }
+  return false;
 }
 
 bool CanCountAllocations() {
@@ -27,7 +44,7 @@ bool CanCountAllocations() {
 #ifndef OARLOCK_SANITIZED
 // The standard library's other forms call these.
 void* operator new(size_t bytes, std::align_val_t alignment) {
-  ++oarlock::allocations;
+  if (++oarlock::allocations > oarlock::last_allowed) throw std::bad_alloc();
   void* memory = nullptr;
   if (posix_memalign(&memory, std::max(static_cast<size_t>(alignment), sizeof(void*)), bytes) != 0)
     throw std::bad_alloc();

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "executor/convert/onnx/export.h"
+#include "executor/thread_pool.h"
 #include "framework/flags.h"
 #include "framework/registry.h"
 #include "operators/cpu/vector_library.h"
@@ -62,6 +63,7 @@ std::map<std::string, std::vector<std::string>> Operators() {
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
+  PrepareToThrow();
   py::register_local_exception_translator(Translate);
   module.attr("version") = OARLOCK_VERSION;
   module.def("get_flag", GetFlag);

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <optional>
 
 #include "executor/profiler.h"
 #include "operators/control_flow/static_rnn.h"
@@ -258,6 +260,47 @@ TEST_P(EveryWay, AWarmRunAllocatesNothingButItsFetches) {
       EXPECT_EQ(CountAllocations(run), fetches.empty() ? 0 : for_one_fetch);
     }
   }
+}
+
+// Each of the last allocations is the first to fail once, and so are some of the earlier ones.
+TEST_P(EveryWay, ARunThatRunsOutOfMemoryChangesNothingAndWorksTheNextTime) {
+  if (!CanCountAllocations()) GTEST_SKIP() << "the sanitizer has its own operator new";
+  Model model;
+  const Value x = model.main.Data("x", {2, 1, 400});
+  const Value last = model.Recur(x, 4);
+  const Value loss = Mean(MatMul(last, model.Weight({4, 60'000})));
+  Assign(loss, State(model.main, "a name too long to be stored in place",
+                     model.startup.Constant(Tensor::Of<float>({}, {0}))));
+  Minimize(loss, Sgd(0.1), model.startup);
+  executor_.Run(model.startup, model.scope);
+  const auto values = [&] {
+    std::map<std::string, Tensor> copies;
+    for (const std::string& name : model.scope.Names())
+      copies[name] = model.scope.Find(name).Clone();
+    return copies;
+  };
+  const Feeds feeds = {{"x", random_.Floats(x.shape())}};
+  std::optional<Executor> executor(std::in_place, Place(), executor_.threads());
+  const std::function<void()> run = [&] {
+    executor->Run(model.main, model.scope, feeds, {}, options_);
+  };
+  const auto before = values();
+  const int64_t all = CountAllocations(run);
+  const auto after = values();
+  ASSERT_FALSE(before == after);
+
+  int failures = 0;
+  for (int64_t lacking = 1; lacking <= all; lacking += 1 + lacking / 4) {
+    for (const auto& [name, value] : before) model.scope.Set(name, value.Clone());
+    executor.emplace(Place(), executor_.threads());
+    if (RunsOutOfMemory(all - lacking, run)) {
+      ++failures;
+      ASSERT_TRUE(values() == before) << lacking << " allocations before the end";
+      run();
+    }
+    ASSERT_TRUE(values() == after) << lacking << " allocations before the end";
+  }
+  EXPECT_GT(failures, 10);
 }
 
 }  // namespace

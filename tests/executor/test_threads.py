@@ -107,6 +107,7 @@ def test_the_number_of_threads():
     paddle.set_flags({"FLAGS_num_threads": 3})
     assert static.Executor().num_threads == 3
     assert static.Executor(num_threads=5).num_threads == 5
+    assert 16 <= static.Executor(num_threads=1024).num_threads <= max(16, os.cpu_count())
     for threads in (0, -1, 10**6):
         with pytest.raises(ValueError, match="threads"):
             static.Executor(num_threads=threads)
