@@ -46,10 +46,23 @@ class KeepsMemory(Protocol):
         """Gives that memory back, and stays compiled."""
 
 
-def _status_bytes(field: str) -> int:
+def status_bytes(field: str) -> int:
+    """A size of this process, as /proc/self/status names it."""
     line = re.search(rf"^{field}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.M)
     assert line is not None
     return 1024 * int(line[1])
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = (("fields", ctypes.c_size_t * 10),)
+
+
+def allocated_bytes() -> int:
+    """What glibc's malloc has given out and not got back."""
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = _MallocInfo
+    _, _, _, _, mapped, _, _, in_heap, _, _ = mallinfo().fields
+    return int(mapped + in_heap)
 
 
 def peak_bytes(step: Step) -> int:
@@ -60,6 +73,6 @@ def peak_bytes(step: Step) -> int:
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Sets VmHWM to VmRSS.
-    before = _status_bytes("VmRSS")
+    before = status_bytes("VmRSS")
     step()
-    return _status_bytes("VmHWM") - before
+    return status_bytes("VmHWM") - before

@@ -1,0 +1,62 @@
+"""Short versions of what tools/measure_load.py measures, without its timings."""
+
+import json
+
+import pytest
+
+from oarlock import static
+from support import python
+from workloads import small_models, starvation
+
+
+def measured(module, call):
+    """In a new process, whose heap has no holes and which has no threads to lose in a fork."""
+    script = f"import json; from workloads.{module} import *; print(json.dumps({call}))"
+    return json.loads(python(script))
+
+
+@pytest.mark.parametrize("sizes", ["training_sizes", "prediction_sizes"])
+def test_new_shapes_keep_memory_flat(sizes):
+    """Between the two lie 400 new shapes and 800 runs."""
+    early, _, late = measured("endurance", f"{sizes}(runs=1000, shapes=500)")["allocated"]
+    assert late - early < 200_000
+
+
+def test_kills_during_saves_lose_no_checkpoint():
+    in_saves, _, lost = measured("endurance", "kill_saves(10)")
+    assert (in_saves, lost) == (10, 0)
+
+
+def test_running_out_of_memory_is_an_exception_after_which_all_works():
+    names = ["planning", "arena", "fetches", "threads", "prediction"]
+    ends = measured("starvation", f"[sorted(starve(name, points=8)) for name in {names}]")
+    assert ends == [[starvation.REFUSED, starvation.DONE]] * len(names)
+
+
+def test_idle_workers_use_no_cpu():
+    workers, nanoseconds, wakings = measured("crowding", "idle_workers(threads=4, seconds=0.2)")
+    assert (workers, nanoseconds, wakings) == (3, 0, 0)
+
+
+def size_of_plan(model, steps=3, rows=4):
+    feed = {"x": model.batch(steps, rows)}
+    plan = static.Executor(num_threads=1).explain(
+        model.program, feed, [model.loss], scope=model.scope
+    )
+    instructions = [inner for outer in plan.instructions for inner in [outer, *outer.body]]
+    return len(instructions), sum(len(each.depends_on) for each in instructions), plan.peak_bytes
+
+
+@pytest.mark.parametrize(
+    "size",
+    [
+        pytest.param(lambda n: size_of_plan(small_models.plain(8, layers=20 * n)), id="layers"),
+        pytest.param(lambda n: size_of_plan(small_models.recurrent(8, 20 * n)), id="in a step"),
+        pytest.param(lambda n: size_of_plan(small_models.recurrent(8, 1, 20 * n)), id="states"),
+        pytest.param(lambda n: size_of_plan(small_models.recurrent(8), steps=99 * n), id="steps"),
+        pytest.param(lambda n: size_of_plan(small_models.recurrent(8), rows=99 * n), id="batch"),
+    ],
+)
+def test_instructions_edges_and_bytes_grow_no_faster_than_the_work(size):
+    for small, large in zip(size(1), size(10), strict=True):
+        assert large <= 11 * small
