@@ -38,6 +38,7 @@ class Error : public std::runtime_error {
 template <class... Parts>
 std::string Str(const Parts&... parts) {
   std::ostringstream text;
+  text.exceptions(std::ios::badbit);  // Or a lack of memory would cut the text short, unnoticed.
   (text << ... << parts);
   return std::move(text).str();
 }

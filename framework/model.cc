@@ -157,7 +157,12 @@ void Restore(const Model& model, const Program& program, Scope& scope, Names nam
             " in the program but ", found->second.type(), " in the file");
   }
   Require(missing.empty(), "cannot load: the file has no value for ", Join(missing));
-  for (const std::string& name : names) scope.Set(name, model.values.at(name).Clone());
+  // All that takes memory comes first, so that a lack of it changes nothing.
+  std::vector<std::pair<Scope::Entry*, Tensor>> changes;
+  const auto lock = scope.Lock();
+  for (const std::string& name : names)
+    changes.emplace_back(&scope.EntryWhileLocked(name), model.values.at(name).Clone());
+  for (auto& [entry, value] : changes) *entry = {std::move(value), entry->version + 1};
 }
 
 }  // namespace oarlock

@@ -271,6 +271,7 @@ std::unique_ptr<Program> ParseProgram(std::string_view bytes) {
   try {
     return Reader(desc).Run();
   } catch (const Error& reason) {
+    if (reason.kind() == ErrorKind::kMemory) throw;
     Fail(ErrorKind::kValue, "the program is not valid: ", reason.what());
   }
 }

@@ -76,6 +76,14 @@ Record ParseRecord(const std::string& name, const Json& entry) {
   return record;
 }
 
+// The JSON library allocates even to free a tree, so it ends the process if memory runs out while
+// there is one. This fails beforehand instead.
+void RequireRoomForTree(int64_t text_bytes) {
+  constexpr int64_t kLeast = 64 << 10;
+  constexpr int64_t kMost = 64 << 20;
+  const Tensor room({DType::kUInt8, {std::clamp(24 * text_bytes, kLeast, kMost)}});
+}
+
 TensorFile Read(InputFile& input) {
   uint64_t header_size = 0;
   Require(input.size() > 8, "it has only ", input.size(), " bytes");
@@ -83,6 +91,7 @@ TensorFile Read(InputFile& input) {
   Require(header_size <= kMaxHeaderBytes, "it is not a safetensors file");
   const int64_t data_size = input.size() - 8 - static_cast<int64_t>(header_size);
   Require(data_size >= 0, "it is cut short, inside its header");
+  RequireRoomForTree(static_cast<int64_t>(header_size));
   std::string header(header_size, ' ');
   input.Read(std::as_writable_bytes(std::span(header)));
   const Json root = Json::parse(header, [](int depth, Json::parse_event_t, Json&) {
@@ -94,6 +103,8 @@ TensorFile Read(InputFile& input) {
   Require(root.contains("__metadata__") && header.find(kChecksumKey) != std::string::npos,
           "it has no checksum, so it is damaged or was not written by Oarlock");
   root.at("__metadata__").get_to(file.metadata);
+  // Freed before the tree is, should the tensors take all the rest.
+  const Tensor room_to_free_tree({DType::kUInt8, {std::ssize(header)}});
   std::vector<Record> records;
   for (const auto& [name, entry] : root.items()) {
     if (name != "__metadata__") records.push_back(ParseRecord(name, entry));
@@ -127,6 +138,8 @@ void WriteTensorFile(const std::filesystem::path& path, const TensorFile& file) 
   std::stable_sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
     return ItemSize(a.second.dtype()) > ItemSize(b.second.dtype());
   });
+  constexpr int64_t kTextPerTensor = 128;
+  RequireRoomForTree(kTextPerTensor * std::ssize(ordered));
   Json root = {{"__metadata__", file.metadata}};
   root["__metadata__"]["checksum"] = std::string(kChecksumDigits, '0');
   std::vector<Tensor> tensors;

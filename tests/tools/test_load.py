@@ -28,9 +28,8 @@ def test_kills_during_saves_lose_no_checkpoint():
 
 
 def test_running_out_of_memory_is_an_exception_after_which_all_works():
-    names = ["planning", "arena", "fetches", "threads", "prediction"]
-    ends = measured("starvation", f"[sorted(starve(name, points=8)) for name in {names}]")
-    assert ends == [[starvation.REFUSED, starvation.DONE]] * len(names)
+    ends = measured("starvation", "{name: sorted(starve(name, points=8)) for name in TRIALS}")
+    assert ends == {name: [starvation.REFUSED, starvation.DONE] for name in starvation.TRIALS}
 
 
 def test_idle_workers_use_no_cpu():
