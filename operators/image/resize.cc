@@ -3,6 +3,7 @@
 #include "framework/registry.h"
 #include "operators/checks.h"
 #include "operators/image/channels.h"
+#include "operators/image/cubic.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
@@ -24,11 +25,6 @@ Value EachAxis(Value image, Value sizes, const Attrs& attrs) {
   }
   return ToUserOrder(x, attrs);
 }
-
-// Keys' cubic kernel, for distances up to 1 and from 1 to 2.
-constexpr double kSharpness = -0.75;
-Value NearWeight(Value d) { return ((kSharpness + 2) * d - (kSharpness + 3)) * d * d + 1; }
-Value FarWeight(Value d) { return (((d - 5) * d + 8) * d - 4) * kSharpness; }
 
 // Old pixels for each new one. A scale that was given counts, not the size that it was cut to.
 Value Ratio(Value x, int axis, const Size& length, DType dtype, const Attrs& attrs) {

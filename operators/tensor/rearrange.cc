@@ -25,6 +25,12 @@ Value PositionsAlong(Value x, int axis) {
   return Reshape(Iota(x, shape[0]), shape);
 }
 
+Value Diagonals(Value x) {
+  Require(x.rank() >= 2, "it takes matrices");
+  const Value columns = PositionsAlong(x, x.rank() - 1);
+  return columns - PositionsAlong(x, x.rank() - 2);
+}
+
 Value Flattened(Value x) { return x.rank() == 1 ? x : Reshape(x, {Product(SizesOf(x))}); }
 
 Value WithAxisMoved(Value x, int from, int to) {
@@ -125,8 +131,7 @@ const Registered kRepeatInterleave = Composite("repeat_interleave", RepeatElemen
 // Zeros on one side of a diagonal, in each matrix of the last two axes.
 template <bool kUpper>
 Value Triangle(Value x, const Attrs& attrs) {
-  Require(x.rank() >= 2, "it takes matrices");
-  const Value diagonals = PositionsAlong(x, x.rank() - 1) - PositionsAlong(x, x.rank() - 2);
+  const Value diagonals = Diagonals(x);
   const int64_t edge = attrs.Int("diagonal");
   return Where(kUpper ? diagonals >= edge : diagonals <= edge, x, 0);
 }

@@ -11,6 +11,8 @@ namespace oarlock {
 Sizes SizesWith(Value x, int axis, const Size& size);
 // 0, 1, ... along `axis`, with axes of size 1 after it, so that it broadcasts against `x`.
 Value PositionsAlong(Value x, int axis);
+// For each element of the last two axes, which diagonal it is on.
+Value Diagonals(Value x);
 
 Value Flattened(Value x);
 Value WithAxisMoved(Value x, int from, int to);

@@ -126,12 +126,6 @@ Ints Node::List(std::string_view name, const Ints& otherwise) {
                               : otherwise;
 }
 
-std::vector<double> Node::Floats(std::string_view name) {
-  const proto::Attribute* attribute = Find(name, kFloats);
-  if (attribute == nullptr) return {};
-  return {attribute->floats().begin(), attribute->floats().end()};
-}
-
 std::vector<std::string> Node::Texts(std::string_view name) {
   const proto::Attribute* attribute = Find(name, kStrings);
   if (attribute == nullptr) return {};
@@ -171,6 +165,11 @@ Tensor Node::Fixed(Value value, std::string_view what) const {
   Tensor known = Known(value);
   RequireSupport(static_cast<bool>(known), "this op where the ", what, " is not a constant");
   return known;
+}
+
+Value Node::Settled(Value value) const {
+  const Tensor known = Known(value);
+  return known ? program().Constant(known) : value;
 }
 
 Value Node::Integers(const Ints& numbers) const {

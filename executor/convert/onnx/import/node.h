@@ -58,7 +58,6 @@ class Node {
   // One of `choices`, of which the first is the default.
   std::string Choice(std::string_view name, std::initializer_list<std::string_view> choices);
   Ints List(std::string_view name, const Ints& otherwise = {});
-  std::vector<double> Floats(std::string_view name);
   std::vector<std::string> Texts(std::string_view name);
   // Of a number, a list of numbers or a tensor.
   Tensor AsTensor(std::string_view name);
@@ -73,6 +72,8 @@ class Node {
   Tensor Known(Value value) const;
   // The same, where nothing else will do.
   Tensor Fixed(Value value, std::string_view what) const;
+  // As a constant if it is one, so that sizes stay known.
+  Value Settled(Value value) const;
   Value Integers(const Ints& numbers) const;
   Value Integer(int64_t number) const { return Size(number).In(program()); }
 

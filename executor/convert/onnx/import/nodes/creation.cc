@@ -35,18 +35,9 @@ const Translated kRange("Range", [](Node& node) {
   const Value distance = Reshape(node.Input(1), {}) - start;
   const Value steps =
       IsFloat(start.dtype()) ? Call("ceil", {distance / step}) : -FloorDivide(-distance, step);
-  const Value count = Maximum(Cast(steps, DType::kInt64), 0);
-  const Tensor known = node.Known(count);
-  return Iota(start, known ? Size(known.At<int64_t>(0)) : Size(count), start.dtype()) * step +
-         start;
+  const Size count(node.Settled(Maximum(Cast(steps, DType::kInt64), 0)));
+  return Iota(start, count, start.dtype()) * step + start;
 });
-
-// For each element of the last two axes, which diagonal it is on.
-Value Diagonals(Value x) {
-  Require(x.rank() >= 2, "it takes matrices");
-  const Value columns = PositionsAlong(x, x.rank() - 1);
-  return columns - PositionsAlong(x, x.rank() - 2);
-}
 
 const Translated kEyeLike("EyeLike", [](Node& node) {
   return Cast(Equal(Diagonals(node.Input()), node.Int("k", 0)),
@@ -62,8 +53,7 @@ const Translated kTrilu("Trilu", [](Node& node) {
 const Translated kOneHot("OneHot", [](Node& node) {
   const int axis = node.Axis(-1, node.Input().rank() + 1);
   const Value labels = Unsqueeze(Cast(node.Input(), DType::kInt64), {axis});
-  const Tensor known = node.Known(node.Input(1));
-  const Size depth(Cast(known ? node.program().Constant(known) : node.Input(1), DType::kInt64));
+  const Size depth(Cast(node.Settled(node.Input(1)), DType::kInt64));
   const Value wrapped = Where(labels < 0, labels + depth.In(node.program()), labels);
   const Value is_hot = Equal(wrapped, Along(Iota(labels, depth), labels, axis));
   const Values choices = Split(Reshape(node.Input(2), {2}), 2, 0);

@@ -5,6 +5,7 @@
 
 #include "executor/convert/onnx/import/nodes/axes.h"
 #include "operators/image/channels.h"
+#include "operators/image/cubic.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx::importing {
@@ -36,7 +37,7 @@ class Resizer {
                                         "tf_crop_and_resize"})),
         rounding_(node.Choice("nearest_mode",
                               {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
-        sharpness_(node.Float("cubic_coeff_a", -0.75)),
+        sharpness_(node.Float("cubic_coeff_a", kUsualSharpness)),
         outside_(node.Float("extrapolation_value", 0)),
         antialias_(node.Bool("antialias")),
         exclude_outside_(node.Bool("exclude_outside")) {}
@@ -85,8 +86,8 @@ class Resizer {
   // A triangle, or Keys' cubic kernel.
   Value Weight(Value d) const {
     if (mode_ == "linear") return Maximum(1 - d, 0);
-    const Value near = ((sharpness_ + 2) * d - (sharpness_ + 3)) * d * d + 1;
-    const Value far = Where(d < 2, (((d - 5) * d + 8) * d - 4) * sharpness_, 0);
+    const Value near = NearWeight(d, sharpness_);
+    const Value far = Where(d < 2, FarWeight(d, sharpness_), 0);
     return Where(d <= 1, near, far);
   }
 
@@ -130,16 +131,10 @@ class Resizer {
   bool exclude_outside_;
 };
 
-// As a constant if it is one, so that sizes stay known.
-Value Settled(Node& node, Value value) {
-  const Tensor known = node.Known(value);
-  return known ? node.program().Constant(known) : value;
-}
-
 // An empty vector leaves an input out too.
 Value Given(Node& node, int input) {
   const Value value = node.Optional(input);
-  return value && value.shape().Count() != 0 ? Settled(node, value) : Value();
+  return value && value.shape().Count() != 0 ? node.Settled(value) : Value();
 }
 
 std::vector<ResizedAxis> Targets(Node& node, bool crops) {
@@ -167,7 +162,7 @@ std::vector<ResizedAxis> Targets(Node& node, bool crops) {
     scales = BroadcastTo(aspect == "not_larger" ? Min(scales) : Max(scales), {count});
 
   const auto element = [&](Value vector, int64_t i) {
-    return Settled(node, Call("select", {vector}, {{"index", i}}));
+    return node.Settled(Call("select", {vector}, {{"index", i}}));
   };
   std::vector<ResizedAxis> targets;
   for (int64_t i = 0; i < count; ++i) {
@@ -177,7 +172,7 @@ std::vector<ResizedAxis> Targets(Node& node, bool crops) {
                              ? element(sizes, i)
                              : Cast(keeps_aspect ? exact + 0.5 : exact, DType::kInt64);
     ResizedAxis& to = targets.emplace_back(
-        ResizedAxis{static_cast<int>(axes[i]), Size(Settled(node, length)), scale});
+        ResizedAxis{static_cast<int>(axes[i]), Size(node.Settled(length)), scale});
     if (!crops) continue;
     to.start = Cast(element(region, i), DType::kFloat32);
     to.end = Cast(element(region, count + i), DType::kFloat32);
