@@ -8,6 +8,7 @@
 #include "executor/loop_kernel.h"
 #include "executor/plan.h"
 #include "framework/formats/program_desc.h"
+#include "framework/printable.h"
 
 namespace oarlock {
 namespace {
@@ -15,7 +16,8 @@ namespace {
 using Summaries = std::vector<InstructionSummary>;
 
 SourceOp Described(const Op& op) {
-  return {op.def->name, op.id, std::string(op.recomputed ? "recompute" : Name(op.role)), op.source};
+  return {op.def->name, op.id, std::string(op.recomputed ? "recompute" : Name(op.role)),
+          Printable(op.source)};
 }
 
 std::vector<ActivationSummary> Described(const std::vector<Activation>& activations) {
@@ -85,11 +87,12 @@ void Print(std::ostream& out, const Summaries& block, const std::string& indent)
   }
 }
 
+// Graphviz also reads HTML's entities in a string.
 std::string Quoted(const std::string& text) {
   std::string quoted = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') quoted += '\\';
-    quoted += c == '\n' ? "\\n" : std::string(1, static_cast<unsigned char>(c) < ' ' ? ' ' : c);
+    quoted += c == '\n' ? "\\n" : c == '&' ? "&amp;" : std::string(1, c);
   }
   return quoted + '"';
 }
@@ -123,7 +126,7 @@ InstructionSummary Summarize(const Instruction& instruction) {
   for (const Op* op : instruction.compiled->sources) summary.ops.push_back(Described(*op));
   for (size_t i = 0; i < instruction.buffers.size(); ++i) {
     (i < instruction.reads ? summary.inputs : summary.outputs)
-        .push_back(instruction.buffers[i]->name);
+        .push_back(Printable(instruction.buffers[i]->name));
   }
   if (instruction.body != nullptr) {
     summary.steps = static_cast<const LoopKernel*>(instruction.kernel)->steps();

@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "framework/float_mode.h"
+#include "framework/limits.h"
 
 namespace oarlock {
 namespace {
 
 // Enough for any shape.
 constexpr int64_t kMaxCarriedElements = 32;
-constexpr int kMaxRank = 16;
 
 // Runs lowerings for their types alone.
 class TypeBuilder final : public Builder {
@@ -64,7 +64,7 @@ std::vector<ValueInfo> InferOutputs(const OpDef& def, Inputs inputs, const Attrs
   std::vector<ValueInfo> outputs;
   if (def.shape_rule) {
     ValueInfo& output = outputs.emplace_back(def.shape_rule(inputs, attrs));
-    Require(output.rank() <= kMaxRank, "the result's rank is above the limit of ", kMaxRank);
+    RequireWithinLimits(output.shape, "the result");
     if (!output.known) output.known = CarriedValue(def, inputs, attrs, output);
     return outputs;
   }

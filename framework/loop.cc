@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "framework/limits.h"
+
 namespace oarlock {
 
 int64_t StepCount(const ValueInfo& steps) {
@@ -53,6 +55,7 @@ std::vector<ValueInfo> InferLoop(const Op& op) {
     if (i < states) CheckState(body.params[i]->name, *body.params[i], result);
     outputs.push_back(
         {{result.dtype, i < states ? body.params[i]->shape : result.shape.Prepend(steps)}});
+    RequireWithinLimits(outputs.back().shape, "output ", i);
   }
   return outputs;
 }

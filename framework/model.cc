@@ -43,34 +43,18 @@ fs::path Save(fs::path path, ModelKind kind, const Program& program, const Names
   Require(!file.tensors.contains(kProgramTensor), "the name '", kProgramTensor, "' is reserved");
   std::string desc = SerializeProgram(program);
   file.tensors[kProgramTensor] = Tensor::Borrow({DType::kUInt8, {std::ssize(desc)}}, desc.data());
-  file.metadata = {{"format", "oarlock"},
-                   {"version", std::to_string(kFormatVersion)},
-                   {"kind", kind == ModelKind::kCheckpoint ? "checkpoint" : "inference"},
-                   {"feeds", nlohmann::json(feeds).dump()},
-                   {"fetches", nlohmann::json(fetches).dump()}};
-  WriteTensorFile(path, file);
+  try {
+    file.metadata = {{"format", "oarlock"},
+                     {"version", std::to_string(kFormatVersion)},
+                     {"kind", kind == ModelKind::kCheckpoint ? "checkpoint" : "inference"},
+                     {"feeds", nlohmann::json(feeds).dump()},
+                     {"fetches", nlohmann::json(fetches).dump()}};
+    WriteTensorFile(path, file);
+  } catch (const nlohmann::json::type_error&) {
+    Fail(ErrorKind::kValue,
+         "cannot save: the name of a persistable, a feed or a fetch is not UTF-8");
+  }
   return path;
-}
-
-fs::path Resolve(const fs::path& path, ModelKind preferred) {
-  const ModelKind other =
-      preferred == ModelKind::kCheckpoint ? ModelKind::kInference : ModelKind::kCheckpoint;
-  std::error_code ignored;
-  for (const char* extension : {Extension(preferred), "", Extension(other)}) {
-    fs::path file = fs::path(path) += extension;
-    if (fs::is_regular_file(file, ignored)) return file;
-  }
-  for (const ModelKind kind : {preferred, other}) {
-    std::vector<fs::path> found;
-    for (const auto& entry : fs::directory_iterator(path, ignored)) {
-      if (entry.path().extension() == Extension(kind)) found.push_back(entry.path());
-    }
-    std::sort(found.begin(), found.end());
-    Require(found.size() <= 1, path, " holds several models; name one of ", Join(found));
-    if (!found.empty()) return found.front();
-  }
-  Fail(ErrorKind::kFileNotFound, "there is no model at ", path, ", with or without ",
-       Extension(preferred));
 }
 
 Model Decode(TensorFile file) {
@@ -124,8 +108,29 @@ fs::path SaveInferenceModel(const fs::path& prefix, const Program& program, cons
   return Save(prefix, ModelKind::kInference, *pruned, feeds, fetches, scope);
 }
 
+fs::path FindModel(const fs::path& path, ModelKind preferred) {
+  const ModelKind other =
+      preferred == ModelKind::kCheckpoint ? ModelKind::kInference : ModelKind::kCheckpoint;
+  std::error_code ignored;
+  for (const char* extension : {Extension(preferred), "", Extension(other)}) {
+    fs::path file = fs::path(path) += extension;
+    if (fs::is_regular_file(file, ignored)) return file;
+  }
+  for (const ModelKind kind : {preferred, other}) {
+    std::vector<fs::path> found;
+    for (const auto& entry : fs::directory_iterator(path, ignored)) {
+      if (entry.path().extension() == Extension(kind)) found.push_back(entry.path());
+    }
+    std::sort(found.begin(), found.end());
+    Require(found.size() <= 1, path, " holds several models; name one of ", Join(found));
+    if (!found.empty()) return found.front();
+  }
+  Fail(ErrorKind::kFileNotFound, "there is no model at ", path, ", with or without ",
+       Extension(preferred));
+}
+
 Model LoadModel(const fs::path& path, ModelKind preferred) {
-  const fs::path file = Resolve(path, preferred);
+  const fs::path file = FindModel(path, preferred);
   TensorFile contents = ReadTensorFile(file);
   try {
     return Decode(std::move(contents));

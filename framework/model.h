@@ -35,6 +35,7 @@ std::filesystem::path SaveInferenceModel(const std::filesystem::path& prefix,
                                          const Scope& scope);
 
 // `path` is a file, its prefix, or a folder. Where it could mean either kind, `preferred` decides.
+std::filesystem::path FindModel(const std::filesystem::path& path, ModelKind preferred);
 Model LoadModel(const std::filesystem::path& path, ModelKind preferred);
 
 // Gives these persistables of `program`, by default all, their values from `model`. Changes nothing

@@ -5,7 +5,9 @@
 #include <unordered_set>
 
 #include "framework/inference.h"
+#include "framework/limits.h"
 #include "framework/loop.h"
+#include "framework/random_state.h"
 
 namespace oarlock {
 namespace {
@@ -60,6 +62,7 @@ Program::Program() { cursor_.block = &AddBlock(nullptr); }
 Value Program::Data(const std::string& name, Shape shape, DType dtype,
                     const std::source_location& where) {
   Locate(where);
+  RequireWithinLimits(shape, "data: '", name, "'");
   for (const int64_t size : shape) {
     Require(size >= kUnknownSize, "data: '", name, "' cannot have the shape ", shape);
   }
@@ -71,6 +74,10 @@ Value Program::Data(const std::string& name, Shape shape, DType dtype,
 
 Value Program::Persistable(const std::string& name, const TensorType& type) {
   Require(type.shape.IsKnown(), "'", name, "' is persistable, so its shape cannot be ", type.shape);
+  RequireWithinLimits(type.shape, "'", name, "'");
+  const TensorType random_state = {DType::kInt64, {2}};
+  Require(!IsRandomState(name) || type == random_state, "the name '", name,
+          "' is reserved for a random state, of ", random_state);
   if (Var* var = FindVar(name); var != nullptr && var->persistable) {
     const TensorType& old = *var;
     Require(old == type, "'", name, "' is already ", old, ", so it cannot be ", type);

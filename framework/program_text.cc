@@ -1,17 +1,19 @@
 // A program as text, for people.
 #include <ostream>
 
+#include "framework/printable.h"
 #include "framework/program.h"
 
 namespace oarlock {
 namespace {
 
 std::string NameList(const std::vector<Var*>& vars) {
-  return Join(vars, [](const Var* var) { return var->name; });
+  return Join(vars, [](const Var* var) { return Printable(var->name); });
 }
 
 std::string Declarations(const std::vector<Var*>& vars) {
-  return Join(vars, [](const Var* var) { return Str(var->name, ": ", TensorType(*var)); });
+  return Join(vars,
+              [](const Var* var) { return Str(Printable(var->name), ": ", TensorType(*var)); });
 }
 
 void PrintOps(std::ostream& out, const Block& block, const std::string& indent) {
@@ -19,8 +21,8 @@ void PrintOps(std::ostream& out, const Block& block, const std::string& indent) 
   for (const auto& op : block.ops) {
     if (!op->source.empty() &&
         (previous == nullptr || op->source != previous->source || op->role != previous->role)) {
-      out << indent << "# " << (op->role == Role::kBackward ? "backward of " : "") << op->source
-          << '\n';
+      out << indent << "# " << (op->role == Role::kBackward ? "backward of " : "")
+          << Printable(op->source) << '\n';
     }
     previous = op.get();
     out << indent << *op;
@@ -42,7 +44,7 @@ std::string_view Name(Role role) {
 
 std::ostream& operator<<(std::ostream& out, const Op& op) {
   out << Declarations(op.outputs) << " = " << op.def->name << '(' << NameList(op.inputs);
-  if (!op.attrs.empty()) out << (op.inputs.empty() ? "" : ", ") << op.attrs;
+  if (!op.attrs.empty()) out << (op.inputs.empty() ? "" : ", ") << Printable(Str(op.attrs));
   out << ')';
   if (op.force_mirroring) out << ' ' << Attrs{{std::string(kForceMirroring), *op.force_mirroring}};
   return out;

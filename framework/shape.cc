@@ -25,7 +25,7 @@ int64_t Shape::Count(int begin, int end) const {
     empty |= size == 0;
     unknown |= size < 0;
     if (size > 0 && (__builtin_mul_overflow(count, size, &count) || count > kMaxElements)) {
-      Fail(ErrorKind::kValue, "the shape ", *this, " has too many elements");
+      Fail(ErrorKind::kValue, "the shape ", *this, " has too many elements; the limit is 2^44");
     }
   }
   if (empty) return 0;

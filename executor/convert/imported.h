@@ -11,6 +11,14 @@
 
 namespace oarlock {
 
+// A loop's block is translated more than once, so nested ones multiply. This counts every time.
+inline constexpr size_t kMostImportedBlocks = 10'000;
+
+inline void RequireRoomForBlock(const Program& program) {
+  Require(program.blocks().size() <= kMostImportedBlocks, "it unfolds to more than ",
+          kMostImportedBlocks, " branches and loops");
+}
+
 // Runs `work`, and reports its failure as that of the file.
 template <class Work>
 auto Loading(const std::filesystem::path& file, const Work& work) {

@@ -122,29 +122,25 @@ Outline OutlineOurs(const Model& model) {
 
 }  // namespace
 
-Outline OutlineAnyModel(const fs::path& path) {
-  fs::path file = MainFile(path);
-  if (!file.empty() && KindOfFile(file).content == Content::kPaddleWeights)
-    file = ProgramOfWeights(file);
-  const Content content = file.empty() ? Content::kOurs : KindOfFile(file).content;
-  if (content == Content::kOnnx) return onnx::OutlineOf(file);
-  if (IsProgram(content)) return paddle::OutlineOf(file, content == Content::kPaddleJson);
-  return OutlineOurs(LoadAnyModel(path));
+fs::path FindAnyModel(const fs::path& path) {
+  const fs::path file = MainFile(path);
+  return file.empty() ? FindModel(path, ModelKind::kInference) : file;
 }
 
-Model LoadAnyModel(const fs::path& path, const fs::path& given_weights) {
+Model LoadAnyModel(const fs::path& path, const fs::path& given_weights, Outline* outline) {
   fs::path file = MainFile(path);
   const Content content = file.empty() ? Content::kOurs : KindOfFile(file).content;
   if (content == Content::kOurs) {
     Model model = LoadModel(file.empty() ? path : file, ModelKind::kInference);
     Require(given_weights.empty() || given_weights == path, path,
             " is a model of Oarlock's, which is one file; it takes no weights file");
+    if (outline != nullptr) *outline = OutlineOurs(model);
     return model;
   }
   if (content == Content::kOnnx) {
     Require(given_weights.empty() || given_weights == path, file,
             " is an ONNX model, which finds its own weights; it takes no weights file");
-    return onnx::Import(file);
+    return onnx::Import(file, outline);
   }
   fs::path weights = given_weights;
   if (const fs::path twin = fs::path(file).replace_extension(".pdmodel");
@@ -165,7 +161,7 @@ Model LoadAnyModel(const fs::path& path, const fs::path& given_weights) {
   const FileKind kind = KindOfFile(file);
   Require(kind.content != Content::kOther, "cannot load ", file, ": it is ", kind.what);
   Require(IsProgram(kind.content), "cannot load ", file, ": it holds weights, not a program");
-  return paddle::Import(file, kind.content == Content::kPaddleJson, weights);
+  return paddle::Import(file, kind.content == Content::kPaddleJson, weights, outline);
 }
 
 }  // namespace oarlock

@@ -10,9 +10,11 @@ namespace oarlock {
 
 // `path` is a folder, a prefix, or either file of a pair. `weights` may name Paddle's weights file.
 // A checkpoint of ours loads too, and the model's kind says so.
-Model LoadAnyModel(const std::filesystem::path& path, const std::filesystem::path& weights = {});
+// `outline` is filled as soon as the file is parsed, so that a model which then fails has one too.
+Model LoadAnyModel(const std::filesystem::path& path, const std::filesystem::path& weights = {},
+                   Outline* outline = nullptr);
 
-// Of the model that the same path names.
-Outline OutlineAnyModel(const std::filesystem::path& path);
+// The file that the same path means. It reads no more than the first bytes of any.
+std::filesystem::path FindAnyModel(const std::filesystem::path& path);
 
 }  // namespace oarlock

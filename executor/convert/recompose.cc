@@ -264,7 +264,7 @@ class Recomposer {
     if (matmul == nullptr || matmul->attrs.Bool("transpose_x")) return {};
     const WithNumber query = Unscaled(Operand(matmul, 0));
     const WithNumber key = Unscaled(Operand(matmul, 1));
-    if (query.x.rank() != x.rank() || key.x.rank() != x.rank()) return {};
+    if (x.rank() < 2 || query.x.rank() != x.rank() || key.x.rank() != x.rank()) return {};
     return Scores{query.x, matmul->attrs.Bool("transpose_y") ? key.x : Flip(key.x),
                   products.number * query.number * key.number};
   }

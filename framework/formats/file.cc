@@ -29,9 +29,15 @@ bool WriteAll(int file, std::span<const std::byte> bytes) {
 
 }  // namespace
 
-InputFile::InputFile(const std::filesystem::path& path)
-    : file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
+InputFile::InputFile(const std::filesystem::path& path) : file_(nullptr, std::fclose) {
   struct stat status = {};
+  if (stat(path.c_str(), &status) != 0) FailSystem(errno, "open", path);
+  if (S_ISDIR(status.st_mode)) FailSystem(EISDIR, "open", path);
+  // Opening a pipe would wait for ever.
+  if (!S_ISREG(status.st_mode))
+    Fail(ErrorKind::kFile, "cannot open ", path, ": it is not a regular file");
+  file_.reset(std::fopen(path.c_str(), "rbe"));
+  // A save may have put another file there by now.
   if (file_ == nullptr || fstat(fileno(file_.get()), &status) != 0) FailSystem(errno, "open", path);
   size_ = status.st_size;
 }
@@ -42,6 +48,15 @@ void InputFile::Read(std::span<std::byte> bytes) {
   }
 }
 
+std::string ReadWholeFile(const std::filesystem::path& path, int64_t most,
+                          std::string_view refusal) {
+  InputFile file(path);
+  Require(file.size() <= most, refusal);
+  std::string bytes(file.size(), '\0');
+  file.Read(std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
 void ReplaceFile(const std::filesystem::path& path,
                  const std::vector<std::span<const std::byte>>& pieces) {
   const std::filesystem::path folder = path.has_parent_path() ? path.parent_path() : ".";
@@ -50,8 +65,12 @@ void ReplaceFile(const std::filesystem::path& path,
   if (error) FailSystem(error.value(), "create the folder", folder);
 
   static std::atomic<int64_t> saves = 0;
-  const std::filesystem::path temporary = folder / Str(".oarlock-", getpid(), '-', saves++, ".tmp");
-  const int file = open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  std::filesystem::path temporary;
+  int file = -1;
+  do {  // Only a new file will do: what has that name may be a link to anywhere.
+    temporary = folder / Str(".oarlock-", getpid(), '-', saves++, ".tmp");
+    file = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (file < 0 && errno == EEXIST);
   if (file < 0) FailSystem(errno, "write", path);
   bool written = true;
   for (const auto& piece : pieces) written = written && WriteAll(file, piece);

@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace oarlock {
@@ -22,6 +24,10 @@ class InputFile {
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
   int64_t size_ = 0;
 };
+
+// All of a file. If it has more than `most` bytes, it fails with `refusal` and reads none.
+std::string ReadWholeFile(const std::filesystem::path& path, int64_t most,
+                          std::string_view refusal);
 
 // Makes `path`, and its folder if need be, hold `pieces`. Whatever happens, a crash included, it
 // holds its old contents or all of the new.

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "framework/formats/bools.h"
+#include "framework/limits.h"
 #include "framework/program_desc.pb.h"
 
 namespace oarlock {
@@ -53,10 +55,12 @@ Tensor PaddleTensorFile::ReadNext(const std::string& name) {
   const TensorType type{PaddleDType(desc.data_type()),
                         Shape(desc.dims().begin(), desc.dims().end())};
   sound(std::ranges::all_of(type.shape, [](int64_t size) { return size >= 0; }));
+  RequireWithinLimits(type.shape, "'", name, "'");
   RequireLeft(type.Bytes(), name);
   Tensor tensor(type);
   file_.Read(tensor.bytes());
   left_ -= type.Bytes();
+  NormalizeBools(tensor);
   return tensor;
 }
 

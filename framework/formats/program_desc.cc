@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <unordered_set>
 #include <utility>
 
+#include "framework/formats/bools.h"
+#include "framework/limits.h"
 #include "framework/program_desc.pb.h"
 
 namespace oarlock {
@@ -101,7 +104,9 @@ TensorType Read(const proto::TensorDesc& desc) {
   });
   Require(dtype != kDTypes.end(), "the element type ", desc.data_type(), " is not known");
   for (const int64_t size : desc.dims()) Require(size >= kUnknownSize, "a size is ", size);
-  return {*dtype, Shape(desc.dims().begin(), desc.dims().end())};
+  TensorType type{*dtype, Shape(desc.dims().begin(), desc.dims().end())};
+  RequireWithinLimits(type.shape, "a tensor");
+  return type;
 }
 
 Tensor Read(const proto::TensorValue& value) {
@@ -110,6 +115,7 @@ Tensor Read(const proto::TensorValue& value) {
           "a constant's bytes do not fill ", type);
   Tensor tensor(type);
   std::memcpy(tensor.data(), value.data().data(), value.data().size());
+  NormalizeBools(tensor);
   return tensor;
 }
 
@@ -140,12 +146,12 @@ class Reader {
   std::unique_ptr<Program> Run() {
     Require(desc_.blocks_size() > 0, "it has no block");
     for (int index = 0; index < desc_.blocks_size(); ++index) DeclareBlock(index);
-    ReadOps(program_->root(), 0);
+    ReadOps(program_->root());
     return std::move(program_);
   }
 
  private:
-  enum State : uint8_t { kUnread, kReading, kRead };
+  enum State : uint8_t { kUnread, kReading, kRead, kReadAsBody };
 
   static int64_t CheckedId(int64_t id) {
     Require(id >= 0 && id <= std::numeric_limits<int32_t>::max(), "an op's id is ", id);
@@ -162,7 +168,11 @@ class Reader {
     const proto::BlockDesc& desc = desc_.blocks(index);
     if (index > 0) {
       Block* forward = desc.forward_block_idx() < 0 ? nullptr : &BlockAt(desc.forward_block_idx());
-      program_->AddBlock(&BlockAt(desc.parent_idx()), forward);
+      Require(forward == nullptr || forward->forward == nullptr, "block ", index,
+              " is the gradient of a gradient block");
+      const Block* outer = program_->AddBlock(&BlockAt(desc.parent_idx()), forward).parent;
+      for (int depth = 1; outer != nullptr; outer = outer->parent, ++depth)
+        Require(depth <= kMaxNesting, "blocks nest deeper than ", kMaxNesting);
     }
     for (const proto::VarDesc& var_desc : desc.vars()) {
       Var& var = program_->AddVar(BlockAt(index), var_desc.name(),
@@ -174,6 +184,7 @@ class Reader {
       Require(index == 0 || !(var.persistable || var.is_data), "'", var.name, "' is out of place");
       Require(!var.persistable || (var.shape.IsKnown() && !var.is_data), "'", var.name,
               "' cannot be persistable");
+      if (var.persistable) program_->Persistable(var.name, var);  // For its checks.
     }
   }
 
@@ -183,10 +194,9 @@ class Reader {
     return vars;
   }
 
-  void ReadOps(Block& block, int depth) {
+  void ReadOps(Block& block) {
     Require(state_[block.index] == kUnread, "block ", block.index, " is used twice");
-    Require(depth <= kMaxNesting, "blocks nest deeper than ", kMaxNesting);
-    Require(block.forward == nullptr || (state_[block.forward->index] == kRead &&
+    Require(block.forward == nullptr || (state_[block.forward->index] == kReadAsBody &&
                                          (block.forward->parent == block.parent ||
                                           block.forward->parent == block.parent->forward)),
             "block ", block.index, " does not follow its forward block");
@@ -194,14 +204,28 @@ class Reader {
     const proto::BlockDesc& desc = desc_.blocks(block.index);
     block.params = Vars(desc.params());
     block.results = Vars(desc.results());
-    for (const proto::OpDesc& op : desc.ops()) ReadOp(op, block, depth);
+    for (const proto::OpDesc& op : desc.ops()) ReadOp(op, block);
     state_[block.index] = kRead;
   }
 
-  void ReadOp(const proto::OpDesc& desc, Block& block, int depth) {
+  // A param is its block's own, unless it is an outer variable that the op carries as a state and
+  // gives back. Otherwise a value of one step would be seen outside of it.
+  static void CheckParams(const Op& op, const Block& inner) {
+    std::unordered_set<const Var*> seen;
+    for (int i = 0; i < std::ssize(inner.params); ++i) {
+      const Var* param = inner.params[i];
+      const bool is_state = op.def->Is(kLoop | kRepeats) && i < op.states();
+      Require(seen.insert(param).second &&
+                  (param->block == &inner || (is_state && op.outputs[i] == param)),
+              "'", param->name, "' cannot be a param of block ", inner.index);
+    }
+  }
+
+  void ReadOp(const proto::OpDesc& desc, Block& block) {
     Require(desc.inputs_size() == 1 && desc.outputs_size() == 1 && desc.role() >= 0 &&
                 desc.role() <= static_cast<int>(Role::kUpdate),
             "an op of type '", desc.type(), "' is malformed");
+    const OpDef& def = FindOp(desc.type());
     Attrs attrs;
     Block* body = nullptr;
     std::vector<Block*> blocks;
@@ -212,14 +236,18 @@ class Reader {
         continue;
       }
       if (attr.type() != kBlock) {
+        // At once, since a long list of them is slow to search.
+        Require(def.defaults.Find(attr.name()) != nullptr, def.name, ": it has no attribute '",
+                attr.name(), "'");
         attrs.Set(attr.name(), Read(attr));
         continue;
       }
       const bool is_body = attr.name() == kBodyAttr;
       Block& inner = BlockAt(attr.block_idx());
-      Require(inner.parent == &block && (is_body || inner.forward == nullptr), "block ",
+      Require(inner.parent == &block && (is_body ? body : inner.forward) == nullptr, "block ",
               inner.index, " is out of place");
-      ReadOps(inner, depth + 1);
+      ReadOps(inner);
+      if (is_body) state_[inner.index] = kReadAsBody;
       (is_body ? body : blocks.emplace_back()) = &inner;
     }
     CursorGuard cursor(*program_);
@@ -227,8 +255,10 @@ class Reader {
     cursor->role = static_cast<Role>(desc.role());
     cursor->source = desc.source();
     cursor->force_mirroring = force_mirroring;
-    Op& op = program_->Append(FindOp(desc.type()), Vars(desc.inputs(0).arguments()), attrs,
+    Op& op = program_->Append(def, Vars(desc.inputs(0).arguments()), attrs,
                               Vars(desc.outputs(0).arguments()), body, std::move(blocks));
+    if (body != nullptr) CheckParams(op, *body);
+    for (const Block* inner : op.blocks) CheckParams(op, *inner);
     op.id = CheckedId(desc.id());
     program_->ReserveOpIds(op.id + 1);
   }
@@ -262,8 +292,8 @@ std::string SerializeProgram(const Program& program) {
 
 std::unique_ptr<Program> ParseProgram(std::string_view bytes) {
   proto::ProgramDesc desc;
-  Require(bytes.size() <= std::numeric_limits<int32_t>::max() &&
-              desc.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
+  Require(bytes.size() <= std::numeric_limits<int32_t>::max(), "a program cannot be above 2 GiB");
+  Require(desc.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())),
           "the bytes are not a ProgramDesc");
   Require(desc.has_oarlock_version(), "the ProgramDesc was not written by Oarlock");
   Require(desc.oarlock_version() <= kFormatVersion, "the program has format version ",

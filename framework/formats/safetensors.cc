@@ -7,10 +7,12 @@
 #include <bit>
 #include <cinttypes>
 #include <cstdio>
-#include <nlohmann/json.hpp>
 #include <vector>
 
+#include "framework/formats/bools.h"
 #include "framework/formats/file.h"
+#include "framework/formats/json.h"
+#include "framework/limits.h"
 
 namespace oarlock {
 namespace {
@@ -69,7 +71,11 @@ Record ParseRecord(const std::string& name, const Json& entry) {
       std::find_if(kDTypes.begin(), kDTypes.end(), [&](DType d) { return TypeCode(d) == code; });
   Require(dtype != kDTypes.end(), "'", name, "' has the unsupported type ", code);
   const Json& offsets = entry.at("data_offsets");
-  Record record{name, {*dtype, entry.at("shape").get<Ints>()}, offsets.at(0), offsets.at(1)};
+  Record record{name,
+                {*dtype, JsonIntegers(entry.at("shape"))},
+                JsonInteger(offsets.at(0)),
+                JsonInteger(offsets.at(1))};
+  RequireWithinLimits(record.type.shape, "'", name, "'");
   Require(record.type.shape.IsKnown() && record.begin >= 0 && record.end >= record.begin &&
               record.end - record.begin == record.type.Bytes(),
           "it is damaged: the size of '", name, "' does not match its shape");
@@ -80,15 +86,15 @@ TensorFile Read(InputFile& input) {
   uint64_t header_size = 0;
   Require(input.size() > 8, "it has only ", input.size(), " bytes");
   input.Read(std::as_writable_bytes(std::span(&header_size, 1)));
-  Require(header_size <= kMaxHeaderBytes, "it is not a safetensors file");
+  Require(header_size <= kMaxHeaderBytes,
+          "it is not a safetensors file, or its header is above the limit of 100 MB");
   const int64_t data_size = input.size() - 8 - static_cast<int64_t>(header_size);
   Require(data_size >= 0, "it is cut short, inside its header");
   std::string header(header_size, ' ');
   input.Read(std::as_writable_bytes(std::span(header)));
-  const Json root = Json::parse(header, [](int depth, Json::parse_event_t, Json&) {
-    Require(depth <= kMaxHeaderDepth, "it is not a safetensors file");
-    return true;
-  });
+  // The parser's own way to watch the depth takes time with the square of the number of tensors.
+  Require(NestsWithin(header, kMaxHeaderDepth), "it is not a safetensors file");
+  const Json root = Json::parse(header);
 
   TensorFile file;
   Require(root.contains("__metadata__") && header.find(kChecksumKey) != std::string::npos,
@@ -116,6 +122,7 @@ TensorFile Read(InputFile& input) {
   }
   Require(file.metadata["checksum"] == Checksum(header, tensors),
           "it is damaged: its checksum does not match");
+  for (const Tensor& tensor : tensors) NormalizeBools(tensor);
   return file;
 }
 

@@ -85,6 +85,13 @@ class Pruner {
     bool must_run = for_gradient != wanted_by_gradients_.end();
     const VarSet at_end = must_run ? for_gradient->second : VarSet();
 
+    // A loop around this one comes here again, only ever wanting more. To start afresh each time
+    // would double the work with every level.
+    if (const auto before = kept_.find(&op); before != kept_.end()) {
+      for (size_t i = 0; i < kept.results.size(); ++i)
+        kept.results[i] = kept.results[i] || before->second.results[i];
+    }
+
     // A state that a step reads must be computed by the step before.
     VarSet inner;
     for (bool grew = true; grew;) {

@@ -37,25 +37,41 @@ ValueInfo SpreadType(Inputs in, const Attrs& attrs) {
   return {{CommonType(in, Accepts::kFloats), in[0].shape()}};
 }
 
-// Calls `visit(element of x, element of the pooled image)` for each maximum.
+// The taps [first, end) of the window at this position lie in [low, high).
+std::pair<int64_t, int64_t> TapsWithin(const WindowAxis& axis, int64_t position, int64_t low,
+                                       int64_t high) {
+  const auto taps_below = [&](int64_t bound) {
+    const int64_t distance = std::max<int64_t>(bound - axis.Source(position, 0), 0);
+    return std::min(CeilDiv(distance, axis.dilation), axis.kernel);
+  };
+  return {taps_below(low), taps_below(high)};
+}
+
+// Calls `visit(element of x, element of the pooled image)` for each maximum. It spends no time on
+// padding, of which there may be any amount.
 template <class T, class Visit>
 void ForEachMaximum(const DenseArray& x, const Attrs& attrs, const Visit& visit) {
+  const auto [down, across] = PoolWindow(*x.shape, attrs);
   const int64_t channels = x.shape->back();
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    const auto plane = AsTable<T>(x, x.size / channels, channels).col(channel);
-    int64_t pixel = -1;
-    int64_t best = 0;
-    const auto finish = [&] {
-      if (pixel >= 0) visit(best * channels + channel, pixel * channels + channel);
-    };
-    ForEachTap(PoolWindow(*x.shape, attrs), x.shape->front(),
-               [&](int64_t from, int64_t to, int64_t) {
-                 if (to != pixel) finish();
-                 if (to != pixel || (!std::isnan(plane[best]) && !(plane[from] <= plane[best])))
-                   best = from;
-                 pixel = to;
-               });
-    finish();
+  const T* elements = x.data<T>();
+  for (int64_t pixel = 0; pixel < x.shape->front() * down.output * across.output; ++pixel) {
+    const int64_t column = pixel % across.output;
+    const int64_t row = pixel / across.output % down.output;
+    const int64_t image = pixel / across.output / down.output;
+    const auto [top, bottom] = TapsWithin(down, row, 0, down.input);
+    const auto [left, right] = TapsWithin(across, column, 0, across.input);
+    for (int64_t channel = 0; channel < channels && top < bottom && left < right; ++channel) {
+      int64_t best = -1;
+      for (int64_t i = top; i < bottom; ++i) {
+        const int64_t line = (image * down.input + down.Source(row, i)) * across.input;
+        for (int64_t j = left; j < right; ++j) {
+          const int64_t place = (line + across.Source(column, j)) * channels + channel;
+          if (best < 0 || (!std::isnan(elements[best]) && !(elements[place] <= elements[best])))
+            best = place;
+        }
+      }
+      visit(best, pixel * channels + channel);
+    }
   }
 }
 
@@ -115,14 +131,14 @@ Value WindowSums(Value x, const Attrs& attrs) {
 
 // For each position, how many taps lie in the image, or with `padding` in the padded image.
 Value TapCounts(Value near, const WindowAxis& axis, bool padding) {
-  std::vector<double> counts(axis.output);
-  for (int64_t position = 0; position < axis.output; ++position) {
-    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-      const int64_t source = axis.Source(position, tap);
-      if (padding ? source < axis.input + axis.after : axis.Holds(source)) ++counts[position];
-    }
+  const Tensor counts({DType::kFloat64, {axis.output, 1}});
+  int64_t position = 0;
+  for (double& count : counts.elements<double>()) {
+    const auto [first, end] = TapsWithin(axis, position++, padding ? axis.Source(0, 0) : 0,
+                                         axis.input + (padding ? axis.after : 0));
+    count = static_cast<double>(end - first);
   }
-  return Cast(near.builder().Constant(Tensor::Of({axis.output, 1}, counts)), near.dtype());
+  return Cast(near.builder().Constant(counts), near.dtype());
 }
 
 Value Divisors(Value near, const Shape& image, const Attrs& attrs) {

@@ -39,6 +39,8 @@ Window PlaceWindow(const Shape& image, const Ints& kernel, const Attrs& attrs) {
   const Ints& strides = Settings(attrs, "strides", 2, 1);
   const Ints& dilations = Settings(attrs, "dilations", 2, 1);
   const Ints& padding = Settings(attrs, "padding", 4, 0);
+  Require(Shape(kernel).Count() <= kLargestSetting, "a window of ", Shape(kernel),
+          " is above the limit of ", kLargestSetting, " elements");
   Window window;
   for (size_t i = 0; i < window.size(); ++i) {
     WindowAxis& axis = window[i];

@@ -124,9 +124,10 @@ Values SplitAxis(Inputs in, const Attrs& attrs) {
   const Ints& sections = attrs.Get<Ints>("sections");
   Sizes lengths;
   if (sections.empty()) {
-    constexpr int64_t kMaxParts = 1 << 20;
+    constexpr int64_t kMaxParts = 1 << 16;
     const int64_t count = attrs.Int("count");
-    Require(count > 0 && count <= kMaxParts, "it cannot make ", count, " parts");
+    Require(count > 0 && count <= kMaxParts, "it cannot make ", count, " parts, only 1 to ",
+            kMaxParts);
     Require(!size.is_known() || size.number() % count == 0, "axis ", axis, " does not divide into ",
             count, " parts");
     lengths.assign(count, size.Over(count));

@@ -21,8 +21,7 @@ py::list ListOf(const std::vector<Item>& items, const Convert& convert) {
   return list;
 }
 
-py::tuple OutlineTuple(const std::filesystem::path& path) {
-  const Outline outline = OutlineAnyModel(path);
+py::tuple OutlineTuple(const Outline& outline) {
   const auto port = [](const Outline::Port& each) {
     return py::make_tuple(Readable(each.name), Readable(each.type), Readable(each.value));
   };
@@ -35,8 +34,7 @@ py::tuple OutlineTuple(const std::filesystem::path& path) {
 }
 
 // The number of each kind of op in the loaded program, and the elements and bytes of its weights.
-py::tuple LoadedSizes(const std::filesystem::path& path) {
-  const Model model = LoadAnyModel(path);
+py::tuple LoadedSizes(const Model& model) {
   std::map<std::string, int64_t> ops;
   for (const auto& block : model.program->blocks()) {
     for (const auto& op : block->ops) ++ops[op->def->name];
@@ -50,11 +48,24 @@ py::tuple LoadedSizes(const std::filesystem::path& path) {
   return py::make_tuple(ops, model.values.size(), elements, bytes);
 }
 
+// The outline, and then the sizes or the reason why it does not load.
+py::tuple Inspect(const std::filesystem::path& path) {
+  Outline outline;
+  py::object outcome;
+  try {
+    outcome = LoadedSizes(LoadAnyModel(path, {}, &outline));
+  } catch (const Error& reason) {
+    if (outline.format.empty()) throw;
+    outcome = Readable(reason.what());
+  }
+  return py::make_tuple(OutlineTuple(outline), outcome);
+}
+
 }  // namespace
 
 void BindOutline(py::module_& module) {
-  module.def("outline", OutlineTuple);
-  module.def("loaded_sizes", LoadedSizes);
+  module.def("inspect", Inspect);
+  module.def("find_model", FindAnyModel);
   module.def("onnx_op_types", onnx::importing::TranslatedTypes);
 }
 

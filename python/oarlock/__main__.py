@@ -9,22 +9,23 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from oarlock import __version__, _inspection, onnx, static
+from oarlock import __version__, _core, _inspection, onnx, static
 
 MODEL = "a model of Oarlock's or Paddle's, or in ONNX: its file, prefix or folder"
+# What the library raises for a model that it does not take.
+REFUSALS = (OSError, ValueError, TypeError, IndexError, RuntimeError, MemoryError)
 
 
 def _inspect(args: argparse.Namespace) -> int:
-    outline = _inspection.read_outline(args.model)
+    outline, loaded = _inspection.read(args.model)
     if args.picture is not None:
         _inspection.draw(outline, args.picture)
-    text, loads = _inspection.describe(args.model, outline)
-    print(text)
-    return 0 if loads else 1
+    print(_inspection.describe(outline, loaded))
+    return 1 if isinstance(loaded, str) else 0
 
 
 def _convert(args: argparse.Namespace) -> int:
-    if args.target.exists() and args.model.exists() and args.target.samefile(args.model):
+    if args.target.exists() and args.target.samefile(_core.find_model(args.model)):
         raise ValueError(f"{args.target} is the model itself; give another target")
     if args.target.suffix == ".onnx":
         onnx.export(args.model, args.target)
@@ -86,8 +87,8 @@ def main() -> int:
         sys.stdout.flush()
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
-    except _inspection.REFUSALS as error:
-        sys.exit(f"oarlock: {error}")
+    except REFUSALS as error:
+        sys.exit("\n".join(map(_inspection.printable, f"oarlock: {error}".split("\n"))))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return status

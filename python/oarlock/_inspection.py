@@ -10,9 +10,6 @@ from typing import NamedTuple
 
 from oarlock import _core
 
-# What the library raises for a model that it does not take.
-REFUSALS = (OSError, ValueError, TypeError, IndexError, RuntimeError, MemoryError)
-
 
 class Port(NamedTuple):
     name: str
@@ -37,13 +34,24 @@ class Outline(NamedTuple):
     steps: list[Step]
 
 
-def read_outline(path: Path) -> Outline:
-    kind, inputs, outputs, steps = _core.outline(path)
+class Loaded(NamedTuple):
+    """A model in our own ops, with its weights."""
+
+    ops: dict[str, int]
+    tensors: int
+    numbers: int
+    size: int
+
+
+def read(path: Path) -> tuple[Outline, Loaded | str]:
+    """The text is the reason why the model does not load."""
+    (kind, inputs, outputs, steps), outcome = _core.inspect(path)
     ports = [[Port(*port) for port in some] for some in (inputs, outputs)]
-    return Outline(kind, ports[0], ports[1], [Step(*step) for step in steps])
+    outline = Outline(kind, ports[0], ports[1], [Step(*step) for step in steps])
+    return outline, outcome if isinstance(outcome, str) else Loaded(*outcome)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A name from a file must not steer the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
@@ -51,12 +59,11 @@ def _printable(text: str) -> str:
 def _tally(counts: Mapping[str, int]) -> list[str]:
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     # The space that does not break keeps a name on the line of its count.
-    text = ", ".join(f"{_printable(name)}\N{NO-BREAK SPACE}{count}" for name, count in ranked)
+    text = ", ".join(f"{printable(name)}\N{NO-BREAK SPACE}{count}" for name, count in ranked)
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in textwrap.wrap(text, 84)]
 
 
-def describe(path: Path, outline: Outline) -> tuple[str, bool]:
-    """The report, and whether the model loads."""
+def describe(outline: Outline, loaded: Loaded | str) -> str:
     ops = Counter(step.type for step in outline.steps)
     rows = {
         "format": [outline.format],
@@ -65,24 +72,26 @@ def describe(path: Path, outline: Outline) -> tuple[str, bool]:
         "ops": [f"{ops.total():,} in all", *_tally(ops)],
         "unsupported": _tally(Counter(step.type for step in outline.steps if not step.supported)),
     }
-    try:
-        loaded, tensors, numbers, size = _core.loaded_sizes(path)
-    except REFUSALS as error:
-        rows["error"] = str(error).splitlines()
+    if isinstance(loaded, str):
+        rows["error"] = loaded.splitlines()
     else:
-        rows["weights"] = [f"{tensors:,} tensors, {numbers:,} numbers, {size:,} bytes"]
-        if loaded != ops:
-            rows["loaded as"] = _tally(loaded)
+        rows["weights"] = [
+            f"{loaded.tensors:,} tensors, {loaded.numbers:,} numbers, {loaded.size:,} bytes"
+        ]
+        if loaded.ops != ops:
+            rows["loaded as"] = _tally(loaded.ops)
     lines = [
-        f"{'' if index else title:<13}{_printable(line)}"
+        f"{'' if index else title:<13}{printable(line)}"
         for title, some in rows.items()
         for index, line in enumerate(some)
     ]
-    return "\n".join(lines), "error" not in rows
+    return "\n".join(lines)
 
 
 def _label(*lines: str) -> str:
-    escaped = (_printable(line).replace("\\", "\\\\").replace('"', '\\"') for line in lines)
+    # Graphviz also reads HTML's entities in a string.
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    escaped = (printable(line).translate(escapes) for line in lines)
     return 'label="' + "\\n".join(escaped) + '"'
 
 

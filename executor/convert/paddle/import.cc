@@ -80,11 +80,12 @@ Model Translate(const SourceProgram& source, std::map<std::string, Tensor> value
 }
 
 SourceProgram ReadSource(const std::filesystem::path& program, bool is_json) {
-  InputFile file(program);
-  std::string bytes(file.size(), '\0');
-  file.Read(std::as_writable_bytes(std::span(bytes)));
-  return Loading(program,
-                 [&] { return is_json ? ReadJsonProgram(bytes) : ReadProgramDesc(bytes); });
+  constexpr int64_t kLargestProgram = 256 << 20;
+  return Loading(program, [&] {
+    const std::string bytes =
+        ReadWholeFile(program, kLargestProgram, "a program of Paddle's cannot be above 256 MiB");
+    return is_json ? ReadJsonProgram(bytes) : ReadProgramDesc(bytes);
+  });
 }
 
 void AddSteps(const SourceBlock& block, bool nested, Outline& outline) {
@@ -100,18 +101,7 @@ void AddSteps(const SourceBlock& block, bool nested, Outline& outline) {
   }
 }
 
-}  // namespace
-
-Model Import(const std::filesystem::path& program, bool is_json,
-             const std::filesystem::path& weights) {
-  const SourceProgram source = ReadSource(program, is_json);
-  Loading(program, [&] { CheckSupport(source); });
-  std::map<std::string, Tensor> values = ReadWeights(source, program, weights);
-  return Loading(program, [&] { return Translate(source, std::move(values)); });
-}
-
-Outline OutlineOf(const std::filesystem::path& program, bool is_json) {
-  const SourceProgram source = ReadSource(program, is_json);
+Outline OutlineOf(const SourceProgram& source) {
   const auto port = [&](const Port& given) -> Outline::Port {
     const auto found = source.declarations.find(given.variable);
     const auto* dtype = found == source.declarations.end()
@@ -122,11 +112,22 @@ Outline OutlineOf(const std::filesystem::path& program, bool is_json) {
     return {given.name, dtype == kDTypes.end() ? "?" : Str(TensorType{*dtype, found->second.shape}),
             given.variable};
   };
-  Outline outline{is_json ? "Paddle's JSON" : "Paddle's ProgramDesc"};
+  Outline outline{source.positional ? "Paddle's JSON" : "Paddle's ProgramDesc"};
   for (const Port& feed : source.feeds) outline.inputs.push_back(port(feed));
   for (const Port& fetch : source.fetches) outline.outputs.push_back(port(fetch));
   AddSteps(source.root, false, outline);
   return outline;
+}
+
+}  // namespace
+
+Model Import(const std::filesystem::path& program, bool is_json,
+             const std::filesystem::path& weights, Outline* outline) {
+  const SourceProgram source = ReadSource(program, is_json);
+  if (outline != nullptr) *outline = OutlineOf(source);
+  Loading(program, [&] { CheckSupport(source); });
+  std::map<std::string, Tensor> values = ReadWeights(source, program, weights);
+  return Loading(program, [&] { return Translate(source, std::move(values)); });
 }
 
 }  // namespace oarlock::paddle

@@ -10,7 +10,6 @@ namespace oarlock::paddle {
 
 // Without `weights`, it looks for them beside the program.
 Model Import(const std::filesystem::path& program, bool is_json,
-             const std::filesystem::path& weights);
-Outline OutlineOf(const std::filesystem::path& program, bool is_json);
+             const std::filesystem::path& weights, Outline* outline);
 
 }  // namespace oarlock::paddle

@@ -2,10 +2,10 @@
 // has its inputs in "I", its outputs in "O" and its attributes in "A".
 #include <algorithm>
 #include <limits>
-#include <nlohmann/json.hpp>
 
 #include "executor/convert/paddle/program.h"
 #include "framework/error.h"
+#include "framework/formats/json.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -19,7 +19,7 @@ std::string TagOf(const Json& object) {
 }
 
 std::string ValueName(const Json& number) {
-  return number == 0 ? "" : Str('%', number.get<int64_t>());
+  return number == 0 ? "" : Str('%', JsonInteger(number));
 }
 
 void AddPayload(const Json& payload, Attribute& attribute, int depth) {
@@ -57,13 +57,14 @@ class JsonReader {
     std::string name = ValueName(number);
     if (TagOf(type) != "t_dtensor") return name;
     const Json& parts = type.at("D");
-    program_.declarations[name] = {DTypeNumber(TagOf(parts.at(0)).substr(2)),
-                                   parts.at(1).get<Ints>(), !parts.at(3).empty()};
+    const std::string dtype = TagOf(parts.at(0));
+    program_.declarations[name] = {dtype.starts_with("t_") ? DTypeNumber(dtype.substr(2)) : -1,
+                                   JsonIntegers(parts.at(1)), !parts.at(3).empty()};
     return name;
   }
 
   SourceBlock ReadRegion(const Json& region, int depth) {
-    Require(depth <= kDeepestNesting, "it is damaged: its blocks nest too deeply");
+    Require(depth <= kDeepestNesting, "its blocks nest deeper than ", kDeepestNesting);
     const Json& desc = region.at("blocks").at(0);
     SourceBlock block;
     for (const Json& param : desc.at("args"))
@@ -155,6 +156,8 @@ class JsonReader {
 }  // namespace
 
 SourceProgram ReadJsonProgram(std::string_view text) {
+  constexpr int kDeepestJson = 256;
+  Require(NestsWithin(text, kDeepestJson), "its JSON nests deeper than ", kDeepestJson);
   try {
     return JsonReader().Run(Json::parse(text));
   } catch (const Json::parse_error& error) {

@@ -63,8 +63,8 @@ class DescReader {
 
  private:
   SourceBlock ReadBlock(int index, int depth) {
-    Require(index >= 0 && index < desc_.blocks_size() && depth <= kDeepestNesting &&
-                used_.insert(index).second,
+    Require(depth <= kDeepestNesting, "its blocks nest deeper than ", kDeepestNesting);
+    Require(index >= 0 && index < desc_.blocks_size() && used_.insert(index).second,
             "it is damaged: block ", index, " is out of place");
     SourceBlock block;
     for (const proto::OpDesc& desc : desc_.blocks(index).ops()) {

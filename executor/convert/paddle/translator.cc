@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "executor/convert/imported.h"
 #include "executor/convert/paddle/arguments.h"
 
 namespace oarlock::paddle {
@@ -35,6 +36,7 @@ const Translation* FindTranslation(const std::string& type) {
 }
 
 void Translator::Translate(const SourceBlock& block) {
+  RequireRoomForBlock(program);
   for (size_t index = 0; index < block.ops.size(); ++index) {
     const SourceOp& op = block.ops[index];
     const Translation& translation = *FindTranslation(op.type);

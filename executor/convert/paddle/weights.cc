@@ -4,6 +4,7 @@
 #include <span>
 
 #include "executor/convert/content.h"
+#include "executor/convert/own_files.h"
 #include "framework/formats/paddle_tensors.h"
 
 namespace oarlock::paddle {
@@ -21,33 +22,31 @@ bool IsFolder(const fs::path& path) {
   return fs::is_directory(path, ignored);
 }
 
-// A name comes from the file, and so may not lead out of the folder.
-fs::path OwnFile(const fs::path& folder, const Port& weight) {
-  const fs::path name = weight.name;
-  const bool stays = name.is_relative() && std::ranges::count(name, fs::path("..")) == 0;
-  return stays && !name.empty() ? folder / name : fs::path();
-}
-
 // A file of all weights, or the folder that has a file for each.
 fs::path FindWeights(const SourceProgram& program, const fs::path& program_file) {
   fs::path folder = program_file.has_parent_path() ? program_file.parent_path() : ".";
   fs::path usual = program_file.filename() == "__model__"
                        ? folder / "__params__"
                        : fs::path(program_file).replace_extension(".pdiparams");
-  if (Exists(usual)) return usual;
-  if (std::ranges::any_of(program.weights,
-                          [&](const Port& weight) { return Exists(OwnFile(folder, weight)); }))
-    return folder;
+  if (Exists(usual)) {
+    Require(!OwnFile(folder, usual.filename(), program_file).empty(), "the weights file ", usual,
+            " is no file in the model's folder; to follow a link out of it, give both files to "
+            "inference.Config");
+    return usual;
+  }
+  const auto has_file = [&](const Port& weight) {
+    return Exists(OwnFile(folder, weight.name, program_file));
+  };
+  if (std::ranges::any_of(program.weights, has_file)) return folder;
   // Under another name, unless another program is there that they might belong to.
   std::vector<fs::path> found;
   int programs = 0;
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-    if (!entry.is_regular_file(ignored) || entry.path().filename().string().starts_with('.'))
-      continue;
+    const std::string name = entry.path().filename().string();
+    if (name.starts_with('.') || !Exists(OwnFile(folder, name, program_file))) continue;
     const Content content = KindOfFile(entry.path()).content;
     programs += content == Content::kPaddleProgram || content == Content::kPaddleJson ? 1 : 0;
-    const std::string name = entry.path().filename().string();
     if (content == Content::kPaddleWeights || name == "params") found.push_back(entry.path());
   }
   if (found.size() == 1 && programs == 1) return found.front();
@@ -94,9 +93,9 @@ std::map<std::string, Tensor> ReadWeights(const SourceProgram& program,
     return values;
   }
   for (const Port& weight : program.weights) {
-    const fs::path file = OwnFile(place, weight);
-    Require(!file.empty(), "cannot load ", program_file, ": a weight cannot be named '",
-            weight.name, "'");
+    const fs::path file = OwnFile(place, weight.name, program_file);
+    Require(!file.empty(), "cannot load ", program_file, ": the weight '", weight.name,
+            "' names no file in the model's folder");
     ReadRecords(file, program, {&weight, 1}, values);
   }
   return values;

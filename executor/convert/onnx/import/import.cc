@@ -40,12 +40,12 @@ Model TranslateSource(const importing::Source& source) {
 
 }  // namespace
 
-Model Import(const std::filesystem::path& file) {
-  return Loading(file, [&] { return TranslateSource(importing::Source(file)); });
-}
-
-Outline OutlineOf(const std::filesystem::path& file) {
-  return Loading(file, [&] { return importing::Source(file).MakeOutline(); });
+Model Import(const std::filesystem::path& file, Outline* outline) {
+  return Loading(file, [&] {
+    const importing::Source source(file);
+    if (outline != nullptr) *outline = source.MakeOutline();
+    return TranslateSource(source);
+  });
 }
 
 }  // namespace oarlock::onnx

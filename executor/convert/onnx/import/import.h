@@ -8,7 +8,6 @@
 
 namespace oarlock::onnx {
 
-Model Import(const std::filesystem::path& file);
-Outline OutlineOf(const std::filesystem::path& file);
+Model Import(const std::filesystem::path& file, Outline* outline);
 
 }  // namespace oarlock::onnx

@@ -37,13 +37,12 @@ int64_t OpsetIn(const Opsets& opsets) {
 }
 
 Source::Source(std::filesystem::path path) : path_(std::move(path)) {
-  InputFile file(path_);
-  Require(file.size() < std::numeric_limits<int>::max(),
-          "an ONNX file cannot be above 2 GiB; export it with external data");
-  std::string bytes(file.size(), '\0');
-  file.Read(std::as_writable_bytes(std::span(bytes)));
+  const std::string bytes =
+      ReadWholeFile(path_, std::numeric_limits<int>::max() - 1,
+                    "an ONNX file cannot be above 2 GiB; export it with external data");
   Require(model_.ParseFromString(bytes) && model_.has_graph() && model_.opset_import_size() > 0,
-          "it starts as an ONNX model, but is damaged or was cut short");
+          "it starts as an ONNX model, but is damaged or was cut short, or its graphs nest more "
+          "than 30 deep");
   for (const proto::Function& function : model_.functions())
     functions_[{function.domain(), function.name(), function.overload()}] = &function;
 }
@@ -73,7 +72,7 @@ bool Source::IsSupported(const proto::Node& node) const {
 template <class Visit>
 void Source::ForEachNode(const Visit& visit) const {
   std::vector<const Nodes*> lists = {&model_.graph().node()};
-  std::set<const proto::Function*> called = {nullptr};
+  std::set<const proto::Function*> called;
   for (size_t i = 0; i < lists.size(); ++i) {
     for (const proto::Node& node : *lists[i]) {
       visit(node, i > 0);

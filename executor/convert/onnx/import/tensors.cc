@@ -9,6 +9,8 @@
 #include <fstream>
 
 #include "executor/convert/onnx/element_type.h"
+#include "executor/convert/own_files.h"
+#include "framework/limits.h"
 
 namespace oarlock::onnx::importing {
 namespace {
@@ -29,26 +31,13 @@ float Widened(uint16_t bits, int element_type) {
   return (bits >> 15) != 0 ? -size : size;
 }
 
-bool LiesIn(const fs::path& file, const fs::path& folder) {
-  return std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
-// In a model hub's cache, the model and its data are both links into one other folder.
 fs::path DataFile(const std::string& location, const fs::path& model_file) {
-  const fs::path folder = fs::absolute(model_file).parent_path();
-  const fs::path relative = fs::path(location).lexically_normal();
-  const auto refuse = [&] {
-    Fail(ErrorKind::kValue, "its data is said to be in '", location,
-         "', which is no file in the model's folder");
-  };
-  if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") refuse();
-  std::error_code error;
-  fs::path file = fs::canonical(folder / relative, error);
-  if (error) Fail(ErrorKind::kFileNotFound, "its data file ", folder / relative, " is missing");
-  if (!fs::is_regular_file(file) || !(LiesIn(file, fs::canonical(folder)) ||
-                                      LiesIn(file, fs::canonical(model_file).parent_path()))) {
-    refuse();
-  }
+  fs::path file = OwnFile(fs::absolute(model_file).parent_path(), location, model_file);
+  Require(!file.empty(), "its data is said to be in '", location,
+          "', which is no file in the model's folder");
+  std::error_code ignored;
+  if (!fs::exists(file, ignored))
+    Fail(ErrorKind::kFileNotFound, "its data file ", file, " is missing");
   return file;
 }
 
@@ -106,6 +95,7 @@ Tensor Decode(const proto::Tensor& source, const fs::path& model) {
   const Shape shape(source.dims().begin(), source.dims().end());
   Require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }),
           "it cannot have the shape ", shape);
+  RequireWithinLimits(shape, "it");
   const bool has_bytes = source.has_raw_data() || source.data_location() == 1;
 
   if (element_type == kFloat16 || element_type == kBFloat16) {

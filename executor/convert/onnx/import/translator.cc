@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "executor/convert/imported.h"
 #include "executor/convert/onnx/import/tensors.h"
 
 namespace oarlock::onnx::importing {
@@ -31,6 +32,7 @@ Translator::Translator(Workspace& workspace)
 Translator Translator::Inner() const {
   Require(depth_ < kDeepestInlining, "graphs and functions are nested more than ", kDeepestInlining,
           " deep");
+  RequireRoomForBlock(workspace_.program);
   Translator inner(workspace_);
   inner.outer_ = this;
   inner.arguments_ = arguments_;
@@ -158,7 +160,8 @@ Values Translator::Write(const proto::Node& source) {
                              ? workspace_.source.model().graph().initializer_size() == 0 &&
                                    outputs[0].shape().Count() > 1
                              : source.op_type() == "Identity" && VarOf(outputs[0]).persistable;
-  return is_weight ? Values{Hold(&source, source.output(0), Known(outputs[0]))} : outputs;
+  const Tensor weight = is_weight ? Known(outputs[0]) : Tensor();
+  return weight ? Values{Hold(&source, source.output(0), weight)} : outputs;
 }
 
 void Translator::Translate(const Nodes& nodes) {

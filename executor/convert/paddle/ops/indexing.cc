@@ -80,6 +80,7 @@ const Translated kGather("gather index_select", "X Index Axis", "Out", [](Argume
 // The last axis of the index holds coordinates.
 Values WithCoordinates(Values inputs, Value index) {
   Require(index.rank() > 0 && index.shape().back() > 0, "the number of coordinates is not known");
+  Require(index.shape().back() <= inputs[0].rank(), "there are too many coordinates");
   for (int64_t i = 0; i < index.shape().back(); ++i)
     inputs.push_back(Call("select", {index}, {{"axis", -1}, {"index", i}}));
   return inputs;

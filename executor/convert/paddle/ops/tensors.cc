@@ -345,7 +345,10 @@ const Translated kTriangle("tril_triu tril triu", "X", "Out", [](Arguments& op) 
 
 // JSON's lists of tensors.
 const Translated kCombine("combine", "X...", "Out", [](Arguments& op) {
-  op.Set("Out", op.Has("X") ? op.List("X") : Values());
+  constexpr size_t kLongestList = 1 << 16;  // Lists of lists could double without end.
+  const Values list = op.Has("X") ? op.List("X") : Values();
+  Require(list.size() <= kLongestList, "a list cannot have more than ", kLongestList, " tensors");
+  op.Set("Out", list);
   return Value();
 });
 
