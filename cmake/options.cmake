@@ -37,6 +37,9 @@ if(OARLOCK_SANITIZE)
   add_compile_options(-fsanitize=${OARLOCK_SANITIZE} -fno-sanitize-recover=all -O1 -g1 -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${OARLOCK_SANITIZE})
   add_compile_options(-Wno-deprecated-declarations)  # clang 19 finds one inside std::stable_sort.
+  if(OARLOCK_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    set(OARLOCK_FUZZ ON)
+  endif()
 else()
   # A second copy of each register tile, for a stride of 1, makes small products a twentieth slower.
   set_source_files_properties(operators/cpu/vector_library.cc operators/cpu/image_library.cc PROPERTIES
@@ -54,5 +57,25 @@ function(oarlock_compile_by_folder target)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME folder)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+endfunction()
+
+# Lets libFuzzer see which branches of the target are taken, and in the readers what is compared. The
+# CPU's kernels are left out: their loops would slow every run.
+function(oarlock_guide_fuzzer target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "/operators/cpu/")
+  foreach(source ${sources})
+    set(options -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth)
+    if(NOT source MATCHES "/framework/formats/|/executor/convert/")
+      list(APPEND options -fno-sanitize-coverage=trace-cmp)
+    endif()
+    # Options of its own would take a source out of its folder's file, so that file gets them.
+    get_source_file_property(group ${source} UNITY_GROUP)
+    if(group AND OARLOCK_BY_FOLDER)
+      set(source ${PROJECT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${group}_cxx.cxx)
+    endif()
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${options}")
   endforeach()
 endfunction()

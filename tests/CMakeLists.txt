@@ -1,7 +1,7 @@
 oarlock_find(GTest libgtest-dev CONFIG)
 
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *.cc)
-list(FILTER tests EXCLUDE REGEX "/cuda/simulator/")
+list(FILTER tests EXCLUDE REGEX "/cuda/simulator/|/tests/fuzz/")
 add_executable(oarlock-tests ${tests})
 oarlock_compile_by_folder(oarlock-tests)
 target_link_libraries(oarlock-tests PRIVATE oarlock hwy::hwy GTest::gtest_main)
@@ -11,6 +11,15 @@ target_compile_options(oarlock-tests PRIVATE -O0)
 set_source_files_properties(operators/cpu/vector_library_test.cc PROPERTIES COMPILE_OPTIONS -O1)
 if(OARLOCK_SANITIZE)
   target_compile_definitions(oarlock-tests PRIVATE OARLOCK_SANITIZED)
+endif()
+
+if(OARLOCK_FUZZ)
+  add_executable(oarlock-fuzz fuzz/exercise.cc fuzz/mutate.cc fuzz/targets.cc)
+  target_include_directories(oarlock-fuzz SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+  target_link_libraries(oarlock-fuzz PRIVATE oarlock nlohmann_json::nlohmann_json)
+  target_link_options(oarlock-fuzz PRIVATE -fsanitize=fuzzer)
+  # The harness is not what is tested, and this makes it quicker to build and to run.
+  target_compile_options(oarlock-fuzz PRIVATE -fno-sanitize=all)
 endif()
 
 if(TARGET oarlock_cuda)
