@@ -199,14 +199,25 @@ bool Widen(TensorType& type, const TensorType& next) {
   return widened;
 }
 
+// The variables of this block and those around it whose elements inference knows. A search of the
+// whole program would take time with the square of the number of loops.
+std::unordered_set<const Var*> KnownAround(const Block& block) {
+  std::unordered_set<const Var*> known;
+  for (const Block* outer = &block; outer != nullptr; outer = outer->parent) {
+    for (const auto& op : outer->ops) {
+      for (const Var* var : op->outputs) {
+        if (var->known && !IsFloat(var->dtype)) known.insert(var);
+      }
+    }
+  }
+  return known;
+}
+
 // Builds a trip for states of these types. Returns null if it was built on what holds for the first
 // trip alone: a size that it changes, or the elements of an outer variable that it overwrites.
 Block* BuildTrip(Program& program, const std::function<Value(const Values&)>& condition,
                  const std::function<Values(const Values&)>& body, std::vector<TensorType>& types) {
-  std::unordered_set<const Var*> known;
-  for (const auto& var : program.vars()) {
-    if (var->known && !IsFloat(var->dtype)) known.insert(var.get());
-  }
+  const std::unordered_set<const Var*> known = KnownAround(*program.cursor().block);
   CursorGuard cursor(program);
   Block& block = program.AddBlock(cursor->block);
   cursor->block = &block;
