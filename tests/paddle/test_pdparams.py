@@ -5,6 +5,8 @@ import gzip
 import io
 import os
 import pickle
+import pickletools
+import random
 import runpy
 import subprocess
 import tarfile
@@ -154,6 +156,32 @@ def test_every_cut_is_named_and_no_changed_byte_does_worse_than_an_error(protoco
                 load(data[:size] + bytes([byte]) + data[size + 1 :])
             except ValueError as error:
                 assert str(error).startswith("cannot load 'the buffer': it ")
+
+
+@pytest.mark.parametrize("protocol", [2, 3, 4, 5])
+def test_mutated_pickles_load_or_are_refused(protocol):
+    """Whole opcodes are moved, so that most files get far, and objects meet in the wrong places."""
+    pieces = {"UnpackBigParamInfor@@": {"big": {"OriginShape": (2,), "slices": ["a", "b"]}}}
+    saved = {"a": noise(1), "b": noise(1), "w": ("name", noise(2, 2).T), "step": np.int64(-3)}
+    data = pickle.dumps(collections.OrderedDict(saved, rest=[2**70, 0.5, None], **pieces), protocol)
+    starts = [start for _, _, start in pickletools.genops(data)]
+    opcodes = [data[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+    generator, loaded = random.Random(protocol), 0
+    for _ in range(1000):
+        mutated = list(opcodes)
+        for _ in range(generator.randint(1, 3)):
+            place = generator.randrange(1, len(mutated))
+            changed = bytearray(mutated[place])
+            changed[generator.randrange(len(changed))] = generator.randrange(256)
+            other = generator.choice(opcodes)
+            ways = [[], [other], [other, mutated[place]], [changed]]
+            mutated[place : place + 1] = generator.choice(ways)
+        try:
+            load(b"".join(mutated))
+            loaded += 1
+        except ValueError as error:
+            assert str(error).startswith("cannot load 'the buffer': it ")
+    assert 0 < loaded < 500
 
 
 def test_other_files_are_told_by_their_cause(tmp_path):

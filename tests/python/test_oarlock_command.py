@@ -42,12 +42,13 @@ def test_inspect_shows_ports_ops_and_sizes():
 
 def test_inspect_shows_what_does_not_load_and_keeps_names_as_text(tmp_path):
     model = parse("g (float[2, 2] x) => (float y) { y = Det(x) }")
-    model.graph.input[0].name = model.graph.node[0].input[0] = 'a"];\x1b[2J\\'
+    model.graph.input[0].name = model.graph.node[0].input[0] = 'a"];\x1b[2J&lt;\\'
     done = oarlock("inspect", write(tmp_path, model), "--picture", "graph.dot")
     assert done.returncode == 1 and "unsupported  Det 1" in done.stdout
     picture = Path("graph.dot").read_text()
     assert "\x1b" not in done.stdout + picture
-    assert r'label="a\"];\\x1b[2J\\\nfloat32[2, 2]"' in picture and '"Det", color=red' in picture
+    assert r'label="a\"];\\x1b[2J&amp;lt;\\\nfloat32[2, 2]"' in picture
+    assert '"Det", color=red' in picture
 
 
 @pytest.mark.skipif("OARLOCK_TEST_DATA" not in os.environ, reason="OARLOCK_TEST_DATA is not set")
@@ -67,6 +68,19 @@ def test_convert_goes_there_and_back():
     assert_close(in_onnxruntime("again.onnx", {"x": X}), expected)
 
 
+def test_convert_replaces_an_export_but_not_the_file_that_a_prefix_means():
+    assert oarlock("convert", "model", "model.oarmodel").returncode == 0
+    for path in ("model", "."):
+        assert "is the model itself" in oarlock("convert", path, "model.oarmodel").stderr
+        assert oarlock("convert", path, "model.onnx").returncode == 0
+
+
+def test_an_error_keeps_names_as_text(tmp_path):
+    model = parse("g (float x) => (float y) { y = Relu(x) }")
+    model.graph.node[0].input[0] = "\x1b[2J"
+    assert r"'\x1b[2J' is read" in oarlock("convert", write(tmp_path, model), "m.oarmodel").stderr
+
+
 def test_bench_is_the_benchmark_program():
     done = oarlock("bench", "model.onnx", "--shapes", "x:7x3", "--runs", "3", "--json")
     report = json.loads(done.stdout)
@@ -81,6 +95,8 @@ def test_bench_is_the_benchmark_program():
         (["inspect", "model.onnx", "--picture", "graph.jpg"], "must end in .dot"),
         (["inspect", "model.onnx", "--picture", "graph.svg"], "needs Graphviz"),
         (["convert", "model.onnx", "model.onnx"], "is the model itself"),
+        (["convert", "model", "model.onnx"], "is the model itself"),
+        (["convert", ".", "model.onnx"], "is the model itself"),
         (["convert", "model.onnx", "model.pt"], "must end in .oarmodel or .onnx"),
     ],
 )
