@@ -20,7 +20,8 @@ namespace oarlock {
 // Also takes the line from other cores' caches, which a write would otherwise have to wait for.
 [[gnu::always_inline]] inline void FetchToWrite(const void* address) {
 #if defined(__x86_64__)
-  asm("prefetchw %a0" : : "p"(address));  // The builtin emits it only for some targets.
+  // The builtin emits this only for some targets.
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
 #else
   __builtin_prefetch(address, 1);
 #endif
