@@ -390,15 +390,16 @@ class WeightsKernel final : public Kernel, Swept {
   RunSums results_;
 };
 
-bool IsTunedConvolution(const PrimitiveCall& call) {
-  return AllDense(call) && call.inputs[0].size() > 0 && call.inputs[1].size() > 0;
+bool IsTunedConvolution(const PrimitiveCall& call, const Convolution& c) {
+  return AllDense(call) && call.inputs[0].size() > 0 && call.inputs[1].size() > 0 &&
+         CanSweep(c.window, c.unknown == Convolution::kInput, std::max(c.channels, c.filters));
 }
 
 }  // namespace
 
 std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call,
                                               const Convolution& convolution) {
-  if (!IsTunedConvolution(call)) return nullptr;
+  if (!IsTunedConvolution(call, convolution)) return nullptr;
   if (auto kernel = MakeWinogradKernel(call, convolution)) return kernel;
   if (convolution.unknown == Convolution::kWeights)
     return std::make_unique<WeightsKernel>(call, convolution);
@@ -408,7 +409,7 @@ std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call,
 std::unique_ptr<ImageConvolution> MakePackedConvolution(const PrimitiveCall& call,
                                                         std::span<const PrimitiveCall> epilogue) {
   const std::optional<Convolution> c = ConvolutionOf(call);
-  if (!c || c->unknown == Convolution::kWeights || !IsTunedConvolution(call)) return nullptr;
+  if (!c || c->unknown == Convolution::kWeights || !IsTunedConvolution(call, *c)) return nullptr;
   if (auto kernel = MakeDepthwiseKernel(call, *c, epilogue)) return kernel;
   if (auto kernel = MakePackedWinogradKernel(call, *c, epilogue)) return kernel;
   return std::make_unique<ImageKernel>(call, *c, true, epilogue);

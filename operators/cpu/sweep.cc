@@ -53,6 +53,16 @@ std::vector<SweepAxis> BackwardAxes(const WindowAxis& axis) {
   return sweeps;
 }
 
+bool CanSweep(const Window& window, bool backward, int64_t channels) {
+  constexpr int64_t kMostOffsets = 1 << 23;
+  const auto& [down, across] = window;
+  const int64_t sweeps =
+      backward ? std::min(down.stride, down.input) * std::min(across.stride, across.input) : 1;
+  const int64_t row = backward ? CeilDiv(across.input, across.stride) : across.output;
+  return kMostPositions + row + down.kernel + across.kernel <= kMostOffsets / sweeps &&
+         channels <= kMostOffsets / (down.kernel * across.kernel);
+}
+
 Sweep::Sweep(SweepAxis down, SweepAxis across, int64_t images, SweepChannels channels, int64_t item)
     : down_(std::move(down)),
       across_(std::move(across)),

@@ -32,6 +32,10 @@ SweepAxis ForwardAxis(const WindowAxis& axis);
 // axis for each remainder, and no work is spent on the gaps.
 std::vector<SweepAxis> BackwardAxes(const WindowAxis& axis);
 
+// Whether the offsets of all of a window's sweeps make tables of a modest size. They grow with the
+// strides, the width and the weights, which a small file can make as large as it likes.
+bool CanSweep(const Window& window, bool backward, int64_t channels);
+
 struct SweepChannels {
   int64_t source;  // Of a pixel.
   int64_t staged;  // How many of those a band holds.

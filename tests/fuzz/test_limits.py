@@ -243,3 +243,17 @@ def test_many_tensors_take_time_in_proportion(tmp_path):
     tensors = {f"t{i}": ("U8", [0], b"") for i in range(100_000)}
     file = our_file(program(block(var("x", data=True))), ["x"], ["x"], **tensors)
     assert outcome(tmp_path, {"m.oarmodel": file}) == "1.0"
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        f"ConvTranspose<strides = [{2**21}, 1]>",
+        f"ConvTranspose<strides = [{2**11}, {2**11}]>",
+        f"Conv<pads = [0, {2**23}, 0, 0]>",
+    ],
+)
+def test_the_plan_of_a_convolution_stays_small(tmp_path, node):
+    body = f"z = {node}(x, w) y = ReduceSum<keepdims = 0>(z)"
+    files = in_onnx(f"g (float[1, 1, 2, 2] x, float[1, 1, 1, 1] w) => (float y) {{ {body} }}")
+    assert outcome(tmp_path, files).strip() == "4.0"
