@@ -14,19 +14,20 @@ include(cmake/options.cmake)
 # One shared library holds everything, since generated protobuf code may be loaded only once.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS framework/*.cc operators/*.cc executor/*.cc)
 list(FILTER sources EXCLUDE REGEX "/(operators|executor)/cuda/|/executor/distributed/mpi/")
-add_library(oarlock SHARED ${sources} framework/program_desc.proto executor/convert/onnx/onnx.proto)
+add_library(oarlock SHARED ${sources} framework/formats/program_desc.proto operators/interchange/onnx/onnx.proto)
 oarlock_compile_by_folder(oarlock)
 if(OARLOCK_FUZZ)
   oarlock_guide_fuzzer(oarlock)
 endif()
 protobuf_generate(TARGET oarlock IMPORT_DIRS ${PROJECT_SOURCE_DIR})
 target_include_directories(oarlock PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-target_include_directories(oarlock SYSTEM PRIVATE ${PROJECT_BINARY_DIR} ${XXHASH_INCLUDE_DIR})
+target_include_directories(oarlock SYSTEM PRIVATE ${PROJECT_BINARY_DIR} ${XXHASH_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
 target_link_libraries(oarlock
   PRIVATE Eigen3::Eigen protobuf::libprotobuf-lite hwy::hwy nlohmann_json::nlohmann_json
   PUBLIC Threads::Threads)
 target_link_options(oarlock PRIVATE
   -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map -Wl,-Bsymbolic-functions)
+oarlock_skip_static_destructors(oarlock)
 set_source_files_properties(executor/predictor/c/version.cc PROPERTIES
   COMPILE_DEFINITIONS OARLOCK_VERSION="${PROJECT_VERSION}")
 include(cmake/install.cmake)

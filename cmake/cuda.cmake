@@ -29,5 +29,6 @@ target_include_directories(oarlock_cuda SYSTEM PRIVATE
 target_link_libraries(oarlock_cuda PRIVATE oarlock ${CMAKE_DL_LIBS})
 target_link_options(oarlock_cuda PRIVATE
   -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map -Wl,--no-undefined)
+oarlock_skip_static_destructors(oarlock_cuda)
 set_target_properties(oarlock_cuda PROPERTIES INSTALL_RPATH "$ORIGIN")
 install(TARGETS oarlock_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} ${sdk})

@@ -15,10 +15,10 @@ install(TARGETS oarlock EXPORT oarlock LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDI
 
 install(FILES executor/predictor/c/oarlock.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${sdk})
 install(DIRECTORY framework operators DESTINATION ${headers} ${sdk}
-  FILES_MATCHING PATTERN "*.h" PATTERN cpu EXCLUDE PATTERN cuda EXCLUDE)
-foreach(header executor explain profiler strategy distributed/join
-    predictor/config predictor/handle predictor/predictor)
-  set(file executor/${header}.h)
+  FILES_MATCHING PATTERN "*.h" PATTERN cpu EXCLUDE PATTERN cuda EXCLUDE PATTERN interchange EXCLUDE)
+foreach(file executor/executor.h executor/explain.h executor/profiler.h executor/strategy.h
+    executor/distributed/join.h executor/predictor/config.h executor/predictor/handle.h
+    executor/predictor/predictor.h operators/interchange/onnx/export/export.h)
   cmake_path(GET file PARENT_PATH folder)
   install(FILES ${file} DESTINATION ${headers}/${folder} ${sdk})
 endforeach()

@@ -15,10 +15,11 @@ endif()
 
 add_compile_options(
   -Wall -Wextra -Wno-missing-field-initializers
+  -Werror=switch  # A new type or elementwise op must be added to every switch on them.
   -ffp-contract=off  # The same bits everywhere: only code that asks for a fused multiply-add gets one.
   -fno-math-errno -fno-trapping-math  # These let loops vectorise, and change no result.
   -fwrapv  # Integer tensors wrap around.
-  -fno-semantic-interposition)
+  -fno-semantic-interposition -fno-plt)
 
 # The library tells its own source lines from its user's by this prefix.
 file(RELATIVE_PATH from_build ${PROJECT_BINARY_DIR} ${PROJECT_SOURCE_DIR})
@@ -42,7 +43,7 @@ if(OARLOCK_SANITIZE)
   endif()
 else()
   # A second copy of each register tile, for a stride of 1, makes small products a twentieth slower.
-  set_source_files_properties(operators/cpu/vector_library.cc operators/cpu/image_library.cc PROPERTIES
+  set_source_files_properties(operators/cpu/simd/vector_library.cc operators/cpu/simd/image_library.cc PROPERTIES
     COMPILE_OPTIONS "-O3;$<$<CXX_COMPILER_ID:GNU>:-fno-version-loops-for-strides>")
 endif()
 
@@ -54,10 +55,19 @@ function(oarlock_compile_by_folder target)
   list(FILTER sources INCLUDE REGEX "\\.cc$")
   list(FILTER sources EXCLUDE REGEX "_library(_test)?\\.cc$|\\.pb\\.cc$")
   foreach(source ${sources})
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME folder)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    cmake_path(GET folder PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
+endfunction()
+
+# Other threads may be inside the library while the process exits, so its static objects are never
+# destroyed: the compiler's call that would register a destructor goes to cmake/keep_statics.cc.
+function(oarlock_skip_static_destructors target)
+  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/keep_statics.cc)
+  target_link_options(${target} PRIVATE -Wl,--wrap=__cxa_atexit -Wl,-z,nodelete)
 endfunction()
 
 # Lets libFuzzer see which branches of the target are taken, and in the readers what is compared. The
@@ -68,7 +78,7 @@ function(oarlock_guide_fuzzer target)
   list(FILTER sources EXCLUDE REGEX "/operators/cpu/")
   foreach(source ${sources})
     set(options -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth)
-    if(NOT source MATCHES "/framework/formats/|/executor/convert/")
+    if(NOT source MATCHES "/framework/formats/|/operators/interchange/")
       list(APPEND options -fno-sanitize-coverage=trace-cmp)
     endif()
     # Options of its own would take a source out of its folder's file, so that file gets them.

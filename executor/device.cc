@@ -1,6 +1,7 @@
 #include "executor/device.h"
 
-#include "executor/plugin.h"
+#include "executor/cpu/backend.h"
+#include "framework/platform/plugin.h"
 
 namespace oarlock {
 namespace {
@@ -17,10 +18,19 @@ const DeviceBackend& LoadCudaPlugin() {
 
 }  // namespace
 
-bool HasBackend(Device device) { return device == Device::kCuda && HasPlugin("cuda"); }
+bool HasBackend(Device device) { return device == Device::kCpu || HasPlugin("cuda"); }
+
+bool IsUsable(Device device) {
+  try {
+    BackendOf(device).RequireUsable();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 const DeviceBackend& BackendOf(Device device) {
-  Require(device == Device::kCuda, "only CUDA has a plug-in");
+  if (device == Device::kCpu) return cpu::Backend();
   static const DeviceBackend& backend = LoadCudaPlugin();
   return backend;
 }

@@ -1,61 +1,56 @@
-// What the executor asks of a device other than the CPU. A plug-in library provides it.
-//
-// A device runs the same plans through the same block executors. Its slots hold device addresses,
-// and its kernels only issue work to a stream.
+// The interface of a back end, and all that the compiler knows about a device. The CPU's back end
+// is executor/cpu/, and CUDA's is the plug-in executor/cuda/.
 #pragma once
 
-#include <cstddef>
 #include <memory>
 
-#include "framework/kernel.h"
+#include "executor/strategy.h"
 #include "framework/place.h"
-#include "framework/tensor.h"
+#include "framework/program/kernel.h"
 
 namespace oarlock {
 
-class Frame;
+struct CallGraph;
+struct GeneratedLoop;
 struct Group;
-class Plan;
-
-// A queue of work that a device does in order. One executor owns it.
-class Stream {
- public:
-  virtual ~Stream() = default;
-
-  // Fails if there is no such device. Planning needs none, so that is not known before.
-  virtual void Open() = 0;
-  virtual std::unique_ptr<Frame> MakeFrame(std::shared_ptr<const Plan> plan) = 0;
-  // No work that uses this memory may be pending when it is given back.
-  virtual std::shared_ptr<std::byte> Allocate(int64_t bytes) = 0;
-  // Gives back what it keeps for plans that no longer exist.
-  virtual void Trim() = 0;
-
-  // The rest is for use during a run.
-
-  // This memory is given back behind the work that has been issued by then.
-  virtual std::shared_ptr<std::byte> AllocateInOrder(int64_t bytes) = 0;
-  // A copy on the device that lasts as long as the tensor's elements do.
-  virtual std::byte* Constant(const Tensor& value) = 0;
-  virtual void Copy(std::byte* to, const std::byte* from, int64_t bytes) = 0;
-  // The host's memory is free again at once.
-  virtual void Upload(std::byte* to, const std::byte* host, int64_t bytes) = 0;
-  // The bytes arrive during the next Wait.
-  virtual void Download(std::byte* host, const std::byte* from, int64_t bytes) = 0;
-  // Until all work is done. If a kernel has rejected its data, this ends the run.
-  virtual void Wait() = 0;
-};
+struct NestedCall;
+class Stream;
 
 class DeviceBackend {
  public:
   virtual ~DeviceBackend() = default;
-  // Neither of these touches a device.
+
+  // For the compiler. None of these touches a device.
+
+  // Whether it has code for the call as a part of a fused kernel.
+  virtual bool CanFuse(const PrimitiveCall& call) const = 0;
+  // Whether the kernel of this group of one call can also run elementwise calls on its result.
+  // `kept` says that others read that result too.
+  virtual bool TakesEpilogue(const Group& group, bool kept) const = 0;
+  // Whether its threads gain from SplitLongSums.
+  virtual bool SplitsLongSums() const = 0;
+  // Runs the back end's own passes, just before fusion. They must change no value.
+  virtual void Prepare(CallGraph& calls, const BuildStrategy& strategy) const = 0;
+  // Makes the group's kernel. The group's buffers are already numbered as the kernel will see them.
   virtual std::unique_ptr<Kernel> MakeKernel(const Group& group) const = 0;
+  // Makes code for a whole StaticRNN or `while`, whose body is fused already. It may make none.
+  virtual GeneratedLoop GenerateLoop(const CallGraph& calls, const NestedCall& loop) const = 0;
+
+  // For the runtime.
+
+  // Returns null for a device whose kernels run synchronously, such as the CPU.
   virtual std::unique_ptr<Stream> MakeStream(int index) const = 0;
+  // Fails unless there is a device, and all the libraries that running on it takes.
+  virtual void RequireUsable() const = 0;
 };
 
-// Whether this build has the plug-in. It is not loaded to find out.
+// What the flags now select for the device.
+Target CurrentTarget(Device device);
+// Whether this build has the back end. A plug-in is not loaded to find out.
 bool HasBackend(Device device);
-// Loads the plug-in, which lies beside this library, the first time.
+// Whether programs can run on such a device here. It starts the driver to find out.
+bool IsUsable(Device device);
+// The first call for a device loads its plug-in, which lies beside this library.
 const DeviceBackend& BackendOf(Device device);
 
 }  // namespace oarlock

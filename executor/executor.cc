@@ -1,9 +1,19 @@
 #include "executor/executor.h"
 
 #include <algorithm>
+#include <list>
+#include <tuple>
 
+#include "executor/device.h"
 #include "executor/distributed/join.h"
-#include "executor/frame.h"
+#include "executor/runtime/first_values.h"
+#include "executor/runtime/frame.h"
+#include "executor/runtime/staged_run.h"
+#include "framework/bools.h"
+#include "framework/log.h"
+#include "framework/passes/masks.h"
+#include "framework/platform/fork.h"
+#include "framework/platform/usable_cpus.h"
 #include "framework/run_store.h"
 #include "operators/distributed/collectives.h"
 #include "operators/distributed/communicator.h"
@@ -11,10 +21,9 @@
 namespace oarlock {
 namespace {
 
-constexpr size_t kMaxCachedPlans = 64;
 constexpr int kMaxThreads = 1024;
-// Threads beyond the CPUs only take turns, and cut the work into worse pieces. So many are allowed
-// on any machine, so that a small one can test what a large one does.
+// Threads beyond the number of CPUs only take turns, and split the work into worse pieces. This
+// many are still allowed on any machine, so that a small one can test what a large one does.
 constexpr int kThreadsOnAnyMachine = 16;
 
 int ChooseThreads(int64_t threads, Device device) {
@@ -44,7 +53,8 @@ void CheckFeed(const Program& program, const std::string& name, const Tensor& va
   }
 }
 
-// The other ranks would wait for this one, or take its next run for this.
+// Reports a failed run to the other ranks. Otherwise they would wait for this rank, or mistake its
+// next run for the failed one.
 void TellOtherRanks(const Program& program, const char* reason) {
   if (distributed::WorldSize() > 1 && distributed::HasCollectives(program))
     distributed::CurrentCommunicator()->Abandon(reason);
@@ -52,26 +62,60 @@ void TellOtherRanks(const Program& program, const char* reason) {
 
 }  // namespace
 
+Target CurrentTarget(Device device) {
+  const Flags flags = CurrentFlags();
+  return {device, flags.isa(), flags.jit};
+}
+
+// The executor's mutable state.
+struct Executor::State {
+  PlanCache plans;
+  std::shared_ptr<std::byte> memory;  // Shared by all frames, since one runs at a time.
+  int64_t memory_bytes = 0;
+  // These belong to the current run. They are members so that a warm run allocates nothing for
+  // them.
+  PlanKey key;
+  std::vector<const Tensor*> feeds;
+  std::list<Tensor> normalized_feeds;
+};
+
+// Marks the executor as in use during a call. If a fork happened in the middle of a call, the child
+// can neither use nor destroy the half-changed state, so it leaks that and starts with a new one.
+class Executor::InUse {
+ public:
+  explicit InUse(Executor& executor) : executor_(executor) {
+    if (executor.in_use_.value_or(ForkGeneration()) != ForkGeneration())
+      std::ignore = std::exchange(executor.state_, std::make_unique<State>()).release();
+    executor.in_use_ = ForkGeneration();
+  }
+  InUse(const InUse&) = delete;
+  InUse& operator=(const InUse&) = delete;
+  ~InUse() { executor_.in_use_.reset(); }
+
+ private:
+  Executor& executor_;
+};
+
 Executor::Executor(Place place, int threads)
     : device_(place.device),
       pool_(std::make_unique<ThreadPool>(ChooseThreads(threads, device_))),
-      stream_(device_ == Device::kCpu ? nullptr : BackendOf(device_).MakeStream(place.index)),
-      key_(std::make_unique<PlanKey>()) {}
+      stream_(BackendOf(device_).MakeStream(place.index)),
+      state_(std::make_unique<State>()) {}
 
-Executor::~Executor() = default;
+Executor::~Executor() {
+  if (in_use_) std::ignore = state_.release();
+}
 
 void Executor::Open() {
   if (stream_ != nullptr) stream_->Open();
 }
 
 int Executor::threads() const { return pool_->threads(); }
-size_t Executor::cached_plans() const { return frames_.size(); }
+size_t Executor::cached_plans() const { return state_->plans.size(); }
 
 void Executor::Clear() {
-  frames_.clear();
-  memory_.reset();
-  memory_bytes_ = 0;
-  key_->pruned.reset();
+  const InUse in_use(*this);
+  state_ = std::make_unique<State>();
   if (stream_ != nullptr) stream_->Trim();
 }
 
@@ -79,22 +123,23 @@ void Executor::Clear() {
 void Executor::Match(const Program& program, const Feeds& feeds, const Fetches& fetches,
                      const BuildStrategy& strategy) {
   for (const auto& [name, value] : feeds) CheckFeed(program, name, value);
-  const auto same = std::find_if(frames_.begin(), frames_.end(), [&](const auto& frame) {
-    const PrunedProgram& pruned = *frame->plan().key().pruned;
-    return pruned.version == program.version() && pruned.fetches == fetches;
-  });
-  key_->pruned = same != frames_.end() ? (*same)->plan().key().pruned
-                                       : std::make_shared<PrunedProgram>(program, fetches);
-  key_->strategy = strategy;
-  key_->strategy.device = device_;
+  state_->plans.BeginRun();
+  state_->key.pruned = state_->plans.Pruned(program, fetches);
+  state_->key.threads = threads();
+  state_->key.strategy = strategy;
   const Flags flags = CurrentFlags();
-  key_->isa = flags.cpu_isa;
-  key_->check_finite = flags.check_nan_inf;
-  key_->sizes.clear();
-  key_->ops_done = 0;
-  key_->feed_shapes.resize(key_->pruned->feeds.size());
-  feeds_.clear();
-  for (const Var* var : key_->pruned->feeds) {
+  state_->key.spec.target = {device_, flags.isa(), flags.jit};
+  state_->key.spec.check_finite = flags.check_nan_inf;
+  BindFeeds(feeds);
+}
+
+// Picks the feeds that the key's program needs.
+void Executor::BindFeeds(const Feeds& feeds) {
+  const std::vector<const Var*>& needed = state_->key.pruned->analysis.feeds();
+  state_->key.spec.feed_shapes.resize(needed.size());
+  state_->feeds.clear();
+  state_->normalized_feeds.clear();
+  for (const Var* var : needed) {
     const auto fed = std::find_if(feeds.begin(), feeds.end(),
                                   [&](const auto& feed) { return feed.first == var->name; });
     if (fed == feeds.end()) {
@@ -103,60 +148,88 @@ void Executor::Match(const Program& program, const Feeds& feeds, const Fetches& 
              return Str("'", feed.first, "'");
            }));
     }
-    key_->feed_shapes[feeds_.size()] = fed->second.shape();
-    feeds_.push_back(&fed->second);
+    state_->key.spec.feed_shapes[state_->feeds.size()] = fed->second.shape();
+    state_->feeds.push_back(HasOddBools(fed->second) ? &state_->normalized_feeds.emplace_back(
+                                                           WithPlainBools(fed->second))
+                                                     : &fed->second);
   }
+  const PrunedProgram& pruned = *state_->key.pruned;
+  const auto ignores = [](const Tensor* fed) { return HoldsIgnoredLabel(*fed); };
+  state_->key.spec.keeps_zeros =
+      pruned.can_keep_zeros &&
+      (pruned.ignores_labels || std::ranges::any_of(state_->feeds, ignores));
 }
 
-Frame& Executor::FindFrame() {
-  const auto found = std::find_if(frames_.begin(), frames_.end(),
-                                  [&](const auto& frame) { return frame->plan().key() == *key_; });
-  if (found != frames_.end()) {
-    frames_.splice(frames_.begin(), frames_, found);
-  } else {
+// The stages of one run.
+class Executor::Stages final : public StagedRun {
+ public:
+  Stages(Executor& executor, Scope& scope, const RunOptions& options)
+      : StagedRun(executor.state_->plans),
+        executor_(executor),
+        state_(*executor.state_),
+        scope_(scope),
+        options_(options) {}
+
+  std::vector<Tensor> Run(const std::shared_ptr<const Plan>& plan) {
+    Stream* const stream = executor_.stream_.get();
+    std::shared_ptr<Frame>& cached = state_.plans.FrameOf(*plan);
+    if (cached == nullptr)
+      cached = stream != nullptr ? stream->MakeFrame(plan) : std::make_unique<Frame>(plan);
+    Frame& frame = *cached;
+    if (frame.bytes() > state_.memory_bytes || state_.memory == nullptr) {
+      // A decoder needs a little more for each token. Spare pages on the host cost nothing.
+      const int64_t before = std::exchange(state_.memory_bytes, 0);
+      const int64_t bytes = std::max(frame.bytes(), stream != nullptr ? 0 : before + before / 4);
+      state_.memory.reset();
+      state_.memory = stream != nullptr ? stream->Allocate(bytes) : Allocate(bytes);
+      state_.memory_bytes = bytes;
+    }
+    state_.feeds.resize(plan->feeds.size() - plan->takes.size());
+    for (const int number : plan->takes) state_.feeds.push_back(&Handed(number));
+    return frame.Run(state_.feeds, scope_, state_.memory.get(),
+                     {*executor_.pool_, store_, state_.plans}, options_.poll, options_.profiler);
+  }
+
+ private:
+  std::vector<Tensor> RunEarlyStage(const std::shared_ptr<const Plan>& plan) override {
+    return Run(plan);
+  }
+
+  void BeforePlanning() override {
     PrepareToThrow();
-    auto plan = std::make_shared<const Plan>(*key_, threads());
-    frames_.push_front(stream_ != nullptr ? stream_->MakeFrame(plan)
-                                          : std::make_unique<Frame>(plan));
-    if (frames_.size() > kMaxCachedPlans) frames_.pop_back();
+    RefreshLogThreshold();
   }
-  return *frames_.front();
-}
 
-std::vector<Tensor> Executor::RunFrame(Frame& frame, Scope& scope, RunStore& store,
-                                       const RunOptions& options) {
-  if (const int64_t bytes = frame.bytes(); bytes > memory_bytes_ || memory_ == nullptr) {
-    memory_.reset();
-    memory_bytes_ = 0;
-    memory_ = stream_ != nullptr ? stream_->Allocate(bytes) : Allocate(bytes);
-    memory_bytes_ = bytes;
-  }
-  return frame.Run(feeds_, scope, memory_.get(), *pool_, store, options.poll, options.profiler);
-}
-
-Frame& Executor::LastStretch(Scope& scope, RunStore& store, const RunOptions& options) {
-  while (true) {
-    Frame& frame = FindFrame();
-    if (!frame.plan().computes_sizes) return frame;
-    key_->sizes.push_back(RunFrame(frame, scope, store, options).front());
-    key_->ops_done = frame.plan().ops_done;
-  }
-}
+  Executor& executor_;
+  State& state_;
+  Scope& scope_;
+  const RunOptions& options_;
+  RunStore store_;
+};
 
 std::vector<Tensor> Executor::Run(const Program& program, Scope& scope, const Feeds& feeds,
                                   const Fetches& fetches, const RunOptions& options) {
-  const Program* running = &program;
+  const InUse in_use(*this);
+  std::shared_ptr<const PrunedProgram> pruned;
+  const auto running = [&]() -> const Program& { return pruned ? *pruned->program : program; };
   try {
     Match(program, feeds, fetches, options.strategy);
-    running = key_->pruned->program.get();
+    pruned = state_->key.pruned;
     if (options.on_start) options.on_start();
-    RunStore store;
-    return RunFrame(LastStretch(scope, store, options), scope, store, options);
+    const Claim claim(scope, pruned->uses, options.poll);
+    if (auto rest = SkipUserSetValues(*pruned, scope)) {
+      state_->key.pruned = std::move(rest);
+      BindFeeds(feeds);
+    }
+    Stages stages(*this, scope, options);
+    std::vector<Tensor> fetched = stages.Run(stages.ToLastStage(state_->key));
+    NoteStarted(*pruned, scope);
+    return fetched;
   } catch (const Error& error) {
-    TellOtherRanks(*running, error.what());
+    TellOtherRanks(running(), error.what());
     throw;
   } catch (const std::exception&) {
-    TellOtherRanks(*running, "its run was interrupted");
+    TellOtherRanks(running(), "its run was interrupted");
     throw;
   }
 }
@@ -170,10 +243,12 @@ std::shared_ptr<const Plan> Executor::PlanFor(const Program& program, Scope& sco
 std::shared_ptr<const Plan> Executor::PlanAsRun(const Program& program, Scope& scope,
                                                 const Feeds& feeds, const Fetches& fetches,
                                                 const RunOptions& options) {
+  const InUse in_use(*this);
   Match(program, feeds, fetches, options.strategy);
   if (options.on_start) options.on_start();
-  RunStore store;
-  return LastStretch(scope, store, options).shared_plan();
+  const Uses reads{state_->key.pruned->uses.all};
+  const Claim claim(scope, reads, options.poll);
+  return Stages(*this, scope, options).ToLastStage(state_->key);
 }
 
 }  // namespace oarlock

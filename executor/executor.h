@@ -7,8 +7,8 @@
 #pragma once
 
 #include <functional>
-#include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,11 +20,8 @@
 
 namespace oarlock {
 
-class Frame;
 class Plan;
-struct PlanKey;
 class Profiler;
-class RunStore;
 class Stream;
 class ThreadPool;
 
@@ -36,17 +33,19 @@ struct RunOptions {
   // Called on the running thread about every 50 ms until the first write to a persistable. It
   // throws to stop the run, which then changes nothing.
   std::function<void()> poll = {};
-  // Called once the program is no longer read, before the work starts.
+  // Called before the work starts, once the run no longer reads the caller's program.
   std::function<void()> on_start = {};
   Profiler* profiler = nullptr;
 };
 
-// One thread at a time may use an executor. Any number of executors may run at once.
+// One thread at a time may use an executor. Any number of executors may run at once, but a run that
+// writes a variable takes turns with other runs that use it. A forked child may use an executor
+// that was running at the fork.
 class Executor {
  public:
-  // By default FLAGS_num_threads, or else the CPUs that this process may use. It gets no more than
-  // those CPUs or 16, whichever is more. A GPU takes one thread, and is first touched by Open or by
-  // a run.
+  // `threads` defaults to FLAGS_num_threads, or else to the CPUs that this process may use. It is
+  // capped at the number of those CPUs or 16, whichever is more. A GPU executor has one thread, and
+  // first touches the GPU in Open or in a run.
   explicit Executor(Place place = {}, int threads = 0);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
@@ -60,7 +59,7 @@ class Executor {
   // the effects that come before them happen.
   std::shared_ptr<const Plan> PlanFor(const Program& program, Scope& scope, const Feeds& feeds,
                                       const Fetches& fetches, const BuildStrategy& strategy = {});
-  // The same, with the other options of a run for computing those sizes.
+  // Like PlanFor, but the stages that compute those sizes run with `options`.
   std::shared_ptr<const Plan> PlanAsRun(const Program& program, Scope& scope, const Feeds& feeds,
                                         const Fetches& fetches, const RunOptions& options);
 
@@ -68,26 +67,23 @@ class Executor {
   void Open();
   int threads() const;
   size_t cached_plans() const;
-  // Gives back the plans and the arena.
+  // Frees the cached plans and the arena.
   void Clear();
 
  private:
+  struct State;
+  class InUse;
+  class Stages;
+
   void Match(const Program& program, const Feeds& feeds, const Fetches& fetches,
              const BuildStrategy& strategy);
-  Frame& LastStretch(Scope& scope, RunStore& store, const RunOptions& options);
-  Frame& FindFrame();
-  std::vector<Tensor> RunFrame(Frame& frame, Scope& scope, RunStore& store,
-                               const RunOptions& options);
+  void BindFeeds(const Feeds& feeds);
 
   Device device_;
   std::unique_ptr<ThreadPool> pool_;
-  std::unique_ptr<Stream> stream_;            // Null on the CPU.
-  std::list<std::unique_ptr<Frame>> frames_;  // The most recently used first.
-  std::shared_ptr<std::byte> memory_;         // All frames take turns in it.
-  int64_t memory_bytes_ = 0;
-  // Of the current run. They are members so that a warm run allocates nothing for them.
-  std::unique_ptr<PlanKey> key_;
-  std::vector<const Tensor*> feeds_;
+  std::unique_ptr<Stream> stream_;  // Null on the CPU.
+  std::unique_ptr<State> state_;
+  std::optional<int> in_use_;  // The ForkGeneration of the call that is under way.
 };
 
 }  // namespace oarlock

@@ -4,23 +4,7 @@
 
 namespace oarlock {
 
-std::string_view Name(DType dtype) {
-  switch (dtype) {
-    case DType::kBool:
-      return "bool";
-    case DType::kInt32:
-      return "int32";
-    case DType::kInt64:
-      return "int64";
-    case DType::kFloat32:
-      return "float32";
-    case DType::kFloat64:
-      return "float64";
-    case DType::kUInt8:
-      return "uint8";
-  }
-  return "unknown";
-}
+void FailForNonFloat(DType dtype) { Fail(ErrorKind::kType, "it takes floats, not ", dtype); }
 
 DType DTypeNamed(std::string_view name) {
   for (const DType dtype : kDTypes) {

@@ -2,8 +2,8 @@
 //
 //   Require(rank >= 2, "a matrix is needed, not rank ", rank);
 //
-// A check gives only its reason. Whoever knows the op adds its name, its inputs and the user's
-// line.
+// A check states only the reason for the failure. A caller that knows the op catches the error and
+// adds the op's name, its inputs and the user's line; see Blame in program.h.
 #pragma once
 
 #include <cstdint>
@@ -38,7 +38,8 @@ class Error : public std::runtime_error {
 template <class... Parts>
 std::string Str(const Parts&... parts) {
   std::ostringstream text;
-  text.exceptions(std::ios::badbit);  // Or a lack of memory would cut the text short, unnoticed.
+  // Otherwise running out of memory would silently truncate the text.
+  text.exceptions(std::ios::badbit);
   (text << ... << parts);
   return std::move(text).str();
 }

@@ -5,22 +5,27 @@
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
-#include <mutex>
 
 #include "framework/error.h"
+#include "framework/platform/fork.h"
 
 namespace oarlock {
 namespace {
 
+constexpr std::array<std::string_view, 5> kIsaNames = {"auto", "avx512", "avx2", "portable",
+                                                       "reference"};
+
 struct Flag {
   const char* name;
   std::variant<bool Flags::*, int64_t Flags::*, std::string Flags::*> member;
-  std::string_view choices = {};  // For a string, between bars.
+  std::string_view choices = {};  // The allowed values of a string flag, as in "|a|b|".
 };
 
 constexpr std::array kFlags = {
     Flag{"FLAGS_num_threads", &Flags::num_threads},
     Flag{"FLAGS_new_executor_sequential_run", &Flags::new_executor_sequential_run},
+    Flag{"FLAGS_jit", &Flags::jit},
+    Flag{"FLAGS_jit_perf_map", &Flags::jit_perf_map},
     Flag{"FLAGS_check_nan_inf", &Flags::check_nan_inf},
     Flag{"FLAGS_backward_do_mirror", &Flags::backward_do_mirror},
     Flag{"FLAGS_memory_opt", &Flags::memory_opt},
@@ -71,8 +76,6 @@ const Flag& Named(std::string_view name) {
        Join(kFlags, [](const Flag& flag) { return flag.name; }));
 }
 
-std::mutex mutex;
-
 Flags& Table() {
   static Flags table = [] {
     Flags flags;
@@ -87,8 +90,14 @@ Flags& Table() {
 
 }  // namespace
 
+std::string_view Name(Isa isa) { return kIsaNames[static_cast<size_t>(isa)]; }
+
+Isa Flags::isa() const {
+  return static_cast<Isa>(std::ranges::find(kIsaNames, cpu_isa) - kIsaNames.begin());
+}
+
 Flags CurrentFlags() {
-  const std::lock_guard lock(mutex);
+  const auto lock = LockTables();
   return Table();
 }
 
@@ -98,7 +107,7 @@ FlagValue GetFlag(std::string_view name) {
 }
 
 void SetFlag(std::string_view name, std::string_view text) {
-  const std::lock_guard lock(mutex);
+  const auto lock = LockTables();
   Assign(Table(), Named(name), text);
 }
 

@@ -20,15 +20,17 @@ struct Layout {
   // Row-major without gaps, at any offset.
   bool IsDense() const;
   Layout BroadcastTo(const Shape& target) const;
-  // Nothing if the elements would have to move.
+  // Returns a view with the new shape, or nothing if the elements would have to be copied.
   std::optional<Layout> Reshape(const Shape& target) const;
   Layout Slice(int axis, int64_t start, int64_t count, int64_t step = 1) const;
-  // Axes [begin, end) in the same element order, with as few axes as can describe it.
+  // The layout of axes [begin, end) with as few axes as possible: axes of size 1 are dropped, and
+  // neighbours are merged where their strides allow. The order of the elements is unchanged.
   Layout Collapse(int begin, int end) const;
   // Where the element with this row-major index lies, not counting `offset`.
   int64_t Locate(int64_t index) const;
-  // Whether, with both the elements and a buffer of `buffer_size` cut into `parts` equal runs, each
-  // run of elements lies in the same run of the buffer. Work on such runs can go on independently.
+  // Cut both the elements, in row-major order, and a buffer of `buffer_size` elements into `parts`
+  // equal pieces. Returns whether piece i of the elements always lies within piece i of the buffer,
+  // in which case the pieces can be processed independently.
   bool StaysInParts(int64_t parts, int64_t buffer_size) const;
 
   bool operator==(const Layout&) const = default;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "framework/formats/find_file.h"
 #include "framework/formats/program_desc.h"
 #include "framework/formats/safetensors.h"
 #include "framework/passes/clone.h"
 #include "framework/passes/prune.h"
+#include "framework/platform/fork.h"
 #include "framework/random_state.h"
 
 namespace oarlock {
@@ -16,21 +18,28 @@ namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 constexpr const char* kProgramTensor = "@program";
-
-const char* Extension(ModelKind kind) {
-  return kind == ModelKind::kCheckpoint ? ".oarckpt" : ".oarmodel";
-}
+constexpr const char* kMetadataKey = "model_metadata";
 
 fs::path Save(fs::path path, ModelKind kind, const Program& program, const Names& feeds,
-              const Names& fetches, const Scope& scope) {
+              const Names& fetches, const Scope& scope, const ModelMetadata& metadata = {}) {
   Require(path.has_filename(), "cannot save to ", path, ": it needs a file name after the folder");
-  if (path.extension() != Extension(kind)) path += Extension(kind);
+  if (path.extension() != OurExtension(kind)) path += OurExtension(kind);
   TensorFile file;
   Names missing;
+  Uses uses;
+  for (const auto& var : program.vars()) {
+    if (var->persistable) uses.all.push_back(var->name);
+  }
+  std::ranges::sort(uses.all);
+  // The claim is held until the file is written, since copying the values would double the memory.
+  const Claim claim(scope, uses);
   for (const auto& var : program.vars()) {
     if (!var->persistable) continue;
-    Tensor value = scope.Find(var->name);
-    if (!value && IsRandomState(var->name)) value = NewRandomState(var->name);
+    Tensor value = scope.Peek(var->name);
+    if (!value && IsRandomState(var->name)) {
+      const auto lock = LockTables();
+      value = NewRandomState(var->name, StreamWhileLocked(scope));
+    }
     if (!value) missing.push_back(var->name);
     Require(!value || value.type() == *var, "cannot save: '", var->name, "' is ", TensorType(*var),
             " in the program but ", value.type(), " in the scope");
@@ -49,6 +58,7 @@ fs::path Save(fs::path path, ModelKind kind, const Program& program, const Names
                      {"kind", kind == ModelKind::kCheckpoint ? "checkpoint" : "inference"},
                      {"feeds", nlohmann::json(feeds).dump()},
                      {"fetches", nlohmann::json(fetches).dump()}};
+    if (metadata != ModelMetadata()) file.metadata[kMetadataKey] = SerializeMetadata(metadata);
     WriteTensorFile(path, file);
   } catch (const nlohmann::json::type_error&) {
     Fail(ErrorKind::kValue,
@@ -69,6 +79,8 @@ Model Decode(TensorFile file) {
               nlohmann::json::parse(file.metadata["feeds"]).get<Names>(),
               nlohmann::json::parse(file.metadata["fetches"]).get<Names>(),
               std::move(file.tensors)};
+  if (file.metadata.contains(kMetadataKey))
+    model.metadata = ParseMetadata(file.metadata[kMetadataKey]);
   for (const auto& name : model.feeds) {
     Require(model.program->GetVar(name).is_data, "the feed '", name, "' is not data");
   }
@@ -81,6 +93,27 @@ Model Decode(TensorFile file) {
 
 }  // namespace
 
+void RequireOtherFile(const Model& model, const fs::path& target) {
+  std::error_code ignored;
+  for (const fs::path& file : model.files) {
+    // The target is normalized first: ".." may lead through missing folders that the save would
+    // create.
+    Require(!fs::equivalent(file, fs::weakly_canonical(target, ignored), ignored), target,
+            " is the model itself, or a part of it; give another target");
+  }
+}
+
+std::unique_ptr<Program> CutForInference(const Program& program, const Names& feeds,
+                                         const Names& fetches) {
+  // Gradients that are fetched stay, as a model may well output one.
+  auto cut = Prune(*CloneForTest(program, Role::kBackward),
+                   {.fetches = fetches, .cuts = feeds, .keep_writes = false});
+  for (const auto& block : cut->blocks()) {
+    for (const auto& op : block->ops) op->source.resize(SourcePlace(op->source).size());
+  }
+  return cut;
+}
+
 fs::path SaveCheckpoint(const fs::path& prefix, const Program& program, const Scope& scope) {
   Names feeds;
   for (const auto& var : program.vars()) {
@@ -91,57 +124,45 @@ fs::path SaveCheckpoint(const fs::path& prefix, const Program& program, const Sc
 }
 
 fs::path SaveInferenceModel(const fs::path& prefix, const Program& program, const Names& feeds,
-                            const Names& fetches, const Scope& scope) {
+                            const Names& fetches, const Scope& scope,
+                            const ModelMetadata& metadata) {
   Require(!fetches.empty(), "save_inference_model: there is nothing to fetch");
   for (const auto& name : feeds) {
     Require(!program.GetVar(name).persistable, "save_inference_model: '", name,
             "' is persistable, so it cannot be a feed");
   }
-  // Gradients that are fetched stay, as a model may well output one.
-  const auto test = CloneForTest(program, Role::kBackward);
-  const auto pruned = Prune(*test, {.fetches = fetches, .cuts = feeds, .keep_writes = false});
+  const auto pruned = CutForInference(program, feeds, fetches);
   for (const auto& var : pruned->vars()) {
     Require(!var->is_data || std::find(feeds.begin(), feeds.end(), var->name) != feeds.end(),
             "save_inference_model: the fetches need '", var->name,
             "', which is not among the feeds");
   }
-  return Save(prefix, ModelKind::kInference, *pruned, feeds, fetches, scope);
+  return Save(prefix, ModelKind::kInference, *pruned, feeds, fetches, scope, metadata);
 }
 
 fs::path FindModel(const fs::path& path, ModelKind preferred) {
-  const ModelKind other =
-      preferred == ModelKind::kCheckpoint ? ModelKind::kInference : ModelKind::kCheckpoint;
-  std::error_code ignored;
-  for (const char* extension : {Extension(preferred), "", Extension(other)}) {
-    fs::path file = fs::path(path) += extension;
-    if (fs::is_regular_file(file, ignored)) return file;
-  }
-  for (const ModelKind kind : {preferred, other}) {
-    std::vector<fs::path> found;
-    for (const auto& entry : fs::directory_iterator(path, ignored)) {
-      if (entry.path().extension() == Extension(kind)) found.push_back(entry.path());
-    }
-    std::sort(found.begin(), found.end());
-    Require(found.size() <= 1, path, " holds several models; name one of ", Join(found));
-    if (!found.empty()) return found.front();
-  }
-  Fail(ErrorKind::kFileNotFound, "there is no model at ", path, ", with or without ",
-       Extension(preferred));
+  return FindFile(path, preferred, Formats::kOurs);
 }
 
 Model LoadModel(const fs::path& path, ModelKind preferred) {
-  const fs::path file = FindModel(path, preferred);
+  return ReadModel(InputFile(FindModel(path, preferred)));
+}
+
+Model ReadModel(InputFile file) {
   TensorFile contents = ReadTensorFile(file);
   try {
-    return Decode(std::move(contents));
+    Model model = Decode(std::move(contents));
+    if (!file.path().empty()) model.files = {file.path()};
+    return model;
   } catch (const nlohmann::json::exception&) {
-    Fail(ErrorKind::kValue, "cannot load ", file, ": its lists of feeds and fetches are damaged");
+    Fail(ErrorKind::kValue, "cannot load ", file.name(),
+         ": its lists of feeds and fetches are damaged");
   } catch (const Error& reason) {
-    Fail(reason.kind(), "cannot load ", file, ": ", reason.what());
+    Fail(reason.kind(), "cannot load ", file.name(), ": ", reason.what());
   }
 }
 
-void Restore(const Model& model, const Program& program, Scope& scope, Names names) {
+NamedTensors ValuesFor(const Model& model, const Program& program, Names names) {
   if (names.empty()) {
     for (const auto& var : program.vars()) {
       if (var->persistable) names.push_back(var->name);
@@ -162,12 +183,15 @@ void Restore(const Model& model, const Program& program, Scope& scope, Names nam
             " in the program but ", found->second.type(), " in the file");
   }
   Require(missing.empty(), "cannot load: the file has no value for ", Join(missing));
-  // All that takes memory comes first, so that a lack of it changes nothing.
-  std::vector<std::pair<Scope::Entry*, Tensor>> changes;
-  const auto lock = scope.Lock();
-  for (const std::string& name : names)
-    changes.emplace_back(&scope.EntryWhileLocked(name), model.values.at(name).Clone());
-  for (auto& [entry, value] : changes) *entry = {std::move(value), entry->version + 1};
+  NamedTensors values;
+  for (const std::string& name : names) values[name] = model.values.at(name);
+  return values;
+}
+
+void Restore(const Model& model, const Program& program, Scope& scope, Names names) {
+  NamedTensors values = ValuesFor(model, program, std::move(names));
+  for (auto& [name, value] : values) value = value.Clone();
+  scope.SetAll(std::move(values));
 }
 
 }  // namespace oarlock

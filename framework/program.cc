@@ -1,13 +1,14 @@
 #include "framework/program.h"
 
 #include <algorithm>
-#include <atomic>
 #include <unordered_set>
 
-#include "framework/inference.h"
 #include "framework/limits.h"
-#include "framework/loop.h"
+#include "framework/passes/masks.h"
+#include "framework/program/inference.h"
+#include "framework/program/loop.h"
 #include "framework/random_state.h"
+#include "framework/stamp.h"
 
 namespace oarlock {
 namespace {
@@ -68,6 +69,7 @@ Value Program::Data(const std::string& name, Shape shape, DType dtype,
   }
   Var& var = AddVar(root(), name, {{dtype, std::move(shape)}});
   var.is_data = true;
+  if (!IsFloat(dtype)) var.contents = Contents::kFinite;
   var.stop_gradient = true;
   return ValueOf(&var);
 }
@@ -85,6 +87,7 @@ Value Program::Persistable(const std::string& name, const TensorType& type) {
   }
   Var& var = AddVar(root(), name, {type});
   var.persistable = true;
+  var.contents = Contents::kFixed;
   var.stop_gradient = true;
   return ValueOf(&var);
 }
@@ -154,19 +157,24 @@ Op& Program::Append(const OpDef& def, std::vector<Var*> inputs, const Attrs& att
         next_op_id_,
         cursor_.source,
         std::move(blocks),
-        cursor_.force_mirroring};
+        cursor_.force_mirroring,
+        cursor_.flushes};
   std::vector<ValueInfo> types;
   try {
     types = CheckOp(op);
   } catch (const Error& reason) {
     throw Blame(reason, op);
   }
+  const Contents contents = ContentsOfResults(op);
   for (size_t i = 0; i < types.size(); ++i) {
-    if (op.outputs[i] == nullptr) {
-      op.outputs[i] = &AddTemporary(*cursor_.block, def.name, std::move(types[i]));
+    Var*& var = op.outputs[i];
+    if (var == nullptr) {
+      var = &AddTemporary(*cursor_.block, def.name, std::move(types[i]));
+      var->contents = Contents::kFixed;
     } else {
-      op.outputs[i]->known = {};
+      var->known = {};
     }
+    MayHold(*var, contents);
   }
   return Adopt(*cursor_.block, std::move(op));
 }
@@ -184,6 +192,7 @@ Var& Program::AddVar(Block& block, std::string name, ValueInfo info) {
   Touch();
   const int index = static_cast<int>(vars_.size());
   Var& var = *vars_.emplace_back(new Var{std::move(info), std::move(name), &block, index});
+  var.origin = version_;
   names_.emplace(var.name, &var);
   return var;
 }
@@ -225,10 +234,7 @@ Var& Program::GetVar(const std::string& name) const {
   return *var;
 }
 
-void Program::Touch() {
-  static std::atomic<uint64_t> edits = 0;
-  version_ = ++edits;
-}
+void Program::Touch() { version_ = NewStamp(); }
 
 Program& ProgramOf(Value value) {
   auto* program = value ? dynamic_cast<Program*>(&value.builder()) : nullptr;
@@ -239,6 +245,16 @@ Program& ProgramOf(Value value) {
 Var& VarOf(Value value) {
   ProgramOf(value);
   return static_cast<Var&>(value.info());
+}
+
+std::string_view SourcePlace(std::string_view source) {
+  for (size_t colon = source.find(':'); colon != std::string_view::npos;
+       colon = source.find(':', colon + 1)) {
+    const size_t end = source.find_first_not_of("0123456789", colon + 1);
+    if (end > colon + 1 && end < source.size() && source.substr(end).starts_with(": "))
+      return source.substr(0, end);
+  }
+  return source;
 }
 
 Error Blame(const Error& reason, const Op& op, std::span<const TensorType> types) {

@@ -16,8 +16,8 @@
 #include <utility>
 #include <vector>
 
+#include "framework/program/value.h"
 #include "framework/registry.h"
-#include "framework/value.h"
 
 namespace oarlock {
 
@@ -33,6 +33,12 @@ struct Var : ValueInfo {
   bool persistable = false;
   bool is_parameter = false;
   bool stop_gradient = false;
+  // Set in a startup program. The ops that write this variable without reading it give it its first
+  // value.
+  bool has_first_value = false;
+  // The stamp (see stamp.h) of the variable's declaration. Its copies in clones have the same one.
+  uint64_t origin = 0;
+  Contents contents = Contents::kAnything;
 };
 
 enum class Role : uint8_t { kForward, kBackward, kUpdate };
@@ -41,26 +47,40 @@ std::string_view Name(Role role);
 // The name that Op::force_mirroring has among an op's attributes in a ProgramDesc.
 inline constexpr std::string_view kForceMirroring = "__force_mirroring__";
 
+// When the multiplications in a gradient are replaced by ones in which a gradient of 0 always gives
+// 0; see passes/masks.h.
+enum class Guard : uint8_t { kNever, kIfLabelsAreIgnored, kAlways };
+
 struct Op {
   const OpDef* def = nullptr;
   std::vector<Var*> inputs;
   std::vector<Var*> outputs;
   Attrs attrs;
-  // A loop's step block. The inputs of a loop are its step count, the first value of each state,
-  // and then sequences; the block's params are the previous states and then a row of each sequence.
-  // Its results are the next states and then step outputs; the loop's outputs are the last states
-  // and then those outputs stacked. The attribute "states" counts the states.
+  // The step block of a `recurrent` or `recurrent_grad` loop. The attribute "states" counts the
+  // states.
+  //
+  //   the op's inputs:      step count, first states..., sequences...
+  //   the block's params:   previous states..., one row of each sequence...
+  //   the block's results:  next states..., step outputs...
+  //   the op's outputs:     last states..., step outputs stacked over time...
   Block* body = nullptr;
   Role role = Role::kForward;
   int64_t id = 0;      // Unique in the program, and the same in its clones.
   std::string source;  // The user's line: "train.py:41: logits = hidden @ w".
-  // Blocks that are functions of their params and of the outer values that they read: nothing but
-  // their results leaves them. An outer variable that one overwrites is among its results and the
-  // op's outputs. The operator's own file says how it calls them.
+  // Closed blocks, such as the branches of a `cond`. Each is a function of its params and of the
+  // outer values that it reads, and only its results leave it. An outer variable that a block
+  // overwrites is among the block's results and the op's outputs. The operator's own file says how
+  // it calls its blocks.
   std::vector<Block*> blocks = {};
-  // Whether backward must compute this op again, or must not, whatever the strategy says.
+  // If set, it overrides the strategy: true means that backward must recompute this op, and false
+  // that it must not.
   std::optional<bool> force_mirroring = {};
-  // Only in a plan: this is a copy of a forward op, and stands for the work of repeating it.
+  // Whether the op flushes subnormal numbers because it is part of the gradient of a composite with
+  // the trait kFlushes.
+  bool flushes = false;
+  // Which input is a gradient that ignored labels may make 0; see passes/masks.h.
+  std::optional<int> gradient_input = {};
+  // Set only by the compiler, on a copy of a forward op that stands for the work of recomputing it.
   bool recomputed = false;
 
   int states() const { return static_cast<int>(attrs.Int("states")); }
@@ -69,7 +89,7 @@ struct Op {
 };
 
 // A block reads the variables of the blocks around it by name. A gradient block also reads those of
-// its forward block, and sees everything as it was at the end of the matching forward step.
+// its forward block, and sees each variable as it was at the end of the matching forward step.
 struct Block {
   Program* program = nullptr;
   int index = 0;
@@ -78,11 +98,13 @@ struct Block {
   std::vector<std::unique_ptr<Op>> ops;
   std::vector<Var*> params;
   std::vector<Var*> results;
-  Var* step_index = nullptr;  // While a step block is open: the step's number, if an op asked.
-  bool is_branch = false;     // While it is open: it runs at most once, so it has no steps.
+  // While a step block is being built: the step's index, if an op has asked for it.
+  Var* step_index = nullptr;
+  // While the block is being built: whether it runs at most once, and so has no steps.
+  bool is_branch = false;
 
   bool Sees(const Var& var) const;
-  // The outer variables, other than params, that it reads before it writes them.
+  // The outer variables, other than params, that the block reads before it writes them.
   std::vector<Var*> Captures() const;
 };
 
@@ -98,11 +120,12 @@ class Program final : public Builder {
 
   Values Emit(const OpDef& def, Inputs inputs, Attrs attrs) override;
   void Locate(const std::source_location& where) override;
-  // Appends an op to the current block. It writes `outputs`, and makes those that are null.
+  // Checks an op and appends it to the current block. The op writes `outputs`; a new variable is
+  // created for each output that is null or left out.
   Op& Append(const OpDef& def, std::vector<Var*> inputs, const Attrs& attrs,
              std::vector<Var*> outputs = {}, Block* body = nullptr,
              std::vector<Block*> blocks = {});
-  // Appends an op as it is, for passes that know it to be sound.
+  // Appends an op without checking it, for passes that know it to be valid.
   Op& Adopt(Block& block, Op op);
 
   Var& AddVar(Block& block, std::string name, ValueInfo info);
@@ -118,13 +141,16 @@ class Program final : public Builder {
   const std::vector<std::unique_ptr<Block>>& blocks() const { return blocks_; }
   const std::vector<std::unique_ptr<Var>>& vars() const { return vars_; }
 
-  // What appended ops get.
+  // The insertion point: the block that ops are appended to, and the properties that they are
+  // given.
   struct Cursor {
     Block* block = nullptr;
     Role role = Role::kForward;
     std::string source;
-    bool source_is_fixed = false;  // Set while ops are written on behalf of one line.
+    bool source_is_fixed = false;  // Set while Locate must not change `source`.
     std::optional<bool> force_mirroring = {};
+    bool flushes = false;
+    Guard guard = Guard::kIfLabelsAreIgnored;  // For the gradients that are being written.
   };
   Cursor& cursor() { return cursor_; }
 
@@ -170,9 +196,12 @@ class CursorGuard {
 Program& ProgramOf(Value value);
 Var& VarOf(Value value);
 
-// `reason`, as an error of this op: with its name, its inputs and the user's line. `types` are the
-// inputs' types where they are known better than the program knows them.
+// Returns `reason` with the op's name, its inputs and the user's line added. `types` overrides the
+// inputs' types, for a caller that knows them more exactly than the program does.
 Error Blame(const Error& reason, const Op& op, std::span<const TensorType> types = {});
+
+// The file and line of Op::source, without the text of the line.
+std::string_view SourcePlace(std::string_view source);
 
 std::ostream& operator<<(std::ostream& out, const Op& op);
 std::ostream& operator<<(std::ostream& out, const Program& program);

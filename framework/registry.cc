@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include "framework/program.h"
@@ -10,21 +11,37 @@
 namespace oarlock {
 namespace {
 
-std::map<std::string, OpDef, std::less<>>& Registry() {
-  static std::map<std::string, OpDef, std::less<>> registry;
+struct NameHash : std::hash<std::string_view> {
+  using is_transparent = void;
+};
+
+auto& Registry() {
+  static std::unordered_map<std::string, OpDef, NameHash, std::equal_to<>> registry;
   return registry;
 }
 
-// While a library loads, its definitions wait here, since nothing may be thrown through dlopen.
+// While an operator library loads, its definitions are collected here. They are checked afterwards,
+// since no exception may pass through dlopen.
 thread_local std::vector<OpDef>* loading = nullptr;
 
 }  // namespace
 
 const Attrs& Forward::attrs() const { return op_.attrs; }
 
+// A composite's own kernel need not handle inputs without elements.
+bool OpDef::IsKernel(Inputs inputs, Target target) const {
+  const auto has_elements = [](Value x) { return x.shape().Count() > 0; };
+  return !lowering || (kernels.contains(target.device) && target.isa != Isa::kReference &&
+                       std::ranges::all_of(inputs, has_elements));
+}
+
 Attrs OpDef::Check(size_t inputs, const Attrs& given) const {
   Require(std::cmp_greater_equal(inputs, min_inputs) && std::cmp_less_equal(inputs, max_inputs),
           "it cannot take ", inputs, " inputs");
+  const auto is_like = [](const Attrs::Entry& a, const Attrs::Entry& b) {
+    return a.second.index() == b.second.index() && a.first == b.first;
+  };
+  if (std::ranges::equal(given, defaults, is_like)) return given;
   Attrs attrs = defaults;
   for (const auto& [key, value] : given) {
     const oarlock::Attr* expected = defaults.Find(key);
@@ -61,7 +78,36 @@ Define& Define::SizeInput(int input) {
   return *this;
 }
 
+Define& Define::Computes(ElementwiseOp op) {
+  def_.elementwise = op;
+  return *this;
+}
+
+Define& Define::AfterPruning(std::function<void(Op&)> change) {
+  def_.after_pruning = std::move(change);
+  return *this;
+}
+
+Define& Define::Aliases(int output, int input, std::optional<int> rows) {
+  def_.aliases.push_back({output, input, rows});
+  return *this;
+}
+
+Define& Define::ReplayFlag(std::string name) {
+  Attr(name, false);
+  def_.replay_flag = std::move(name);
+  return *this;
+}
+
 Define& Define::Infer(ShapeRule rule) {
+  return Infer([rule = std::move(rule)](Inputs in, const Attrs& attrs) {
+    std::vector<ValueInfo> outputs;
+    outputs.push_back(rule(in, attrs));
+    return outputs;
+  });
+}
+
+Define& Define::Infer(ShapeRules rule) {
   def_.shape_rule = std::move(rule);
   return *this;
 }
@@ -94,12 +140,33 @@ Define& Define::Batch(int input) {
 }
 
 Define& Define::Reference(ReferenceFunction function) {
+  return Reference([function = std::move(function)](
+                       std::span<const DenseArray> in, std::span<const DenseArray> out,
+                       const Attrs& attrs) { function(in, out.front(), attrs); });
+}
+
+Define& Define::Reference(ReferenceFunctions function) {
   def_.reference = std::move(function);
   return *this;
 }
 
 Define& Define::Kernel(Device device, KernelFactory factory) {
   def_.kernels[device] = std::move(factory);
+  return *this;
+}
+
+Define& Define::Masks(std::function<bool(const Op&)> condition) {
+  def_.masks = std::move(condition);
+  return *this;
+}
+
+Define& Define::Holds(std::function<Contents(const Op&)> rule) {
+  def_.contents = std::move(rule);
+  return *this;
+}
+
+Define& Define::KeepZeros(std::function<void(Op&, int)> change) {
+  def_.keep_zeros = std::move(change);
   return *this;
 }
 
@@ -131,6 +198,10 @@ Define& Define::Gradient(std::function<Value(const Forward&, Value)> rule) {
 
 Define& Define::NoGradient() {
   return Gradients([](const Forward& op, Inputs) { return Values(op.inputs().size()); });
+}
+
+Define Primitive(std::string name, ShapeRules rule) {
+  return Define(std::move(name)).Infer(std::move(rule));
 }
 
 Define Primitive(std::string name, ShapeRule rule) {
@@ -173,7 +244,9 @@ std::vector<std::string> LoadOpLibrary(const std::string& path) {
     std::vector<OpDef> defs;
     bool added = false;
   };
-  static std::map<void*, Library> libraries;  // Opening one again runs none of its statements.
+  // Definitions are remembered by handle, since opening a library again does not rerun its
+  // initializers.
+  static std::map<void*, Library> libraries;
 
   std::vector<OpDef> defs;
   loading = &defs;
@@ -206,6 +279,7 @@ const OpDef& FindOp(std::string_view name) {
 std::vector<const OpDef*> AllOps() {
   std::vector<const OpDef*> defs;
   for (const auto& [name, def] : Registry()) defs.push_back(&def);
+  std::ranges::sort(defs, {}, &OpDef::name);
   return defs;
 }
 

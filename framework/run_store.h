@@ -1,6 +1,6 @@
 // Tensors that outlive the instruction that made them, but have no place in a plan because their
 // number or their sizes depend on data: a loop's history, or what a host function returned. A plan
-// passes their key around as an int64. They last until the run ends, through all of its stretches.
+// passes their key around as an int64. They last until the run ends, through all of its stages.
 #pragma once
 
 #include <atomic>
@@ -14,10 +14,10 @@
 
 namespace oarlock {
 
-// Any thread may use it. The plan's dependencies order the uses of one key.
+// Any thread may use the store. The plan's dependencies order the uses of one key.
 class RunStore {
  public:
-  // Negative, so that an op's id may serve as a key too.
+  // New keys are negative, so that they cannot collide with op ids, which may serve as keys too.
   int64_t NewKey() { return --last_key_; }
 
   void Put(int64_t key, std::vector<Tensor> tensors) {

@@ -7,7 +7,7 @@
 namespace oarlock {
 namespace {
 
-// Far past any memory, and low enough that sums of byte counts cannot overflow.
+// This is far beyond any real memory, yet low enough that sums of byte counts cannot overflow.
 constexpr int64_t kMaxElements = int64_t{1} << 44;
 
 }  // namespace

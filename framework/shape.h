@@ -7,10 +7,11 @@
 #include <vector>
 
 #include "framework/dtype.h"
+#include "framework/program/small_vector.h"
 
 namespace oarlock {
 
-using Ints = std::vector<int64_t>;
+using Ints = SmallVector<int64_t, 5>;
 
 inline constexpr int64_t kUnknownSize = -1;
 

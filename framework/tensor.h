@@ -27,11 +27,11 @@ class Tensor {
 
   template <class T>
   static Tensor Of(Shape shape, const std::vector<T>& elements) {
-    Tensor tensor({DTypeOf<T>(), std::move(shape)});
-    Require(std::ssize(elements) == tensor.size(), elements.size(), " elements do not fill ",
-            tensor.type());
-    std::copy(elements.begin(), elements.end(), tensor.elements<T>().begin());
-    return tensor;
+    return Filled<T>(std::move(shape), elements);
+  }
+  template <class T, uint32_t kInline>
+  static Tensor Of(Shape shape, const SmallVector<T, kInline>& elements) {
+    return Filled<T>(std::move(shape), elements);
   }
 
   // A 0-d tensor. Fails if an integer type cannot hold the number.
@@ -64,6 +64,15 @@ class Tensor {
   bool operator==(const Tensor& other) const;
 
  private:
+  template <class T, class Range>
+  static Tensor Filled(Shape shape, const Range& elements) {
+    Tensor tensor({DTypeOf<T>(), std::move(shape)});
+    Require(std::ssize(elements) == tensor.size(), elements.size(), " elements do not fill ",
+            tensor.type());
+    std::copy(elements.begin(), elements.end(), tensor.elements<T>().begin());
+    return tensor;
+  }
+
   TensorType type_;
   std::shared_ptr<std::byte> data_;
 };

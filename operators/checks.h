@@ -1,7 +1,7 @@
 // Type checks that operators share.
 #pragma once
 
-#include "framework/value.h"
+#include "framework/program/value.h"
 
 namespace oarlock {
 
@@ -10,16 +10,17 @@ enum class Accepts : uint8_t { kAny, kNumbers, kFloats, kIntegers, kBools };
 constexpr bool IsAccepted(DType dtype, Accepts accepts) {
   switch (accepts) {
     case Accepts::kNumbers:
-      return dtype != DType::kBool;
+      return IsFloat(dtype) || IsInteger(dtype);
     case Accepts::kFloats:
       return IsFloat(dtype);
     case Accepts::kIntegers:
       return IsInteger(dtype);
     case Accepts::kBools:
       return dtype == DType::kBool;
-    default:
-      return true;
+    case Accepts::kAny:
+      break;
   }
+  return true;
 }
 
 inline void Check(DType dtype, Accepts accepts) {

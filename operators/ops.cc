@@ -11,7 +11,8 @@ Value Reduce(const char* op, Value x, Ints axes, bool keep_dims) {
   return Call(op, {x}, {{"axes", std::move(axes)}, {"keepdim", keep_dims}});
 }
 
-Value Join(const char* op, const Values& parts, int64_t axis, const std::source_location& where) {
+Value CallOnParts(const char* op, const Values& parts, int64_t axis,
+                  const std::source_location& where) {
   if (!parts.empty() && parts.front()) parts.front().builder().Locate(where);
   return Call(op, parts, {{"axis", axis}});
 }
@@ -34,8 +35,9 @@ Values Term::Pair(const Term& a, const Term& b) {
 Value Term::Like(Value other) const {
   if (const auto* value = std::get_if<Value>(&term_)) return *value;
   const auto* number = std::get_if<double>(&term_);
-  RequireType(number == nullptr || IsFloat(other.dtype()), "a fraction cannot join a value of ",
-              other.dtype(), "; cast the value first");
+  RequireType(number == nullptr || IsFloat(other.dtype()),
+              "a fraction cannot be combined with a value of ", other.dtype(),
+              "; cast the value first");
   return other.builder().Constant(number != nullptr
                                       ? Tensor::Scalar(other.dtype(), *number)
                                       : Tensor::Scalar(other.dtype(), std::get<int64_t>(term_)));
@@ -119,10 +121,10 @@ Values Split(In x, int64_t count, int64_t axis) {
   return CallMany("split", {x}, {{"axis", axis}, {"count", count}});
 }
 Value Concat(const Values& parts, int64_t axis, const std::source_location& where) {
-  return Join("concat", parts, axis, where);
+  return CallOnParts("concat", parts, axis, where);
 }
 Value Stack(const Values& parts, int64_t axis, const std::source_location& where) {
-  return Join("stack", parts, axis, where);
+  return CallOnParts("stack", parts, axis, where);
 }
 
 Value Full(In near, const Sizes& shape, const Term& fill) {

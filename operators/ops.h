@@ -12,7 +12,7 @@
 #include <variant>
 #include <vector>
 
-#include "framework/value.h"
+#include "framework/program/value.h"
 #include "operators/size.h"
 
 namespace oarlock {
@@ -34,7 +34,7 @@ class Term {
   Term(int number) : term_(int64_t{number}) {}
   // NOLINTEND(google-explicit-constructor)
 
-  // Both as values. At least one must be one already.
+  // Converts both terms to values. At least one must already be a value, which gives the type.
   static Values Pair(const Term& a, const Term& b);
   Value Like(Value other) const;
 
@@ -88,7 +88,7 @@ Value SumLike(In x, Value like);
 
 Value MatMul(In a, In b, bool transpose_a = false, bool transpose_b = false);
 
-// One size may be -1, for what is left.
+// One size may be -1, and is then inferred from the number of elements.
 Value Reshape(In x, const Sizes& shape);
 Value BroadcastTo(In x, const Sizes& shape);
 Value Transpose(In x, Ints permutation);

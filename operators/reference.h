@@ -4,7 +4,7 @@
 #include <Eigen/Core>
 #include <span>
 
-#include "framework/reference_kernel.h"
+#include "framework/program/reference_kernel.h"
 
 namespace oarlock {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "framework/inference.h"
+#include "framework/program/inference.h"
 #include "operators/ops.h"
 
 namespace oarlock {

@@ -1,11 +1,11 @@
 // Lowerings and gradients run before sizes are known, so they treat a size as either a number or an
-// int64 value. In a plan every size is a number, and none of this writes an op.
+// int64 value. In a plan every size is a number, so these functions write no ops there.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "framework/value.h"
+#include "framework/program/value.h"
 
 namespace oarlock {
 
@@ -35,16 +35,16 @@ class Size {
   Value value_;
 };
 
-using Sizes = std::vector<Size>;
+using Sizes = SmallVector<Size, 5>;
 
 Size SizeOf(Value x, int axis);
-// Of the axes [begin, end).
+// The sizes of the axes [begin, end).
 Sizes SizesOf(Value x, int begin, int end);
 inline Sizes SizesOf(Value x) { return SizesOf(x, 0, x.rank()); }
 inline Sizes SizesOf(const Shape& known) { return {known.begin(), known.end()}; }
 Size Product(const Sizes& sizes);
 
-// As int64 vectors.
+// These return sizes as an int64 vector.
 Value Vector(Builder& builder, const Sizes& sizes);
 Value ShapeOf(Value x);
 

@@ -15,4 +15,4 @@ foreach(plugin oarlock_cuda oarlock_mpi)
 endforeach()
 # What a user's own operator is compiled against.
 install(DIRECTORY ../framework ../operators DESTINATION oarlock/include
-  FILES_MATCHING PATTERN "*.h" PATTERN cpu EXCLUDE PATTERN cuda EXCLUDE)
+  FILES_MATCHING PATTERN "*.h" PATTERN cpu EXCLUDE PATTERN cuda EXCLUDE PATTERN interchange EXCLUDE)

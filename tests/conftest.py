@@ -7,11 +7,12 @@ from gpu import SHARED_TESTS
 from oarlock import static
 
 pytest.register_assert_rewrite(
-    "support", "executor.random_program", "executor.convert.paddle.reference"
+    "support", "executor.random.random_program", "operators.interchange.paddle.reference"
 )
 
 FLAGS = [
     "FLAGS_cpu_isa",
+    "FLAGS_jit",
     "FLAGS_new_executor_sequential_run",
     "FLAGS_num_threads",
     "FLAGS_check_nan_inf",

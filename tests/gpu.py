@@ -24,13 +24,14 @@ PLACE = paddle.CUDAPlace(0) if KIND else paddle.CPUPlace()
 # The CPU's tests that are also run there. Those of Ctrl-C start more work than a simulator can end.
 SHARED_TESTS = re.compile(
     r"operators/test_declarations.py::test_(values|gradient|.*edge_value)"
-    r"|executor/test_(cond|while_loop|static_rnn\w*|host_ops|commit|check_nan_inf).py::(?!.*ctrl_c)"
-    r"|executor/test_random_programs.py::test_a_step_matches_numpy"
-    r"|executor/recompute/test_force_mirroring.py"
+    r"|operators/control_flow/test_(cond|while_loop|static_rnn\w*|host_ops).py::(?!.*ctrl_c)"
+    r"|executor/runtime/test_(commit|check_nan_inf).py::(?!.*ctrl_c)"
+    r"|executor/random/test_random_programs.py::test_a_step_matches_numpy"
+    r"|executor/compiler/recompute/test_force_mirroring.py"
 )
 
 needs_plugin = pytest.mark.skipif(
-    not paddle.is_compiled_with_cuda(), reason="this build has no CUDA back end"
+    not paddle._core.has_cuda(), reason="this build has no CUDA back end"
 )
 needs_gpu = pytest.mark.skipif(not KIND, reason="it needs a GPU: run tools/test --cuda")
 needs_simulator = pytest.mark.skipif(

@@ -86,8 +86,16 @@ def state():
     return {name: np.array(scope.find_var(name)) for name in sorted(scope.local_var_names())}
 
 
-def scope_with(values):
+def seeded_scope(seed=0):
+    """A new scope that draws the same numbers as every other one from here."""
     scope = static.Scope()
+    with static.scope_guard(scope):
+        paddle.seed(seed)
+    return scope
+
+
+def scope_with(values):
+    scope = seeded_scope()
     for name, value in values.items():
         scope.var(name).set(value)
     return scope

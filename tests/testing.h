@@ -30,6 +30,10 @@ class Random {
   T Pick(const std::vector<T>& choices) {
     return choices[Int(0, std::ssize(choices) - 1)];
   }
+  template <class T, uint32_t kInline>
+  T Pick(const SmallVector<T, kInline>& choices) {
+    return choices[Int(0, std::ssize(choices) - 1)];
+  }
   // Uniform between -scale and scale.
   Tensor Floats(Shape shape, DType dtype = DType::kFloat32, double scale = 1) {
     Tensor tensor({dtype, std::move(shape)});

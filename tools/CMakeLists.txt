@@ -1,9 +1,12 @@
 # glog and gflags are process-wide, so only executables link them.
+add_library(startup OBJECT bench/startup.cc)
+target_link_libraries(startup PUBLIC oarlock glog::glog gflags)
+
 add_executable(oarlock-bench bench/main.cc bench/feeds.cc)
-target_link_libraries(oarlock-bench PRIVATE oarlock glog::glog gflags nlohmann_json::nlohmann_json)
+target_link_libraries(oarlock-bench PRIVATE startup nlohmann_json::nlohmann_json)
 
 add_executable(product-bench bench/product.cc)
-target_link_libraries(product-bench PRIVATE oarlock)
+target_link_libraries(product-bench PRIVATE startup)
 
 if(SKBUILD)
   # From the environment's bin to the package, where the library is. The last two are where
@@ -17,4 +20,4 @@ endif()
 
 # tools/gpu_check packs it with the libraries beside it.
 add_executable(gpu-check bench/gpu_check.cc)
-target_link_libraries(gpu-check PRIVATE oarlock nlohmann_json::nlohmann_json)
+target_link_libraries(gpu-check PRIVATE startup nlohmann_json::nlohmann_json)

@@ -3,71 +3,96 @@
 #include <algorithm>
 #include <utility>
 
-#include "executor/compiler/copier.h"
+#include "executor/compiler/ir/copier.h"
 #include "executor/compiler/passes.h"
 #include "executor/compiler/recompute/recompute.h"
+#include "executor/device.h"
+#include "framework/log.h"
 
 namespace oarlock {
 namespace {
 
+// What a graph must contain for a pass to run on it.
+enum class Needs : uint8_t { kNothing, kStaticRnn, kBlocks, kEither };
+
 struct Pass {
+  const char* name;
   void (*run)(Graph&);
-  bool optional = true;
-  bool for_loops = true;
+  Needs needs = Needs::kStaticRnn;
+  bool optional = true;  // It runs only with enable_fusion.
 };
 
-bool HasLoops(const Graph& graph) {
-  return std::ranges::any_of(graph.root().nodes,
-                             [](const Node* node) { return node->body != nullptr; });
+bool Has(const Graph& graph, Needs needs) {
+  const auto matches = [&](const Node& node) {
+    return (needs != Needs::kStaticRnn && !node.blocks.empty()) ||
+           (needs != Needs::kBlocks && node.body != nullptr);
+  };
+  return needs == Needs::kNothing || std::ranges::any_of(graph.root().nodes, [&](const Node* node) {
+           return AnyNode(*node, matches);
+         });
 }
 
 void RunPasses(Graph& graph, const BuildStrategy& strategy, std::initializer_list<Pass> passes) {
-  const bool has_loops = HasLoops(graph);
+  const bool has_static_rnn = Has(graph, Needs::kStaticRnn);
   for (const Pass& pass : passes) {
-    if ((pass.optional && !strategy.enable_fusion) || (pass.for_loops && !has_loops)) continue;
-    pass.run(graph);
-    RemoveDeadCode(graph);
+    if (pass.optional && !strategy.enable_fusion) continue;
+    if (pass.needs == Needs::kStaticRnn ? !has_static_rnn : !Has(graph, pass.needs)) continue;
+    Timed(pass.name, [&] {
+      pass.run(graph);
+      RemoveDeadCode(graph);
+    });
+    LogLine(LogLevel::kTrace, "the graph after ", pass.name, ":\n", graph);
   }
 }
 
 }  // namespace
 
 void Prepare(Graph& graph, const BuildStrategy& strategy) {
-  RemoveDeadCode(graph);
+  Timed("RemoveDeadCode", [&] { RemoveDeadCode(graph); });
+  LogLine(LogLevel::kTrace, "the graph after Lower:\n", graph);
+  if (!graph.simplified) RunPasses(graph, strategy, {{"Simplify", Simplify, Needs::kNothing}});
   RunPasses(graph, strategy,
-            {{.run = Simplify, .for_loops = false}, {HoistInvariants}, {SplitProducts}});
+            {
+                {"HoistInvariants", HoistInvariants},
+                {"SplitProducts", SplitProducts},
+            });
 }
 
 void OptimizeLoops(Graph& graph, const BuildStrategy& strategy) {
   RunPasses(
       graph, strategy,
-      {{.run = KeepForBackward, .optional = false},
-       {SinkSums},
-       {Simplify},
-       {.run = SplitLongSums, .for_loops = false},
-       // What leaves a loop depends on the fetch list, so from here on nothing may round anew.
-       {BatchOverTime},
-       {HoistInvariants},
-       {SimplifyExactly}});
+      {
+          {.name = "KeepForBackward", .run = KeepForBackward, .optional = false},
+          {"SinkSums", SinkSums},
+          {"Simplify", Simplify},
+          {"SplitLongSums", SplitLongSums, Needs::kNothing},
+          // What leaves a loop depends on the fetch list, so no later pass may change rounding.
+          {"BatchOverTime", BatchOverTime},
+          {"HoistFromWhile", HoistFromWhile, Needs::kBlocks},
+          {"HoistInvariants", HoistInvariants},
+          {"SimplifyExactly", SimplifyExactly},
+          {"DelayUpdates", DelayUpdates, Needs::kEither},
+      });
 }
 
 std::unique_ptr<RuntimeGraph> Generate(const Graph& graph, const BuildStrategy& strategy) {
   std::unique_ptr<Graph> copy;  // Other candidates for recomputation may start from `graph`.
-  if (strategy.enable_fusion && HasLoops(graph)) {
+  if (strategy.enable_fusion && Has(graph, Needs::kStaticRnn)) {
     copy = CopyGraph(graph);
-    RunPasses(*copy, strategy, {{ShareHistories}});
+    RunPasses(*copy, strategy, {{"ShareHistories", ShareHistories}});
   }
-  CallGraph calls = AssignBuffers(copy != nullptr ? *copy : graph, strategy.enable_fusion);
-  if (strategy.enable_fusion && CurrentFlags().cpu_isa != "reference") {
-    if (graph.device == Device::kCpu) {
-      FindScalarLoops(calls);
-      if (strategy.precompute) Precompute(calls);
-      PackWeights(calls);
-    }
-    Fuse(calls);
+  CallGraph calls = Timed("AssignBuffers", [&] {
+    return AssignBuffers(copy != nullptr ? *copy : graph, strategy.enable_fusion);
+  });
+  if (strategy.enable_fusion && graph.target.isa != Isa::kReference) {
+    BackendOf(graph.target.device).Prepare(calls, strategy);
+    Timed("Fuse", [&] { Fuse(calls); });
   }
+  LogLine(LogLevel::kTrace, "the calls:\n", calls);
   Activations activations = ListActivations(calls);
-  std::unique_ptr<RuntimeGraph> runtime = MakeRuntimeGraph(std::move(calls));
+  const CompileLayer compile_layer = [&](Graph& layer) { return Compile(layer, strategy); };
+  std::unique_ptr<RuntimeGraph> runtime =
+      Timed("MakeRuntimeGraph", [&] { return MakeRuntimeGraph(std::move(calls), compile_layer); });
   runtime->activations = std::move(activations);
   runtime->repeats = graph.repeats;
   return runtime;
@@ -76,9 +101,10 @@ std::unique_ptr<RuntimeGraph> Generate(const Graph& graph, const BuildStrategy& 
 std::unique_ptr<RuntimeGraph> Compile(Graph& graph, const BuildStrategy& strategy) {
   Prepare(graph, strategy);
   OptimizeLoops(graph, strategy);
-  const Terms terms{strategy.policy()};
-  RecomputeInLoops(graph, terms);
-  RecomputeInRoot(graph, terms);
+  const Pricing pricing{strategy.policy()};
+  Timed("RecomputeInLoops", [&] { return RecomputeInLoops(graph, pricing); });
+  Timed("RecomputeInBlocks", [&] { return RecomputeInBlocks(graph, pricing); });
+  Timed("RecomputeInRoot", [&] { return RecomputeInRoot(graph, pricing); });
   return Generate(graph, strategy);
 }
 

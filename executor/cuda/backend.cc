@@ -1,6 +1,8 @@
 // The plug-in's entry.
 #include "executor/cuda/host_kernel.h"
+#include "executor/cuda/nvidia.h"
 #include "executor/cuda/recipe_kernel.h"
+#include "executor/device.h"
 #include "framework/registry.h"
 #include "operators/cuda/fused.h"
 #include "operators/cuda/primitives.h"
@@ -10,10 +12,17 @@ namespace {
 
 class CudaBackend final : public DeviceBackend {
  public:
+  bool CanFuse(const PrimitiveCall& call) const override {
+    return call.def->elementwise.has_value();
+  }
+  bool TakesEpilogue(const Group&, bool) const override { return false; }
+  GeneratedLoop GenerateLoop(const CallGraph&, const NestedCall&) const override { return {}; }
+
+  bool SplitsLongSums() const override { return false; }
+  void Prepare(CallGraph&, const BuildStrategy&) const override {}
+
   std::unique_ptr<Kernel> MakeKernel(const Group& group) const override {
     const PrimitiveCall& first = group.calls.front();
-    // It issues the plans of its blocks.
-    if (first.def->Is(kChooses | kRepeats)) return oarlock::MakeKernel(first);
     std::optional<Recipe> recipe;
     if (group.kind == Group::Kind::kTiles) {
       AddFused(recipe.emplace(), group.calls, group.row_choices.back());
@@ -26,6 +35,15 @@ class CudaBackend final : public DeviceBackend {
 
   std::unique_ptr<Stream> MakeStream(int index) const override {
     return std::make_unique<CudaStream>(index);
+  }
+
+  void RequireUsable() const override {
+    StartDriver();
+    int count = 0;
+    NVIDIA_CALL(cuDeviceGetCount, &count);
+    Require(count > 0, "there is no GPU");
+    for (const char* function : {"nvrtcCreateProgram", "cublasCreate_v2", "cudnnCreate"})
+      FindFunction(function);
   }
 };
 

@@ -17,10 +17,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// As on the CPU, nothing is contracted and float32 denormals are flushed.
+// As on the CPU, a multiplication and an addition are never contracted into an FMA. Subnormal
+// numbers cost a GPU nothing, so they are not flushed.
 std::vector<std::string> Options(int architecture) {
   return {Str("--gpu-architecture=sm_", architecture), "--std=c++17",
-          "--device-as-default-execution-space", "--fmad=false", "--ftz=true"};
+          "--device-as-default-execution-space", "--fmad=false", "--ftz=false"};
 }
 
 Tensor RunNvrtc(const std::string& source, const std::vector<std::string>& options) {
@@ -54,7 +55,7 @@ Tensor RunNvrtc(const std::string& source, const std::vector<std::string>& optio
   return cubin;
 }
 
-// Empty if there is no place for one.
+// Returns an empty path if none of the environment variables is set.
 fs::path CacheFolder() {
   for (const auto& [variable, below] :
        {std::pair("OARLOCK_CUDA_CACHE", ""), std::pair("XDG_CACHE_HOME", "oarlock/cuda"),

@@ -3,7 +3,8 @@
 namespace oarlock::cuda {
 namespace {
 
-// What NVIDIA recommends for Hopper. With one of its own, cuBLAS allocates nothing in a capture.
+// The workspace size that NVIDIA recommends for Hopper. Given a workspace, cuBLAS allocates nothing
+// during a graph capture.
 constexpr int64_t kCublasWorkspace = 32 << 20;
 
 }  // namespace
@@ -13,7 +14,7 @@ Cublas::Cublas(const Gpu& gpu, CUstream stream) : workspace_(gpu.Allocate(kCubla
   NVIDIA_CALL(cublasCreate, &handle);
   handle_.reset(handle,
                 [](cublasHandle_t owned) { Release([&] { NVIDIA_CALL(cublasDestroy, owned); }); });
-  NVIDIA_CALL(cublasSetStream, handle, stream);  // This forgets the workspace, so it comes first.
+  NVIDIA_CALL(cublasSetStream, handle, stream);  // This resets the workspace, so it comes first.
   NVIDIA_CALL(cublasSetWorkspace, handle, workspace_.get(), kCublasWorkspace);
 }
 

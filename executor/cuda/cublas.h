@@ -8,7 +8,7 @@
 
 namespace oarlock::cuda {
 
-// Its GPU must be in use, for the destructor too.
+// The calling thread must hold a Gpu::Use during every call, including the destructor.
 class Cublas {
  public:
   Cublas(const Gpu& gpu, CUstream stream);

@@ -18,11 +18,16 @@
 namespace oarlock::cuda {
 namespace {
 
-// Shapes that keep changing must not fill the memory. Descriptors are read only during a call.
+// The descriptor caches are cleared at this size, so that ever-changing shapes do not fill the
+// memory. That is safe, since cuDNN reads descriptors only during a call.
 constexpr size_t kMostDescribed = 4096;
 
 cudnnDataType_t TypeOf(const Descriptors& d) {
-  return d.dtype == DType::kFloat32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+  struct {
+    auto operator()(float) const { return CUDNN_DATA_FLOAT; }
+    auto operator()(double) const { return CUDNN_DATA_DOUBLE; }
+  } type;
+  return VisitFloat(d.dtype, type);
 }
 cudnnTensorFormat_t FormatOf(const Descriptors& d) {
   return d.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
@@ -36,23 +41,28 @@ std::shared_ptr<cudnnTensorStruct> DescribeTensor(const Descriptors& d,
   return tensor;
 }
 
-// The factors of a call are in host memory, and of the tensors' type.
+// The address of 0 or 1 as cuDNN's alpha or beta, which must be in host memory and have the
+// tensors' type.
 const void* Factor(const Descriptors& d, int value) {
-  static constexpr std::array kSingles = {0.0F, 1.0F};
-  static constexpr std::array kDoubles = {0.0, 1.0};
-  return d.dtype == DType::kFloat32 ? static_cast<const void*>(&kSingles[value]) : &kDoubles[value];
+  return VisitFloat(d.dtype, [&]<class T>(T) -> const void* {
+    static constexpr std::array<T, 2> kFactors = {0, 1};
+    return &kFactors[value];
+  });
 }
 
-// `list(room, &count, results)` gives the heuristics, and `measure(algorithm, &bytes)` a workspace.
+// Returns the first algorithm that obeys the rules and needs at most `most_bytes` bytes of
+// workspace. `list(capacity, &count, results)` gives cuDNN's ranking, and `measure(algorithm,
+// &bytes)` an algorithm's workspace size.
 template <class Result, class List, class Measure>
-std::optional<int> FirstFit(Cudnn::Rules rules, int64_t room, const List& list,
+std::optional<int> FirstFit(Cudnn::Rules rules, int64_t most_bytes, const List& list,
                             const Measure& measure) {
   std::array<Result, 32> results;
   int count = 0;
   const cudnnStatus_t status = list(static_cast<int>(results.size()), &count, results.data());
   if (CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED) return std::nullopt;
   Check(status, "cuDNN's choice of a convolution algorithm");
-  // The list also ranks each algorithm on tensor cores, whatever the descriptor allows.
+  // The ranking includes tensor-core variants whatever the descriptor allows. Unless TF32 is
+  // allowed, move those to the end.
   std::stable_partition(results.begin(), results.begin() + count, [&](const Result& result) {
     return rules.allow_tf32 || result.mathType == CUDNN_DEFAULT_MATH ||
            result.mathType == CUDNN_FMA_MATH;
@@ -61,7 +71,8 @@ std::optional<int> FirstFit(Cudnn::Rules rules, int64_t room, const List& list,
     size_t bytes = 0;
     if (result.status == CUDNN_STATUS_SUCCESS &&
         (!rules.deterministic || result.determinism == CUDNN_DETERMINISTIC) &&
-        measure(result.algo, &bytes) == CUDNN_STATUS_SUCCESS && std::cmp_less_equal(bytes, room))
+        measure(result.algo, &bytes) == CUDNN_STATUS_SUCCESS &&
+        std::cmp_less_equal(bytes, most_bytes))
       return result.algo;
   }
   return std::nullopt;

@@ -11,7 +11,7 @@
 
 namespace oarlock::cuda {
 
-// Its GPU must be in use, for the destructor too.
+// The calling thread must hold a Gpu::Use during every call, including the destructor.
 class Cudnn {
  public:
   struct Rules {
@@ -23,8 +23,9 @@ class Cudnn {
 
   explicit Cudnn(CUstream stream);
 
-  // The first of its heuristics' algorithms that keeps the rules and fits the workspace. Nothing is
-  // timed, so the choice is the same in every run.
+  // Whether cuDNN has an algorithm for the call. The one used is the first in the ranking of
+  // cuDNN's heuristics that obeys the rules and fits the workspace. Nothing is timed, so the choice
+  // is the same in every run.
   bool HasAlgorithm(const CudnnConvolution& call, Rules rules) {
     return Find(call, rules).algorithm.has_value();
   }

@@ -4,6 +4,8 @@
 
 #include "executor/cuda/recipe_kernel.h"
 #include "executor/profiler.h"
+#include "framework/log.h"
+#include "framework/platform/fork.h"
 
 namespace oarlock::cuda {
 namespace {
@@ -20,7 +22,8 @@ void PrepareKernels(const BlockPlan& block, CudaStream& stream) {
   for (const Instruction& instruction : block.instructions) {
     if (const auto* kernel = dynamic_cast<const RecipeKernel*>(instruction.kernel))
       kernel->Prepare(stream);
-    if (instruction.body != nullptr) PrepareKernels(instruction.body->plan(), stream);
+    if (instruction.compiled->kind == Group::Kind::kLoop)
+      PrepareKernels(*instruction.blocks.front(), stream);
   }
 }
 
@@ -43,7 +46,7 @@ DeviceFrame::DeviceFrame(std::shared_ptr<const Plan> given, CudaStream& stream)
 }
 
 std::vector<std::shared_ptr<DeviceCopy>> DeviceFrame::BindCopies(Scope& scope) {
-  const auto lock = scope.Lock();
+  const auto lock = LockTables();
   FindEntries(scope);
   std::vector<std::shared_ptr<DeviceCopy>> copies;
   copies.reserve(entries_.size());
@@ -58,19 +61,20 @@ std::vector<std::shared_ptr<DeviceCopy>> DeviceFrame::BindCopies(Scope& scope) {
   return copies;
 }
 
-// A capture runs nothing, so if it fails the run can still be issued. Another framework's thread
-// that waits for the whole GPU makes it fail. It does not poll, since it holds a lock.
+// A capture runs nothing, so if it fails the run can still be issued normally. It fails if, for
+// example, another framework's thread synchronizes the whole GPU. The capture does not call the
+// run's `poll`, since it holds a lock.
 void DeviceFrame::TryCapture(const RunContext& context) {
   constexpr int kMostFailures = 3;
   if (failed_captures_ == kMostFailures) return;
   const std::function<void()> no_poll;
-  RunState run(context.run.pool, context.run.store, no_poll, &stream_);
+  RunState run(context.run, no_poll, &stream_);
   RunContext own(run, context.plan, 0, 1);
   try {
     graph_ = stream_.Capture([&] { plan().root().Run(slots_.data(), own); });
   } catch (const Error& reason) {
     if (++failed_captures_ == kMostFailures)
-      Warn(Str("a plan runs without a CUDA graph: ", reason.what()));
+      WriteLog(LogLevel::kWarning, Str("a plan runs without a CUDA graph: ", reason.what()));
   }
 }
 
@@ -79,16 +83,20 @@ void DeviceFrame::Issue(RunContext& context, bool may_capture) {
   if (!warm) graph_.reset();
   if (last_settings_ != stream_.settings) PrepareKernels(plan().root().plan(), stream_);
   may_capture &= warm && !plan().root().plan().needs.waits;
+  // A graph is launched whole, so the run commits first. Commit may wait, which is not allowed
+  // during a capture.
+  if (may_capture) context.run.Commit();
   if (may_capture && graph_ == nullptr) TryCapture(context);
-  if (may_capture && graph_ != nullptr)
+  if (may_capture && graph_ != nullptr) {
     return NVIDIA_CALL(cuGraphLaunch, graph_.get(), stream_.handle());
+  }
   plan().root().Run(slots_.data(), context);
   last_slots_ = slots_;
   last_settings_ = stream_.settings;
 }
 
 std::vector<Tensor> DeviceFrame::Run(std::span<const Tensor* const> feeds, Scope& scope,
-                                     std::byte* memory, ThreadPool& pool, RunStore& store,
+                                     std::byte* memory, const RunResources& resources,
                                      const std::function<void()>& poll, Profiler* profiler) {
   const Plan& plan = this->plan();
   const Gpu::Use use(stream_.gpu());
@@ -106,6 +114,8 @@ std::vector<Tensor> DeviceFrame::Run(std::span<const Tensor* const> feeds, Scope
   std::vector<Tensor> replaced;
   for (const Plan::Binding& binding : plan.fetches) fetched.emplace_back(binding.type);
   for (const Plan::Binding& binding : plan.replaced) replaced.emplace_back(binding.type);
+  // Memory may run out, so nothing is allocated once the first persistable has been written.
+  const std::vector<Scope::Entry*> targets = ReplacedEntries(scope);
   const auto download = [&](const std::vector<Plan::Binding>& bindings,
                             const std::vector<Tensor>& to) {
     for (size_t i = 0; i < to.size(); ++i)
@@ -117,10 +127,11 @@ std::vector<Tensor> DeviceFrame::Run(std::span<const Tensor* const> feeds, Scope
     for (size_t i = 0; i < feeds.size(); ++i)
       stream_.Upload(slots_[plan.feeds[i].slot], feeds[i]->data(), feeds[i]->type().Bytes());
     if (profiler != nullptr) profiler->BeginRun(shared_plan(), 1);
-    RunState run(pool, store, poll, &stream_);
+    RunState run(resources, poll, &stream_);
     const PlanState state{memory, 0, 1, profiler};
     RunContext context(run, state, 0, 1);
     Issue(context, flags.new_executor_use_cuda_graph && profiler == nullptr);
+    run.Commit();
     download(plan.fetches, fetched);
     download(plan.replaced, replaced);
     stream_.Wait();
@@ -132,11 +143,10 @@ std::vector<Tensor> DeviceFrame::Run(std::span<const Tensor* const> feeds, Scope
     throw;
   }
 
-  for (size_t i = 0; i < replaced.size(); ++i)
-    scope.Set(plan.replaced[i].var->name, std::move(replaced[i]));
-  const auto lock = scope.Lock();
+  const auto lock = LockTables();
+  for (size_t i = 0; i < replaced.size(); ++i) targets[i]->Replace(std::move(replaced[i]));
   for (const int index : plan.updated) {
-    ++entries_[index]->version;
+    entries_[index]->set_at = 0;
     entries_[index]->copy_is_newer |= entries_[index]->copy == copies[index];
   }
   return fetched;

@@ -1,5 +1,6 @@
-// Runs one plan on a GPU. A run uploads its feeds, issues its instructions, asks for its fetches
-// and then waits once. Persistables stay on the GPU, and their scope fetches them when it is asked.
+// Runs one plan on a GPU. A run uploads its feeds, issues its instructions, starts the download of
+// its fetches and then waits once. Persistables stay on the GPU, and their scope downloads them on
+// demand.
 #pragma once
 
 #include <memory>
@@ -7,7 +8,7 @@
 #include <vector>
 
 #include "executor/cuda/stream.h"
-#include "executor/frame.h"
+#include "executor/runtime/frame.h"
 
 namespace oarlock::cuda {
 
@@ -15,10 +16,10 @@ class DeviceFrame final : public Frame {
  public:
   DeviceFrame(std::shared_ptr<const Plan> plan, CudaStream& stream);
 
-  // The arena, and then the feeds and the results.
+  // The frame's memory holds the arena, and then the feeds and the results.
   int64_t bytes() const override { return bytes_; }
   std::vector<Tensor> Run(std::span<const Tensor* const> feeds, Scope& scope, std::byte* memory,
-                          ThreadPool& pool, RunStore& store, const std::function<void()>& poll,
+                          const RunResources& resources, const std::function<void()>& poll,
                           Profiler* profiler) override;
 
  private:
@@ -31,7 +32,8 @@ class DeviceFrame final : public Frame {
   std::vector<Address> ports_;  // For each slot of a feed or a result, its offset.
   int64_t bytes_;
   int64_t pinned_bytes_ = 0;
-  // A graph holds addresses. It is captured when a run has those of the run before.
+  // A CUDA graph has addresses built in, so one is captured only when a run has the same slots and
+  // settings as the run before.
   std::vector<std::byte*> last_slots_;
   std::optional<Settings> last_settings_;
   std::shared_ptr<CUgraphExec_st> graph_;

@@ -16,11 +16,11 @@ namespace oarlock::cuda {
 // Any thread may use it. It lasts as long as the process.
 class Gpu {
  public:
-  // Fails if there is none of that number.
+  // Fails if there is no GPU with that index.
   static Gpu& At(int index);
 
-  // While it lives, this thread's calls go to the GPU. It uses the primary context, as other
-  // frameworks in the process do, and leaves theirs current afterwards.
+  // While it lives, this thread's CUDA calls go to the GPU. It uses the primary context, as other
+  // frameworks in the process do, and restores the previous context afterwards.
   class Use {
    public:
     explicit Use(const Gpu& gpu);
@@ -30,14 +30,14 @@ class Gpu {
   };
 
   std::shared_ptr<std::byte> Allocate(int64_t bytes) const;
-  // These two return when the bytes have arrived.
+  // Upload and Download return when the copy has finished.
   std::shared_ptr<std::byte> Upload(const Tensor& host) const;
   void Download(const Tensor& host, const std::byte* from) const;
 
   CUfunction Function(const std::string& source);
   // See Stream::Constant.
   std::byte* Constant(const Tensor& value);
-  // Gives back the copies of constants that no longer exist.
+  // Frees the device copies of constants that no longer exist.
   void Sweep();
 
  private:

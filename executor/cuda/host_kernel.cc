@@ -10,22 +10,23 @@ namespace {
 
 class HostKernel final : public Kernel {
  public:
-  explicit HostKernel(const Group& group) {
+  explicit HostKernel(const Group& group) : inputs_(group.calls.front().inputs.size()) {
     PrimitiveCall call = group.calls.front();
     Recipe gather;
     for (const Operand& input : call.inputs) dense_.push_back(gather.Dense(input));
     Recipe spread = {.workspace_bytes = gather.workspace_bytes};
-    const Operand& output = call.output;
-    dense_.push_back(output.layout.IsDense() ? output
-                                             : spread.Temporary(output.dtype, output.shape()));
-    if (dense_.back() != output) spread.Copy(dense_.back(), output);
-    needs_ = {.workspace_bytes = spread.workspace_bytes, .waits = true};
+    for (const Operand& output : call.outputs) {
+      dense_.push_back(output.layout.IsDense() ? output
+                                               : spread.Temporary(output.dtype, output.shape()));
+      if (dense_.back() != output) spread.Copy(dense_.back(), output);
+    }
+    needs_ = {.workspace_bytes = spread.workspace_bytes, .fallback = "the host", .waits = true};
     gather_.emplace(std::move(gather), group);
     spread_.emplace(std::move(spread), group);
 
     for (size_t i = 0; i < dense_.size(); ++i) {
-      const bool is_input = i < call.inputs.size();
-      Operand& x = is_input ? call.inputs[i] : call.output;
+      const bool is_input = i < inputs_;
+      Operand& x = is_input ? call.inputs[i] : call.outputs[i - inputs_];
       x = {static_cast<int>(i), x.size(), x.dtype, Layout::Dense(x.shape())};
       addresses_.push_back({0, bytes_});
       bytes_ += RoundUp(Bytes(i), kAlignment);
@@ -45,10 +46,9 @@ class HostKernel final : public Kernel {
     const auto on_device = [&](size_t i) {
       return AddressOf(dense_[i], buffers, context.workspace);
     };
-    const size_t last = dense_.size() - 1;
 
     gather_->Run(buffers, context);
-    for (size_t i = 0; i < last; ++i)
+    for (size_t i = 0; i < inputs_; ++i)
       stream.Download(start + addresses_[i].offset, on_device(i), Bytes(i));
     stream.Wait();
     const PlanState state = {start + bytes_, scratch, 1, nullptr};
@@ -57,18 +57,20 @@ class HostKernel final : public Kernel {
     own.step = host.step;
     own.segment_start = host.segment_start;
     kernel_->Run({&start, addresses_.data()}, own);
-    stream.Upload(on_device(last), start + addresses_[last].offset, Bytes(last));
+    for (size_t i = inputs_; i < dense_.size(); ++i)
+      stream.Upload(on_device(i), start + addresses_[i].offset, Bytes(i));
     spread_->Run(buffers, context);
   }
 
  private:
   int64_t Bytes(size_t i) const { return dense_[i].size() * ItemSize(dense_[i].dtype); }
 
-  std::vector<Operand> dense_;  // On the device: the inputs, and then the output.
+  size_t inputs_;
+  std::vector<Operand> dense_;  // On the device: the inputs, and then the outputs.
   std::optional<RecipeKernel> gather_;
   std::optional<RecipeKernel> spread_;
   std::unique_ptr<Kernel> kernel_;
-  std::vector<Address> addresses_;  // Of its buffers, in `bytes_` of the host's memory.
+  std::vector<Address> addresses_;  // Each operand's offset in a host block of `bytes_` bytes.
   int64_t bytes_ = 0;
 };
 

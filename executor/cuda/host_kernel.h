@@ -1,9 +1,10 @@
-// A primitive that a GPU has no kernel for: its operands go to the CPU's kernel, and back.
+// The fallback for a primitive that has no GPU kernel: it downloads the inputs, runs the CPU's
+// kernel, and uploads the outputs.
 #pragma once
 
 #include <memory>
 
-#include "executor/compiler/calls.h"
+#include "executor/compiler/ir/calls.h"
 
 namespace oarlock::cuda {
 

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "framework/error.h"
+#include "framework/log.h"
 
 namespace oarlock::cuda {
 namespace {
@@ -33,7 +34,8 @@ Library LibraryOf(std::string_view function) {
   return {"libcuda.so.1", "an NVIDIA driver"};
 }
 
-// NVRTC asks for its built-ins by name alone, which finds them only if they are loaded already.
+// Loads a library from the toolkit's default folder. For NVRTC it also loads the built-ins library,
+// since NVRTC asks for that by name alone, which finds it only if it is loaded already.
 void* LoadFromToolkit(const std::string& file) {
   const std::string folder = "/usr/local/cuda/lib64/";
   void* const library = dlopen((folder + file).c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -120,14 +122,12 @@ void StartDriver() {
   driver_owner = getpid();
 }
 
-void Warn(const std::string& message) { std::fprintf(stderr, "oarlock: %s\n", message.c_str()); }
-
 bool IsForkedChild() { return driver_owner != 0 && driver_owner != getpid(); }
 
 void ReportFailedRelease(const std::exception& error) {
   int count = 0;
   if (NVIDIA_STATUS(cuDeviceGetCount, &count) != CUDA_ERROR_DEINITIALIZED)
-    Warn(Str("could not give a resource back to the GPU: ", error.what()));
+    WriteLog(LogLevel::kWarning, Str("could not give a resource back to the GPU: ", error.what()));
 }
 
 }  // namespace oarlock::cuda

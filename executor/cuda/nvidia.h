@@ -14,7 +14,8 @@
 #include <exception>
 #include <string>
 
-// The headers rename some functions by macros, so the name is spelled out only after that.
+// NVIDIA's headers rename some functions by macros, so the name is stringified only after macro
+// expansion.
 #define NVIDIA_SYMBOL(function) #function
 #define NVIDIA_STATUS(function, ...)                                                     \
   ([] {                                                                                  \
@@ -26,7 +27,8 @@
 
 namespace oarlock::cuda {
 
-// Its name tells its library. For tests, OARLOCK_CUDA_SHIM names one that stands in for all four.
+// Looks up a function in the library that the prefix of its name implies. For tests,
+// OARLOCK_CUDA_SHIM names one library that stands in for all four.
 void* FindFunction(const char* name);
 
 void Check(CUresult status, const char* function);
@@ -37,14 +39,12 @@ void Check(cudnnStatus_t status, const char* function);
 // Starts the driver the first time. Fails if it is missing or too old, or in a forked child.
 void StartDriver();
 
-// For what costs only time. It goes to the standard error.
-void Warn(const std::string& message);
-
 bool IsForkedChild();
-// Prints why, unless the process is ending.
+// Logs the error as a warning, unless the process is ending.
 void ReportFailedRelease(const std::exception& error);
 
-// For destructors, which cannot throw. A forked child leaves its parent's resources alone.
+// Runs `work`, which frees a resource, without throwing, as a destructor must. In a forked child it
+// does nothing, since the resource is the parent's.
 template <class Work>
 void Release(const Work& work) noexcept {
   try {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "executor/cuda/nvidia.h"
+#include "framework/error.h"
 #include "framework/place.h"
 #include "framework/shape.h"
 

@@ -1,4 +1,4 @@
-// Page-locked host memory, which a GPU reads and writes while the host goes on.
+// Page-locked host memory, which a GPU can read and write asynchronously.
 #pragma once
 
 #include <cstddef>
@@ -8,17 +8,17 @@
 
 namespace oarlock::cuda {
 
-// Its GPU must be in use, for the destructor too.
+// The calling thread must hold a Gpu::Use during every call, including the destructor.
 class PinnedMemory {
  public:
-  // The piece is the caller's until Reset.
+  // Returns memory that is the caller's until Reset.
   std::byte* Take(int64_t bytes);
   // Keeps only the largest block, so that warm runs soon allocate nothing.
   void Reset();
 
  private:
   std::vector<std::shared_ptr<std::byte>> blocks_;
-  int64_t size_ = 0;  // This and `used_` are of the last block.
+  int64_t size_ = 0;  // The size of the last block. `used_` is how much of it is taken.
   int64_t used_ = 0;
 };
 

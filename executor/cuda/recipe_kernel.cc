@@ -4,17 +4,17 @@
 #include <atomic>
 #include <utility>
 
-#include "executor/block_executor.h"
+#include "executor/runtime/block_executor.h"
+#include "framework/log.h"
+#include "framework/platform/fork.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/handles.h"
 #include "framework/registry.h"
-#include "operators/cpu/tile_kernel.h"
+#include "operators/cpu/fused/tile_kernel.h"
 
 namespace oarlock::cuda {
 namespace {
 
-// Rough times, from an H100's data sheet. They steer only the choice of what to recompute.
-constexpr double kLaunchNanoseconds = 2000;
-constexpr double kFlopsPerNanosecond = 30'000;
-constexpr double kBytesPerNanosecond = 2000;
 // cuDNN's fastest kernels read this many bytes at once.
 constexpr int64_t kCudnnAlignment = 16;
 
@@ -27,8 +27,8 @@ Overloaded(Visitors...) -> Overloaded<Visitors...>;
 
 double Flops(const PrimitiveCall& call) {
   if (const auto convolution = ConvolutionOf(call)) return convolution->Flops();
-  const int64_t each = call.def->Is(kProduct) ? 2 * call.inputs[0].shape().back() : 1;
-  return static_cast<double>(call.output.size()) * static_cast<double>(each);
+  const int64_t each = call.def == ops::kProduct ? 2 * call.inputs[0].shape().back() : 1;
+  return static_cast<double>(call.output().size()) * static_cast<double>(each);
 }
 
 }  // namespace
@@ -42,21 +42,27 @@ RecipeKernel::RecipeKernel(Recipe recipe, const Group& group)
   double bytes = 0;
   for (const PrimitiveCall& call : calls_) {
     needs_.flops += Flops(call);
-    for (const Operand* x : {&call.inputs.front(), &call.output})
+    for (const Operand* x : {&call.inputs.front(), &call.output()})
       bytes += x->buffer < 0 ? 0 : static_cast<double>(x->size() * ItemSize(x->dtype));
   }
-  needs_.nanoseconds = kLaunchNanoseconds * static_cast<double>(recipe_.commands.size()) +
-                       needs_.flops / kFlopsPerNanosecond + bytes / kBytesPerNanosecond;
+  needs_.nanoseconds =
+      frozen::kGpuLaunchNanoseconds * static_cast<double>(recipe_.commands.size()) +
+      needs_.flops / frozen::kGpuFlopsPerNanosecond + bytes / frozen::kGpuBytesPerNanosecond;
 }
 
 CUfunction RecipeKernel::FunctionOf(const Launch& launch, CudaStream& stream) const {
-  for (const auto& [known, function] : functions_) {
-    if (known == &launch) return function;
+  const std::pair<const Launch*, const Gpu*> key = {&launch, &stream.gpu()};
+  {
+    const auto lock = LockTables();
+    if (const auto found = functions_.find(key); found != functions_.end()) return found->second;
   }
-  return functions_.emplace_back(&launch, stream.gpu().Function(launch.source)).second;
+  CUfunction function = stream.gpu().Function(launch.source);  // It may take seconds.
+  const auto lock = LockTables();
+  return functions_[key] = function;
 }
 
-// Without `buffers`, they are taken to be aligned.
+// Whether cuDNN can run all of the recipe's cuDNN commands. If `buffers` is null, their addresses
+// are assumed to be aligned.
 bool RecipeKernel::SuitsCudnn(CudaStream& stream, const Buffers* buffers,
                               std::byte* workspace) const {
   const auto aligned = [&](const Word& word) {
@@ -87,13 +93,14 @@ void RecipeKernel::Run(const Buffers& buffers, KernelContext& context) const {
   const auto at = [&](const Word& word) { return AddressOf(word, buffers, context.workspace); };
   const Overloaded issue{
       [&](const Launch& launch) {
-        // As Arguments in operators/cuda/device/prelude.cuh.
-        arguments_ = {reinterpret_cast<int64_t>(stream.failure()), reinterpret_cast<int64_t>(this),
-                      own.step, own.segment_start};
+        // The layout must match Arguments in operators/cuda/device/prelude.cuh.
+        SmallVector<int64_t, 128> arguments = {reinterpret_cast<int64_t>(stream.failure()),
+                                               reinterpret_cast<int64_t>(this), own.step,
+                                               own.segment_start};
         for (const Word& word : launch.words)
-          arguments_.push_back(word.buffer == kNoBuffer ? word.number
-                                                        : reinterpret_cast<int64_t>(at(word)));
-        void* parameter = arguments_.data();
+          arguments.push_back(word.buffer == kNoBuffer ? word.number
+                                                       : reinterpret_cast<int64_t>(at(word)));
+        void* parameter = arguments.data();
         NVIDIA_CALL(cuLaunchKernel, FunctionOf(launch, stream), launch.blocks, 1, 1, kThreads, 1, 1,
                     0, stream.handle(), &parameter, nullptr);
       },
@@ -112,7 +119,8 @@ void RecipeKernel::Run(const Buffers& buffers, KernelContext& context) const {
       recipe_.without_cudnn.empty() || SuitsCudnn(stream, &buffers, context.workspace);
   static std::atomic_flag warned;
   if (!plain && calls_.front().def->Is(kCostly) && !warned.test_and_set()) {
-    Warn(
+    WriteLog(
+        LogLevel::kWarning,
         Str("a convolution uses a slow kernel, since cuDNN has no algorithm for it or its memory "
             "is not aligned; it was built at ",
             source_->source));
@@ -121,28 +129,30 @@ void RecipeKernel::Run(const Buffers& buffers, KernelContext& context) const {
     std::visit(issue, command);
 }
 
-// As for a tile program, except that a reduction may have been put off to the end.
+// The rule is that of a CPU tile program, except that the input of a reduction cannot be
+// overwritten, since the kernel may do the reduction last.
 bool RecipeKernel::CanOverwrite(int read, int written) const {
-  const auto folds = [&](const PrimitiveCall& call) {
+  const auto reduces = [&](const PrimitiveCall& call) {
     return call.def->Is(kReduction) && call.inputs[0].buffer == read;
   };
-  return std::ranges::none_of(calls_, folds) && cpu::CanOverwrite(calls_, read, written);
+  return std::ranges::none_of(calls_, reduces) && cpu::CanOverwrite(calls_, read, written);
 }
 
-// The reference kernel is shown the same index in the same place, among good ones.
+// Reproduces the error by running the reference kernel on valid indices, with the rejected index at
+// its original position.
 Error RecipeKernel::Reason(const Failure& failure) const {
   const PrimitiveCall& call = calls_.front();
   const Ints& allowed = call.attrs.Get<Ints>("allow");
-  Ints indices(call.output.size(), allowed.empty() ? 0 : allowed.front());
+  Ints indices(call.output().size(), allowed.empty() ? 0 : allowed.front());
   indices[failure.position] = failure.index;
   int64_t size = failure.size;
   const Shape scalar;
   const std::array inputs = {
-      DenseArray{DType::kInt64, &call.output.shape(), call.output.size(),
+      DenseArray{DType::kInt64, &call.output().shape(), call.output().size(),
                  reinterpret_cast<std::byte*>(indices.data())},
       DenseArray{DType::kInt64, &scalar, 1, reinterpret_cast<std::byte*>(&size)}};
   try {
-    call.def->reference(inputs, inputs[0], call.attrs);
+    call.def->reference(inputs, std::span(inputs).first(1), call.attrs);
   } catch (const Error& reason) {
     return BlameStep(reason, *source_, failure.step, failure.segment_start);
   }

@@ -1,11 +1,12 @@
 // The kernel that issues a recipe to the run's stream.
 #pragma once
 
+#include <map>
 #include <vector>
 
-#include "executor/compiler/calls.h"
+#include "executor/compiler/ir/calls.h"
 #include "executor/cuda/stream.h"
-#include "executor/run_context.h"
+#include "executor/runtime/run_context.h"
 #include "operators/cuda/recipe.h"
 
 namespace oarlock::cuda {
@@ -14,12 +15,13 @@ inline std::byte* AddressOf(const Word& word, const Buffers& buffers, std::byte*
   return (word.buffer == kWorkspace ? workspace : buffers[word.buffer]) + word.number;
 }
 
-// Only the executor whose plan holds it may use it.
+// Only the executor whose plan holds this kernel may use it.
 class RecipeKernel final : public Kernel {
  public:
   RecipeKernel(Recipe recipe, const Group& group);
 
-  // Compiles and chooses all that a run will need, so that this cannot fail halfway through one.
+  // Compiles the kernels and chooses the algorithms that a run will need, so that neither can fail
+  // halfway through a run.
   void Prepare(CudaStream& stream) const;
   void Run(const Buffers& buffers, KernelContext& context) const override;
   bool CanOverwrite(int read, int written) const override;
@@ -34,8 +36,8 @@ class RecipeKernel final : public Kernel {
   Recipe recipe_;
   std::vector<PrimitiveCall> calls_;
   const Op* source_;
-  mutable std::vector<std::pair<const Launch*, CUfunction>> functions_;
-  mutable Ints arguments_;
+  // Executors share plans, and so kernels. LockTables guards this.
+  mutable std::map<std::pair<const Launch*, const Gpu*>, CUfunction> functions_;
 };
 
 }  // namespace oarlock::cuda

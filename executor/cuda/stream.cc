@@ -10,7 +10,8 @@
 namespace oarlock::cuda {
 namespace {
 
-// Destroying a library's handle waits for the whole GPU, which spoils every capture under way.
+// Destroying a library's handle synchronizes the whole GPU, which breaks every capture in progress.
+// So captures hold this lock shared, and destruction holds it exclusively.
 std::shared_mutex captures;
 
 }  // namespace

@@ -10,11 +10,12 @@
 #include "executor/cuda/cudnn.h"
 #include "executor/cuda/gpu.h"
 #include "executor/cuda/pinned_memory.h"
-#include "executor/device.h"
+#include "executor/runtime/stream.h"
 
 namespace oarlock::cuda {
 
-// As in operators/cuda/device/prelude.cuh.
+// What a kernel records when it rejects an index. The layout must match
+// operators/cuda/device/prelude.cuh.
 struct Failure {
   int64_t kernel;  // The address of its RecipeKernel, or 0.
   int64_t step;
@@ -24,7 +25,8 @@ struct Failure {
   int64_t size;
 };
 
-// Wait throws this. It is no Error, so that the instruction which happened to wait is not blamed.
+// Wait throws this when a kernel has recorded a Failure. It does not derive from Error, so that the
+// instruction which happened to wait is not blamed.
 struct RejectedData : std::exception {
   explicit RejectedData(const Error& error) : kind(error.kind()), message(error.what()) {}
   ErrorKind kind;
@@ -57,12 +59,12 @@ class CudaStream final : public Stream {
   void Download(std::byte* host, const std::byte* from, int64_t bytes) override;
   void Wait() override;
 
-  // Makes sure of pinned memory for copies of this many bytes, and for a Wait.
+  // Allocates pinned memory in advance, for copies of this many bytes and for a Wait.
   void Reserve(int64_t bytes);
   // For a run that ends early: waits for its work, and forgets its downloads and its failure.
   void Abandon() noexcept;
 
-  // Takes the work that `issue` issues as a graph, without running it.
+  // Captures the work that `issue` issues as a CUDA graph, without running it.
   std::shared_ptr<CUgraphExec_st> Capture(const std::function<void()>& issue);
 
   Gpu& gpu() const { return *gpu_; }
@@ -71,7 +73,7 @@ class CudaStream final : public Stream {
   Cublas& cublas();
   Cudnn& cudnn();
 
-  Settings settings;  // Of the current run.
+  Settings settings;  // The settings of the current run.
 
  private:
   struct Arrival {

@@ -12,10 +12,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// MPI moves only while it is called. This is often enough for a socket's buffer to last at 10
-// Gbit/s. Each poll takes the core from a run that computes.
+// MPI makes progress only while it is called. At 10 Gbit/s, a socket's buffer lasts for this
+// period. Polling more often would cost time, since each poll takes a core from the computation.
 constexpr auto kPollPeriod = 1ms;
-// A run that waits leaves its core free to poll on, until the wait has grown long.
+// While a run waits for an exchange its core is free, so the thread polls without sleeping, for up
+// to this long.
 constexpr auto kLongestSpin = 200ms;
 constexpr auto kCheckPeriod = 50ms;
 
@@ -29,7 +30,8 @@ std::string WithinTheLimit() {
   return Str(" within ", CurrentFlags().distributed_timeout, " s (FLAGS_distributed_timeout)");
 }
 
-// A rank that has seen a failure still lets its last messages through, by which the others see it.
+// After a failure, keeps polling for a while so that this rank's last messages get through. They
+// are how the other ranks learn of the failure.
 void Drain(Transport& transport) {
   constexpr int kPolls = 300;
   try {
@@ -65,7 +67,7 @@ void Group::Await(int64_t number, const std::function<void()>& check) {
     changed_.wait_for(lock, kCheckPeriod, [&] { return done_ >= number || !failure_.empty(); });
     --waiters_;
     if (done_ >= number) return;
-    // The thread cannot watch the time while MPI starts.
+    // The group's thread is blocked while MPI starts, so the timeout is checked here.
     if (done_ < 0 && failure_.empty() && IsOverdue(since))
       failure_ = "not all ranks have started" + WithinTheLimit();
     if (!failure_.empty()) Fail(ErrorKind::kState, failure_);
@@ -131,7 +133,7 @@ void Group::Serve(const std::function<std::unique_ptr<Transport>()>& connect) {
     const std::string reason = leaving_.value_or("");
     has_left = protocol.Leave(reason);
     if (has_left) transport_->Close();
-    if (!reason.empty()) return;  // Start goes on telling that.
+    if (!reason.empty()) return;  // Start keeps reporting the reason.
   } catch (const std::exception& error) {
     has_left = false;
     failure = error.what();

@@ -1,5 +1,5 @@
-// This process's place among the ranks. A thread of its own does the exchanges, so that they
-// overlap computing whatever the executor's threads do.
+// This process's membership in the group of ranks. A dedicated thread does the exchanges, so that
+// they overlap with computation whatever the executor's threads do.
 #pragma once
 
 #include <atomic>
@@ -16,13 +16,13 @@
 namespace oarlock::distributed {
 
 // FLAGS_distributed_timeout limits every wait for another rank. Unless Leave has succeeded,
-// transfers may be open, and so it must not be destroyed.
+// transfers may still be open, and the group must not be destroyed.
 class Group final : public Communicator {
  public:
   // `connect` is called on the group's thread.
   explicit Group(std::function<std::unique_ptr<Transport>()> connect);
 
-  // Before anything else. It calls `check` as Await does.
+  // Must be called before anything else. It calls `check` as Await does.
   void AwaitConnection(const std::function<void()>& check) { Await(0, check); }
   const std::vector<int>& neighbours() const { return neighbours_; }
 
@@ -32,15 +32,15 @@ class Group final : public Communicator {
   void Await(int64_t number, const std::function<void()>& check) override;
   void Abandon(const std::string& reason) override;
 
-  // With no reason, and no failure so far, it waits for the others to leave too. Returns what
-  // went wrong, or nothing if all have left so.
+  // Leaves the group. If `reason` is empty and nothing has failed, it waits for the other ranks to
+  // leave too. Returns what went wrong, or an empty string if all ranks have left cleanly.
   std::string Leave(const std::string& reason);
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void Serve(const std::function<std::unique_ptr<Transport>()>& connect);
-  // Nothing if this rank is to stop.
+  // Waits for the next exchange. Returns nullopt if this rank is leaving.
   std::optional<Exchange> Next();
   void Pause(const std::vector<int>& ranks);
 
@@ -50,8 +50,8 @@ class Group final : public Communicator {
   std::condition_variable awaited_;  // Ends a pause between polls.
   std::deque<Exchange> queue_;
   int64_t started_ = 0;
-  int64_t done_ = -1;                   // 0 once it is connected.
-  std::optional<std::string> leaving_;  // The reason.
+  int64_t done_ = -1;  // The exchanges finished so far, or -1 until it is connected.
+  std::optional<std::string> leaving_;  // Why this rank is leaving, once it is.
   std::string failure_;
   bool has_left_ = false;
   std::atomic<int> waiters_ = 0;

@@ -3,34 +3,86 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 
 #include "executor/distributed/group.h"
-#include "executor/plugin.h"
-#include "executor/thread_pool.h"
+#include "framework/log.h"
+#include "framework/platform/fork.h"
+#include "framework/platform/plugin.h"
+#include "framework/platform/usable_cpus.h"
 
 namespace oarlock::distributed {
 namespace {
 
-// A launcher kills all ranks when one fails. This is their time to say what they have seen.
+// A launcher kills all ranks when one fails. A failing rank waits this long before it exits, so
+// that the others can report their errors.
 constexpr std::chrono::seconds kGrace{1};
 
 std::atomic<double> cpu_share = 1;
 
-// A rank's subprocess inherits the launcher's variables, and this one too.
+// Set on joining. A rank's subprocess inherits the launcher's variables, and this one tells it that
+// it is not a rank.
 constexpr const char* kJoinedMark = "OARLOCK_HAS_JOINED";
 
-bool IsLaunched() {
-  if (std::getenv(kJoinedMark) != nullptr) return false;
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMIX_RANK") != nullptr ||
-      std::getenv("PMI_RANK") != nullptr)
-    return true;
-  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
-  if (tasks != nullptr && std::strcmp(tasks, "1") != 0)
+// The environment variables by which a launcher tells a process its rank, and how many there are.
+struct Launcher {
+  const char* name;
+  const char* rank;
+  const char* size;  // Null if the launcher does not tell the size.
+  bool has_mpi;
+};
+
+// One launcher may run inside another, so the inner ones come first.
+constexpr std::array kLaunchers = {
+    Launcher{"Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", true},
+    Launcher{"a PMI launcher, such as MPICH's mpiexec,", "PMI_RANK", "PMI_SIZE", true},
+    Launcher{"MVAPICH's launcher", "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", true},
+    Launcher{"srun", "PMIX_RANK", "SLURM_STEP_NUM_TASKS", true},
+    Launcher{"a PMIx launcher", "PMIX_RANK", nullptr, true},
+    Launcher{"a PMI launcher", "PMI_RANK", nullptr, true},
+    Launcher{"Paddle's launcher", "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", false},
+    Launcher{"torchrun", "RANK", "WORLD_SIZE", false}};
+
+struct Launch {
+  const char* launcher;
+  int64_t rank;
+  std::optional<int64_t> size;
+};
+
+std::optional<int64_t> NumberFromEnvironment(const char* name) {
+  const char* const text = name != nullptr ? std::getenv(name) : nullptr;
+  return text != nullptr ? std::optional(std::strtoll(text, nullptr, 10)) : std::nullopt;
+}
+
+// What the launcher says of this process, if one that speaks MPI has started it.
+std::optional<Launch> FindLaunch() {
+  if (std::getenv(kJoinedMark) != nullptr) return std::nullopt;
+  for (const Launcher& launcher : kLaunchers) {
+    const auto rank = NumberFromEnvironment(launcher.rank);
+    const auto size = NumberFromEnvironment(launcher.size);
+    if (!rank || (launcher.size != nullptr && !size)) continue;
+    if (launcher.has_mpi) return Launch{launcher.name, *rank, size};
+    if (size > 1) {
+      Fail(ErrorKind::kState, launcher.name, " has started ", size.value_or(0),
+           " processes without MPI, as ", launcher.size, " says; start them with mpirun");
+    }
+  }
+  if (const int64_t tasks = NumberFromEnvironment("SLURM_STEP_NUM_TASKS").value_or(1); tasks > 1)
     Fail(ErrorKind::kState, "srun has started ", tasks, " tasks without MPI; give it --mpi=pmix");
-  return false;
+  return std::nullopt;
+}
+
+// Detects the launcher of a different MPI implementation, under which each process would silently
+// run as a single rank.
+void RequireAgreement(const Launch& launch, const Group& group) {
+  if (launch.rank == group.rank() && launch.size.value_or(group.size()) == group.size()) return;
+  Fail(ErrorKind::kState, launch.launcher, " has started this process as rank ", launch.rank,
+       launch.size ? Str(" of ", *launch.size) : "", ", but MPI has it as rank ", group.rank(),
+       " of ", group.size(), "; use the launcher of the MPI that Oarlock was built with");
 }
 
 std::unique_ptr<Transport> ConnectByMpi() {
@@ -47,7 +99,7 @@ void LeaveAtExit(int status, void* group) {
   const std::string failure =
       static_cast<Group*>(group)->Leave(status == 0 ? "" : Str("it ended with status ", status));
   if (failure.empty()) return;
-  if (status == 0) std::fprintf(stderr, "oarlock: %s\n", failure.c_str());
+  if (status == 0) WriteLog(LogLevel::kWarning, failure);
   std::this_thread::sleep_for(kGrace);
 }
 
@@ -71,17 +123,20 @@ double ShareOfCpus(Group& group, const std::function<void()>& check) {
 }  // namespace
 
 Membership Join(const std::function<void()>& check) {
-  static std::mutex mutex;
+  static RunMutex mutex;
   static Group* group = nullptr;  // Its thread may be inside MPI when the process ends.
   static std::optional<Membership> membership;
+  static std::optional<Launch> launch;
   const std::lock_guard lock(mutex);
-  if (membership || (group == nullptr && !IsLaunched())) return membership.value_or(Membership());
+  if (!membership && !launch) launch = FindLaunch();
+  if (membership || !launch) return membership.value_or(Membership());
   if (group == nullptr) {
     setenv(kJoinedMark, "1", 1);
     group = new Group(ConnectByMpi);
     on_exit(LeaveAtExit, group);
   }
   group->AwaitConnection(check);
+  RequireAgreement(*launch, *group);
   cpu_share = ShareOfCpus(*group, check);
   SetCommunicator(group);
   const auto& neighbours = group->neighbours();

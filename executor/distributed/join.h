@@ -11,9 +11,9 @@ struct Membership {
   int local_rank = 0;  // Among the ranks on this machine.
 };
 
-// A process that was started in another way is alone, and loads no MPI. Only the first call does
-// anything. While it waits it calls `check`, which throws to give up. The process leaves at its
-// exit.
+// Joins the group. A process that no launcher started is a single rank, and loads no MPI. Only the
+// first call does anything. While it waits it calls `check`, which throws to give up. The process
+// leaves the group when it exits.
 Membership Join(const std::function<void()>& check = [] {});
 
 // The threads that an executor takes by default: this rank's share of the CPUs that it may use.

@@ -4,13 +4,13 @@
 #include <cmath>
 #include <utility>
 
-#include "framework/float_mode.h"
+#include "framework/platform/float_mode.h"
 #include "operators/distributed/exchange.h"
 
 namespace oarlock::distributed {
 namespace {
 
-// As the ops of these names do.
+// Combines `next` into `results`, with the semantics of the elementwise ops of the same names.
 template <class T>
 void Combine(Collective collective, T* results, const T* next, int64_t count) {
   const auto by = [&](const auto& function) {
@@ -44,7 +44,7 @@ void Protocol::Complete() {
   for (std::vector<int> open; !(open = transport_.Progress()).empty();) pause_(open);
 }
 
-void Protocol::Announce(Header header, const std::string& text) {
+void Protocol::QueuePrefetch(Header header, const std::string& text) {
   text.copy(header.text.data(), header.text.size() - 1);
   headers_[rank_] = header;
   for (const int other : others_) {
@@ -54,7 +54,7 @@ void Protocol::Announce(Header header, const std::string& text) {
 }
 
 void Protocol::Agree(const Exchange& exchange) {
-  Announce({false, Digest(exchange.what), exchange.weights, {}}, exchange.what);
+  QueuePrefetch({false, Digest(exchange.what), exchange.weights, {}}, exchange.what);
   while (true) {
     const std::vector<int> open = transport_.Progress();
     for (const int other : others_) {
@@ -132,7 +132,8 @@ void Protocol::Run(const Exchange& exchange) {
   Agree(exchange);
   data_ = exchange.data;
   if (exchange.collective == Collective::kBroadcast) {
-    // The root deals the parts out, so that it sends little more than any other rank.
+    // The root scatters the parts and the ranks then share them, so that the root sends little more
+    // than any other rank.
     if (rank_ != exchange.root) transport_.Receive(exchange.root, Part(rank_));
     for (const int other : others_) {
       if (rank_ == exchange.root) transport_.Send(other, Part(other));
@@ -146,7 +147,7 @@ void Protocol::Run(const Exchange& exchange) {
 }
 
 bool Protocol::Leave(const std::string& reason) {
-  Announce({true, 0, 0, {}}, reason);
+  QueuePrefetch({true, 0, 0, {}}, reason);
   Complete();
   return std::ranges::all_of(
       headers_, [](const Header& header) { return header.has_stopped && header.text[0] == '\0'; });

@@ -1,8 +1,9 @@
 // What the ranks send each other for one exchange.
 //
-// First each tells all others where it is, so that a difference is an error and never a wrong sum
-// or a wait without end. To reduce, rank r then receives part r of everyone's data, combines those
-// in rank order, and sends the result to all. That moves as few bytes as a ring does.
+// First each rank tells all others which exchange it has reached, so that a mismatch is an error
+// and never a wrong sum or a deadlock. To reduce, rank r then receives part r of everyone's data,
+// combines those in rank order, and sends the result to all. That moves as few bytes as a ring
+// does.
 #pragma once
 
 #include <array>
@@ -15,7 +16,8 @@
 
 namespace oarlock::distributed {
 
-// After one failure, transfers may still be open. So it must not be used again, or destroyed.
+// After a failure, transfers may still be open, so the object must be neither used again nor
+// destroyed.
 class Protocol {
  public:
   // `pause` is called while it waits for these ranks, and throws to give up.
@@ -24,8 +26,8 @@ class Protocol {
   Protocol(Transport& transport, Pause pause);
 
   void Run(const Exchange& exchange);
-  // In place of the next exchange, tells the others that this rank has stopped, and why. Returns
-  // whether all have stopped without a reason, which it then waits to know.
+  // In place of the next exchange, tells the other ranks that this one has stopped, and why. Waits
+  // for their messages, and returns whether all have stopped with an empty reason.
   bool Leave(const std::string& reason);
 
  private:
@@ -33,10 +35,10 @@ class Protocol {
     bool has_stopped;
     uint64_t what_digest;
     uint64_t weights;
-    std::array<char, 488> text;  // Cut short, and ended by a 0.
+    std::array<char, 488> text;  // Truncated, and null-terminated.
   };
 
-  void Announce(Header header, const std::string& text);
+  void QueuePrefetch(Header header, const std::string& text);
   void Agree(const Exchange& exchange);
   void Reduce(const Exchange& exchange);
   void ShareParts();
@@ -46,7 +48,8 @@ class Protocol {
   Transport& transport_;
   Pause pause_;
   int rank_;
-  std::vector<int> others_;  // Starting with the next one, so that no rank is everyone's first.
+  // The other ranks, starting after this one so that no rank is everyone's first peer.
+  std::vector<int> others_;
   std::vector<Header> headers_;
   Tensor data_;
   Tensor received_;

@@ -20,7 +20,7 @@ class Transport {
   // another, messages arrive in the order sent.
   virtual void Send(int to, std::span<const std::byte> bytes) = 0;
   virtual void Receive(int from, std::span<std::byte> bytes) = 0;
-  // Moves the transfers on, without waiting. Returns the ranks with which one has not yet ended.
+  // Advances the transfers without waiting. Returns the ranks with which a transfer is still open.
   virtual std::vector<int> Progress() = 0;
 
   // Every rank calls it, with no transfer open.

@@ -1,4 +1,4 @@
-#include "executor/arena.h"
+#include "executor/planning/arena.h"
 
 #include <algorithm>
 #include <iterator>
@@ -22,7 +22,7 @@ constexpr size_t kLargestBuffers = 1024;
 
 int64_t Span(const Lifetime* buffer) { return RoundUp(buffer->bytes, kAlignment); }
 
-// Each buffer in turn takes the lowest place that is free for all of its life.
+// Each buffer in turn takes the lowest offset that is free for all of its lifetime.
 int64_t PackLargestFirst(Lifetimes buffers, int64_t base) {
   int64_t top = base;
   std::vector<const Lifetime*> placed;  // By offset.
@@ -42,7 +42,8 @@ int64_t PackLargestFirst(Lifetimes buffers, int64_t base) {
   return top;
 }
 
-// In order of birth, each buffer takes the smallest dead buffer's place that it fits.
+// Best fit: in order of first use, each buffer takes the smallest place that a dead buffer has left
+// and that is large enough.
 int64_t PackInOrder(std::vector<Lifetime*> buffers, int64_t top) {
   std::stable_sort(buffers.begin(), buffers.end(),
                    [](const Lifetime* a, const Lifetime* b) { return a->first < b->first; });
@@ -78,22 +79,6 @@ int64_t PackArena(std::span<Lifetime> buffers) {
     top = PackInOrder({rest, members.end()}, PackLargestFirst({members.begin(), rest}, top));
   }
   return top;
-}
-
-std::vector<int64_t> LiveBytes(std::span<const Lifetime> buffers) {
-  std::vector<int64_t> live(1);
-  for (const Lifetime& buffer : buffers) {
-    live.resize(std::max<size_t>(live.size(), buffer.last + 2));
-    live[buffer.first] += buffer.bytes;
-    live[buffer.last + 1] -= buffer.bytes;
-  }
-  std::partial_sum(live.begin(), live.end(), live.begin());
-  live.pop_back();
-  return live;
-}
-
-int64_t MostLiveBytes(std::span<const Lifetime> buffers) {
-  return buffers.empty() ? 0 : std::ranges::max(LiveBytes(buffers));
 }
 
 }  // namespace oarlock

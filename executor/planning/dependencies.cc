@@ -1,17 +1,22 @@
-#include "executor/dependencies.h"
+#include "executor/planning/dependencies.h"
 
 #include <algorithm>
 #include <iterator>
 #include <map>
 #include <unordered_map>
 
+#include "framework/program/bump_allocator.h"
+#include "framework/program/small_vector.h"
+
 namespace oarlock {
 namespace {
 
-// One slot, cut into segments whose bytes have the same history. A write joins its segments into
-// one again, so the work stays nearly linear.
+// The last writer and the readers since, for each byte range of one slot. A write merges the ranges
+// that it covers into one again, so the work stays nearly linear.
 class History {
  public:
+  explicit History(BumpAllocator& allocator) : segments_({{0, {}}}, &allocator) {}
+
   void Read(const Touch& touch, int reader, std::vector<int>& after) {
     const auto last = CutAt(touch.end);
     for (auto at = CutAt(touch.begin); at != last; ++at) {
@@ -24,7 +29,7 @@ class History {
     const auto last = CutAt(touch.end);
     const auto first = CutAt(touch.begin);
     for (auto at = first; at != last; ++at) {
-      const Segment& segment = at->second;
+      const ByteRange& segment = at->second;
       if (segment.readers.empty()) after.push_back(segment.writer);
       after.insert(after.end(), segment.readers.begin(), segment.readers.end());
     }
@@ -33,28 +38,29 @@ class History {
   }
 
  private:
-  struct Segment {
+  struct ByteRange {
     int writer = -1;
-    std::vector<int> readers;
+    SmallVector<int, 4> readers;
   };
 
-  std::map<int64_t, Segment>::iterator CutAt(int64_t position) {
+  std::pmr::map<int64_t, ByteRange>::iterator CutAt(int64_t position) {
     const auto before = std::prev(segments_.upper_bound(position));
     return before->first == position
                ? before
                : segments_.emplace_hint(std::next(before), position, before->second);
   }
 
-  std::map<int64_t, Segment> segments_ = {{0, {}}};  // By their first byte.
+  std::pmr::map<int64_t, ByteRange> segments_;  // By their first byte.
 };
 
 }  // namespace
 
 Edges FindDependencies(const std::vector<std::vector<Touch>>& instructions) {
-  std::unordered_map<int, History> written_slots;
+  BumpAllocator allocator;
+  std::pmr::unordered_map<int, History> written_slots(&allocator);
   for (const auto& touches : instructions) {
     for (const Touch& touch : touches) {
-      if (touch.writes) written_slots.try_emplace(touch.slot);
+      if (touch.writes) written_slots.try_emplace(touch.slot, allocator);
     }
   }
   Edges edges(instructions.size());

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "executor/block_executor.h"
-#include "executor/compiler/lower.h"
+#include "executor/compiler/lowering/lower.h"
+#include "executor/planning/plan.h"
 
 namespace oarlock {
 
@@ -13,12 +13,12 @@ struct Planned {
   std::shared_ptr<const RuntimeGraph> graph;
   BlockPlan root;
   int threads = 1;
-  int64_t fixed_bytes = 0;  // What it takes beside the arena: scratch, constants and fetches.
+  int64_t fixed_bytes = 0;  // Memory besides the arena: scratch, constants and fetches.
 
   int64_t peak_bytes() const { return fixed_bytes + root.arena_bytes; }
 };
 
-// `lowered` is what `request` gave. Fails if the strategy has a budget that cannot be met.
-Planned SearchPlans(const LowerRequest& request, const Lowered& lowered);
+// `stage` is the result of lowering `key`. Fails if the strategy has a budget that cannot be met.
+Planned SearchPlans(const PlanKey& key, const Stage& stage);
 
 }  // namespace oarlock

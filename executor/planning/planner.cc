@@ -1,4 +1,4 @@
-#include "executor/planner.h"
+#include "executor/planning/planner.h"
 
 #include <algorithm>
 #include <map>
@@ -6,22 +6,28 @@
 #include <unordered_set>
 #include <utility>
 
-#include "executor/arena.h"
-#include "executor/loop_kernel.h"
+#include "executor/device.h"
+#include "executor/planning/arena.h"
+#include "executor/runtime/nested/branch_kernel.h"
+#include "executor/runtime/nested/dynamic_call_kernel.h"
+#include "executor/runtime/nested/layer_kernel.h"
+#include "executor/runtime/nested/loop_kernel.h"
+#include "executor/runtime/nested/while_kernel.h"
+#include "framework/program/handles.h"
 
 namespace oarlock {
 namespace {
 
-// Where branches run side by side, a buffer up to this size is reused only within its chain.
-// Kernels on larger ones keep all threads busy by themselves.
+// Where branches run side by side, a buffer up to this size is reused only within its task. Kernels
+// on larger ones keep all threads busy by themselves.
 constexpr int64_t kSmallBufferBytes = 128 << 10;
-// The most that this may add to the arena.
+// The most bytes that this separation may add to the arena.
 constexpr int64_t kSideBySideBytes = 16 << 20;
-// The dying inputs that one output tries to take over. Only a loop has more, and one with thousands
+// How many dying inputs one output tries to reuse. Only a loop has more, and one with thousands
 // would take quadratic time.
 constexpr int kMostOverwritesTried = 256;
 
-// Memory that one or, updated in place, several buffers occupy.
+// The memory of one buffer, or of several that overwrite each other in place.
 struct Storage {
   Lifetime life;
   int slot = 0;        // 0 for the arena.
@@ -42,17 +48,23 @@ struct Use {
 class BlockPlanner {
  public:
   BlockPlanner(const RuntimeGraph& graph, const Block& block, const BuildStrategy& strategy,
-               Parallelism parallelism)
-      : graph_(graph), block_(block), strategy_(strategy), parallelism_(parallelism) {}
+               Parallelism parallelism, SubroutineCache& subroutines)
+      : graph_(graph),
+        block_(block),
+        strategy_(strategy),
+        parallelism_(parallelism),
+        subroutines_(subroutines) {}
 
-  // `updates` pairs a param with the result that succeeds it.
-  BlockPlan Run(const std::vector<std::pair<int, int>>& updates) {
+  // `updates` pairs each param with the result that is its next value. They are a loop's states, or
+  // with `commits` the persistables.
+  BlockPlan Run(const std::vector<std::pair<int, int>>& updates, bool commits = false) {
+    plan_.instructions.reserve(block_.ops.size());
     for (const auto& op : block_.ops) AddInstruction(*op);
     plan_.slots = {nullptr};
     for (const Var* param : block_.params) plan_.param_slots.push_back(SlotOf(param));
     commit_ = std::ssize(plan_.instructions);
     plan_.result_slots.assign(block_.results.size(), 0);
-    block_.parent == nullptr ? PlanCommit(updates) : PlanStates(updates);
+    commits ? PlanCommit(updates) : PlanStates(updates);
     for (size_t i = 0; i < block_.results.size(); ++i) {
       if (plan_.result_slots[i] == 0) plan_.result_slots[i] = SlotOf(block_.results[i]);
     }
@@ -71,16 +83,54 @@ class BlockPlanner {
     Instruction instruction{
         &compiled, compiled.kernel.get(), {op.inputs.begin(), op.inputs.end()}, op.inputs.size()};
     instruction.buffers.insert(instruction.buffers.end(), op.outputs.begin(), op.outputs.end());
-    if (op.body != nullptr) {
-      std::vector<std::pair<int, int>> states(compiled.loop.states);
-      for (int i = 0; i < compiled.loop.states; ++i) states[i] = {i, i};
-      auto loop = std::make_unique<LoopKernel>(
-          op, compiled.loop, BlockPlanner(graph_, *op.body, strategy_, parallelism_).Run(states),
-          parallelism_.threads, strategy_.enable_fusion);
-      instruction.body = &loop->body();
-      instruction.kernel = Add({.kernel = std::move(loop)}).kernel.get();
-    }
+    if (compiled.kernel == nullptr)
+      instruction.kernel =
+          Add({.kernel = PlanNested(op, compiled, instruction.blocks)}).kernel.get();
     Append(std::move(instruction));
+  }
+
+  BlockPlan PlanBlock(const Block& block, int states) const {
+    std::vector<std::pair<int, int>> updates(block.results.empty() ? 0 : states);
+    for (int i = 0; i < std::ssize(updates); ++i) updates[i] = {i, i};
+    return BlockPlanner(graph_, block, strategy_, parallelism_, subroutines_).Run(updates);
+  }
+
+  // Makes the kernel of an instruction with blocks, and lists their plans.
+  std::unique_ptr<Kernel> PlanNested(const Op& op, const Compiled& compiled,
+                                     std::vector<const BlockPlan*>& plans) {
+    const Links& links = compiled.links;
+    if (compiled.kind == Group::Kind::kLayer) {
+      std::shared_ptr<const SharedLayer>& layer = layers_[links.layer.get()];
+      if (layer == nullptr)
+        layer = std::make_shared<SharedLayer>(
+            PlanRoot(*links.layer, strategy_, parallelism_, subroutines_));
+      plans = {&layer->executor.plan()};
+      return std::make_unique<LayerKernel>(*compiled.sources.front(), links, layer);
+    }
+    if (compiled.kind == Group::Kind::kLoop) {
+      auto loop = std::make_unique<LoopKernel>(op, links, PlanBlock(*op.body, links.states),
+                                               parallelism_.threads, strategy_.enable_fusion);
+      plans = {&loop->body().plan()};
+      return loop;
+    }
+    if (compiled.kind == Group::Kind::kWhile) {
+      auto loop = std::make_unique<WhileKernel>(op, *compiled.sources.front(), links,
+                                                PlanBlock(*op.blocks.front(), links.states));
+      plans = {&loop->body().plan()};
+      return loop;
+    }
+    if (compiled.kind == Group::Kind::kBranch) {
+      std::vector<BlockPlan> branches;
+      branches.reserve(op.blocks.size());
+      for (const Block* block : op.blocks) branches.push_back(PlanBlock(*block, 0));
+      auto choice = std::make_unique<BranchKernel>(op, links, std::move(branches));
+      for (const NestedBlock& branch : choice->branches()) plans.push_back(&branch.plan());
+      return choice;
+    }
+    const std::shared_ptr<const Subroutines> blocks = subroutines_.Of(links.dynamic);
+    for (const Subroutine& block : *blocks)
+      plans.push_back(block.first() != nullptr ? &block.first()->root().plan() : nullptr);
+    return std::make_unique<DynamicCallKernel>(links, blocks);
   }
 
   void Append(Instruction instruction) {
@@ -104,7 +154,7 @@ class BlockPlanner {
   }
 
   // Whether `next` may be written into the memory of `old`.
-  bool CanSucceed(const Var* old, const Var* next) {
+  bool CanTakeMemoryOf(const Var* old, const Var* next) {
     const int birth = uses_[next].first;
     if (birth < 0 || uses_[old].last != birth) return uses_[old].last < birth;
     const Instruction& instruction = plan_.instructions[birth];
@@ -121,27 +171,38 @@ class BlockPlanner {
     std::unordered_map<const Var*, int> mentions;
     for (const Var* result : block_.results) ++mentions[result];
     for (const auto& [param, result] : states) {
+      const Var* old = block_.params[param];
       const Var* next = block_.results[result];
-      if (mentions[next] == 1 && CanSucceed(block_.params[param], next))
-        uses_[next].storage = uses_[block_.params[param]].storage;
+      if (mentions[next] > 1 || !CanTakeMemoryOf(old, next)) continue;
+      for (const Var* value = next; value != nullptr; value = UpdatedFrom(value, old))
+        uses_[value].storage = uses_[old].storage;
     }
   }
 
-  // An update may take several instructions. This is a buffer that `value` can be written over, and
-  // that can itself be written over `old` from instruction `safe` on; or else null.
+  // A state may get its rows from several updates in a row, each of which would otherwise copy it.
+  const Var* UpdatedFrom(const Var* value, const Var* old) {
+    const int writer = uses_[value].first;
+    const bool updates = writer >= 0 && plan_.instructions[writer].kernel->needs().updates_rows;
+    return updates ? Predecessor(value, old, 0) : nullptr;
+  }
+
+  // An update may take several instructions, all of which can work in place. Returns an input of
+  // `value`'s writer that `value` can overwrite, and that can itself overwrite `old` at or after
+  // instruction `safe`. Returns null if there is none.
   const Var* Predecessor(const Var* value, const Var* old, int safe) {
     const Instruction& writer = plan_.instructions[uses_[value].first];
     for (const Var* read : std::span(writer.buffers).first(writer.reads)) {
       if (uses_[read].first >= safe && uses_[read].storage < 0 && read->Bytes() == old->Bytes() &&
-          CanSucceed(old, read) && CanSucceed(read, value) && !results_.contains(read)) {
+          CanTakeMemoryOf(old, read) && CanTakeMemoryOf(read, value) && !results_.contains(read)) {
         return read;
       }
     }
     return nullptr;
   }
 
-  // A write to a persistable that comes too early for HoldsBackCommit goes to the arena, and is
-  // copied in last.
+  // Decides which persistables are updated in place. A new value that is written too early (see
+  // HoldsBackCommit), or that cannot overwrite the old one, goes to the arena and is copied in at
+  // the end.
   void PlanCommit(const std::vector<std::pair<int, int>>& updates) {
     int safe = 0;
     for (int index = 0; index < std::ssize(block_.ops); ++index) {
@@ -154,30 +215,33 @@ class BlockPlanner {
       const Var* old = block_.params[param];
       const Var* next = block_.results[result];
       plan_.result_slots[result] = plan_.param_slots[param];
-      if (uses_[next].first >= safe && CanSucceed(old, next)) {
+      if (uses_[next].first >= safe && CanTakeMemoryOf(old, next)) {
         for (const Var* value = next; value != nullptr; value = Predecessor(value, old, safe)) {
           uses_[value].storage = uses_[old].storage;
           commit_ = std::min<int64_t>(commit_, uses_[value].first);
         }
       } else if (const int64_t size = old->shape.Count(); size > 0) {
         const Layout layout = Layout::Dense({size});
-        const Group group = {.calls = {{&FindOp("copy"),
+        const Group group = {.calls = {{&*ops::kCopy,
                                         {},
                                         {{0, size, old->dtype, layout}},
-                                        {1, size, old->dtype, layout}}},
+                                        {{1, size, old->dtype, layout}},
+                                        false,
+                                        graph_.target.isa}},
                              .sources = {nullptr}};
         const Compiled& copy =
-            Add({.label = "commit", .kernel = MakeGroupKernel(group, strategy_.device)});
+            Add({.label = "commit", .kernel = BackendOf(graph_.target.device).MakeKernel(group)});
         commits_.push_back({&copy, copy.kernel.get(), {next, old}, 1});
       }
     }
     for (Instruction& copy : commits_) Append(std::move(copy));
   }
 
-  // The reads of an instruction whose storage dies there, by its size.
-  using Dying = std::multimap<int64_t, int>;
+  // The inputs of an instruction whose storage dies at that instruction, keyed by size.
+  using Dying = std::pmr::multimap<int64_t, int>;
 
-  // The storage of one that the kernel can write this buffer over, or -1.
+  // Returns the storage of a dying input that the kernel can overwrite with the buffer `written`,
+  // or -1.
   int TakeOver(int index, int written, Dying& dying) {
     const Instruction& instruction = plan_.instructions[index];
     const int64_t bytes = instruction.buffers[written]->Bytes();
@@ -193,11 +257,12 @@ class BlockPlanner {
     return -1;
   }
 
-  // A buffer that an instruction writes takes over one that dies there, where its kernel allows.
+  // Gives each buffer a storage. An output reuses that of an input which dies at the same
+  // instruction, where the kernel allows it.
   void AssignStorage() {
     for (int index = 0; index < std::ssize(plan_.instructions); ++index) {
       const Instruction& instruction = plan_.instructions[index];
-      Dying dying;
+      Dying dying(&allocator_);
       for (int i = 0; i < std::ssize(instruction.buffers); ++i) {
         const Var* var = instruction.buffers[i];
         const bool reads = std::cmp_less(i, instruction.reads);
@@ -220,11 +285,13 @@ class BlockPlanner {
     }
   }
 
-  // Before they are `placed`, each storage counts as memory of its own.
+  // With `placed`, the dependencies include those from reusing the arena's bytes. Without it, each
+  // storage counts as separate memory.
   Edges Dependencies(bool placed) {
     std::vector<std::vector<Touch>> touches(plan_.instructions.size());
     for (size_t index = 0; index < touches.size(); ++index) {
       const Instruction& instruction = plan_.instructions[index];
+      touches[index].reserve(instruction.buffers.size() + 2);
       const auto touch = [&](int id, bool writes) {
         const Storage& storage = storages_[id];
         touches[index].push_back({placed ? storage.slot : id, storage.life.offset,
@@ -242,7 +309,9 @@ class BlockPlanner {
     return edges;
   }
 
-  // Its inputs are ready from the forward pass on, so it also waits for what it was put behind.
+  // A recomputation's inputs are ready from the forward pass on, so the dependency scheduler could
+  // run it early, and no memory would be saved. This makes it also wait for the last instruction
+  // before it that does ordinary work.
   void HoldBackRecomputation(Edges& edges) const {
     int gate = -1;
     for (int index = 0; index < std::ssize(edges); ++index) {
@@ -267,7 +336,8 @@ class BlockPlanner {
                                       parallelism_.threads, strategy_.force_sequential_run);
   }
 
-  // Gives the small buffers of each task a zone, and one that several tasks touch a zone to itself.
+  // Puts small buffers in zones, so that reusing memory does not order the tasks. Each task gets a
+  // zone, and a buffer that several tasks touch gets a zone to itself.
   void SeparateBranches() {
     int tasks = 0;
     for (const Schedule* schedule : {&plan_.before_commit, &plan_.after_commit}) {
@@ -318,6 +388,7 @@ class BlockPlanner {
       Instruction& instruction = plan_.instructions[index];
       instruction.after = std::move(edges[index]);
       instruction.workspace = storages_[workspaces_[index]].life.offset;
+      instruction.addresses.reserve(instruction.buffers.size());
       for (const Var* var : instruction.buffers) {
         const Storage& storage = storages_[uses_[var].storage];
         instruction.addresses.push_back({storage.slot, storage.life.offset});
@@ -335,20 +406,35 @@ class BlockPlanner {
   const Block& block_;
   const BuildStrategy& strategy_;
   Parallelism parallelism_;
+  SubroutineCache& subroutines_;
   std::unordered_set<const Var*> results_{block_.results.begin(), block_.results.end()};
+  BumpAllocator allocator_;
   BlockPlan plan_;
   int64_t commit_ = 0;  // The first instruction that writes a persistable.
   std::vector<Instruction> commits_;
-  std::unordered_map<const Var*, Use> uses_;
+  std::unordered_map<const RuntimeGraph*, std::shared_ptr<const SharedLayer>> layers_;
+  std::pmr::unordered_map<const Var*, Use> uses_{&allocator_};
   std::vector<Storage> storages_;
-  std::vector<int> workspaces_;  // The storage of each instruction's.
+  std::vector<int> workspaces_;  // The storage of each instruction's workspace.
 };
 
 }  // namespace
 
+std::shared_ptr<const Subroutines> SubroutineCache::Of(
+    const std::shared_ptr<const DynamicCall>& call) {
+  std::shared_ptr<Subroutines>& blocks = made_[call.get()];
+  if (blocks != nullptr) return blocks;
+  blocks = std::make_shared<Subroutines>();
+  for (const Closure& closure : call->closures)
+    blocks->emplace_back(std::shared_ptr<const Closure>(call, &closure), call->params, outer_);
+  return blocks;
+}
+
 BlockPlan PlanRoot(const RuntimeGraph& graph, const BuildStrategy& strategy,
-                   Parallelism parallelism) {
-  return BlockPlanner(graph, graph.program.root(), strategy, parallelism).Run(graph.updates);
+                   Parallelism parallelism, SubroutineCache& subroutines,
+                   const std::vector<std::pair<int, int>>& states) {
+  BlockPlanner planner(graph, graph.program.root(), strategy, parallelism, subroutines);
+  return states.empty() ? planner.Run(graph.updates, /*commits=*/true) : planner.Run(states);
 }
 
 }  // namespace oarlock

@@ -1,17 +1,11 @@
-#include "executor/schedule.h"
+#include "executor/planning/schedule.h"
 
 #include <algorithm>
 
+#include "framework/program/scheduling_costs.h"
+
 namespace oarlock {
 namespace {
-
-// Measured on two Zen 3 cores: the counters of one task; its results reaching another core; and
-// starting and joining the threads.
-constexpr double kTaskNanoseconds = 100;
-constexpr double kHandOverNanoseconds = 500;
-constexpr double kStartNanoseconds = 4000;
-// The estimates are rough, so side by side must look clearly better.
-constexpr double kRequiredShare = 0.8;
 
 std::vector<Task> FormTasks(int begin, int end, const Edges& edges) {
   std::vector<int> successors(end - begin);
@@ -50,7 +44,8 @@ Schedule MakeSchedule(int begin, int end, const Edges& edges,
   const auto time_of = [&](int index) {
     const Kernel::Needs& needs = kernels[index]->needs();
     if (!needs.uses_threads || threads == 1) return needs.nanoseconds;
-    return std::min(needs.nanoseconds, needs.nanoseconds / threads + kStartNanoseconds / 2);
+    return std::min(needs.nanoseconds,
+                    needs.nanoseconds / threads + scheduling::kStartNanoseconds / 2);
   };
   Schedule schedule{begin, end};
   double work = 0;
@@ -58,7 +53,8 @@ Schedule MakeSchedule(int begin, int end, const Edges& edges,
     schedule.nanoseconds += time_of(index);
     work += kernels[index]->needs().nanoseconds;
   }
-  if (in_order || threads == 1 || schedule.nanoseconds < kStartNanoseconds) return schedule;
+  if (in_order || threads == 1 || schedule.nanoseconds < scheduling::kStartNanoseconds)
+    return schedule;
 
   // Side by side, the time is that of the longest path, or an even share of the work.
   std::vector<Task> tasks = FormTasks(begin, end, edges);
@@ -68,11 +64,11 @@ Schedule MakeSchedule(int begin, int end, const Edges& edges,
     for (const int index : tasks[task].instructions) finish[task] += time_of(index);
     longest = std::max(longest, finish[task]);
     for (const int next : tasks[task].successors)
-      finish[next] = std::max(finish[next], finish[task] + kHandOverNanoseconds);
+      finish[next] = std::max(finish[next], finish[task] + scheduling::kHandOverNanoseconds);
   }
-  work += kTaskNanoseconds * static_cast<double>(tasks.size());
-  const double together = kStartNanoseconds + std::max(longest, work / threads);
-  if (together < kRequiredShare * schedule.nanoseconds) {
+  work += scheduling::kTaskNanoseconds * static_cast<double>(tasks.size());
+  const double together = scheduling::kStartNanoseconds + std::max(longest, work / threads);
+  if (together < scheduling::kRequiredShare * schedule.nanoseconds) {
     schedule.tasks = std::move(tasks);
     schedule.nanoseconds = together;
   }

@@ -1,11 +1,12 @@
-// Decides, once, whether a run of instructions is worth spreading over threads, and how.
+// Decides at planning time whether a range of instructions is worth spreading over threads, and
+// how.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "executor/dependencies.h"
-#include "framework/kernel.h"
+#include "executor/planning/dependencies.h"
+#include "framework/program/kernel.h"
 
 namespace oarlock {
 
@@ -20,8 +21,8 @@ struct Task {
 struct Schedule {
   int begin = 0;
   int end = 0;
-  std::vector<Task> tasks;  // None if they run in program order on the calling thread.
-  double nanoseconds = 0;   // Expected, on all threads.
+  std::vector<Task> tasks;  // Empty if the instructions run in program order on the calling thread.
+  double nanoseconds = 0;   // The estimated wall time, using all threads.
 };
 
 Schedule MakeSchedule(int begin, int end, const Edges& edges,

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "framework/layout.h"
+#include "framework/platform/fork.h"
 #include "framework/tensor.h"
 
 namespace oarlock::inference {
@@ -20,7 +21,7 @@ class TensorHandle {
   DType type() const { return port_->declared.dtype; }
   // As the model declares it, with -1 for a size that may vary.
   const TensorType& declared() const { return port_->declared; }
-  // That of the value or of the last Reshape; before either, the declared one.
+  // The shape of the value or of the last Reshape. Before either, it is the declared shape.
   Shape shape() const;
 
   // These are for inputs. Lengths count elements, and must be those of the shape exactly.
@@ -64,10 +65,11 @@ class TensorHandle {
     std::string name;
     TensorType declared;
     bool is_input = false;
-    std::shared_ptr<std::mutex> mutex;  // One for a predictor and all of its ports.
+    std::shared_ptr<RunMutex> mutex;  // One for a predictor and all of its ports.
     std::optional<Shape> shape = {};
     Tensor value = {};
-    Tensor buffer = {};  // What copies go to. It only grows, and so mostly keeps its address.
+    // The destination of copies. It only grows, and so mostly keeps its address.
+    Tensor buffer = {};
   };
 
   explicit TensorHandle(Port port) : port_(std::make_shared<Port>(std::move(port))) {}

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "executor/convert/load.h"
 #include "executor/predictor/backend.h"
 #include "executor/predictor/native/backend.h"
 #include "executor/predictor/onnxruntime/backend.h"
+#include "framework/bools.h"
+#include "operators/interchange/load.h"
 
 namespace oarlock::inference {
 namespace {
@@ -39,12 +40,31 @@ TensorHandle HandleNamed(const std::vector<TensorHandle>& handles, std::string_v
   return *found;
 }
 
+Model LoadForServing(const Config& config) {
+  const auto for_inference = [](Model model, const auto& name) {
+    Require(model.kind == ModelKind::kInference, name,
+            " is a training checkpoint. A predictor needs what save_inference_model writes.");
+    return model;
+  };
+  if (const std::optional<ModelBuffer>& buffer = config.model_buffer()) {
+    return for_inference(LoadAnyModelFromMemory(buffer->program, buffer->params),
+                         "the model in memory");
+  }
+  if (!config.prog_file().empty())
+    return for_inference(LoadAnyModel(config.prog_file(), config.params_file()),
+                         config.prog_file());
+  Require(!config.params_file().empty(), "the config names no model");
+  return for_inference(LoadAnyModel(config.params_file()), config.params_file());
+}
+
 }  // namespace
 
-Predictor::Predictor(std::unique_ptr<Backend> backend) : backend_(std::move(backend)) {}
+Predictor::Predictor(std::shared_ptr<const ModelMetadata> metadata,
+                     std::unique_ptr<Backend> backend)
+    : metadata_(std::move(metadata)), backend_(std::move(backend)) {}
 
 Predictor::Predictor(const Model& model, std::unique_ptr<Backend> backend)
-    : Predictor(std::move(backend)) {
+    : Predictor(std::make_shared<ModelMetadata>(model.metadata), std::move(backend)) {
   for (const auto& name : model.feeds) AddPort(name, model.program->GetVar(name), true);
   for (const auto& name : model.fetches) AddPort(name, model.program->GetVar(name), false);
 }
@@ -76,22 +96,24 @@ void Predictor::ForgetOutputs() {
   for (const TensorHandle& output : outputs_) output.port_->value = {};
 }
 
-std::vector<Tensor> Predictor::RunWhileLocked(std::span<const Tensor> inputs) {
-  std::vector<Tensor> results = backend_->Run(inputs);
+std::vector<Tensor> Predictor::RunWhileLocked(std::span<const Tensor> inputs, Profiler* profiler) {
+  std::vector<Tensor> plain(inputs.size());
+  std::ranges::transform(inputs, plain.begin(), WithPlainBools);
+  std::vector<Tensor> results = backend_->Run(plain, profiler);
   for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i].port_->value = results.at(i);
   return results;
 }
 
-void Predictor::Run() {
+void Predictor::Run(Profiler* profiler) {
   const std::scoped_lock lock(*mutex_);
   ForgetOutputs();
   std::vector<Tensor> inputs;
   inputs.reserve(inputs_.size());
   for (const TensorHandle& input : inputs_) inputs.push_back(input.ValueWhileLocked());
-  RunWhileLocked(inputs);
+  RunWhileLocked(inputs, profiler);
 }
 
-std::vector<Tensor> Predictor::Run(std::span<const Tensor> inputs) {
+std::vector<Tensor> Predictor::Run(std::span<const Tensor> inputs, Profiler* profiler) {
   const std::scoped_lock lock(*mutex_);
   ForgetOutputs();
   if (inputs.size() != inputs_.size()) {
@@ -99,11 +121,11 @@ std::vector<Tensor> Predictor::Run(std::span<const Tensor> inputs) {
          ", but the run was given ", inputs.size());
   }
   for (size_t i = 0; i < inputs.size(); ++i) inputs_[i].CheckElements(inputs[i]);
-  return RunWhileLocked(inputs);
+  return RunWhileLocked(inputs, profiler);
 }
 
 std::unique_ptr<Predictor> Predictor::Clone() const {
-  std::unique_ptr<Predictor> clone(new Predictor(backend_->Clone()));
+  std::unique_ptr<Predictor> clone(new Predictor(metadata_, backend_->Clone()));
   for (const TensorHandle& input : inputs_) clone->AddPort(input.name(), input.declared(), true);
   for (const TensorHandle& output : outputs_)
     clone->AddPort(output.name(), output.declared(), false);
@@ -120,13 +142,7 @@ void Predictor::TryShrinkMemory() {
 }
 
 std::unique_ptr<Predictor> CreatePredictor(const Config& config) {
-  const bool has_program = !config.prog_file().empty();
-  Require(has_program || !config.params_file().empty(), "the config names no model");
-  const Model model = has_program ? LoadAnyModel(config.prog_file(), config.params_file())
-                                  : LoadAnyModel(config.params_file());
-  Require(model.kind == ModelKind::kInference,
-          has_program ? config.prog_file() : config.params_file(),
-          " is a training checkpoint. A predictor needs what save_inference_model writes.");
+  Model model = LoadForServing(config);
   const int threads = config.cpu_math_library_num_threads();
   if (config.use_onnxruntime()) {
     Require(!config.use_gpu(),
@@ -135,8 +151,11 @@ std::unique_ptr<Predictor> CreatePredictor(const Config& config) {
         model, MakeOnnxRuntimeBackend(model, {config.onnxruntime_library(), threads,
                                               config.ort_optimization_enabled()}));
   }
-  return std::make_unique<Predictor>(
-      model, MakeNativeBackend(model, {threads, config.ir_optim(), config.place()}));
+  // The predictor notes the names and types first, since the back end then takes the model over.
+  auto predictor = std::make_unique<Predictor>(model, nullptr);
+  predictor->backend_ =
+      MakeNativeBackend(std::move(model), {threads, config.ir_optim(), config.place()});
+  return predictor;
 }
 
 PredictorPool::PredictorPool(const Config& config, int64_t size) {

@@ -20,10 +20,12 @@
 
 #include "executor/predictor/config.h"
 #include "executor/predictor/handle.h"
+#include "framework/formats/metadata.h"
 
 namespace oarlock {
+class Profiler;
 struct Model;
-}
+}  // namespace oarlock
 
 namespace oarlock::inference {
 
@@ -32,7 +34,7 @@ class Backend;
 // Any thread may call any method, but runs of one predictor take turns. Clones run side by side.
 class Predictor {
  public:
-  // `backend` runs `model`, of which only the names and types are kept.
+  // `backend` runs `model`, of which only the names, the types and the metadata are kept.
   Predictor(const Model& model, std::unique_ptr<Backend> backend);
   Predictor(const Predictor&) = delete;
   Predictor& operator=(const Predictor&) = delete;
@@ -45,13 +47,18 @@ class Predictor {
   std::map<std::string, TensorType> GetOutputTypes() const;
   TensorHandle GetInputHandle(std::string_view name) const;
   TensorHandle GetOutputHandle(std::string_view name) const;
+  // All handles, in the order of the names.
+  std::span<const TensorHandle> inputs() const { return inputs_; }
+  std::span<const TensorHandle> outputs() const { return outputs_; }
+  // Only an ONNX model has metadata, and a model that was converted from one.
+  const ModelMetadata& GetModelMeta() const { return *metadata_; }
 
   // From the input handles, which keep their values, to the output handles. After a run that fails
-  // the outputs have no value.
-  void Run();
+  // the outputs have no value. The native back end records the run in `profiler`, if one is given.
+  void Run(Profiler* profiler = nullptr);
   // Reads `inputs`, in the order of the names, where they lie, and leaves the input handles alone.
   // The results are the output handles' new values.
-  std::vector<Tensor> Run(std::span<const Tensor> inputs);
+  std::vector<Tensor> Run(std::span<const Tensor> inputs, Profiler* profiler = nullptr);
 
   // With handles of its own. It shares the weights, and may outlive this one.
   std::unique_ptr<Predictor> Clone() const;
@@ -59,13 +66,16 @@ class Predictor {
   void TryShrinkMemory();
 
  private:
-  explicit Predictor(std::unique_ptr<Backend> backend);
+  friend std::unique_ptr<Predictor> CreatePredictor(const Config& config);
+
+  Predictor(std::shared_ptr<const ModelMetadata> metadata, std::unique_ptr<Backend> backend);
   void AddPort(const std::string& name, const TensorType& type, bool is_input);
   void ForgetOutputs();
-  std::vector<Tensor> RunWhileLocked(std::span<const Tensor> inputs);
+  std::vector<Tensor> RunWhileLocked(std::span<const Tensor> inputs, Profiler* profiler);
 
+  std::shared_ptr<const ModelMetadata> metadata_;
   std::unique_ptr<Backend> backend_;
-  std::shared_ptr<std::mutex> mutex_ = std::make_shared<std::mutex>();
+  std::shared_ptr<RunMutex> mutex_ = std::make_shared<RunMutex>();
   std::vector<TensorHandle> inputs_;
   std::vector<TensorHandle> outputs_;
 };

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <sstream>
 
-#include "executor/call_kernel.h"
-#include "executor/explain_memory.h"
-#include "executor/loop_kernel.h"
-#include "executor/plan.h"
+#include "executor/planning/plan.h"
+#include "executor/report/explain_memory.h"
+#include "executor/runtime/nested/loop_kernel.h"
 #include "framework/formats/program_desc.h"
-#include "framework/printable.h"
+#include "framework/program/handles.h"
+#include "framework/program/printable.h"
 
 namespace oarlock {
 namespace {
@@ -33,12 +33,16 @@ Summaries SummarizeBlock(const BlockPlan& plan, bool on_gpu) {
   for (const Instruction& instruction : plan.instructions) {
     summaries.push_back(Summarize(instruction));
     summaries.back().waits = on_gpu && instruction.kernel->needs().waits;
-    if (instruction.body != nullptr)
-      summaries.back().body = SummarizeBlock(instruction.body->plan(), on_gpu);
-    for (const BlockPlan* called : CalledPlans(instruction)) {
-      summaries.back().body.push_back(
-          {.kernel = (instruction.compiled->traits & kChooses) != 0 ? "branch" : "trip",
-           .body = called != nullptr ? SummarizeBlock(*called, on_gpu) : Summaries()});
+    const Compiled& compiled = *instruction.compiled;
+    for (const BlockPlan* block : instruction.blocks) {
+      Summaries inner = block != nullptr ? SummarizeBlock(*block, on_gpu) : Summaries();
+      if (compiled.kind == Group::Kind::kLoop || compiled.kind == Group::Kind::kLayer) {
+        summaries.back().body = std::move(inner);
+      } else {
+        summaries.back().body.push_back(
+            {.kernel = compiled.sources.front()->def == ops::kCond ? "branch" : "iteration",
+             .body = std::move(inner)});
+      }
     }
   }
   return summaries;
@@ -69,6 +73,10 @@ void Print(std::ostream& out, const Summaries& block, const std::string& indent)
     if (!summary.depends_on.empty()) out << " after " << Join(summary.depends_on);
     out << '\n';
     if (!summary.ops.empty()) out << indent << "     ops: " << ListOps(summary.ops) << '\n';
+    if (summary.code_bytes > 0) {
+      out << indent << "     generated code" << (summary.body.empty() ? "" : " for whole steps")
+          << '\n';
+    }
     if (summary.downloaded_bytes + summary.uploaded_bytes > 0) {
       out << indent << "     on the host: copies " << summary.downloaded_bytes
           << " bytes there, waits, and copies " << summary.uploaded_bytes << " back\n";
@@ -121,6 +129,7 @@ InstructionSummary Summarize(const Instruction& instruction) {
   InstructionSummary summary{.kernel = instruction.compiled->label,
                              .depends_on = instruction.after,
                              .flops = instruction.kernel->needs().flops,
+                             .code_bytes = instruction.kernel->needs().code_bytes,
                              .downloaded_bytes = instruction.kernel->needs().downloaded_bytes,
                              .uploaded_bytes = instruction.kernel->needs().uploaded_bytes};
   for (const Op* op : instruction.compiled->sources) summary.ops.push_back(Described(*op));
@@ -128,10 +137,10 @@ InstructionSummary Summarize(const Instruction& instruction) {
     (i < instruction.reads ? summary.inputs : summary.outputs)
         .push_back(Printable(instruction.buffers[i]->name));
   }
-  if (instruction.body != nullptr) {
+  if (instruction.compiled->kind == Group::Kind::kLoop) {
     summary.steps = static_cast<const LoopKernel*>(instruction.kernel)->steps();
     summary.row_shares = static_cast<const LoopKernel*>(instruction.kernel)->shares();
-    summary.segment_steps = instruction.compiled->loop.segments.length;
+    summary.segment_steps = instruction.compiled->links.segments.length;
   }
   return summary;
 }
@@ -153,7 +162,7 @@ Explanation Explain(const Plan& plan) {
   const int64_t fixed = plan.peak_bytes() - root.arena_bytes;
   Ints live_bytes = root.live_bytes;
   for (int64_t& bytes : live_bytes) bytes += fixed;
-  const bool on_gpu = plan.key().strategy.device != Device::kCpu;
+  const bool on_gpu = plan.key().spec.target.device != Device::kCpu;
   return {SummarizeBlock(root, on_gpu),
           !root.before_commit.tasks.empty() || !root.after_commit.tasks.empty(),
           plan.peak_bytes(),

@@ -1,4 +1,4 @@
-#include "executor/explain_memory.h"
+#include "executor/report/explain_memory.h"
 
 #include <algorithm>
 #include <iomanip>
@@ -14,7 +14,7 @@ constexpr size_t kChartColumns = 72;
 constexpr int kChartRows = 8;
 constexpr int kLabelWidth = 10;
 
-// "512 B", "1.5 kB", "134 MB"
+// Formats a size, as in "512 B", "1.5 kB" or "134 MB".
 std::string Rounded(int64_t bytes) {
   auto size = static_cast<double>(bytes);
   const char* unit = "B";
@@ -26,7 +26,7 @@ std::string Rounded(int64_t bytes) {
   return Str(std::setprecision(3), size, ' ', unit);
 }
 
-// The largest line first.
+// Prints the activations grouped by source line, with the most bytes first.
 void PrintByLine(std::ostream& out, const char* title,
                  const std::vector<ActivationSummary>& activations) {
   struct Line {
@@ -52,7 +52,8 @@ void PrintByLine(std::ostream& out, const char* title,
         << ListOps(line.ops) << "]\n";
 }
 
-// The letter under a column: what its fullest instruction is for.
+// The letter under a column of the chart: the phase of the instruction, which is the one with the
+// most live bytes in that column.
 char PhaseOf(const InstructionSummary& instruction) {
   const auto recomputes = [](const SourceOp& op) { return op.role == "recompute"; };
   if (std::ranges::any_of(instruction.ops, recomputes)) return 'r';

@@ -1,4 +1,4 @@
-#include "executor/block_executor.h"
+#include "executor/runtime/block_executor.h"
 
 #include <atomic>
 
@@ -10,9 +10,8 @@ namespace {
 [[noreturn, gnu::cold]] void Report(const Error& reason, const Instruction& instruction,
                                     const RunContext& context) {
   const auto& sources = instruction.compiled->sources;
-  // What comes out of a nested executor names its op already.
-  const bool nested =
-      instruction.body != nullptr || (instruction.compiled->traits & (kChooses | kRepeats)) != 0;
+  // An error from a nested executor names its op already.
+  const bool nested = !instruction.blocks.empty();
   if (nested || sources.empty() || reason.kind() == ErrorKind::kInterrupted) throw reason;
   throw BlameStep(reason, *sources.front(), context.step, context.segment_start);
 }
@@ -26,8 +25,8 @@ Error BlameStep(const Error& reason, const Op& op, int64_t step, int64_t segment
   return Blame({reason.kind(), text}, op);
 }
 
-// The dependency scheduler. A thread that finishes a task goes on with one that this made ready,
-// whose inputs are in its cache, and queues the rest for the others.
+// The dependency scheduler. A thread that finishes a task continues with one of the successors that
+// became ready, whose inputs are in its cache, and queues the rest for other threads.
 class BlockExecutor::GraphJob final : public Job {
  public:
   GraphJob(const BlockExecutor& executor, const Schedule& schedule, std::byte* const* slots,
@@ -50,9 +49,11 @@ class BlockExecutor::GraphJob final : public Job {
 
   bool Help(int worker) override {
     if (worker >= owner_.plan.workers) return false;
+    const Claim::Delegate delegate(owner_.run.claim);  // A py_func may use the scope.
     RunContext context(owner_.run, owner_.plan, worker, owner_.threads);
     context.step = owner_.step;
     context.segment_start = owner_.segment_start;
+    context.undo = owner_.undo;
     int done = 0;
     for (int task = Pop(); task != kNone; ++done) {
       context.run.Guard([&] {
@@ -119,6 +120,7 @@ int64_t BlockExecutor::CounterBytes(const Schedule& schedule) {
   const int64_t start = profiler != nullptr ? profiler->Now() : 0;
   context.workspace = slots[0] + instruction.workspace;
   try {
+    context.Flush(instruction.compiled->flushes);
     instruction.kernel->Run({slots, instruction.addresses.data()}, context);
   } catch (const Error& reason) {
     Report(reason, instruction, context);

@@ -5,13 +5,13 @@
 #include <memory>
 #include <vector>
 
-#include "executor/compiler/runtime_graph.h"
-#include "executor/run_context.h"
-#include "executor/schedule.h"
+#include "executor/compiler/ir/runtime_graph.h"
+#include "executor/planning/schedule.h"
+#include "executor/runtime/run_context.h"
 
 namespace oarlock {
 
-class BlockExecutor;
+struct BlockPlan;
 
 struct Instruction {
   const Compiled* compiled = nullptr;
@@ -19,8 +19,10 @@ struct Instruction {
   std::vector<const Var*> buffers;  // The kernel's: those that it reads, then those that it writes.
   size_t reads = 0;
   std::vector<Address> addresses;  // Of the buffers.
-  int64_t workspace = 0;           // In the arena.
-  const BlockExecutor* body = nullptr;
+  int64_t workspace = 0;           // The offset of its workspace in the arena.
+  // The plans of its blocks. For a DynamicCall these are the plans for the first shapes, or null
+  // for a block that has none.
+  std::vector<const BlockPlan*> blocks;
   std::vector<int> after;  // The instructions that it depends on.
 };
 
@@ -30,14 +32,14 @@ struct BlockPlan {
   std::vector<const Var*> slots;
   std::vector<int> param_slots;
   std::vector<int> result_slots;  // A result that is written over its param has the param's slot.
-  // Persistables are written only in the second part, which nothing can stop.
+  // Persistables are written only in `after_commit`, which can neither fail nor be interrupted.
   Schedule before_commit;
   Schedule after_commit;
   int64_t counters = 0;  // Where in the arena the dependency scheduler keeps its state.
   int64_t arena_bytes = 0;
   int64_t lower_bound_bytes = 0;
-  Ints live_bytes;      // In the arena, during each instruction.
-  Kernel::Needs needs;  // Of the whole block; its workspace is the arena.
+  Ints live_bytes;      // The arena's live bytes during each instruction.
+  Kernel::Needs needs;  // Totals for the whole block, whose workspace is the arena.
   // What the planner adds to the runtime graph: loops' kernels, and the copies that commit.
   std::vector<std::unique_ptr<Compiled>> additions;
 };
@@ -69,7 +71,8 @@ class BlockExecutor {
   BlockPlan plan_;
 };
 
-// A kernel's error, as that of the op at this place in the loops around it; see RunContext.
+// Turns a kernel's error into one that names the op, and the step of the loop around it; see
+// RunContext.
 Error BlameStep(const Error& reason, const Op& op, int64_t step, int64_t segment_start);
 
 }  // namespace oarlock

@@ -1,15 +1,16 @@
-#include "executor/frame.h"
+#include "executor/runtime/frame.h"
 
 #include <string>
 #include <utility>
 
 #include "executor/profiler.h"
+#include "framework/platform/fork.h"
 #include "framework/random_state.h"
 
 namespace oarlock {
 namespace {
 
-// Calls a function when it ends, however that comes about.
+// Calls a function on leaving the scope, whether normally or by an exception.
 template <class Function>
 class Finally {
  public:
@@ -46,7 +47,8 @@ void Frame::FindEntries(Scope& scope) {
   for (size_t i = 0; i < entries_.size(); ++i) {
     const auto& [slot, type, var] = plan_->held[i];
     Tensor& tensor = entries_[i]->tensor;
-    if (!tensor && IsRandomState(var->name)) tensor = NewRandomState(var->name);
+    if (!tensor && IsRandomState(var->name))
+      tensor = NewRandomState(var->name, StreamWhileLocked(scope));
     if (!tensor) {
       missing.push_back(var->name);
     } else if (tensor.type() != type) {
@@ -61,8 +63,17 @@ void Frame::FindEntries(Scope& scope) {
   }
 }
 
+std::vector<Scope::Entry*> Frame::ReplacedEntries(Scope& scope) const {
+  std::vector<Scope::Entry*> entries;
+  for (const auto& binding : plan_->replaced) {
+    const auto lock = LockTables();
+    entries.push_back(&scope.EntryWhileLocked(binding.var->name));
+  }
+  return entries;
+}
+
 void Frame::BindPersistables(Scope& scope) {
-  const auto lock = scope.Lock();
+  const auto lock = LockTables();
   FindEntries(scope);
   for (size_t i = 0; i < entries_.size(); ++i) {
     entries_[i]->Refresh();
@@ -72,7 +83,7 @@ void Frame::BindPersistables(Scope& scope) {
 }
 
 std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scope,
-                               std::byte* memory, ThreadPool& pool, RunStore& store,
+                               std::byte* memory, const RunResources& resources,
                                const std::function<void()>& poll, Profiler* profiler) {
   const Plan& plan = *plan_;
   const Finally unpin([&] { pinned_.clear(); });
@@ -89,26 +100,22 @@ std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scop
   std::vector<Tensor> fetched = allocate(plan.fetches);
   std::vector<Tensor> replaced = allocate(plan.replaced);
   // Memory may run out, so nothing is allocated once the first persistable has been written.
-  std::vector<Scope::Entry*> targets;
-  for (const auto& binding : plan.replaced) {
-    const auto lock = scope.Lock();
-    targets.push_back(&scope.EntryWhileLocked(binding.var->name));
-  }
-  if (plan.threads() > 1 && MayUsePoolInCommit(plan.root().plan())) pool.Start();
+  const std::vector<Scope::Entry*> targets = ReplacedEntries(scope);
+  if (plan.threads() > 1 && MayUsePoolInCommit(plan.root().plan())) resources.pool.Start();
 
   {
-    if (profiler != nullptr) profiler->BeginRun(plan_, pool.threads());
-    RunState run(pool, store, poll);
+    if (profiler != nullptr) profiler->BeginRun(plan_, resources.pool.threads());
+    RunState run(resources, poll);
     const PlanState state{memory, plan.scratch_stride(), plan.threads(), profiler};
     RunContext context(run, state, 0, plan.threads());
     plan.root().Run(slots_.data(), context);
+    run.Commit();
   }
 
-  const auto lock = scope.Lock();
-  for (size_t i = 0; i < replaced.size(); ++i)
-    *targets[i] = {std::move(replaced[i]), targets[i]->version + 1};
+  const auto lock = LockTables();
+  for (size_t i = 0; i < replaced.size(); ++i) targets[i]->Replace(std::move(replaced[i]));
   for (const int index : plan.updated) {
-    ++entries_[index]->version;
+    entries_[index]->set_at = 0;
     entries_[index]->copy.reset();
   }
   return fetched;

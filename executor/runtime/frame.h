@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "executor/plan.h"
+#include "executor/planning/plan.h"
 #include "framework/scope.h"
 
 namespace oarlock {
@@ -22,25 +22,29 @@ class Frame {
   const Plan& plan() const { return *plan_; }
   const std::shared_ptr<const Plan>& shared_plan() const { return plan_; }
 
-  // `memory` has those bytes, and `feeds` match the plan. Only the fetches, and persistables
-  // that the run replaces, are allocated.
+  // `memory` must hold bytes() bytes, `feeds` must match the plan, and the current claim must be
+  // the run's. Only the fetches, and persistables that the run replaces, are allocated.
   virtual std::vector<Tensor> Run(std::span<const Tensor* const> feeds, Scope& scope,
-                                  std::byte* memory, ThreadPool& pool, RunStore& store,
+                                  std::byte* memory, const RunResources& resources,
                                   const std::function<void()>& poll, Profiler* profiler);
 
  protected:
-  // Finds the entries, under the scope's lock, and checks that each has a value of its type.
+  // Finds the scope's entries for Plan::held, and checks that each has a value of the right type.
+  // The caller holds LockTables.
   void FindEntries(Scope& scope);
+  // Returns the entry for each of Plan::replaced, and adds those that the scope lacks.
+  std::vector<Scope::Entry*> ReplacedEntries(Scope& scope) const;
 
   std::vector<std::byte*> slots_;
-  std::vector<Scope::Entry*> entries_;  // Of Plan::held.
+  std::vector<Scope::Entry*> entries_;  // One for each of Plan::held.
 
  private:
   void BindPersistables(Scope& scope);
 
   std::shared_ptr<const Plan> plan_;
   uint64_t scope_id_ = 0;
-  // Keeps their memory alive through a run, even if another thread sets them.
+  // Keeps the persistables' memory alive through a run, even if a py_func or a signal handler sets
+  // them.
   std::vector<std::shared_ptr<std::byte>> pinned_;
 };
 

@@ -1,9 +1,10 @@
-#include "executor/run_context.h"
+#include "executor/runtime/run_context.h"
 
 #include <algorithm>
 #include <array>
 
 #include "framework/place.h"
+#include "framework/program/scheduling_costs.h"
 
 namespace oarlock {
 namespace {
@@ -12,8 +13,9 @@ constexpr auto kPollPeriod = std::chrono::milliseconds(50);
 
 }  // namespace
 
-// Each worker has a range of the tasks that it starts with, so that from one kernel to the next it
-// finds the same rows in its own cache. When that is done it takes from the others'.
+// A parallel for loop. Each worker starts on its own range of the tasks, so that from one kernel to
+// the next it finds the same rows in its own cache. When that range is done, it steals from the
+// others.
 class ForJob final : public Job {
  public:
   using Function = void (*)(const void*, int64_t, KernelContext&);
@@ -40,6 +42,7 @@ class ForJob final : public Job {
       for (int64_t task = 0; next.load(std::memory_order_relaxed) < end && (task = next++) < end;
            ++done) {
         context.run.Guard([&] {
+          context.Flush(owner_.flushes);
           if (done > 0) context.Check();
           function_(closure_, task, context);
         });
@@ -69,6 +72,13 @@ class ForJob final : public Job {
   alignas(kAlignment) std::atomic<int64_t> unfinished_;
 };
 
+void RunState::Commit() {
+  if (committed_) return;
+  const FloatMode callers(mode_.callers());
+  claim->BeginWriting(poll_);
+  committed_ = true;
+}
+
 void RunState::Poll() {
   if (committed_ || !poll_) return;
   const Clock::time_point now = Clock::now();
@@ -90,7 +100,7 @@ void RunState::ThrowIfFailed() {
 }
 
 void RunContext::Check() {
-  credit_ = kNanosecondsBetweenChecks;
+  credit_ = scheduling::kNanosecondsBetweenChecks;
   run.ThrowIfFailed();
   if (worker == 0) run.Poll();
 }
@@ -120,6 +130,7 @@ void RunContext::RunJob(Job& job) {
   run.pool.Run(job, worker, [this] {
     if (worker == 0) run.Guard([&] { run.Poll(); });
   });
+  Flush(flushes);  // This thread may have helped with kernels in another mode.
   run.ThrowIfFailed();
 }
 

@@ -9,26 +9,36 @@
 #include <mutex>
 #include <vector>
 
-#include "executor/device.h"
-#include "executor/thread_pool.h"
-#include "framework/float_mode.h"
-#include "framework/kernel.h"
+#include "executor/runtime/stream.h"
+#include "executor/runtime/thread_pool.h"
+#include "framework/claim.h"
+#include "framework/platform/float_mode.h"
+#include "framework/program/kernel.h"
+#include "framework/program/scheduling_costs.h"
 
 namespace oarlock {
 
+class PlanCache;
 class Profiler;
 
-class RunState {
+// What an executor lends to each stage of a run.
+struct RunResources {
+  ThreadPool& pool;
+  RunStore& store;
+  PlanCache& plans;
+};
+
+class RunState : public RunResources {
  public:
   using Clock = std::chrono::steady_clock;
 
   // `poll`, if not empty, is called on this thread from time to time, and throws to stop the run.
-  RunState(ThreadPool& pool, RunStore& store, const std::function<void()>& poll,
+  RunState(const RunResources& resources, const std::function<void()>& poll,
            Stream* stream = nullptr)
-      : pool(pool), store(store), stream(stream), poll_(poll) {}
+      : RunResources(resources), stream(stream), poll_(poll) {}
 
-  // From here on, nothing stops the run.
-  void Commit() { committed_ = true; }
+  // Waits until the run may write its persistables. From then on, nothing stops it.
+  void Commit();
   // Only worker 0 calls this.
   void Poll();
 
@@ -44,9 +54,8 @@ class RunState {
   }
   void ThrowIfFailed();
 
-  ThreadPool& pool;
-  RunStore& store;
   Stream* const stream;  // Null on the CPU.
+  Claim* const claim = Claim::Current();
 
  private:
   void NoteFailure();
@@ -60,11 +69,11 @@ class RunState {
   std::exception_ptr failure_;
 };
 
-// What the threads that run one plan share. A branch or a trip is a plan of its own.
+// What the threads that run one plan share. Each block of a DynamicCall is a plan of its own.
 struct PlanState {
   std::byte* scratch;
-  int64_t scratch_stride;  // From one worker's to the next.
-  int workers;             // Those that have a scratch. The pool's others stay out.
+  int64_t scratch_stride;  // The bytes from one worker's scratch to the next.
+  int workers;  // How many workers have scratch memory. The pool's other workers do not take part.
   Profiler* profiler;
 };
 
@@ -77,13 +86,28 @@ class RunContext final : public KernelContext {
     store = &run.store;
   }
 
-  // Counts work done, and after enough of it throws if the run should stop. The clock costs too
-  // much to read after every tiny instruction.
+  // A context for a nested executor on this thread, at the same step of the loops around it.
+  RunContext Nested() const {
+    RunContext inner(run, plan, worker, threads);
+    inner.step = step;
+    inner.segment_start = segment_start;
+    return inner;
+  }
+
+  // Counts the estimated time of work done, and after enough of it checks whether the run should
+  // stop, and throws if so. Reading the clock after every tiny instruction would cost too much.
   void Spend(double nanoseconds) {
     if ((credit_ -= nanoseconds) < 0) Check();
   }
 
   void Check() override;
+
+  // Sets whether this thread flushes subnormal numbers in the next kernel. The kernel's tasks
+  // inherit the mode; see float_mode.h.
+  void Flush(bool wanted) {
+    FloatMode::Write(FloatMode::Of(wanted));
+    flushes = wanted;
+  }
 
   // Runs a job on the pool, and throws what any of its work threw.
   void RunJob(Job& job);
@@ -95,11 +119,18 @@ class RunContext final : public KernelContext {
   }
   void Read(void* host, const std::byte* from, int64_t bytes) const;
   Tensor Read(const TensorType& type, const std::byte* from) const;
+  template <class T>
+  T ReadScalar(const std::byte* from) const {
+    T value = 0;
+    Read(&value, from, sizeof(value));
+    return value;
+  }
   void Write(std::byte* to, const void* host, int64_t bytes) const;
   std::shared_ptr<std::byte> Allocate(int64_t bytes) const;
-  // Room for `count` addresses that the host can read: `room` on the CPU, and else in `spare`.
-  std::byte** AddressTable(std::byte* room, size_t count, std::vector<std::byte*>& spare) const {
-    if (run.stream == nullptr) return reinterpret_cast<std::byte**>(room);
+  // Returns space for `count` addresses that the host can read. On the CPU that is `space` itself.
+  // On a device `space` is device memory, so the table goes in `spare`.
+  std::byte** AddressTable(std::byte* space, size_t count, std::vector<std::byte*>& spare) const {
+    if (run.stream == nullptr) return reinterpret_cast<std::byte**>(space);
     spare.resize(count);
     return spare.data();
   }
@@ -107,15 +138,15 @@ class RunContext final : public KernelContext {
   RunState& run;
   const PlanState& plan;
   const int worker;
-  int64_t step = -1;          // Of the innermost loop.
-  int64_t segment_start = 0;  // In a loop over segments, which has no `step`: its first.
+  bool flushes = false;
+  int64_t step = -1;  // The step of the innermost loop, or -1.
+  // In a loop over segments, where `step` is -1: the first step of the current segment.
+  int64_t segment_start = 0;
 
  private:
-  static constexpr double kNanosecondsBetweenChecks = 200'000;
-
   void Distribute(int64_t count, const void* closure, TaskFunction function) override;
 
-  double credit_ = kNanosecondsBetweenChecks;
+  double credit_ = scheduling::kNanosecondsBetweenChecks;
 };
 
 }  // namespace oarlock

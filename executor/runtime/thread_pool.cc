@@ -1,7 +1,6 @@
-#include "executor/thread_pool.h"
+#include "executor/runtime/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -11,29 +10,27 @@
 #include <csignal>
 #include <cstdlib>
 #include <exception>
-#include <fstream>
 #include <mutex>
-#include <string>
 #include <thread>
 #include <tuple>
 #include <vector>
 
-#include "framework/float_mode.h"
 #include "framework/place.h"
-#include "framework/shape.h"
+#include "framework/platform/fork.h"
+#include "framework/platform/usable_cpus.h"
 
 namespace oarlock {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Long enough to span the gap between two steps of a Python loop: waking a sleeper takes some 50
-// us.
+// How long an idle worker spins. This spans the gap between two runs in a Python training loop,
+// since waking a sleeping thread takes some 50 microseconds.
 constexpr auto kSpin = std::chrono::microseconds(500);
 constexpr auto kIdlePeriod = std::chrono::milliseconds(20);
 // Between these bursts a spinning worker yields, in case another thread wants its core.
 constexpr int kPausesPerBurst = 256;
-// The jobs that one worker can have open, one inside another. It runs a deeper one alone.
+// How many nested jobs one worker can offer to the others. It runs a deeper job alone.
 constexpr int kMaxDepth = 4;
 
 void Pause() {
@@ -44,30 +41,11 @@ void Pause() {
 #endif
 }
 
-// How many forks lie between the first process and this one.
-int Generation() {
-  static std::atomic<int> generation = 0;
-  [[maybe_unused]] static const int registered =
-      pthread_atfork(nullptr, nullptr, [] { ++generation; });
-  return generation.load(std::memory_order_relaxed);
-}
-
-// The quota in CPUs of the cgroup in this folder, or 0.
-int64_t QuotaOf(const std::string& folder) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
-    std::ifstream(folder + "/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder + "/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? CeilDiv(quota, period) : 0;
-}
-
 }  // namespace
 
-class ThreadPool::Crew {
+class ThreadPool::Workers {
  public:
-  explicit Crew(int threads) : crowded_(threads > UsableCpus()), boards_(threads) {
+  explicit Workers(int threads) : crowded_(threads > UsableCpus()), stacks_(threads) {
     // Signals are for the caller's threads. A worker inherits this mask.
     sigset_t all;
     sigset_t old;
@@ -75,23 +53,23 @@ class ThreadPool::Crew {
     pthread_sigmask(SIG_SETMASK, &all, &old);
     try {
       for (int worker = 1; worker < threads; ++worker)
-        workers_.emplace_back([this, worker] { Work(worker); });
+        threads_.emplace_back([this, worker] { Work(worker); });
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
       // The system has no more threads, or no memory for them. Fewer give the same results.
     }
     pthread_sigmask(SIG_SETMASK, &old, nullptr);
   }
 
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
 
-  ~Crew() {
+  ~Workers() {
     stopping_ = true;
     Notify();
-    for (std::thread& worker : workers_) worker.join();
+    for (std::thread& worker : threads_) worker.join();
   }
 
-  bool inherited() const { return generation_ != Generation(); }
+  bool inherited() const { return generation_ != ForkGeneration(); }
 
   void Notify() {
     ++epoch_;
@@ -99,12 +77,12 @@ class ThreadPool::Crew {
   }
 
   void Run(Job& job, int worker, const std::function<void()>& idle) {
-    Board& board = boards_[worker];
-    if (board.depth == kMaxDepth) {
+    JobStack& stack = stacks_[worker];
+    if (stack.depth == kMaxDepth) {
       while (!job.Done()) job.Help(worker);
       return;
     }
-    Offer& offer = board.offers[board.depth++];
+    Offer& offer = stack.offers[stack.depth++];
     offer.job = &job;
     Notify();
     while (true) {
@@ -118,7 +96,7 @@ class ThreadPool::Crew {
     offer.job = nullptr;
     for (int spins = 1; offer.visitors != 0; ++spins)
       spins % kPausesPerBurst == 0 ? std::this_thread::yield() : Pause();
-    --board.depth;
+    --stack.depth;
   }
 
  private:
@@ -128,7 +106,7 @@ class ThreadPool::Crew {
     std::atomic<Job*> job = nullptr;
     std::atomic<int> visitors = 0;
   };
-  struct alignas(2 * kAlignment) Board {
+  struct alignas(2 * kAlignment) JobStack {
     std::array<Offer, kMaxDepth> offers;
     int depth = 0;
   };
@@ -141,8 +119,8 @@ class ThreadPool::Crew {
 
   bool HelpOthers(int worker, bool leaves_only) {
     bool helped = false;
-    for (Board& board : boards_) {
-      for (Offer& offer : board.offers) {
+    for (JobStack& stack : stacks_) {
+      for (Offer& offer : stack.offers) {
         if (offer.job == nullptr) break;
         ++offer.visitors;
         Job* job = offer.job;
@@ -155,7 +133,8 @@ class ThreadPool::Crew {
     return helped;
   }
 
-  // An owner's wait ends after a period at the latest, and then returns false.
+  // Spins and then sleeps until `ready()`. The `owner` of a job sleeps for at most kIdlePeriod, and
+  // returns false if it is still not ready.
   template <class Ready>
   bool Wait(const Ready& ready, bool owner) {
     for (Clock::time_point deadline;;) {
@@ -164,7 +143,8 @@ class ThreadPool::Crew {
       }
       if (deadline == Clock::time_point()) deadline = Clock::now() + kSpin;
       if (Clock::now() > deadline) break;
-      // An owner has work again in a moment, and would lose a whole time slice to a busy process.
+      // An owner will have work again in a moment, and by yielding could lose a whole time slice to
+      // a busy process. So it yields only if there are more threads than CPUs.
       if (!owner || crowded_) std::this_thread::yield();
     }
     std::unique_lock lock(mutex_);
@@ -178,7 +158,6 @@ class ThreadPool::Crew {
 
   void Work(int worker) {
     if (!PrepareToThrow()) return;
-    const FloatMode mode;
     while (true) {
       const uint64_t seen = epoch_;
       if (stopping_) return;
@@ -186,62 +165,45 @@ class ThreadPool::Crew {
     }
   }
 
-  int generation_ = Generation();
+  int generation_ = ForkGeneration();
   bool crowded_;
-  std::vector<Board> boards_;
-  std::vector<std::thread> workers_;
+  std::vector<JobStack> stacks_;
+  std::vector<std::thread> threads_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::atomic<int> sleepers_ = 0;
   std::atomic<int> owners_asleep_ = 0;
   std::atomic<bool> stopping_ = false;
-  alignas(kAlignment) std::atomic<uint64_t> epoch_ = 0;  // Raised whenever there is something new.
+  alignas(kAlignment) std::atomic<uint64_t> epoch_ = 0;  // Incremented whenever there is new work.
 };
 
 ThreadPool::ThreadPool(int threads) : threads_(threads) {}
 
-// A forked child has none of its parent's workers, and can neither use their crew nor destroy it.
+// A forked child has none of its parent's threads, so it can neither use nor destroy an inherited
+// Workers object, and leaks it.
 ThreadPool::~ThreadPool() {
-  if (crew_ != nullptr && crew_->inherited()) std::ignore = crew_.release();
+  if (workers_ != nullptr && workers_->inherited()) std::ignore = workers_.release();
 }
 
 void ThreadPool::Start() {
-  if (crew_ != nullptr && !crew_->inherited()) return;
-  std::ignore = crew_.release();
-  crew_ = std::make_unique<Crew>(threads_);
+  if (workers_ != nullptr && !workers_->inherited()) return;
+  std::ignore = workers_.release();
+  workers_ = std::make_unique<Workers>(threads_);
 }
 
 void ThreadPool::Run(Job& job, int worker, const std::function<void()>& idle) {
   Start();
-  crew_->Run(job, worker, idle);
+  workers_->Run(job, worker, idle);
 }
 
-void ThreadPool::Notify() { crew_->Notify(); }
+void ThreadPool::Notify() { workers_->Notify(); }
 
 bool PrepareToThrow() {
-  void* const volatile room = std::malloc(kAlignment);
-  if (room == nullptr) return false;
-  std::free(room);
+  void* const volatile probe = std::malloc(kAlignment);
+  if (probe == nullptr) return false;
+  std::free(probe);
   [[maybe_unused]] const volatile int touched = std::uncaught_exceptions();
   return true;
-}
-
-int UsableCpus() {
-  cpu_set_t set;
-  int64_t cpus = sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set)
-                                                              : std::thread::hardware_concurrency();
-  // A limit may be set on any group from this process's own up to the root.
-  std::ifstream groups("/proc/self/cgroup");
-  std::string path;
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::/")) path = line.substr(3);
-  }
-  while (true) {
-    if (const int64_t quota = QuotaOf("/sys/fs/cgroup" + path); quota > 0)
-      cpus = std::min(cpus, quota);
-    if (path.empty()) return static_cast<int>(std::max<int64_t>(cpus, 1));
-    path.erase(path.rfind('/'));
-  }
 }
 
 }  // namespace oarlock

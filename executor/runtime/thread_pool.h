@@ -13,8 +13,8 @@ class Job {
   // Does what there is to do now, and says whether there was anything. Must not throw.
   virtual bool Help(int worker) = 0;
   virtual bool Done() const = 0;
-  // Whether its work starts no jobs of its own. Only such a job is taken up by a thread that is in
-  // the middle of another, so that stacks stay shallow.
+  // Whether its work starts no jobs of its own. A thread that is in the middle of another job helps
+  // only with leaf jobs, so that call stacks stay shallow.
   virtual bool IsLeaf() const = 0;
 };
 
@@ -29,26 +29,23 @@ class ThreadPool {
 
   int threads() const { return threads_; }
 
-  // Makes sure of the workers, after which Run allocates nothing.
+  // Starts the workers if they are not running. After that, Run allocates nothing.
   void Start();
-  // Offers the job to the other workers, takes part, and returns when it is done and none is left
-  // in it. While it waits it calls `idle` now and then, which must not throw.
+  // Offers the job to the other workers, takes part, and returns when it is done and every worker
+  // has left it. While it waits it calls `idle` now and then, which must not throw.
   void Run(Job& job, int worker, const std::function<void()>& idle);
-  // Tells that a running job has more to do.
+  // Tells the workers that a running job has more to do.
   void Notify();
 
  private:
-  class Crew;
+  class Workers;
 
   int threads_;
-  std::unique_ptr<Crew> crew_;
+  std::unique_ptr<Workers> workers_;
 };
 
 // A thread's first exception needs a little memory, and glibc ends the process if there is none.
-// This takes it in advance. False if it is too late for that.
+// This allocates it in advance. Returns false if memory has run out already.
 bool PrepareToThrow();
-
-// The CPUs that this process may use, by its affinity and its cgroup's quota.
-int UsableCpus();
 
 }  // namespace oarlock

@@ -1,4 +1,4 @@
-// Reading JSON that anyone may have written.
+// Helpers for reading untrusted JSON.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -8,10 +8,11 @@
 
 namespace oarlock {
 
-// Whether its arrays and objects nest no deeper than this. It allocates nothing.
+// Whether arrays and objects nest at most `deepest` levels deep. It allocates nothing.
 bool NestsWithin(std::string_view json, int deepest);
 
-// These fail for a fraction, which the library would convert whatever its size.
+// These reject floating-point numbers, which the JSON library would convert to integers without
+// checking their range.
 int64_t JsonInteger(const nlohmann::json& number);
 Ints JsonIntegers(const nlohmann::json& list);
 

@@ -1,4 +1,4 @@
-#include "executor/convert/own_files.h"
+#include "framework/formats/own_files.h"
 
 #include <algorithm>
 

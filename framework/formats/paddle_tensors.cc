@@ -4,9 +4,9 @@
 #include <map>
 #include <utility>
 
-#include "framework/formats/bools.h"
+#include "framework/bools.h"
+#include "framework/formats/program_desc.pb.h"
 #include "framework/limits.h"
-#include "framework/program_desc.pb.h"
 
 namespace oarlock {
 
@@ -41,7 +41,8 @@ T PaddleTensorFile::ReadNumber(const std::string& name) {
   return number;
 }
 
-// A version; the sequences' offsets, which a weight has no use for; a version; the type; the data.
+// A record holds, in order: a version, the offsets of sequences (unused by weights, and skipped),
+// another version, the tensor's type, and its data.
 Tensor PaddleTensorFile::ReadNext(const std::string& name) {
   const auto sound = [&](bool holds) { Require(holds, "it is damaged where '", name, "' begins"); };
   sound(ReadNumber<uint32_t>(name) == 0);

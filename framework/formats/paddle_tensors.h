@@ -3,8 +3,9 @@
 
 #include <filesystem>
 #include <string>
+#include <utility>
 
-#include "framework/formats/file.h"
+#include "framework/platform/file.h"
 #include "framework/tensor.h"
 
 namespace oarlock {
@@ -14,7 +15,9 @@ DType PaddleDType(int64_t number);
 
 class PaddleTensorFile {
  public:
-  explicit PaddleTensorFile(const std::filesystem::path& path) : file_(path), left_(file_.size()) {}
+  explicit PaddleTensorFile(InputFile file) : file_(std::move(file)), left_(file_.size()) {}
+  explicit PaddleTensorFile(const std::filesystem::path& path)
+      : PaddleTensorFile(InputFile(path)) {}
 
   bool at_end() const { return left_ == 0; }
   // `name` is for errors.

@@ -6,9 +6,10 @@
 #include <unordered_set>
 #include <utility>
 
-#include "framework/formats/bools.h"
+#include "framework/bools.h"
+#include "framework/formats/program_desc.pb.h"
 #include "framework/limits.h"
-#include "framework/program_desc.pb.h"
+#include "framework/program/handles.h"
 
 namespace oarlock {
 namespace {
@@ -86,6 +87,8 @@ void Write(const Op& op, proto::OpDesc& desc) {
   desc.set_role(static_cast<int>(op.role));
   desc.set_id(op.id);
   desc.set_source(op.source);
+  if (op.flushes) desc.set_flushes(true);
+  if (op.gradient_input) desc.set_gradient_input(*op.gradient_input);
 }
 
 void Write(const Var& var, proto::VarDesc& desc) {
@@ -96,6 +99,7 @@ void Write(const Var& var, proto::VarDesc& desc) {
   desc.set_need_check_feed(var.is_data);
   desc.set_is_parameter(var.is_parameter);
   desc.set_stop_gradient(var.stop_gradient);
+  if (var.has_first_value) desc.set_has_first_value(true);
 }
 
 TensorType Read(const proto::TensorDesc& desc) {
@@ -181,10 +185,12 @@ class Reader {
       var.is_data = var_desc.need_check_feed();
       var.is_parameter = var_desc.is_parameter();
       var.stop_gradient = var_desc.stop_gradient();
+      if (var.persistable) var.contents = Contents::kFixed;
+      var.has_first_value = var.persistable && var_desc.has_first_value();
       Require(index == 0 || !(var.persistable || var.is_data), "'", var.name, "' is out of place");
       Require(!var.persistable || (var.shape.IsKnown() && !var.is_data), "'", var.name,
               "' cannot be persistable");
-      if (var.persistable) program_->Persistable(var.name, var);  // For its checks.
+      if (var.persistable) program_->Persistable(var.name, var);  // Called only for its checks.
     }
   }
 
@@ -208,13 +214,14 @@ class Reader {
     state_[block.index] = kRead;
   }
 
-  // A param is its block's own, unless it is an outer variable that the op carries as a state and
-  // gives back. Otherwise a value of one step would be seen outside of it.
+  // Checks that each param belongs to its block, unless it is an outer variable that the loop
+  // carries as a state and writes as an output. Otherwise a value of one step would be visible
+  // outside that step.
   static void CheckParams(const Op& op, const Block& inner) {
     std::unordered_set<const Var*> seen;
     for (int i = 0; i < std::ssize(inner.params); ++i) {
       const Var* param = inner.params[i];
-      const bool is_state = op.def->Is(kLoop | kRepeats) && i < op.states();
+      const bool is_state = IsAnyLoop(op.def) && i < op.states();
       Require(seen.insert(param).second &&
                   (param->block == &inner || (is_state && op.outputs[i] == param)),
               "'", param->name, "' cannot be a param of block ", inner.index);
@@ -236,7 +243,7 @@ class Reader {
         continue;
       }
       if (attr.type() != kBlock) {
-        // At once, since a long list of them is slow to search.
+        // Reject an unknown attribute now, before a long list of them makes Attrs::Set slow.
         Require(def.defaults.Find(attr.name()) != nullptr, def.name, ": it has no attribute '",
                 attr.name(), "'");
         attrs.Set(attr.name(), Read(attr));
@@ -259,6 +266,9 @@ class Reader {
                               Vars(desc.outputs(0).arguments()), body, std::move(blocks));
     if (body != nullptr) CheckParams(op, *body);
     for (const Block* inner : op.blocks) CheckParams(op, *inner);
+    op.flushes = desc.flushes();
+    if (desc.has_gradient_input() && def.keep_zeros && IsFloat(op.inputs[0]->dtype))
+      op.gradient_input = desc.gradient_input() == 0 ? 0 : 1;
     op.id = CheckedId(desc.id());
     program_->ReserveOpIds(op.id + 1);
   }

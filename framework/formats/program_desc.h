@@ -9,7 +9,7 @@
 
 namespace oarlock {
 
-// Of programs and of the files that hold them.
+// The format version of serialized programs and of the files that hold them.
 inline constexpr int kFormatVersion = 1;
 
 std::string SerializeProgram(const Program& program);

@@ -9,10 +9,10 @@
 #include <cstdio>
 #include <vector>
 
-#include "framework/formats/bools.h"
-#include "framework/formats/file.h"
+#include "framework/bools.h"
 #include "framework/formats/json.h"
 #include "framework/limits.h"
+#include "framework/platform/file.h"
 
 namespace oarlock {
 namespace {
@@ -82,15 +82,16 @@ Record ParseRecord(const std::string& name, const Json& entry) {
   return record;
 }
 
-// The JSON library allocates even to free a tree, so it ends the process if memory runs out while
-// there is one. This fails beforehand instead.
-void RequireRoomForTree(int64_t text_bytes) {
+// The JSON library allocates even to free a tree, so running out of memory while a tree exists
+// would terminate the process. This makes a trial allocation first, which fails with an ordinary
+// error.
+void RequireMemoryForTree(int64_t text_bytes) {
   constexpr int64_t kLeast = 64 << 10;
   constexpr int64_t kMost = 64 << 20;
-  const Tensor room({DType::kUInt8, {std::clamp(24 * text_bytes, kLeast, kMost)}});
+  const Tensor probe({DType::kUInt8, {std::clamp(24 * text_bytes, kLeast, kMost)}});
 }
 
-TensorFile Read(InputFile& input) {
+TensorFile Read(InputFile& input, ChecksumRule rule) {
   uint64_t header_size = 0;
   Require(input.size() > 8, "it has only ", input.size(), " bytes");
   input.Read(std::as_writable_bytes(std::span(&header_size, 1)));
@@ -98,19 +99,23 @@ TensorFile Read(InputFile& input) {
           "it is not a safetensors file, or its header is above the limit of 100 MB");
   const int64_t data_size = input.size() - 8 - static_cast<int64_t>(header_size);
   Require(data_size >= 0, "it is cut short, inside its header");
-  RequireRoomForTree(static_cast<int64_t>(header_size));
+  RequireMemoryForTree(static_cast<int64_t>(header_size));
   std::string header(header_size, ' ');
   input.Read(std::as_writable_bytes(std::span(header)));
-  // The parser's own way to watch the depth takes time with the square of the number of tensors.
+  // The depth is checked separately, because the parser's own way to track it takes time quadratic
+  // in the number of tensors.
   Require(NestsWithin(header, kMaxHeaderDepth), "it is not a safetensors file");
   const Json root = Json::parse(header);
 
   TensorFile file;
-  Require(root.contains("__metadata__") && header.find(kChecksumKey) != std::string::npos,
+  const bool has_metadata = root.contains("__metadata__");
+  Require(rule == ChecksumRule::kIgnore ||
+              (has_metadata && header.find(kChecksumKey) != std::string::npos),
           "it has no checksum, so it is damaged or was not written by Oarlock");
-  root.at("__metadata__").get_to(file.metadata);
-  // Freed before the tree is, should the tensors take all the rest.
-  const Tensor room_to_free_tree({DType::kUInt8, {std::ssize(header)}});
+  if (has_metadata) root.at("__metadata__").get_to(file.metadata);
+  // This reserve is released before the JSON tree is destroyed, so that the tree's destructor can
+  // allocate even if the tensors have taken all other memory.
+  const Tensor reserve({DType::kUInt8, {std::ssize(header)}});
   std::vector<Record> records;
   for (const auto& [name, entry] : root.items()) {
     if (name != "__metadata__") records.push_back(ParseRecord(name, entry));
@@ -131,7 +136,7 @@ TensorFile Read(InputFile& input) {
     input.Read(tensors.emplace_back(record.type).bytes());
     file.tensors[record.name] = tensors.back();
   }
-  Require(file.metadata["checksum"] == Checksum(header, tensors),
+  Require(rule == ChecksumRule::kIgnore || file.metadata["checksum"] == Checksum(header, tensors),
           "it is damaged: its checksum does not match");
   for (const Tensor& tensor : tensors) NormalizeBools(tensor);
   return file;
@@ -146,7 +151,7 @@ void WriteTensorFile(const std::filesystem::path& path, const TensorFile& file) 
     return ItemSize(a.second.dtype()) > ItemSize(b.second.dtype());
   });
   constexpr int64_t kTextPerTensor = 128;
-  RequireRoomForTree(kTextPerTensor * std::ssize(ordered));
+  RequireMemoryForTree(kTextPerTensor * std::ssize(ordered));
   Json root = {{"__metadata__", file.metadata}};
   root["__metadata__"]["checksum"] = std::string(kChecksumDigits, '0');
   std::vector<Tensor> tensors;
@@ -162,6 +167,8 @@ void WriteTensorFile(const std::filesystem::path& path, const TensorFile& file) 
   }
   std::string header = root.dump();
   header.resize(RoundUp(std::ssize(header), 8), ' ');
+  Require(header.size() <= kMaxHeaderBytes, "cannot save to ", path,
+          ": its list of tensors and its metadata are above the limit of 100 MB");
   header.replace(header.find(kChecksumKey) + kChecksumKey.size(), kChecksumDigits,
                  Checksum(header, tensors));
 
@@ -172,15 +179,19 @@ void WriteTensorFile(const std::filesystem::path& path, const TensorFile& file) 
   ReplaceFile(path, pieces);
 }
 
+TensorFile ReadTensorFile(InputFile& input, ChecksumRule rule) {
+  try {
+    return Read(input, rule);
+  } catch (const Json::exception&) {
+    Fail(ErrorKind::kValue, "cannot load ", input.name(), ": its header is damaged");
+  } catch (const Error& reason) {
+    Fail(reason.kind(), "cannot load ", input.name(), ": ", reason.what());
+  }
+}
+
 TensorFile ReadTensorFile(const std::filesystem::path& path) {
   InputFile input(path);
-  try {
-    return Read(input);
-  } catch (const Json::exception&) {
-    Fail(ErrorKind::kValue, "cannot load ", path, ": its header is damaged");
-  } catch (const Error& reason) {
-    Fail(reason.kind(), "cannot load ", path, ": ", reason.what());
-  }
+  return ReadTensorFile(input);
 }
 
 }  // namespace oarlock

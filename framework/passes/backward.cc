@@ -4,7 +4,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "framework/passes/masks.h"
 #include "framework/passes/versions.h"
+#include "framework/program/handles.h"
 
 namespace oarlock {
 namespace {
@@ -28,12 +30,24 @@ class Differentiator {
     return found == gradients_.end() ? Value() : found->second;
   }
 
-  // Finds the values that depend on a source.
+  // Marks as active the values that depend on a source. Only active values get gradients.
   void Activate(const std::vector<VersionedOp>& ops) {
     for (const VersionedOp& op : ops) {
       if (!IsActive(op)) continue;
       if (op.op->body != nullptr) active_loops_.insert(op.op->body);
       for (const Var* var : op.writes) AddSource(var);
+    }
+  }
+
+  // Finds the ops that mask a value, and the ops whose results flow into such an op; see masks.h.
+  void FindMasked(const std::vector<VersionedOp>& ops) {
+    std::unordered_set<const Var*> masked;
+    const auto is_masked = [&](const Var* var) { return masked.contains(var); };
+    for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+      if (!IsActive(*op) || !(std::ranges::any_of(op->writes, is_masked) || MasksAnything(*op->op)))
+        continue;
+      masked_ops_.insert(op->op);
+      masked.insert(op->reads.begin(), op->reads.end());
     }
   }
 
@@ -50,6 +64,9 @@ class Differentiator {
       CursorGuard cursor(program_);
       cursor->source = op->op->source;
       cursor->source_is_fixed = true;
+      cursor->flushes |= op->op->flushes || (op->op->def->lowering && op->op->def->Is(kFlushes));
+      if (masked_ops_.contains(op->op)) cursor->guard = Guard::kAlways;
+      if (!MayMeetNonFinite(*op->op)) cursor->guard = Guard::kNever;
       Differentiate(*op, dy, std::move(wanted));
     }
   }
@@ -57,7 +74,14 @@ class Differentiator {
  private:
   static bool CanHaveGradient(const Var& var) { return IsFloat(var.dtype) && !var.stop_gradient; }
 
-  // A gradient loop depends on whatever its forward loop does, through the values of the steps.
+  // Whether the op's gradient may meet NaN or an infinity. A loop is always assumed to, since the
+  // contents of its results say too little about the values inside it.
+  static bool MayMeetNonFinite(const Op& op) {
+    return op.body != nullptr || ContentsOfResults(op) == Contents::kAnything;
+  }
+
+  // Whether the op depends on a source. A gradient loop is active whenever its forward loop is,
+  // because it reads the values of the forward steps.
   bool IsActive(const VersionedOp& op) const {
     return std::ranges::any_of(op.reads, [&](const Var* var) { return active_.contains(var); }) ||
            (op.op->body != nullptr && active_loops_.contains(op.op->body->forward));
@@ -71,18 +95,19 @@ class Differentiator {
 
   void Differentiate(const VersionedOp& op, const Values& dy, std::vector<bool> wanted) {
     const OpDef& def = *op.op->def;
+    const Block& block = *program_.cursor().block;
+    const size_t first = block.ops.size();
     if (def.gradient) {
       const Forward forward(*op.op, ValuesOf(op.reads), ValuesOf(op.writes), std::move(wanted));
       const Values dx = def.gradient(forward, dy);
+      KeepZeros(std::span(block.ops).subspan(first), dy, program_.cursor().guard);
       for (size_t i = 0; i < dx.size(); ++i) Accumulate(op.reads[i], dx[i]);
       return;
     }
     if (!def.lowering) throw Blame({ErrorKind::kUnsupported, "it has no gradient"}, *op.op);
 
-    // A composite without a rule: write it out again, and differentiate that. The planner
-    // recognises the repeated ops and computes them once.
-    const Block& block = *program_.cursor().block;
-    const size_t first = block.ops.size();
+    // A composite without a gradient rule is lowered here, and its lowering is differentiated. The
+    // compiler recognises the repeated forward ops and computes them once.
     const Values outputs = def.lowering(ValuesOf(op.reads), op.op->attrs);
     std::vector<VersionedOp> expansion;
     for (size_t i = first; i < block.ops.size(); ++i) {
@@ -96,6 +121,7 @@ class Differentiator {
   Program& program_;
   std::unordered_set<const Var*> active_;
   std::unordered_set<const Block*> active_loops_;
+  std::unordered_set<const Op*> masked_ops_;
   std::unordered_map<const Var*, Value> gradients_;
 };
 
@@ -129,9 +155,11 @@ Values DifferentiateBlocks(const std::vector<Block*>& blocks,
                            const std::vector<std::pair<Var*, Value>>& seeds,
                            const std::vector<Var*>& sources) {
   const Versions versions = NameVersions(blocks);
-  Differentiator differentiator(*blocks.front()->program);
+  Program& program = *blocks.front()->program;
+  Differentiator differentiator(program);
   for (Var* source : sources) differentiator.AddSource(versions.First(source));
   differentiator.Activate(versions.ops);
+  differentiator.FindMasked(versions.ops);
   for (const auto& [var, gradient] : seeds) differentiator.Accumulate(var, gradient);
   differentiator.Propagate(versions.ops);
   Values gradients;
@@ -205,7 +233,7 @@ std::vector<ParameterGradient> AppendBackward(Value loss, Values parameters, con
     Var& named = program.FindVar(name) == nullptr
                      ? program.AddVar(*cursor->block, name, type)
                      : program.AddTemporary(*cursor->block, name, type);
-    program.Append(FindOp("assign"), {&VarOf(gradients[i])}, {}, {&named});
+    program.Append(*ops::kAssign, {&VarOf(gradients[i])}, {}, {&named});
     pairs.push_back({parameters[i], program.ValueOf(&named)});
   }
   return pairs;

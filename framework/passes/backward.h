@@ -1,5 +1,14 @@
-// Reverse-mode differentiation. Gradients are ordinary ops, appended to the program. They name the
-// forward values that they need and save nothing: the planner decides what is kept.
+// Reverse-mode differentiation. This pass visits the forward ops from last to first, and appends
+// the gradient of each to the program as ordinary ops. In outline:
+//
+//   h = x * w                 h = x * w
+//   y = exp(h)        =>      y = exp(h)
+//                             dy = ones_like(y)
+//                             dh = dy * y
+//                             dw = dh * x
+//
+// Gradient ops read the forward values that they need by name and save nothing. The compiler
+// decides which of those values are kept and which are recomputed.
 #pragma once
 
 #include <utility>
@@ -9,9 +18,10 @@
 
 namespace oarlock {
 
-// The gradient of the sum of `targets` for each of `inputs`; no value for one that they do not
-// depend on. `weights` multiply the targets, and default to ones. No gradient passes `stops`, or a
-// variable that is marked stop_gradient. They may be taken in a branch, but not in a loop.
+// Returns the gradient of the sum of `targets` with respect to each of `inputs`, or an empty Value
+// for an input that the targets do not depend on. `weights` multiply the targets, and default to
+// ones. No gradient flows through `stops`, or through a variable that is marked stop_gradient.
+// Gradients may be taken inside a branch, but not inside a loop.
 Values Gradients(const Values& targets, const Values& inputs, const Values& weights = {},
                  const Values& stops = {});
 
@@ -20,14 +30,14 @@ struct ParameterGradient {
   Value gradient;
 };
 
-// The gradients of a loss of one element, named "<parameter>@GRAD", for those of `parameters` that
-// it depends on. By default that is all trainable parameters.
+// Appends the gradients of a one-element loss, named "<parameter>@GRAD", for those of `parameters`
+// that the loss depends on. By default `parameters` are all trainable parameters.
 std::vector<ParameterGradient> AppendBackward(Value loss, Values parameters = {},
                                               const Values& stops = {});
 
-// For the gradient rule of an op with a block. Writes the gradient of `block` at the program's
-// cursor. `seeds` are gradients of variables at the block's end; the result is the gradient of
-// each of `sources`, at the first value that it has in the block.
+// Appends the gradient of `block` at the program's cursor. The gradient rules of ops with blocks
+// call this. `seeds` are the gradients of variables at the block's end. Returns the gradient of
+// each of `sources`, with respect to the first value that the variable has in the block.
 Values DifferentiateBlock(Block& block, const std::vector<std::pair<Var*, Value>>& seeds,
                           const std::vector<Var*>& sources);
 

@@ -7,8 +7,8 @@
 namespace oarlock {
 namespace {
 
-// Chooses the ops up to a role, and the backward ops whose results those read, as a penalty on a
-// gradient does.
+// Selects the ops to copy: those whose role is at most `last`, and the backward ops whose results
+// the selected ops read, as a gradient penalty does.
 class Selection {
  public:
   Selection(const Program& program, Role last) { Mark(program.root(), last); }
@@ -61,13 +61,16 @@ ProgramCopier::ProgramCopier(const Program& source)
 Var* ProgramCopier::Copy(const Var* var) {
   Var*& copy = vars_[var->index];
   if (copy != nullptr) return copy;
-  // A test clone's ops may have declared it already.
+  // In a test clone, the for_test rule of an earlier op may have declared the variable already.
   copy = copy_->FindVar(var->name);
   if (copy == nullptr) copy = &copy_->AddVar(*Copy(var->block), var->name, *var);
   copy->is_data = var->is_data;
   copy->persistable = var->persistable;
   copy->is_parameter = var->is_parameter;
   copy->stop_gradient = var->stop_gradient;
+  copy->has_first_value = var->has_first_value;
+  copy->origin = var->origin;
+  copy->contents = var->contents;
   return copy;
 }
 

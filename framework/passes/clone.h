@@ -1,4 +1,9 @@
-// Copies of a program.
+// Copies a program, either whole or as a test clone. A test clone leaves out the backward and
+// update ops, and switches each remaining op to test mode with its OpDef::for_test rule:
+//
+//   y = dropout(x, key)               y = dropout(x)
+//   loss = mean(y)             =>     loss = mean(y)
+//   ...backward and update...
 #pragma once
 
 #include <memory>
@@ -10,8 +15,8 @@ namespace oarlock {
 
 std::unique_ptr<Program> Clone(const Program& program);
 
-// The ops up to the role `last`, with the gradients that they read, in test mode: dropout is off,
-// and no training state is touched.
+// Copies the ops whose role is at most `last`, and any gradient ops whose results they read. The
+// copy is in test mode: dropout is off, and no training state is touched.
 std::unique_ptr<Program> CloneForTest(const Program& program, Role last = Role::kForward);
 
 // Copies chosen ops into a new program. Variables and blocks are copied when first asked for.
@@ -21,9 +26,9 @@ class ProgramCopier {
 
   Var* Copy(const Var* var);
   std::vector<Var*> Copy(const std::vector<Var*>& vars);
-  // Without its params, results and ops.
+  // Copies the block without its params, results and ops.
   Block* Copy(const Block* block);
-  // Appends an op that is made of the source's variables and blocks.
+  // Appends `op` to the copy of `block`, and replaces its variables and blocks with their copies.
   Op& Copy(Op op, const Block& block);
 
   std::unique_ptr<Program> Finish() { return std::move(copy_); }

@@ -6,6 +6,7 @@
 
 #include "framework/passes/clone.h"
 #include "framework/passes/replay.h"
+#include "framework/program/handles.h"
 
 namespace oarlock {
 namespace {
@@ -33,7 +34,8 @@ class Pruner {
   }
 
  private:
-  // Which of a loop's params and results stay. For an op with blocks, `results` are its outputs.
+  // Which of a loop's params and results are kept. For an op with Op::blocks, `results` refers to
+  // the op's outputs.
   struct Kept {
     std::vector<bool> params;
     std::vector<bool> results;
@@ -47,14 +49,16 @@ class Pruner {
     return var;
   }
 
-  // Walks back through an op's output: whether it was wanted. Before the op it no longer is.
+  // Returns whether an op's output is needed, and removes it from `live`, since a variable is not
+  // live before the op that writes it.
   bool Consume(const Var* output, VarSet& live) const {
     const bool wanted = live.erase(output) > 0 && !cuts_.contains(output);
     return wanted || (options_.keep_writes && output->persistable);
   }
 
-  // Turns the variables wanted at the end of a block into those wanted at its start. Returns
-  // whether the block must run for its own sake or a gradient's.
+  // Backward liveness analysis: turns the set of variables that are live at the end of a block into
+  // the set at its start, and marks the ops to keep. Returns whether the block must run for its
+  // effects.
   bool Mark(const Block& block, VarSet& live) {
     bool must_run = false;
     for (auto at = block.ops.rbegin(); at != block.ops.rend(); ++at) {
@@ -67,7 +71,7 @@ class Pruner {
         must_run |= MarkBlocks(op, live);
         continue;
       }
-      bool keep = options_.keep_writes && op.def->Is(kHasEffects) && !IsReplayed(op.attrs);
+      bool keep = options_.keep_writes && op.def->Is(kHasEffects) && !IsReplayed(op);
       must_run |= keep;
       for (const Var* output : op.outputs) keep |= Consume(output, live);
       if (!keep) continue;
@@ -82,17 +86,19 @@ class Pruner {
     Kept kept{std::vector<bool>(body.params.size()), {}};
     for (const Var* output : op.outputs) kept.results.push_back(Consume(output, live));
     const auto for_gradient = wanted_by_gradients_.find(&body);
-    bool must_run = for_gradient != wanted_by_gradients_.end();
-    const VarSet at_end = must_run ? for_gradient->second : VarSet();
+    const bool has_gradient = for_gradient != wanted_by_gradients_.end();
+    const VarSet at_end = has_gradient ? for_gradient->second : VarSet();
+    bool must_run = false;
 
-    // A loop around this one comes here again, only ever wanting more. To start afresh each time
-    // would double the work with every level.
+    // An enclosing loop visits this loop repeatedly, and the set of needed results only grows. So
+    // start from the last visit's set: starting afresh would double the work at each level of
+    // nesting.
     if (const auto before = kept_.find(&op); before != kept_.end()) {
       for (size_t i = 0; i < kept.results.size(); ++i)
         kept.results[i] = kept.results[i] || before->second.results[i];
     }
 
-    // A state that a step reads must be computed by the step before.
+    // Iterate to a fixed point: a state that a step reads must be computed by the step before.
     VarSet inner;
     for (bool grew = true; grew;) {
       inner = at_end;
@@ -105,7 +111,7 @@ class Pruner {
         if (!kept.results[i] && inner.contains(body.params[i])) kept.results[i] = grew = true;
       }
     }
-    if (!must_run && std::count(kept.results.begin(), kept.results.end(), true) == 0) return false;
+    if (!must_run && !has_gradient && std::ranges::count(kept.results, true) == 0) return false;
 
     live.insert(op.inputs[0]);
     for (int i = 0; i < std::ssize(body.params); ++i) {
@@ -118,7 +124,8 @@ class Pruner {
     return must_run;
   }
 
-  // Whether each branch hands the variable on as it came, as when a test clone has lost its update.
+  // Whether every branch returns the variable unchanged. That happens when a test clone has dropped
+  // the op that updated it.
   static bool PassesThrough(const Op& op, size_t output) {
     const Var* var = op.outputs[output];
     return std::ranges::all_of(op.blocks, [&](const Block* block) {
@@ -129,9 +136,10 @@ class Pruner {
     });
   }
 
-  // A choice loses the outputs that are not wanted, and a loop its history. The rest stays whole.
+  // Marks an op with Op::blocks. A `cond` loses the outputs that are not needed, and a `while`
+  // loses its history unless keep_histories is set. Otherwise the op is kept or dropped whole.
   bool MarkBlocks(const Op& op, VarSet& live) {
-    const bool chooses = op.def->Is(kChooses);
+    const bool chooses = op.def == ops::kCond;
     std::vector<bool> wanted;
     for (size_t i = 0; i < op.outputs.size(); ++i)
       wanted.push_back(!(chooses && PassesThrough(op, i)) && Consume(op.outputs[i], live));
@@ -141,13 +149,14 @@ class Pruner {
     for (const Block* block : op.blocks) {
       const std::vector<Var*> results = chooses ? Select(block->results, wanted) : block->results;
       VarSet inner(results.begin(), results.end());
-      // The block of a composite is a rule for its gradient, which a run does not call.
+      // A composite's block is its gradient rule, which a run does not call, so its effects do not
+      // count.
       must_run |= Mark(*block, inner) && !op.def->lowering;
       for (const Var* param : block->params) inner.erase(param);
       reads.merge(inner);
     }
     if (!must_run && std::ranges::count(wanted, true) == 0) return false;
-    const bool only_states = op.def->Is(kRepeats) && !options_.keep_histories;
+    const bool only_states = !chooses && CallsBlocks(op.def) && !options_.keep_histories;
     if (!chooses) std::fill_n(wanted.begin(), only_states ? op.states() : std::ssize(wanted), true);
     live.merge(reads);
     kept_[&op] = {{}, std::move(wanted)};
@@ -182,12 +191,11 @@ class Pruner {
         Block& copy = *copier_.Copy(inner);
         copy.params = copier_.Copy(inner->params);
         copy.results = copier_.Copy(
-            op.def->Is(kChooses) ? Select(inner->results, found->second.results) : inner->results);
+            op.def == ops::kCond ? Select(inner->results, found->second.results) : inner->results);
         CopyKept(*inner);
       }
       if (!op.blocks.empty()) op.outputs = Select(op.outputs, found->second.results);
-      if (op.def->Is(kRepeats) && op.attrs.Find("history") != nullptr)
-        op.attrs.Set("history", std::ssize(op.outputs) > op.states());
+      if (op.def->after_pruning) op.def->after_pruning(op);
       const std::vector<Var*> outputs = op.outputs;
       Op& copy = copier_.Copy(std::move(op), block);
       for (size_t i = 0; i < outputs.size(); ++i) {
@@ -203,7 +211,7 @@ class Pruner {
   ProgramCopier copier_;
   VarSet cuts_;
   std::unordered_map<const Op*, Kept> kept_;
-  // By forward block: what its gradient blocks read at the end of its step.
+  // For each forward step block, the variables that its gradient blocks read at the end of a step.
   std::unordered_map<const Block*, VarSet> wanted_by_gradients_;
 };
 

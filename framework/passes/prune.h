@@ -1,4 +1,9 @@
-// Cuts a program down to what a run needs.
+// Dead-code elimination on a program: keeps only the ops that a run needs. With y as the only
+// fetch:
+//
+//   h = tanh(x)                h = tanh(x)
+//   y = h * w          =>      y = h * w
+//   loss = mean(y)
 #pragma once
 
 #include <memory>
@@ -11,11 +16,11 @@ namespace oarlock {
 
 struct PruneOptions {
   std::vector<std::string> fetches;
-  // Variables that become data: what computed them is not needed.
+  // Variables that become data, so that the ops that computed them are no longer needed.
   std::vector<std::string> cuts = {};
-  // Whether writes to persistables, and ops with effects, are kept for their own sake.
+  // Whether to keep ops that write persistables or have effects, even if no fetch needs them.
   bool keep_writes = true;
-  // Whether a `while` keeps what a gradient would need, though there is none yet.
+  // Whether a `while` keeps its history of states, for a gradient that may be appended later.
   bool keep_histories = false;
 };
 

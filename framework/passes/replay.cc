@@ -4,10 +4,10 @@
 #include <unordered_set>
 #include <utility>
 
+#include "framework/program/handles.h"
+
 namespace oarlock {
 namespace {
-
-constexpr std::string_view kReplayed = "replayed";
 
 class Inliner {
  public:
@@ -25,6 +25,7 @@ class Inliner {
   Var* AddLike(const Var& var, Block& block) {
     Var& copy = program_.AddTemporary(block, var.name + "@AGAIN", var);
     copy.stop_gradient = var.stop_gradient;
+    copy.contents = var.contents;
     return &copy;
   }
 
@@ -36,7 +37,7 @@ class Inliner {
         if (!given || !seen.insert(var).second) continue;
         Var* local = AddLike(*var, *blocks_[&block]);
         if (Var* first = std::exchange(names_[var], local))
-          program_.Append(FindOp("assign"), {first}, {}, {local});
+          program_.Append(*ops::kAssign, {first}, {}, {local});
       }
     }
   }
@@ -66,12 +67,13 @@ class Inliner {
       Op op = *original;
       op.inputs = Copy(op.inputs);
       if (op.body != nullptr) op.body = CopyNested(*op.body);
-      // The block of a composite is a rule for its gradient, which has not run.
+      // A composite's block is its gradient rule, which has not run yet, so it is not marked as a
+      // replay.
       const bool replay = std::exchange(replay_, replay_ && !op.def->lowering);
       for (Block*& inner : op.blocks) inner = CopyNested(*inner);
       replay_ = replay;
       op.outputs = Copy(op.outputs);
-      if (replay_) op.attrs = Replayed(std::move(op.attrs));
+      if (replay_) op.attrs = Replayed(op);
       op.role = std::max(op.role, program_.cursor().role);
       op.id = program_.next_op_id();
       program_.Adopt(*blocks_[&block], std::move(op));
@@ -86,12 +88,11 @@ class Inliner {
 
 }  // namespace
 
-bool IsReplayed(const Attrs& attrs) {
-  return attrs.Find(kReplayed) != nullptr && attrs.Bool(kReplayed);
-}
+bool IsReplayed(const Op& op) { return op.def->replay_flag && op.attrs.Bool(*op.def->replay_flag); }
 
-Attrs Replayed(Attrs attrs) {
-  if (attrs.Find(kReplayed) != nullptr) attrs.Set(kReplayed, true);
+Attrs Replayed(const Op& op) {
+  Attrs attrs = op.attrs;
+  if (op.def->replay_flag) attrs.Set(*op.def->replay_flag, true);
   return attrs;
 }
 

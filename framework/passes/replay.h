@@ -1,6 +1,12 @@
-// Some work is done twice in a run: a gradient computes its branch or its trip again, and a stretch
-// repeats what it needs of the stretch before. An effect must still happen once. So an op with
-// effects has the attribute "replayed", and where that is set it only gives what it gave at first.
+// This pass copies a block's ops to the program's cursor, under new names, so that they can be
+// computed again without repeating their effects:
+//
+//   h = tanh(x)        =>      h@AGAIN = tanh(x)
+//   y = print(h)               y@AGAIN = print(h@AGAIN, replayed=true)
+//
+// Some work is done twice in a run: a gradient recomputes its branch or its iteration. An effect
+// must still happen only once. So an op with effects has an OpDef::replay_flag. When that attribute
+// is true, the op skips its effect and only returns the results of its first execution.
 #pragma once
 
 #include <unordered_map>
@@ -10,19 +16,21 @@
 
 namespace oarlock {
 
-bool IsReplayed(const Attrs& attrs);
-// Changes nothing for an op without that attribute.
-Attrs Replayed(Attrs attrs);
+bool IsReplayed(const Op& op);
+// Returns the op's attributes with its replay flag set, if it has one.
+Attrs Replayed(const Op& op);
 
 using Renames = std::unordered_map<const Var*, Var*>;
 
-// From each variable that a forward op reads to the one that holds that value for its gradient.
+// Maps each variable that a forward op reads to the variable that holds the same value when the
+// gradient runs. The two differ if the variable is overwritten later; see versions.h.
 Renames ValuesRead(const Forward& op);
 
-// Writes the ops of one of Op::blocks at the program's cursor, and returns its results. `names` say
-// what stands for its params and captures. The copy overwrites none of those.
+// Copies the ops of one of Op::blocks to the program's cursor, and returns the copy's results.
+// `names` maps the block's params and captures to the variables to use in their place. The copy
+// overwrites none of those variables.
 std::vector<Var*> InlineBlock(const Block& block, Renames names);
-// The same, for a block that has run already.
+// As InlineBlock, for a block that has already run: its ops with effects are marked as replays.
 std::vector<Var*> ReplayBlock(const Block& block, Renames names);
 
 }  // namespace oarlock

@@ -4,6 +4,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "framework/program/handles.h"
+
 namespace oarlock {
 
 Var* Versions::First(Var* var) const {
@@ -16,7 +18,8 @@ Versions NameVersions(const std::vector<Block*>& blocks) {
   Versions versions;
   std::unordered_set<const Var*> defined(blocks.front()->params.begin(),
                                          blocks.front()->params.end());
-  // Of each variable's latest value. They point into `reads` and `writes`, which never grow.
+  // For each variable, the places that refer to its latest value. They point into `reads` and
+  // `writes`, which never grow, so the pointers stay valid.
   std::unordered_map<const Var*, std::vector<Var**>> mentions;
 
   for (Block* block : blocks) {
@@ -28,7 +31,8 @@ Versions NameVersions(const std::vector<Block*>& blocks) {
         if (had_value) {
           Var& old = program.AddTemporary(*block, var->name + "@OLD", {TensorType(*var)});
           old.stop_gradient = var->stop_gradient;
-          program.Adopt(*block, {&FindOp("assign"),
+          old.contents = var->contents;
+          program.Adopt(*block, {&*ops::kAssign,
                                  {var},
                                  {&old},
                                  {},

@@ -1,4 +1,4 @@
-#include "executor/plugin.h"
+#include "framework/platform/plugin.h"
 
 #include <dlfcn.h>
 
@@ -9,7 +9,8 @@
 namespace oarlock {
 namespace {
 
-// Found while the library loads, since the path that it was loaded by may be relative.
+// The folder that holds this library. It is resolved at load time, since the library's path may be
+// relative to a working directory that changes later.
 const std::filesystem::path kPluginFolder = [] {
   Dl_info info = {};
   dladdr(&kPluginFolder, &info);

@@ -1,7 +1,7 @@
-// Memory that will soon be wanted. Elementwise work waits for memory and leaves the arithmetic
-// units idle, and a product does the opposite. So a product fetches, a few lines at a time, what
-// the work after it will touch. This is only ever a hint: it changes no result, and any address is
-// safe.
+// Software prefetching. Elementwise work waits for memory and leaves the arithmetic units idle,
+// while a matrix product does the opposite. So a product prefetches, a few cache lines at a time,
+// the memory that the work after it will touch. A prefetch is only a hint: it changes no result,
+// and any address is safe.
 #pragma once
 
 #include <algorithm>
@@ -32,8 +32,8 @@ class Prefetcher {
   void Clear() { next_ = count_ = lines_ = done_ = 0; }
   bool empty() const { return next_ == count_; }
 
-  // Rows of `bytes` each, which start `stride` bytes apart. Such areas are fetched in the order
-  // given, and those past the first few dozen not at all.
+  // Queues an area of `rows` rows of `bytes` each, which start `stride` bytes apart. Areas are
+  // fetched in the order given. Once the queue is full, further areas are ignored.
   void Add(const std::byte* first, int64_t bytes, int64_t rows = 1, int64_t stride = 0,
            bool written = false) {
     if (count_ == std::ssize(areas_) || rows <= 0) return;
@@ -41,12 +41,14 @@ class Prefetcher {
     lines_ += rows * CeilDiv(bytes, kLineBytes);
   }
 
-  // Sets the pace at which this many bursts fetch all that is left, or else as much as they can.
+  // Sets the length of a burst so that `bursts` calls of Burst fetch all that is left, or as much
+  // of it as kLongestBurst allows.
   void SpreadOver(int64_t bursts) {
     burst_ = std::min(CeilDiv(lines_, std::max<int64_t>(bursts, 1)), kLongestBurst);
   }
 
-  // It runs inside a register tile, where a call would spill every sum.
+  // Fetches the next few lines. It must be inlined, since it runs inside a register tile, where a
+  // call would spill every accumulator.
   [[gnu::always_inline]] void Burst() {
     for (int64_t left = burst_; left > 0 && !empty();) {
       Area& area = areas_[next_];
@@ -70,7 +72,8 @@ class Prefetcher {
   };
 
   static constexpr int64_t kLineBytes = 64;
-  // More would take the buffers that the tile's own loads need: a Zen 3 core has 24.
+  // A longer burst would occupy the cache-miss buffers that the tile's own loads need. A Zen 3 core
+  // has 24.
   static constexpr int64_t kLongestBurst = 8;
 
   std::array<Area, 32> areas_;

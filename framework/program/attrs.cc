@@ -1,4 +1,4 @@
-#include "framework/attrs.h"
+#include "framework/program/attrs.h"
 
 #include <algorithm>
 #include <array>
@@ -41,21 +41,29 @@ size_t HashOf(const Tensor& value) {
 
 }  // namespace
 
+Attrs::Attrs(std::initializer_list<Entry> entries)
+    : entries_(entries.size() == 0 ? nullptr : std::make_shared<std::vector<Entry>>(entries)) {}
+
+bool Attrs::operator==(const Attrs& other) const {
+  return entries_ == other.entries_ || std::ranges::equal(entries(), other.entries());
+}
+
 const Attr* Attrs::Find(std::string_view name) const {
-  for (const auto& [key, value] : entries_) {
+  for (const auto& [key, value] : entries()) {
     if (key == name) return &value;
   }
   return nullptr;
 }
 
 Attrs& Attrs::Set(std::string_view name, Attr value) {
-  for (auto& [key, old] : entries_) {
+  if (entries_.use_count() != 1) entries_ = std::make_shared<std::vector<Entry>>(begin(), end());
+  for (auto& [key, old] : *entries_) {
     if (key == name) {
       old = std::move(value);
       return *this;
     }
   }
-  entries_.emplace_back(name, std::move(value));
+  entries_->emplace_back(name, std::move(value));
   return *this;
 }
 
@@ -71,7 +79,7 @@ std::vector<bool> Attrs::Axes(std::string_view name, int rank) const {
 
 size_t Attrs::Hash() const {
   size_t hash = 0;
-  for (const Entry& entry : entries_) {
+  for (const Entry& entry : entries()) {
     hash = CombineHash(hash, std::visit([](const auto& v) { return HashOf(v); }, entry.second));
   }
   return hash;

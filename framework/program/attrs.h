@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,12 +19,13 @@ namespace oarlock {
 
 using Attr = std::variant<bool, int64_t, double, std::string, Ints, Tensor>;
 
+// Copies share their entries until one of them is changed.
 class Attrs {
  public:
   using Entry = std::pair<std::string, Attr>;
 
   Attrs() = default;
-  Attrs(std::initializer_list<Entry> entries) : entries_(entries) {}
+  Attrs(std::initializer_list<Entry> entries);
 
   const Attr* Find(std::string_view name) const;
   Attrs& Set(std::string_view name, Attr value);
@@ -43,14 +46,15 @@ class Attrs {
   // A list of different axes, as a mask over `rank` axes.
   std::vector<bool> Axes(std::string_view name, int rank) const;
 
-  auto begin() const { return entries_.begin(); }
-  auto end() const { return entries_.end(); }
-  bool empty() const { return entries_.empty(); }
-  bool operator==(const Attrs&) const = default;
+  std::span<const Entry> entries() const { return entries_ ? *entries_ : std::span<const Entry>(); }
+  auto begin() const { return entries().begin(); }
+  auto end() const { return entries().end(); }
+  bool empty() const { return entries().empty(); }
+  bool operator==(const Attrs& other) const;
   size_t Hash() const;
 
  private:
-  std::vector<Entry> entries_;
+  std::shared_ptr<std::vector<Entry>> entries_;
 };
 
 inline Attr TypeAttr(DType dtype) { return std::string(Name(dtype)); }

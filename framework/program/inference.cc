@@ -1,16 +1,16 @@
-#include "framework/inference.h"
+#include "framework/program/inference.h"
 
 #include <algorithm>
 #include <deque>
 #include <utility>
 
-#include "framework/float_mode.h"
 #include "framework/limits.h"
+#include "framework/program/evaluate.h"
 
 namespace oarlock {
 namespace {
 
-// Enough for any shape.
+// Integer tensors of up to this size are tracked by value, which is enough for any shape.
 constexpr int64_t kMaxCarriedElements = 32;
 
 // Runs lowerings for their types alone.
@@ -21,7 +21,10 @@ class TypeBuilder final : public Builder {
   Values Emit(const OpDef& def, Inputs inputs, Attrs attrs) override {
     attrs = def.Check(inputs.size(), attrs);
     if (!def.shape_rule) return def.lowering(inputs, attrs);
-    return {Add(std::move(InferOutputs(def, inputs, attrs).front()))};
+    Values outputs;
+    for (ValueInfo& output : InferOutputs(def, inputs, attrs))
+      outputs.push_back(Add(std::move(output)));
+    return outputs;
   }
 
  private:
@@ -37,12 +40,13 @@ Tensor UnknownElements(const TensorType& type) {
   return Tensor::Of(type.shape, Ints(type.shape.Count(), kUnknownElement));
 }
 
-// An op that only moves elements also carries sizes of which only some are known.
+// Returns the elements of a small integer output, if inference can tell them. An op that only moves
+// elements also propagates partly known inputs, with kUnknownElement in the unknown places.
 Tensor CarriedValue(const OpDef& def, Inputs inputs, const Attrs& attrs, const TensorType& output) {
-  if (def.lowering || def.Is(kCanFail | kHasEffects) || !IsCarried(output)) return {};
-  const auto constant = [](Value input) { return input.info().IsConstant(); };
-  if (std::all_of(inputs.begin(), inputs.end(), constant))
-    return Evaluate(def, inputs, attrs, output);
+  if (def.lowering || !IsCarried(output)) return {};
+  if (std::vector<Tensor> folded = TryFold(def, inputs, attrs, {{{output}}}, {kMaxCarriedElements});
+      !folded.empty())
+    return folded.front();
   if (!def.Is(kMovesData) || output.dtype != DType::kInt64) return {};
 
   TypeBuilder builder;
@@ -55,7 +59,7 @@ Tensor CarriedValue(const OpDef& def, Inputs inputs, const Attrs& attrs, const T
     if (!info.known) info.known = UnknownElements(info);
     filled.push_back(builder.Add(std::move(info)));
   }
-  return any_known ? Evaluate(def, filled, attrs, output) : Tensor();
+  return any_known ? Evaluate(def, filled, attrs, {{{output}}}).front() : Tensor();
 }
 
 }  // namespace
@@ -63,9 +67,10 @@ Tensor CarriedValue(const OpDef& def, Inputs inputs, const Attrs& attrs, const T
 std::vector<ValueInfo> InferOutputs(const OpDef& def, Inputs inputs, const Attrs& attrs) {
   std::vector<ValueInfo> outputs;
   if (def.shape_rule) {
-    ValueInfo& output = outputs.emplace_back(def.shape_rule(inputs, attrs));
-    RequireWithinLimits(output.shape, "the result");
-    if (!output.known) output.known = CarriedValue(def, inputs, attrs, output);
+    outputs = def.shape_rule(inputs, attrs);
+    for (const ValueInfo& output : outputs) RequireWithinLimits(output.shape, "the result");
+    if (outputs.size() == 1 && !outputs[0].known)
+      outputs[0].known = CarriedValue(def, inputs, attrs, outputs[0]);
     return outputs;
   }
   if (!def.lowering) Fail(ErrorKind::kUnsupported, "it cannot be built directly");
@@ -74,41 +79,6 @@ std::vector<ValueInfo> InferOutputs(const OpDef& def, Inputs inputs, const Attrs
   for (const Value input : inputs) copies.push_back(builder.Add(input.info()));
   for (const Value output : def.lowering(copies, attrs)) outputs.push_back(output.info());
   return outputs;
-}
-
-Tensor Evaluate(const OpDef& def, Inputs inputs, const Attrs& attrs, const TensorType& output) {
-  Tensor result(output);
-  if (result.size() == 0) return result;
-  if (def.view) {
-    const Tensor& source = inputs[0].info().known;
-    if (const auto view = def.view(Layout::Dense(source.shape()), inputs, attrs, output.shape)) {
-      CopyStrided(output.dtype, source.data(), *view, result.data(), Layout::Dense(output.shape));
-    }
-    return result;
-  }
-
-  std::vector<std::byte*> slots;
-  std::vector<Address> addresses;
-  const auto operand = [&](const Tensor& tensor) {
-    const int buffer = static_cast<int>(slots.size());
-    slots.push_back(tensor.data());
-    addresses.push_back({buffer, 0});
-    Layout layout = Layout::Dense(tensor.shape());
-    if (def.Is(kElementwise)) layout = layout.BroadcastTo(output.shape);
-    return Operand{buffer, tensor.size(), tensor.dtype(), layout};
-  };
-  PrimitiveCall call{&def, attrs, {}, operand(result)};
-  for (const Value input : inputs) call.inputs.push_back(operand(input.info().known));
-
-  const auto kernel = MakeKernel(call);
-  const auto scratch = Allocate(kernel->needs().scratch_bytes);
-  const auto workspace = Allocate(kernel->needs().workspace_bytes);
-  KernelContext context;
-  context.scratch = scratch.get();
-  context.workspace = workspace.get();
-  const FloatMode mode;
-  kernel->Run({slots.data(), addresses.data()}, context);
-  return result;
 }
 
 Ints KnownElements(Value sizes) {

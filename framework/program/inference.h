@@ -11,9 +11,6 @@ namespace oarlock {
 // tensors are carried by value, so that sizes computed from shapes stay known.
 std::vector<ValueInfo> InferOutputs(const OpDef& def, Inputs inputs, const Attrs& attrs);
 
-// Computes a primitive on inputs whose elements are known, with the kernel that a run would use.
-Tensor Evaluate(const OpDef& def, Inputs inputs, const Attrs& attrs, const TensorType& output);
-
 // The elements of an int64 vector of sizes, with kUnknownElement for those that are not known.
 Ints KnownElements(Value sizes);
 

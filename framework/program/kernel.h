@@ -9,14 +9,16 @@
 #include <span>
 #include <vector>
 
-#include "framework/attrs.h"
 #include "framework/layout.h"
+#include "framework/place.h"
+#include "framework/program/attrs.h"
 
 namespace oarlock {
 
 struct OpDef;
 class Prefetcher;
 class RunStore;
+class UndoLog;
 
 // A tensor as a kernel sees it: a layout over one of its buffers.
 struct Operand {
@@ -31,12 +33,21 @@ struct Operand {
   bool operator==(const Operand&) const = default;
 };
 
-// One use of a primitive. The inputs of an elementwise one are already broadcast to its shape.
+// One call of a primitive, with its operands. The inputs of an elementwise primitive are already
+// broadcast to the output's shape.
 struct PrimitiveCall {
   const OpDef* def = nullptr;
   Attrs attrs;
   std::vector<Operand> inputs;
-  Operand output;
+  std::vector<Operand> outputs;
+  bool flushes = false;  // See kFlushes.
+  Isa isa = Isa::kAuto;
+  bool jit = false;  // See Target.
+
+  // Most primitives have only one output.
+  Operand& output() { return outputs.front(); }
+  const Operand& output() const { return outputs.front(); }
+  bool operator==(const PrimitiveCall&) const = default;
 };
 
 // A plan holds no pointers: an address is an offset from one of the run's slots.
@@ -65,7 +76,7 @@ class Buffers {
   const Address* addresses_;
 };
 
-// The share [begin, end) out of `parts` of the rows that a kernel is to compute.
+// The rows that a kernel is to compute: of `parts` equal parts of its rows, the parts [begin, end).
 struct RowShare {
   int64_t begin = 0;
   int64_t end = 1;
@@ -75,7 +86,8 @@ struct RowShare {
   int64_t End(int64_t rows) const { return parts == 1 ? rows : rows / parts * end; }
 };
 
-// What an executor lends to a kernel. This class alone runs everything on the calling thread.
+// The threads and memory that an executor provides to a kernel. This base class runs everything on
+// the calling thread.
 class KernelContext {
  public:
   int threads = 1;
@@ -83,7 +95,8 @@ class KernelContext {
   std::byte* workspace = nullptr;  // Kernel::Needs::workspace_bytes, shared by the kernel's tasks.
   RowShare rows;
   RunStore* store = nullptr;       // Only in a run of an executor.
-  Prefetcher* upcoming = nullptr;  // In a loop: what this thread will touch next.
+  Prefetcher* upcoming = nullptr;  // In a loop, the memory that this thread will touch next.
+  UndoLog* undo = nullptr;         // In a loop that keeps its history.
 
   virtual ~KernelContext() = default;
 
@@ -100,7 +113,7 @@ class KernelContext {
   // Throws if the run should stop. A kernel that works long within one task calls it now and then.
   virtual void Check() {}
 
-  // How many tasks work of this cost deserves, if it can be cut into at most `pieces`.
+  // How many tasks to split work of this cost into, given that it has at most `pieces` pieces.
   int64_t TasksFor(double nanoseconds, int64_t pieces) const;
 
  protected:
@@ -108,32 +121,33 @@ class KernelContext {
   virtual void Distribute(int64_t count, const void* closure, TaskFunction function);
 };
 
-// Work below this stays on one thread. Waking a spinning worker and collecting its results costs
-// about a microsecond, and moving its operands between caches several (two Zen 3 cores).
-inline constexpr double kWorthSplittingNanoseconds = 12'000;
-
 class Kernel {
  public:
   struct Needs {
     int64_t scratch_bytes = 0;
     int64_t workspace_bytes = 0;
-    double nanoseconds = 0;  // A rough time on one thread. It steers scheduling, never rounding.
+    double nanoseconds = 0;  // A rough time on one thread, from frozen_costs.h.
     double flops = 0;
     bool uses_threads = false;
-    // These concern a device.
-    bool waits = false;            // The host waits for the device, so it cannot be captured.
+    const char* fallback = nullptr;  // If this is a slow fallback kernel, its kind, for the log.
+    bool updates_rows = false;  // It reports to KernelContext::undo all that it changes in place.
+    int64_t table_bytes = 0;    // The size of any large tables that the kernel itself holds.
+    int64_t code_bytes = 0;     // The size of the generated machine code that it runs.
+    // The remaining members apply only to kernels for a GPU.
+    bool waits = false;  // The host waits for the device, so a CUDA graph cannot capture it.
     bool ignores_failure = false;  // It writes even if an earlier kernel has failed.
-    int64_t downloaded_bytes = 0;  // If it computes on the host: what it copies there, and back.
+    // If the kernel computes on the host, the bytes that it copies to the host and back.
+    int64_t downloaded_bytes = 0;
     int64_t uploaded_bytes = 0;
   };
 
   virtual ~Kernel() = default;
   virtual void Run(const Buffers& buffers, KernelContext& context) const = 0;
 
-  // Whether the result is the same if the buffer `written` is the very memory of the buffer `read`.
+  // Whether the kernel can run in place, with the buffers `read` and `written` at the same address.
   virtual bool CanOverwrite(int /*read*/, int /*written*/) const { return false; }
-  // Whether it obeys KernelContext::rows for this many parts, with each share touching only its own
-  // part of every buffer for which `changing` is set.
+  // Whether the kernel can compute just the RowShare in KernelContext::rows, for this many parts.
+  // Each share must touch only its own part of every buffer for which `changing` is set.
   virtual bool CanShareRows(int64_t /*parts*/, const std::vector<bool>& /*changing*/) const {
     return false;
   }
@@ -144,10 +158,13 @@ class Kernel {
   Needs needs_;
 };
 
-// Returns null for a call that it leaves to the reference kernel.
+// A factory returns null for a call that it leaves to the reference kernel.
 using KernelFactory = std::function<std::unique_ptr<Kernel>(const PrimitiveCall&)>;
 
-// The device's tuned kernel if there is one, else the reference kernel.
+// For the CPU: the op's tuned kernel if that takes the call, else its reference kernel.
 std::unique_ptr<Kernel> MakeKernel(const PrimitiveCall& call);
+
+// Runs a kernel outside any plan, on this thread. `buffers` has the address of each of its buffers.
+void RunAlone(const Kernel& kernel, std::span<std::byte* const> buffers, bool flushes);
 
 }  // namespace oarlock

@@ -1,4 +1,4 @@
-#include "framework/loop.h"
+#include "framework/program/loop.h"
 
 #include <algorithm>
 #include <unordered_set>

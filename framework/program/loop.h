@@ -1,4 +1,4 @@
-// The typing of a loop, whose parts Op::body describes.
+// Type inference for loops with a step block. Op::body describes the parts of such a loop.
 #pragma once
 
 #include <vector>

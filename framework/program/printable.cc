@@ -1,4 +1,4 @@
-#include "framework/printable.h"
+#include "framework/program/printable.h"
 
 #include <array>
 #include <bit>
@@ -7,7 +7,7 @@
 namespace oarlock {
 namespace {
 
-// The bytes of the first character, or 0 if that is not one to print.
+// The length in bytes of the first character, or 0 if it is a control character or not valid UTF-8.
 size_t PrintableLength(std::string_view text) {
   const auto first = static_cast<uint8_t>(text.front());
   const size_t length = std::countl_one(first);
@@ -18,7 +18,8 @@ size_t PrintableLength(std::string_view text) {
     if ((next & 0xC0) != 0x80) return 0;
     code = (code << 6) | (next & 0x3F);
   }
-  // By length. Lower ones have a shorter form, or are control characters.
+  // The lowest printable code point for each encoded length. A lower one is an overlong encoding or
+  // a control character.
   constexpr std::array<uint32_t, 5> kLowest = {0, 0, 0xA0, 0x800, 0x10000};
   const bool is_surrogate = code >= 0xD800 && code < 0xE000;
   return code >= kLowest[length] && code <= 0x10FFFF && !is_surrogate ? length : 0;

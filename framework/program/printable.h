@@ -6,8 +6,8 @@
 
 namespace oarlock {
 
-// The same text, with \xNN for each byte that is not UTF-8 or is of a control character. So it
-// stays on its line, cannot steer a terminal, and can be a string of Python's.
+// Returns the text with \xNN for each byte that is not valid UTF-8 or belongs to a control
+// character. The result stays on one line, cannot control a terminal, and is a valid Python string.
 std::string Printable(std::string_view text);
 
 }  // namespace oarlock

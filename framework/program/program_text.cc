@@ -1,8 +1,8 @@
 // A program as text, for people.
 #include <ostream>
 
-#include "framework/printable.h"
 #include "framework/program.h"
+#include "framework/program/printable.h"
 
 namespace oarlock {
 namespace {

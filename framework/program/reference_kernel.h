@@ -2,10 +2,11 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <span>
 
-#include "framework/kernel.h"
+#include "framework/program/kernel.h"
 
 namespace oarlock {
 
@@ -24,6 +25,10 @@ struct DenseArray {
 // Never called for an output without elements.
 using ReferenceFunction = std::function<void(std::span<const DenseArray> inputs,
                                              const DenseArray& output, const Attrs& attrs)>;
+
+// The same for several outputs, of which at least one has elements.
+using ReferenceFunctions = std::function<void(
+    std::span<const DenseArray> inputs, std::span<const DenseArray> outputs, const Attrs& attrs)>;
 
 std::unique_ptr<Kernel> MakeReferenceKernel(const PrimitiveCall& call);
 

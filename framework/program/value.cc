@@ -1,8 +1,10 @@
-#include "framework/value.h"
+#include "framework/program/value.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "framework/bools.h"
+#include "framework/program/handles.h"
 #include "framework/registry.h"
 
 namespace oarlock {
@@ -13,9 +15,10 @@ bool ValueInfo::IsConstant() const {
   return std::find(elements.begin(), elements.end(), kUnknownElement) == elements.end();
 }
 
-Value Builder::Constant(Tensor value) {
-  static const OpDef& constant = FindOp("constant");
-  return Emit(constant, {}, {{"value", std::move(value)}}).front();
+Value Builder::Constant(Tensor value) { return AddConstant(WithPlainBools(std::move(value))); }
+
+Value Builder::AddConstant(const Tensor& value) {
+  return Emit(*ops::kConstant, {}, {{"value", value}}).front();
 }
 
 Values CallMany(std::string_view op, const Values& inputs, Attrs attrs) {

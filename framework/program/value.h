@@ -1,6 +1,6 @@
-// A Value is a tensor that ops are being written for, and a Builder is what they are written into.
-// The same function, such as Softmax(x), appends to a program, expands in the planner's graph, or
-// only works out types, depending on the builder of x.
+// A Value is a symbolic tensor, and a Builder receives the ops that are applied to it. The same
+// function, such as Softmax(x), appends to a program, expands into the compiler's graph, or only
+// infers types, depending on the builder of x.
 #pragma once
 
 #include <limits>
@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "framework/attrs.h"
+#include "framework/program/attrs.h"
 #include "framework/tensor.h"
 
 namespace oarlock {
@@ -47,7 +47,7 @@ class Value {
   ValueInfo* info_ = nullptr;
 };
 
-using Values = std::vector<Value>;
+using Values = SmallVector<Value, 3>;
 using Inputs = std::span<const Value>;
 
 class Builder {
@@ -63,6 +63,10 @@ class Builder {
   virtual void Locate(const std::source_location& /*where*/) {}
 
   Value Constant(Tensor value);
+
+ protected:
+  // By default it writes a `constant` op.
+  virtual Value AddConstant(const Tensor& value);
 };
 
 // Writes the op of this name into the builder of its first input.

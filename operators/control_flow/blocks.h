@@ -13,10 +13,12 @@ Values ValuesOf(const std::vector<Var*>& vars);
 // The outer variables that the blocks overwrite, each once.
 std::vector<Var*> OuterWrites(const std::vector<Block*>& blocks);
 
-// From a key, another one for each step and trip of the loops that are being built around it.
+// Derives from `key` a key that differs for each step and iteration of the enclosing loops that are
+// being built.
 Value KeyOfThisStep(Value key);
 
-// The gradient rule of a gradient loop.
+// The gradient rule of a gradient loop. It throws, since such a loop cannot be differentiated
+// again.
 Values RefuseSecondGradient(const Forward& op, Inputs dy);
 
 }  // namespace oarlock

@@ -1,8 +1,10 @@
-// The choice of one block out of several. The one input is a bool, of which true means the first
-// block, or an index, of which one out of range means the last. The blocks have no params.
+// The `cond` op runs one of several blocks. Its one input is either a bool, where true selects the
+// first block, or an index, where an index out of range selects the last. The blocks have no
+// params.
 //
-// Its gradient is another cond, whose blocks compute their forward block again and then go back
-// through it. So nothing is kept for it, and it has a gradient in turn.
+// Its gradient is another `cond`, each of whose blocks recomputes its forward block and then
+// backpropagates through it. So no forward value is kept for the gradient, and the gradient can be
+// differentiated again.
 #include <algorithm>
 #include <utility>
 
@@ -61,7 +63,7 @@ Values CondGradient(const Forward& op, Inputs dy) {
     }));
   }
 
-  // A value that any branch has a gradient for gets zeros from the others.
+  // If any branch has a gradient for an input, the other branches return zeros for it.
   std::vector<int> reached;
   std::vector<Values> results(blocks.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -82,7 +84,7 @@ Values CondGradient(const Forward& op, Inputs dy) {
   return gradients;
 }
 
-const Registered kCond = Define("cond").Traits(kChooses).Blocks(CondTypes).Gradients(CondGradient);
+const Registered kCond = Define("cond").Blocks(CondTypes).Gradients(CondGradient);
 
 Values BuildAndChoose(Value selector, const std::vector<Branch>& branches) {
   std::vector<Block*> blocks;

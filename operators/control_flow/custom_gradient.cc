@@ -1,7 +1,9 @@
-// Values with a gradient of the user's own. The op takes the values, and then the inputs that their
-// gradient passes to. Its block is the rule: from a gradient for each value to one for each input.
+// The `custom_gradient` op returns values unchanged, but gives them a user-defined gradient. It
+// takes those values, followed by the inputs that their gradient flows to. Its block is the
+// gradient rule, which maps a gradient for each value to a gradient for each input.
 //
-// A run ignores the block and a gradient copies its ops, so both are fused like any others.
+// The forward pass ignores the block, and backward inlines its ops. So the ops of both passes are
+// fused like any others.
 #include <utility>
 
 #include "framework/passes/replay.h"
@@ -38,7 +40,7 @@ Values ApplyRule(const Forward& op, Inputs dy) {
     names[rule.params[i]] = &VarOf(dy[i] ? dy[i] : ZerosLike(op.outputs()[i]));
   Values gradients(dy.size());
   for (const Value dx : ValuesOf(InlineBlock(rule, std::move(names)))) {
-    // Where sizes are unknown until the run, this is what checks them.
+    // The reshape checks the gradient's size, in case that is unknown until the run.
     gradients.push_back(Call("reshape", {dx, ShapeOf(op.inputs()[gradients.size()])}));
   }
   return gradients;

@@ -1,4 +1,4 @@
-// Builds branches and loops that data decide. Only what is taken runs.
+// Builds data-dependent branches and loops. Only the branch that is taken runs.
 //
 //   Value y = Cond(Sum(x) > 0, [&] { return Values{Log(x)}; }, [&] { return Values{-x}; })[0];
 //   Value s = While([](const Values& v) { return Sum(v[0]) < 100; },
@@ -23,8 +23,8 @@ Values Cond(In predicate, const Branch& if_true, const Branch& if_false);
 // An index that is out of range takes the last branch.
 Values Switch(In index, const std::vector<Branch>& branches);
 
-// The same in pieces, for a caller that must see all branches before it can name their results.
-// `selector` is a predicate or an index.
+// Cond and Switch in two phases, for a caller that must build all branches before it can name their
+// results. `selector` is a predicate or an index.
 Block& BuildBranch(Program& program, const std::function<void()>& build);
 Values Choose(Value selector, const std::vector<Block*>& blocks,
               const std::vector<Values>& results);
@@ -34,9 +34,9 @@ Values Choose(Value selector, const std::vector<Block*>& blocks,
 Values While(const std::function<Value(const Values&)>& condition,
              const std::function<Values(const Values&)>& body, const Values& first);
 
-// `outputs` unchanged, but with a gradient that passes to `inputs` by `rule` and by no other way.
-// The rule is called once, now. It maps a gradient for each output to one for each input, or to no
-// value where there is none.
+// Returns `outputs` unchanged, but their gradient flows to `inputs` through `rule` and by no other
+// path. The rule is called once, during this call. It maps a gradient for each output to a gradient
+// for each input, or to an empty Value for an input that has none.
 Values CustomGradient(const Values& outputs, const Values& inputs,
                       const std::function<Values(const Values&)>& rule);
 

@@ -14,14 +14,16 @@ namespace oarlock {
 // Set it before any program runs.
 void SetPrintSink(std::function<void(const std::string&)> sink);
 
-// Any thread may call it. What it throws ends the run. A result that is no tensor stands for zeros.
+// Any thread may call a host function, and an exception that it throws ends the run. An empty
+// Tensor among its results stands for zeros.
 using HostFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
 struct HostGradient {
   // Takes the arguments, the outputs and the outputs' gradients, and gives a gradient for each
   // argument. Without it, no gradient passes.
   HostFunction function = {};
-  // Positions among the arguments followed by the outputs, which `function` does not take.
+  // The values that are not passed to `function`, as positions in the list of the arguments
+  // followed by the outputs.
   Ints skipped = {};
 };
 

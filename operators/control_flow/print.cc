@@ -1,12 +1,11 @@
 // Prints a value, or its gradient, or both, and gives it back.
 #include <algorithm>
 #include <iostream>
-#include <mutex>
 #include <sstream>
 #include <unordered_map>
 #include <utility>
 
-#include "framework/passes/replay.h"
+#include "framework/platform/fork.h"
 #include "operators/control_flow/host.h"
 #include "operators/control_flow/stored.h"
 
@@ -20,18 +19,18 @@ std::function<void(const std::string&)>& Sink() {
   return sink;
 }
 
-// "first_n" limits the prints of a process under one "counter", across runs and clones.
+// Whether to print this time. "first_n" limits how often the ops that share a "counter" print in
+// this process, across runs and clones.
 bool IsDue(const Attrs& attrs) {
   if (attrs.Int("first_n") <= 0) return true;
-  static std::mutex mutex;
   static std::unordered_map<int64_t, int64_t> counts;
-  const std::lock_guard lock(mutex);
+  const auto lock = LockTables();
   return ++counts[attrs.Int("counter")] <= attrs.Int("first_n");
 }
 
 void Write(const std::vector<Tensor>& in, const Tensor& out, const Attrs& attrs, const RunStore&) {
   out.elements<bool>()[0] = true;
-  if (!IsDue(attrs)) return;
+  if (attrs.Bool("replayed") || !IsDue(attrs)) return;
   const Tensor& x = in[0];
   std::ostringstream text;
   if (!attrs.String("name").empty()) text << "Variable: " << attrs.String("name") << '\n';
@@ -58,11 +57,12 @@ Define& WithPrintAttrs(Define&& define) {
       .Attr("counter", 0)
       .Attr("forward", true)
       .Attr("backward", true)
-      .Attr("replayed", false)
+      .ReplayFlag("replayed")
       .Traits(kHasEffects);
 }
 
-// Its output is never empty, so it runs for an empty input too.
+// The primitive that prints. Its output is a dummy bool, never empty, so that the kernel runs for
+// an empty input too.
 const OpDef kWrite =
     WithPrintAttrs(
         Primitive("print", [](Inputs, const Attrs&) { return ValueInfo{{DType::kBool, {}}}; }))
@@ -70,7 +70,7 @@ const OpDef kWrite =
         .def();
 
 Value Print(Value x, const Attrs& attrs) {
-  if (attrs.Bool("forward") && !IsReplayed(attrs)) x.builder().Emit(kWrite, {&x, 1}, attrs);
+  if (attrs.Bool("forward") && !attrs.Bool("replayed")) x.builder().Emit(kWrite, {&x, 1}, attrs);
   return x;
 }
 

@@ -1,17 +1,18 @@
-// Calls a function of the process. The op takes a key, the sizes of each output, in which -1 is for
-// the function to decide, and then the arguments.
+// The `py_func` op calls a host function. Its inputs are a key, the sizes of each output, and then
+// the arguments. A size of -1 is decided by the function.
 //
-// The results wait in the run's store under the key, which differs for each op and step. A replay
-// finds them there.
+// The results are put in the run's store under the key, which differs for each op and step. A
+// replay reads them from there instead of calling the function again.
 #include <algorithm>
 #include <deque>
-#include <mutex>
 #include <random>
 #include <utility>
 
-#include "framework/float_mode.h"
-#include "framework/inference.h"
-#include "framework/passes/replay.h"
+#include "framework/bools.h"
+#include "framework/platform/float_mode.h"
+#include "framework/platform/fork.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/inference.h"
 #include "operators/control_flow/blocks.h"
 #include "operators/control_flow/host.h"
 #include "operators/control_flow/stored.h"
@@ -20,28 +21,25 @@
 namespace oarlock {
 namespace {
 
-// In place of a function's number.
+// Special values of the attribute "gradient", which otherwise holds a function's number.
 constexpr int64_t kNoGradient = 0;
 constexpr int64_t kIsGradient = -1;
-// Long enough that a check for Ctrl-C follows each call.
-constexpr double kCallNanoseconds = 250'000;
 
 class HostFunctions {
  public:
-  // Never destroyed, since a function may belong to an interpreter that is gone by then.
   static HostFunctions& Get() {
-    static auto* functions = new HostFunctions;
-    return *functions;
+    static HostFunctions functions;
+    return functions;
   }
 
   int64_t Add(HostFunction function) {
-    const std::lock_guard lock(mutex_);
+    const auto lock = LockTables();
     functions_.push_back(std::move(function));
     return first_ + std::ssize(functions_) - 1;
   }
 
   const HostFunction& Find(int64_t number) {
-    const std::lock_guard lock(mutex_);
+    const auto lock = LockTables();
     if (number < first_ || number - first_ >= std::ssize(functions_)) {
       Fail(ErrorKind::kState,
            "its function exists only in the process that built it, since a saved program holds no "
@@ -51,7 +49,6 @@ class HostFunctions {
   }
 
  private:
-  std::mutex mutex_;
   std::deque<HostFunction> functions_;
   // Random, so that a number from another process finds nothing.
   int64_t first_ = (int64_t{std::random_device()()} << 30) + 1;
@@ -60,20 +57,23 @@ class HostFunctions {
 void CallFunction(std::vector<Tensor> in, const Tensor& out, const Attrs& attrs, RunStore& store) {
   const auto key = in[0].At<int64_t>(0);
   out.elements<int64_t>()[0] = key;
-  if (IsReplayed(attrs)) return;
+  if (attrs.Bool("replayed")) return;
   in.erase(in.begin());
-  const FloatMode standard(FloatMode::kStandardMode);
-  store.Put(key, HostFunctions::Get().Find(attrs.Int("function"))(in));
+  const FloatMode standard;  // The function may change the mode.
+  std::vector<Tensor> results = HostFunctions::Get().Find(attrs.Int("function"))(in);
+  std::ranges::transform(results, results.begin(), WithPlainBools);
+  store.Put(key, std::move(results));
 }
 
-// (key, arguments...) to the key. Even a replay has effects, so that it follows the real call.
+// Maps (key, arguments...) to the key. Even a replay counts as having effects, so that it is
+// ordered after the real call.
 const OpDef kCall =
     Primitive("py_func", [](Inputs, const Attrs&) { return ValueInfo{{DType::kInt64, {}}}; })
         .Arity(1, kAnyNumber)
         .Attr("function", 0)
-        .Attr("replayed", false)
+        .ReplayFlag("replayed")
         .Traits(kHasEffects | kCanFail)
-        .Kernel(Device::kCpu, StoreKernel(CallFunction, kCallNanoseconds))
+        .Kernel(Device::kCpu, StoreKernel(CallFunction, frozen::kHostCallNanoseconds))
         .def();
 
 Values CallAndFetch(Inputs in, const Attrs& attrs) {
@@ -82,9 +82,10 @@ Values CallAndFetch(Inputs in, const Attrs& attrs) {
           "it takes a key and the sizes of each output");
   Values inputs(in.begin() + std::ssize(types), in.end());
   inputs[0] = in[0];
-  if (IsReplayed(attrs)) inputs.resize(1);
+  if (attrs.Bool("replayed")) inputs.resize(1);
   const Value key = in[0].builder().Emit(
-      kCall, inputs, {{"function", attrs.Int("function")}, {"replayed", IsReplayed(attrs)}})[0];
+      kCall, inputs,
+      {{"function", attrs.Int("function")}, {"replayed", attrs.Bool("replayed")}})[0];
 
   Ints ranks;
   for (const Value sizes : in.subspan(1, types.size()))
@@ -108,7 +109,7 @@ Values CallAndFetch(Inputs in, const Attrs& attrs) {
   return outputs;
 }
 
-// Their places among kDTypes.
+// The position of each value's type in kDTypes.
 Ints TypesOf(const Values& values) {
   Ints types;
   for (const Value value : values)
@@ -116,7 +117,7 @@ Ints TypesOf(const Values& values) {
   return types;
 }
 
-// For the next op of the program.
+// Derives a key for the next op of the program, from `from` and that op's id.
 Value NewKey(Value from) {
   return Call("fold_key", Term::Pair(from, ProgramOf(from).next_op_id()));
 }
@@ -153,7 +154,7 @@ const Registered kPyFunc = Composite("py_func", CallAndFetch)
                                .Attr("gradient", kNoGradient)
                                .Attr("skipped", Ints{})
                                .Attr("dtypes", Ints{})
-                               .Attr("replayed", false)
+                               .ReplayFlag("replayed")
                                .Traits(kHasEffects)
                                .Gradients(CallGradient);
 

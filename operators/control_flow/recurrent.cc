@@ -1,4 +1,5 @@
-// The loop over time. Op::body describes its inputs and outputs, and StaticRnn builds it.
+// The `recurrent` op is a loop over time steps. Op::body describes its inputs and outputs, and
+// StaticRnn builds it.
 //
 // Its gradient is the same kind of loop, run the other way. The states of that loop are the
 // gradients of the forward states, and a running sum for each outer value that the step reads.
@@ -52,8 +53,8 @@ class GradientLoop {
 
  private:
   struct State {
-    int input;    // Of the forward op: the one whose gradient this state ends as.
-    Value first;  // No value for zeros.
+    int input;    // The forward op's input whose gradient is this state's final value.
+    Value first;  // An empty Value stands for zeros.
     Var* previous;
     Value next = {};
   };
@@ -63,7 +64,8 @@ class GradientLoop {
   }
 
   void WriteStep() {
-    // Every state carries a gradient, wanted or not: it is the way from one step to another.
+    // Every float state gets a gradient, even if its first value needs none, since gradients flow
+    // from step to step through the states.
     std::vector<std::pair<Var*, Value>> seeds;
     for (int i = 0; i < std::ssize(step_.results); ++i) {
       Var* result = step_.results[i];
@@ -76,7 +78,7 @@ class GradientLoop {
       }
     }
 
-    // What the step knows each input as: a param, or for an outer value its own name.
+    // Find the variable by which the step knows each input: a param, or the outer variable itself.
     const int params = static_cast<int>(step_.params.size());
     const std::vector<Var*> reads = op_.op().Reads();
     std::vector<int> inputs;
@@ -90,8 +92,10 @@ class GradientLoop {
 
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i] <= states_) {
-        carried_[i].next =
-            gradients[i] ? gradients[i] : ZerosLike(program_.ValueOf(carried_[i].previous));
+        // Without the flush, a vanishing gradient would stay subnormal, and so slow, in all further
+        // steps.
+        carried_[i].next = gradients[i] ? Call("flush_subnormals", {gradients[i]})
+                                        : ZerosLike(program_.ValueOf(carried_[i].previous));
       } else if (gradients[i] && inputs[i] <= params) {
         stacked_.emplace_back(inputs[i], gradients[i]);
       } else if (gradients[i]) {
@@ -115,7 +119,7 @@ class GradientLoop {
 
 Value AddTerm(Value sum, Value term, const Attrs&) { return sum + term; }
 
-const Registered kAccumulate = Composite("accumulate", AddTerm).Traits(kRunningSum);
+const Registered kAccumulate = Composite("accumulate", AddTerm);
 
 Define Loop(const char* name) {
   return Define(name).Arity(1, kAnyNumber).Attr("states", 0).Attr("reverse", false).Traits(kLoop);

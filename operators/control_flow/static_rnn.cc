@@ -1,10 +1,14 @@
 #include "operators/control_flow/static_rnn.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
-#include "framework/loop.h"
+#include "framework/passes/masks.h"
+#include "framework/program/handles.h"
+#include "framework/program/loop.h"
 #include "framework/registry.h"
+#include "operators/control_flow/batch_axis.h"
 #include "operators/control_flow/blocks.h"
 
 namespace oarlock {
@@ -17,7 +21,8 @@ Value PadRank(Value mask, int rank) {
   return axes.empty() ? mask : Unsqueeze(mask, axes);
 }
 
-// (mask, x): the mask, to broadcast over the rows of x. One length must not serve a whole batch.
+// Takes (mask, x), and reshapes the mask to broadcast over the rows of x. It checks the batch size,
+// since a single length would otherwise broadcast over the whole batch.
 Value ActiveRows(Inputs in, const Attrs&) {
   Require(in[0].rank() == 1 && in[1].rank() > 0 && Compatible(in[0].shape()[0], in[1].shape()[0]),
           "sequence_length must have one length for each row of the batch");
@@ -48,11 +53,11 @@ StaticRnn::StaticRnn(Program& program, RnnOptions options) : program_(program), 
   }
 }
 
-void StaticRnn::RequireStage(Stage stage, const char* what) const {
-  if (stage_ == stage && (stage != Stage::kOpen || program_.cursor().block == block_)) return;
+void StaticRnn::RequirePhase(Phase phase, const char* what) const {
+  if (phase_ == phase && (phase != Phase::kOpen || program_.cursor().block == block_)) return;
   constexpr std::array kWhen = {"only once", "only inside its step block",
                                 "only after its step block"};
-  Fail(ErrorKind::kState, "StaticRNN: ", what, " can be used ", kWhen[static_cast<int>(stage)]);
+  Fail(ErrorKind::kState, "StaticRNN: ", what, " can be used ", kWhen[static_cast<int>(phase)]);
 }
 
 void StaticRnn::Step(const std::function<void()>& body) {
@@ -67,17 +72,18 @@ void StaticRnn::Step(const std::function<void()>& body) {
 }
 
 void StaticRnn::Open() {
-  RequireStage(Stage::kNew, "step");
+  RequirePhase(Phase::kNew, "step");
   if (options_.steps) CountSteps(*options_.steps);
+  first_var_ = program_.vars().size();
   block_ = &program_.AddBlock(program_.cursor().block);
   program_.cursor().block = block_;
-  stage_ = Stage::kOpen;
+  phase_ = Phase::kOpen;
 }
 
 void StaticRnn::Abandon() {
-  if (stage_ != Stage::kOpen) return;
+  if (phase_ != Phase::kOpen) return;
   program_.cursor().block = block_->parent;
-  stage_ = Stage::kAbandoned;
+  phase_ = Phase::kAbandoned;
 }
 
 Value StaticRnn::Outside(const std::function<Value()>& build) {
@@ -100,37 +106,88 @@ Value StaticRnn::AddSequence(Value sequence) {
       program_, "step_input", [&] { return StepType(sequence.info(), StepCount(steps_.info())); });
   sequences_.push_back(&VarOf(sequence));
   rows_.push_back(&program_.AddTemporary(*block_, "step_input", {row}));
+  // With sequence lengths the row counts as finite, since Close will replace the padding.
+  rows_.back()->contents =
+      active_ ? Contents::kFinite : std::max(VarOf(sequence).contents, Contents::kFinite);
   return program_.ValueOf(rows_.back());
 }
 
 Value StaticRnn::StepInput(In given) {
-  RequireStage(Stage::kOpen, "step_input");
+  RequirePhase(Phase::kOpen, "step_input");
   const Value sequence = Outside([&] { return Hoist(VarOf(given), block_->ops.size()); });
   Checked(program_, "step_input", [&] {
     Require(block_->parent->Sees(VarOf(sequence)), "'", VarOf(sequence).name,
             "' is not a value of the blocks around the step");
     return StepType(sequence.info(), kUnknownSize);
   });
-  return AddSequence(Outside([&]() -> Value {
+  return AddSequence(Outside([&] {
     if (!steps_) CountSteps(SizeOf(sequence, 0));
-    if (!active_ || sequence.rank() < 2 || !Compatible(sequence.shape()[1], active_.shape()[1]) ||
-        sequence.shape()[1] == 1) {
-      return sequence;
-    }
-    // Padding may hold anything, even NaN or a bad index, so a step reads the row's first entry
-    // instead, or zero if it has none.
-    const Value active = PadRank(active_, sequence.rank());
-    const Value any = PadRank(Unsqueeze(options_.sequence_length > 0, {0}), sequence.rank());
-    const Value first = Where(any, Slice(sequence, 0, 0, 1), 0);
-    return Where(active, sequence, StopGradient(first));
+    return sequence;
   }));
 }
 
-// A first state or a sequence is often written inside the step block for convenience. This writes
-// again, outside, the value that `var` has after the block's first `ops` ops.
+// Returns the sequence with its padding replaced. Padding may hold anything, even NaN or a bad
+// index, and no op of the step may fail on it. So a padded position reads the first entry of its
+// batch row instead, or that of the longest row if its own row is empty. `by_row` says whether the
+// sequence has a batch axis.
+Value StaticRnn::WithoutPadding(Value sequence, bool by_row) {
+  const Value lengths = options_.sequence_length;
+  Value first = Slice(StopGradient(sequence), 0, 0, 1);
+  const Value any_row = PadRank(Unsqueeze(Sum(lengths) > 0, {0}), sequence.rank());
+  if (!by_row) {
+    const Value is_read = PadRank(Sum(active_, {1}) > 0, sequence.rank());
+    return Where(is_read, sequence, Where(any_row, first, 0));
+  }
+  // Find the longest row. The appended -1 serves an empty batch, and the Minimum serves a sequence
+  // that all rows share, whose batch axis has size 1.
+  const Value padded_lengths = Concat({lengths, Full(lengths, {1}, -1)}, 0);
+  const Value longest = Minimum(ArgMax(padded_lengths, 0), SizeOf(sequence, 1).In(program_) - 1);
+  Ints swap(sequence.rank());
+  std::iota(swap.begin(), swap.end(), 0);
+  std::swap(swap[0], swap[1]);
+  const Value stand_in = Unsqueeze(Call("gather", {Transpose(first, swap), longest}), {1});
+  first = Where(PadRank(Unsqueeze(lengths > 0, {0}), sequence.rank()), first,
+                Where(any_row, stand_in, 0));
+  return Where(PadRank(active_, sequence.rank()), sequence, first);
+}
+
+// Replaces the padding of every step input. Returns whether the step is now sure not to meet NaN or
+// an infinity from padding.
+bool StaticRnn::ReplacePadding() {
+  std::vector<Var*> results = VarsOf(step_outputs_);
+  for (const State& state : states_) results.push_back(state.next);
+  bool is_clean = true;
+  for (size_t i = 0; i < rows_.size(); ++i) {
+    const Var& row = *rows_[i];
+    std::optional<bool> by_row = false;
+    if (row.rank() > 0 && row.shape[0] != 1 && Compatible(row.shape[0], active_.shape()[1]))
+      by_row = EndsAsFirstAxis(*block_, row, results);
+    // If it is unclear whether the input has a batch axis, integers are assumed to have one, as
+    // rows of ids do. Floats are assumed not to, since the gradients can mask any harm that their
+    // padding does.
+    if (!by_row && IsFloat(row.dtype)) is_clean &= sequences_[i]->contents != Contents::kAnything;
+    sequences_[i] = &VarOf(Outside([&] {
+      return WithoutPadding(program_.ValueOf(sequences_[i]), by_row.value_or(!IsFloat(row.dtype)));
+    }));
+  }
+  return is_clean;
+}
+
+// Marks the step's variables as possibly holding NaN or an infinity; see framework/passes/masks.h.
+// Its ops were built before it was known what its inputs and states may hold.
+void StaticRnn::MarkMaybeNonFinite() {
+  for (size_t i = first_var_; i < program_.vars().size(); ++i) {
+    Var& var = *program_.vars()[i];
+    if (var.block != block_->parent && var.contents != Contents::kFixed)
+      MayHold(var, Contents::kAnything);
+  }
+}
+
+// For convenience, users often build a first state or a sequence inside the step block. This
+// rebuilds, before the loop, the value that `var` has after the block's first `ops` ops.
 Value StaticRnn::Hoist(Var& var, size_t ops) {
   if (var.block != block_) return program_.ValueOf(&var);
-  // A random first state is drawn once.
+  // Outside the loop the step index is 0, so a random first state is drawn only once.
   if (&var == block_->step_index) return program_.Constant(Tensor::Of<int64_t>({}, {0}));
   while (ops > 0 && std::ranges::count(block_->ops[ops - 1]->outputs, &var) == 0) --ops;
   Require(ops > 0 && block_->ops[ops - 1]->body == nullptr && block_->ops[ops - 1]->blocks.empty(),
@@ -139,7 +196,7 @@ Value StaticRnn::Hoist(Var& var, size_t ops) {
   const Op& op = *block_->ops[ops - 1];
   if (const auto row =
           std::find(rows_.begin(), rows_.end(), op.inputs.empty() ? nullptr : op.inputs[0]);
-      row != rows_.end() && op.def == &FindOp("shape")) {
+      row != rows_.end() && op.def == ops::kShape) {
     return Slice(ShapeOf(program_.ValueOf(sequences_[row - rows_.begin()])), 0, 1, kEnd);
   }
   if (!hoisted_.contains(&op)) {
@@ -153,9 +210,10 @@ Value StaticRnn::Hoist(Var& var, size_t ops) {
 }
 
 Value StaticRnn::Memory(In first) {
-  RequireStage(Stage::kOpen, "memory");
+  RequirePhase(Phase::kOpen, "memory");
   Var& outer = VarOf(Outside([&] { return Hoist(VarOf(first), block_->ops.size()); }));
   states_.push_back({&outer, &program_.AddTemporary(*block_, "memory", {TensorType(outer)})});
+  states_.back().previous->contents = std::max(outer.contents, Contents::kFinite);
   const Value previous = program_.ValueOf(states_.back().previous);
   if (options_.sequence_length) states_.back().held = Call("assign", {previous});
   return previous;
@@ -163,10 +221,10 @@ Value StaticRnn::Memory(In first) {
 
 Value StaticRnn::Memory(Shape shape, In reference, double fill, int batch_axis,
                         int reference_axis) {
-  RequireStage(Stage::kOpen, "memory");
+  RequirePhase(Phase::kOpen, "memory");
   Value sequence = reference;
   if (VarOf(reference).block == block_) {
-    // Anything that a step computes from its inputs has their batch.
+    // A value that the step computes from its inputs is assumed to have their batch size.
     const auto row = std::find(rows_.begin(), rows_.end(), &VarOf(reference));
     Require(!rows_.empty(), "StaticRNN.memory: batch_ref must be a sequence or a step input");
     sequence = program_.ValueOf(sequences_[row == rows_.end() ? 0 : row - rows_.begin()]);
@@ -195,7 +253,7 @@ size_t StaticRnn::IndexOf(Value memory) const {
 }
 
 void StaticRnn::UpdateMemory(In memory, In next) {
-  RequireStage(Stage::kOpen, "update_memory");
+  RequirePhase(Phase::kOpen, "update_memory");
   State& state = states_[IndexOf(memory)];
   Checked(program_, "update_memory", [&] {
     Require(state.next == nullptr, "the memory '", state.previous->name, "' is updated twice");
@@ -205,7 +263,7 @@ void StaticRnn::UpdateMemory(In memory, In next) {
 }
 
 void StaticRnn::StepOutput(In value) {
-  RequireStage(Stage::kOpen, "step_output");
+  RequirePhase(Phase::kOpen, "step_output");
   step_outputs_.push_back(value);
 }
 
@@ -218,13 +276,14 @@ Value StaticRnn::Hold(Value active, Value next, const Term& otherwise) {
   return Where(Call("active_rows", {active, next}), next, otherwise);
 }
 
-// An outer variable that the step overwrites is a state that goes by its own name throughout.
+// An outer variable that the step overwrites becomes a state. The same variable serves as its
+// first, previous, next and last value.
 void StaticRnn::CarryOuterWrites() {
   for (Var* var : OuterWrites({block_})) states_.push_back({var, var, var, var});
 }
 
 void StaticRnn::Close() {
-  RequireStage(Stage::kOpen, "step");
+  RequirePhase(Phase::kOpen, "step");
   Checked(program_, "step", [&] {
     Require(static_cast<bool>(steps_),
             "the number of steps is not known; give a step_input, or steps");
@@ -233,6 +292,13 @@ void StaticRnn::Close() {
               "' needs an update_memory");
     }
   });
+  // With sequence lengths, a state always comes from a real step. Without them, a state may have
+  // been computed from padding.
+  const auto may_be_non_finite = [](const State& state) {
+    return state.next->contents > state.previous->contents;
+  };
+  if (active_ ? !ReplacePadding() : std::ranges::any_of(states_, may_be_non_finite))
+    MarkMaybeNonFinite();
   if (active_) {
     const Value active = AddSequence(active_);
     for (State& state : states_) {
@@ -269,16 +335,16 @@ void StaticRnn::Close() {
       outputs_.push_back(program_.ValueOf(loop.outputs[i]));
     }
   }
-  stage_ = Stage::kClosed;
+  phase_ = Phase::kClosed;
 }
 
 const Values& StaticRnn::outputs() const {
-  RequireStage(Stage::kClosed, "its outputs");
+  RequirePhase(Phase::kClosed, "its outputs");
   return outputs_;
 }
 
 Value StaticRnn::Final(Value memory) const {
-  RequireStage(Stage::kClosed, "final");
+  RequirePhase(Phase::kClosed, "final");
   return program_.ValueOf(states_[IndexOf(memory)].last);
 }
 

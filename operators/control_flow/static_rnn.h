@@ -25,9 +25,9 @@ struct RnnOptions {
   bool reverse = false;
   // Needed where there is no step input.
   std::optional<Size> steps = {};
-  // A length for each batch row, past which its memories are held and its outputs are zero.
-  // Memories and step outputs must then have the batch as their first axis. The second
-  // axis of a step input is taken for the batch, unless its declared size rules that out.
+  // A length for each batch row. Past its length, a row's memories stay unchanged and its outputs
+  // are zero. Memories and step outputs must then have the batch as their first axis. An input
+  // sequence need not have a batch axis, but if it has one, that must be its second axis.
   Value sequence_length = {};
 };
 
@@ -37,7 +37,7 @@ class StaticRnn {
 
   // Ops that `body` builds make up the step block. If it throws, the program gains no loop.
   void Step(const std::function<void()>& body);
-  // The same in pieces, for a caller that cannot pass a function.
+  // Step in separate calls, for a caller that cannot pass a function.
   void Open();
   void Close();
   void Abandon();
@@ -46,8 +46,8 @@ class StaticRnn {
   Value StepInput(In sequence);
   // Returns the previous state.
   Value Memory(In first);
-  // Starts filled with `fill`. Size `batch_axis` of `shape` is taken from axis `reference_axis` of
-  // a sequence, or of the sequence that `reference` is a step of.
+  // A memory whose first state is filled with `fill`. Size `batch_axis` of `shape` is taken from
+  // axis `reference_axis` of `reference`, or of its sequence if `reference` is a step input.
   Value Memory(Shape shape, In reference, double fill = 0, int batch_axis = 0,
                int reference_axis = 1);
   void UpdateMemory(In memory, In next);
@@ -65,22 +65,26 @@ class StaticRnn {
     Var* last = nullptr;
     Value held = {};  // With lengths: a copy of `previous`, which the step may overwrite.
   };
-  enum class Stage : uint8_t { kNew, kOpen, kClosed, kAbandoned };
+  enum class Phase : uint8_t { kNew, kOpen, kClosed, kAbandoned };
 
-  void RequireStage(Stage stage, const char* what) const;
+  void RequirePhase(Phase phase, const char* what) const;
   size_t IndexOf(Value memory) const;
-  // What `build` writes goes before the loop.
+  // Calls `build` with the cursor in the enclosing block, so that its ops come before the loop.
   Value Outside(const std::function<Value()>& build);
   Value Hoist(Var& var, size_t ops);
   Value AddSequence(Value sequence);
+  Value WithoutPadding(Value sequence, bool by_row);
+  bool ReplacePadding();
+  void MarkMaybeNonFinite();
   void CountSteps(const Size& steps);
   Value Hold(Value active, Value next, const Term& otherwise);
   void CarryOuterWrites();
 
   Program& program_;
   RnnOptions options_;
-  Stage stage_ = Stage::kNew;
+  Phase phase_ = Phase::kNew;
   Block* block_ = nullptr;
+  size_t first_var_ = 0;  // The index in Program::vars() of the first variable made since Open.
   Value steps_;
   Value active_;  // bool[time, batch], if there are lengths.
   std::vector<State> states_;

@@ -10,7 +10,8 @@
 namespace oarlock {
 namespace {
 
-// A read keeps its place among the effects, one of which may write the same key again.
+// A read counts as an effect, so that it keeps its order: a later effect may write the same key
+// again.
 constexpr unsigned kReadsStore = kCanFail | kHasEffects;
 
 class CopyingKernel final : public Kernel {
@@ -28,7 +29,7 @@ class CopyingKernel final : public Kernel {
       CopyStrided(input.dtype, buffers[input.buffer], input.layout, copy.data(),
                   Layout::Dense(input.shape()));
     }
-    const Operand& output = call_.output;
+    const Operand& output = call_.output();
     function_(std::move(inputs),
               Tensor::Borrow({output.dtype, output.shape()}, buffers[output.buffer]), call_.attrs,
               *context.store);
@@ -71,7 +72,7 @@ ValueInfo StoredType(Inputs in, const Attrs& attrs) {
   return {{attrs.Type("dtype"), ShapeFrom(in[1])}};
 }
 
-// No tensor stands for zeros.
+// An empty Tensor in the store stands for zeros.
 void ReadTensor(const std::vector<Tensor>& in, const Tensor& out, const Attrs& attrs,
                 const RunStore& store) {
   const Tensor& tensor = Entry(store, in[0], attrs.Int("index"));

@@ -15,7 +15,8 @@ namespace oarlock {
 using StoreFunction = std::function<void(std::vector<Tensor> inputs, const Tensor& output,
                                          const Attrs& attrs, RunStore& store)>;
 
-// A kernel that allocates as it likes. `nanoseconds` is a guess at its time.
+// Makes a kernel that, unlike others, is free to allocate. `nanoseconds` is an estimate of its
+// time.
 KernelFactory StoreKernel(StoreFunction function, double nanoseconds = 0);
 
 // The sizes of all tensors under `key`, one after another. They must have these ranks.

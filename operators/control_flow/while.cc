@@ -1,20 +1,22 @@
-// The loop that data end.
+// The `while` op is a loop whose number of iterations depends on data.
 //
-// `while` takes a predicate and the first states. Its block maps states to the next states and the
-// next predicate. It gives the last states and, with "history", a key to the states that each trip
-// started from.
+// `while` takes a predicate and the first states. Its block maps the states to the next states and
+// the next predicate. It returns the last states and, with "history", a key into the run's store,
+// which holds the states that each iteration started from.
 //
-// `while_grad` takes that key, its own first states, and the forward loop's first states, for their
-// shapes. It makes a trip for each forward trip, last first. Its block takes its own states and
-// those of the forward trip, computes that trip again, and goes back through it. Its states are the
-// gradients of the forward states, and a running sum for each outer value. Each ends in the shape
-// of the input that "like" names.
+// `while_grad` takes that key, its own first states, and the forward loop's first states, of which
+// it needs only the shapes. It runs one iteration for each forward iteration, in reverse order. Its
+// block takes its own states and those of the forward iteration, recomputes that iteration, and
+// backpropagates through it. Its states are the gradients of the forward states, and a running sum
+// for each outer value. The attribute "like" names, for each state, the input whose shape the
+// state's final value has.
 #include <algorithm>
 #include <unordered_set>
 #include <utility>
 
 #include "framework/passes/backward.h"
 #include "framework/passes/replay.h"
+#include "framework/program/handles.h"
 #include "operators/control_flow/blocks.h"
 #include "operators/control_flow/flow.h"
 
@@ -72,7 +74,7 @@ class GradientWhile {
       : op_(op),
         dy_(dy),
         program_(ProgramOf(op.input())),
-        trip_(*op.op().blocks.front()),
+        iteration_(*op.op().blocks.front()),
         states_(op.op().states()),
         block_(program_.AddBlock(program_.cursor().block)) {}
 
@@ -80,7 +82,7 @@ class GradientWhile {
     {
       CursorGuard cursor(program_);
       cursor->block = &block_;
-      WriteTrip();
+      WriteIteration();
     }
     Values inputs = {op_.outputs().back()};
     Ints like;
@@ -108,7 +110,7 @@ class GradientWhile {
 
  private:
   struct State {
-    int input;  // Of the forward op: the one whose gradient this state ends as.
+    int input;  // The forward op's input whose gradient is this state's final value.
     Var* previous;
     Value next = {};
   };
@@ -117,15 +119,16 @@ class GradientWhile {
     return &program_.AddTemporary(block_, like.name + suffix, {TensorType(like)});
   }
 
-  void WriteTrip() {
+  void WriteIteration() {
     Renames names = ValuesRead(op_);
-    for (const Var* param : trip_.params) {
-      names[param] = forward_states_.emplace_back(AddParam(*param, "@TRIP"));
+    for (const Var* param : iteration_.params) {
+      names[param] = forward_states_.emplace_back(AddParam(*param, "@ITERATION"));
       forward_states_.back()->stop_gradient = param->stop_gradient;
     }
-    const std::vector<Var*> results = ReplayBlock(trip_, names);
+    const std::vector<Var*> results = ReplayBlock(iteration_, names);
 
-    // Every state carries a gradient, wanted or not: it is the way from one trip to another.
+    // Every float state gets a gradient, even if its first value needs none, since gradients flow
+    // from iteration to iteration through the states.
     std::vector<std::pair<Var*, Value>> seeds;
     std::vector<int> inputs;
     std::vector<Var*> sources;
@@ -135,7 +138,7 @@ class GradientWhile {
       inputs.push_back(input);
       sources.push_back(is_state ? forward_states_[input - 1] : &VarOf(op_.input(input)));
       if (!is_state) continue;
-      carried_.push_back({input, AddParam(*trip_.params[input - 1], "@GRAD")});
+      carried_.push_back({input, AddParam(*iteration_.params[input - 1], "@GRAD")});
       seeds.emplace_back(results[input - 1], program_.ValueOf(carried_.back().previous));
     }
     const Values gradients = DifferentiateBlock(block_, seeds, sources);
@@ -153,7 +156,7 @@ class GradientWhile {
   const Forward& op_;
   Inputs dy_;
   Program& program_;
-  const Block& trip_;
+  const Block& iteration_;
   int states_;
   Block& block_;
   std::vector<Var*> forward_states_;
@@ -168,12 +171,14 @@ Values WhileGradient(const Forward& op, Inputs dy) {
   return GradientWhile(op, dy).Build();
 }
 
-Define Repeating(const char* name) {
-  return Define(name).Arity(2, kAnyNumber).Attr("states", 0).Traits(kRepeats);
-}
+Define Repeating(const char* name) { return Define(name).Arity(2, kAnyNumber).Attr("states", 0); }
 
 const Registered kWhile =
-    Repeating("while").Attr("history", true).Blocks(WhileTypes).Gradients(WhileGradient);
+    Repeating("while")
+        .Attr("history", true)
+        .AfterPruning([](Op& op) { op.attrs.Set("history", std::ssize(op.outputs) > op.states()); })
+        .Blocks(WhileTypes)
+        .Gradients(WhileGradient);
 
 const Registered kWhileGradient = Repeating("while_grad")
                                       .Attr("like", Ints{})
@@ -199,8 +204,8 @@ bool Widen(TensorType& type, const TensorType& next) {
   return widened;
 }
 
-// The variables of this block and those around it whose elements inference knows. A search of the
-// whole program would take time with the square of the number of loops.
+// The non-float variables of this block and its enclosing blocks whose elements inference knows.
+// Searching the whole program instead would take time quadratic in the number of loops.
 std::unordered_set<const Var*> KnownAround(const Block& block) {
   std::unordered_set<const Var*> known;
   for (const Block* outer = &block; outer != nullptr; outer = outer->parent) {
@@ -213,17 +218,20 @@ std::unordered_set<const Var*> KnownAround(const Block& block) {
   return known;
 }
 
-// Builds a trip for states of these types. Returns null if it was built on what holds for the first
-// trip alone: a size that it changes, or the elements of an outer variable that it overwrites.
-Block* BuildTrip(Program& program, const std::function<Value(const Values&)>& condition,
-                 const std::function<Values(const Values&)>& body, std::vector<TensorType>& types) {
+// Builds the loop's block for states of these types. Returns null if the block relied on something
+// that holds only in the first iteration: a size that the body changes, or the known elements of an
+// outer variable that it overwrites. That assumption has then been dropped, and the caller tries
+// again.
+Block* BuildIteration(Program& program, const std::function<Value(const Values&)>& condition,
+                      const std::function<Values(const Values&)>& body,
+                      std::vector<TensorType>& types) {
   const std::unordered_set<const Var*> known = KnownAround(*program.cursor().block);
   CursorGuard cursor(program);
   Block& block = program.AddBlock(cursor->block);
   cursor->block = &block;
   for (const TensorType& type : types)
     block.params.push_back(&program.AddTemporary(block, "loop_var", {type}));
-  block.step_index = &program.AddTemporary(block, "trip", {kInteger});
+  block.step_index = &program.AddTemporary(block, "iteration", {kInteger});
 
   Values next = body(ValuesOf(block.params));
   Require(next.size() == types.size(), "while: there are ", types.size(),
@@ -236,7 +244,8 @@ Block* BuildTrip(Program& program, const std::function<Value(const Values&)>& co
   next.push_back(program.ValueOf(block.step_index) + 1);
   block.params.push_back(block.step_index);
   block.results = VarsOf(next);
-  // An outer variable that a trip overwrites is a state that goes by its own name throughout.
+  // An outer variable that an iteration overwrites becomes a state, with the variable itself as its
+  // param and its result.
   for (Var* var : OuterWrites({&block})) {
     if (known.contains(var)) return nullptr;
     block.params.push_back(var);
@@ -244,6 +253,29 @@ Block* BuildTrip(Program& program, const std::function<Value(const Values&)>& co
   }
   block.results.push_back(&VarOf(predicate));
   return &block;
+}
+
+// Scripts often pass their inputs through the loop variables. As a state, such a variable would be
+// copied for each iteration, so the block reads it from outside instead. Returns the loop's result
+// for it, or null if the state stays.
+Var* DropUnchangedState(Program& program, Block& block, size_t state, Value first) {
+  constexpr int64_t kMostCopiedElements = 256;
+  Var* const param = block.params[state];
+  const auto writes_it = [&](const auto& op) { return std::ranges::count(op->outputs, param) > 0; };
+  if (block.results[state] != param || param->stop_gradient || first.info().known ||
+      (param->shape.IsKnown() && param->shape.Count() <= kMostCopiedElements) ||
+      std::ranges::any_of(block.ops, writes_it))
+    return nullptr;
+  Var* const outer = &VarOf(Call(ops::kAssign, {first}));
+  CursorGuard cursor(program);
+  cursor->block = &block;
+  program.Append(*ops::kAssign, {outer}, {}, {param});
+  std::rotate(block.ops.begin(), block.ops.end() - 1, block.ops.end());
+  block.params.erase(block.params.begin() + static_cast<int64_t>(state));
+  block.results.erase(block.results.begin() + static_cast<int64_t>(state));
+  // A gradient of the result, or a stop on it, must not reach the reads in the block.
+  cursor->block = outer->block;
+  return &VarOf(Call(ops::kAssign, {program.ValueOf(outer)}));
 }
 
 }  // namespace
@@ -259,9 +291,15 @@ Values While(const std::function<Value(const Values&)>& condition,
   std::vector<TensorType> types;
   for (const Value state : first) types.push_back(state.info());
   Block* block = nullptr;
-  while (block == nullptr) block = BuildTrip(program, condition, body, types);
+  while (block == nullptr) block = BuildIteration(program, condition, body, types);
 
-  std::vector<Var*> outputs(first.size() + 1);
+  std::vector<Var*> last(first.size());
+  for (auto i = std::ssize(first) - 1; i >= 0; --i) {
+    last[i] = DropUnchangedState(program, *block, i, first[i]);
+    if (last[i] != nullptr) inputs.erase(inputs.begin() + 1 + i);
+  }
+
+  std::vector<Var*> outputs(std::ranges::count(last, nullptr) + 1);
   for (Var* written : std::span(block->params).subspan(outputs.size())) {
     inputs.push_back(written);
     outputs.push_back(written);
@@ -270,8 +308,9 @@ Values While(const std::function<Value(const Values&)>& condition,
                 .Append(FindOp("while"), inputs, {{"states", std::ssize(block->params)}}, outputs,
                         nullptr, {block})
                 .outputs;
-  outputs.resize(first.size());
-  return ValuesOf(outputs);
+  auto output = outputs.begin();
+  for (Var*& var : last) var = var != nullptr ? var : *output++;
+  return ValuesOf(last);
 }
 
 }  // namespace oarlock

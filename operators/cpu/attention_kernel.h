@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "framework/kernel.h"
+#include "framework/program/kernel.h"
 
 namespace oarlock::cpu {
 
-// For "attention", or with `backward` for "attention_grad". No input may be without elements.
+// The kernel of "attention", or with `backward` of its gradient. No input may be empty.
 std::unique_ptr<Kernel> MakeAttentionKernel(const PrimitiveCall& call, bool backward);
 
 }  // namespace oarlock::cpu

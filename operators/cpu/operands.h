@@ -1,13 +1,13 @@
-// What tuned kernels share in finding their operands and sharing out their work.
+// Helpers that tuned kernels use to locate their operands and to split work among threads.
 #pragma once
 
 #include <algorithm>
 
-#include "framework/kernel.h"
+#include "framework/program/kernel.h"
 
 namespace oarlock::cpu {
 
-// The least that a current core has.
+// The smallest L2 cache of a current core.
 inline constexpr int64_t kL2Bytes = 512 << 10;
 
 inline std::byte* FirstByte(const Buffers& buffers, const Operand& operand) {
@@ -15,19 +15,20 @@ inline std::byte* FirstByte(const Buffers& buffers, const Operand& operand) {
 }
 
 inline bool AllDense(const PrimitiveCall& call) {
-  return call.output.layout.IsDense() &&
+  return call.output().layout.IsDense() &&
          std::all_of(call.inputs.begin(), call.inputs.end(),
                      [](const Operand& input) { return input.layout.IsDense(); });
 }
 
-// The length of equal pieces that are at most this long.
-inline int64_t PieceOf(int64_t length, int64_t longest) {
+// The piece length that splits `length` into the fewest nearly equal pieces of at most `longest`.
+inline int64_t EvenPieceLength(int64_t length, int64_t longest) {
   return length == 0 ? 1 : CeilDiv(length, CeilDiv(length, longest));
 }
 
-// Calls `work(begin, end, scratch)` for runs of [0, count), which together take about this long.
+// Splits [0, count) into ranges and calls `work(begin, end, scratch)` for each, in parallel.
+// `nanoseconds` is the estimated time of all the work, and determines the number of tasks.
 template <class Work>
-void ShareOut(KernelContext& context, double nanoseconds, int64_t count, const Work& work) {
+void ParallelRanges(KernelContext& context, double nanoseconds, int64_t count, const Work& work) {
   const int64_t tasks = context.TasksFor(nanoseconds, count);
   context.ParallelFor(tasks, [&](int64_t task, KernelContext& own) {
     work(count * task / tasks, count * (task + 1) / tasks, own.scratch);

@@ -1,27 +1,23 @@
 #include "operators/cpu/row_kernels.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <type_traits>
 #include <utility>
 
+#include "framework/program/frozen_costs.h"
+#include "framework/program/scheduling_costs.h"
 #include "operators/cpu/operands.h"
-#include "operators/cpu/tile_rules.h"
-#include "operators/cpu/vector_library.h"
+#include "operators/cpu/simd/vector_library.h"
 
 namespace oarlock::cpu {
 namespace {
-
-constexpr double kRowCopyNanoseconds = 5;
-constexpr double kByteNanoseconds = 0.04;
-constexpr double kRandomByteNanoseconds = 0.25;
 
 class RowKernel : public Kernel {
  public:
   RowKernel(PrimitiveCall call, double nanoseconds) : call_(std::move(call)) {
     needs_.nanoseconds = nanoseconds;
-    needs_.uses_threads = nanoseconds >= kWorthSplittingNanoseconds;
+    needs_.uses_threads = nanoseconds >= scheduling::kWorthSplittingNanoseconds;
   }
 
  protected:
@@ -38,110 +34,111 @@ class RowKernel : public Kernel {
   PrimitiveCall call_;
 };
 
-double MovingTime(const Operand& rows, int64_t count) {
-  return kRowCopyNanoseconds * static_cast<double>(count) +
-         kByteNanoseconds * static_cast<double>(rows.size() * ItemSize(rows.dtype));
+// The layout of one row of an operand, whose first `axes` axes count the rows.
+Layout RowOf(const Operand& rows, int axes) {
+  Layout row = rows.layout.Collapse(axes, rows.layout.rank());
+  row.offset = 0;
+  return row;
+}
+
+// Calls `work(copy)` with a function `copy(to, from)` that copies a row of this layout to a dense
+// row.
+template <class Work>
+void WithRowCopy(DType dtype, const Layout& row, const Work& work) {
+  const auto dense = [&](auto bytes) {
+    work([bytes](std::byte* to, const std::byte* from) { std::memcpy(to, from, bytes); });
+  };
+  if (!row.IsDense()) {
+    return work([&, packed = Layout::Dense(row.shape)](std::byte* to, const std::byte* from) {
+      CopyStrided(dtype, from, row, to, packed);
+    });
+  }
+  // Single elements are common, and a copy of a constant size is one instruction.
+  const int64_t bytes = row.shape.Count() * ItemSize(dtype);
+  if (bytes == 4) return dense(std::integral_constant<int64_t, 4>());
+  if (bytes == 8) return dense(std::integral_constant<int64_t, 8>());
+  dense(bytes);
 }
 
 class GatherKernel final : public RowKernel {
  public:
   explicit GatherKernel(const PrimitiveCall& call)
-      : RowKernel(call, MovingTime(call.output, call.inputs[1].size())) {}
+      : RowKernel(call, MovingTime(call.output(), call.inputs[1].size())),
+        row_(RowOf(call.inputs[0], 1)) {}
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
     const Operand& table = call_.inputs[0];
     const int64_t count = call_.inputs[1].size();
-    const int64_t row_bytes = call_.output.size() / count * ItemSize(table.dtype);
+    const int64_t row_bytes = call_.output().size() / count * ItemSize(table.dtype);
     const int64_t* indices = buffers.Get<int64_t>(call_.inputs[1]);
     const std::byte* from = FirstByte(buffers, table);
-    std::byte* to = FirstByte(buffers, call_.output);
-    const auto copy_rows = [&](auto bytes) {
+    std::byte* to = FirstByte(buffers, call_.output());
+    const int64_t stride = table.layout.strides[0] * ItemSize(table.dtype);
+    WithRowCopy(table.dtype, row_, [&](const auto& copy) {
       Share(context, context.rows.Begin(count), context.rows.End(count), count,
             [=, rows = table.shape()[0]](int64_t begin, int64_t end) {
               for (int64_t i = begin; i < end; ++i) {
                 if (indices[i] >= 0 && indices[i] < rows) {
-                  std::memcpy(to + i * bytes, from + indices[i] * bytes, bytes);
+                  copy(to + i * row_bytes, from + indices[i] * stride);
                 } else {
-                  std::memset(to + i * bytes, 0, bytes);
+                  std::memset(to + i * row_bytes, 0, row_bytes);
                 }
               }
             });
-    };
-    // Single elements are common, and a copy of a constant size is one instruction.
-    if (row_bytes == 4) return copy_rows(std::integral_constant<int64_t, 4>());
-    if (row_bytes == 8) return copy_rows(std::integral_constant<int64_t, 8>());
-    copy_rows(row_bytes);
+    });
   }
 
   bool CanShareRows(int64_t parts, const std::vector<bool>& changing) const override {
     const Operand& indices = call_.inputs[1];
     return indices.size() % parts == 0 && !changing[call_.inputs[0].buffer] &&
-           call_.output.StaysInParts(parts) &&
+           call_.output().StaysInParts(parts) &&
            (!changing[indices.buffer] || indices.StaysInParts(parts));
   }
+
+ private:
+  Layout row_;
 };
 
-// Each task owns some rows of the table, so the additions to a row stay in order.
-class ScatterAddKernel final : public RowKernel {
+// Overwrites rows of its output, in order, so that the last row for an index wins.
+class ScatterKernel final : public RowKernel {
  public:
-  ScatterAddKernel(const PrimitiveCall& call, const Table& table, Table rows, VectorFunction add)
-      : RowKernel(call,
-                  MovingTime(call.inputs[2], call.inputs[1].size()) + MovingTime(call.output, 0)),
-        rows_(std::move(rows)),
-        add_{add, table.columns, false, {{{0, 0, 1}, {0, 0, 1}, {1, 0, 1}}}},
-        copy_{
-            ActiveLibrary().find({"copy", call.output.dtype, call.output.dtype}),
-            table.columns,
-            false,
-            {{{0, table.columns, 1}, {1, call.inputs[0].layout.strides[0], table.column_stride}}}} {
-    needs_.flops = static_cast<double>(call.inputs[2].size());
+  explicit ScatterKernel(const PrimitiveCall& call)
+      : RowKernel(call, MovingTime(call.inputs[2], call.inputs[1].size())),
+        row_(RowOf(call.inputs[2], call.inputs[1].layout.rank())),
+        starts_(call.inputs[2].layout.Collapse(0, call.inputs[1].layout.rank())) {
+    needs_.uses_threads = false;
   }
 
-  void Run(const Buffers& buffers, KernelContext& context) const override {
-    const int64_t item = ItemSize(call_.output.dtype);
-    const int64_t row_bytes = add_.columns * item;
-    const std::span indices(buffers.Get<int64_t>(call_.inputs[1]), call_.inputs[1].size());
-    std::byte* old = FirstByte(buffers, call_.inputs[0]);
-    std::byte* rows = FirstByte(buffers, call_.inputs[2]);
-    std::byte* table = FirstByte(buffers, call_.output);
-    Share(context, 0, call_.output.shape()[0], context.threads, [&](int64_t begin, int64_t end) {
-      if (old != table) {
-        const std::array pointers = {table + begin * row_bytes,
-                                     old + begin * copy_.operands[1].row_stride * item};
-        copy_.function(copy_, pointers.data(), end - begin, copy_.columns);
-      }
-      for (int64_t i = 0; i < std::ssize(indices); ++i) {
-        if (indices[i] < begin || indices[i] >= end) continue;
-        const std::array pointers = {table + indices[i] * row_bytes,
-                                     rows + rows_.rows.Locate(i) * item};
-        add_.function(add_, pointers.data(), 1, add_.columns);
+  void Run(const Buffers& buffers, KernelContext&) const override {
+    const Operand& table = call_.output();
+    const int64_t rows = table.shape()[0];
+    const int64_t item_size = ItemSize(table.dtype);
+    const int64_t row_bytes = table.size() / rows * item_size;
+    const int64_t* indices = buffers.Get<int64_t>(call_.inputs[1]);
+    const std::byte* from = FirstByte(buffers, call_.inputs[2]);
+    std::byte* to = FirstByte(buffers, table);
+    WithRowCopy(table.dtype, row_, [&](const auto& copy) {
+      for (int64_t i = 0, count = call_.inputs[1].size(); i < count; ++i) {
+        if (indices[i] >= 0 && indices[i] < rows)
+          copy(to + indices[i] * row_bytes, from + starts_.Locate(i) * item_size);
       }
     });
   }
 
-  bool CanOverwrite(int read, int written) const override {
-    const Operand& table = call_.inputs[0];
-    return read == table.buffer && written == call_.output.buffer &&
-           read != call_.inputs[1].buffer && read != call_.inputs[2].buffer &&
-           table.layout.IsDense() && table.size() == table.buffer_size &&
-           table.size() == call_.output.buffer_size;
-  }
-
  private:
-  Table rows_;
-  VectorStep add_;
-  VectorStep copy_;
+  Layout row_;
+  Layout starts_;  // Of the new rows.
 };
 
 class RandomUnitKernel final : public RowKernel {
  public:
   explicit RandomUnitKernel(const PrimitiveCall& call)
-      : RowKernel(call, kRandomByteNanoseconds *
-                            static_cast<double>(call.output.size() * ItemSize(call.output.dtype))) {
-  }
+      : RowKernel(call,
+                  frozen::kRandomByteNanoseconds *
+                      static_cast<double>(call.output().size() * ItemSize(call.output().dtype))) {}
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
-    const Operand& output = call_.output;
+    const Operand& output = call_.output();
     const int64_t size = output.size();
     const int64_t row = size / call_.inputs[0].size();
     const int64_t* keys = buffers.Get<int64_t>(call_.inputs[0]);
@@ -156,25 +153,28 @@ class RandomUnitKernel final : public RowKernel {
   }
 
  private:
-  decltype(VectorLibrary::random_units) draw_ = ActiveLibrary().random_units;
+  decltype(VectorLibrary::random_units) draw_ = LibraryFor(call_.isa).random_units;
 };
+
+bool HasDenseIndices(const PrimitiveCall& call) {
+  return call.inputs[1].layout.IsDense() && call.output().layout.IsDense();
+}
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeGatherKernel(const PrimitiveCall& call) {
-  return AllDense(call) ? std::make_unique<GatherKernel>(call) : nullptr;
+double MovingTime(const Operand& rows, int64_t count) {
+  return frozen::kRowCopyNanoseconds * static_cast<double>(count) +
+         frozen::kCopiedByteNanoseconds * static_cast<double>(rows.size() * ItemSize(rows.dtype));
 }
 
-std::unique_ptr<Kernel> MakeScatterAddKernel(const PrimitiveCall& call) {
-  if (call.inputs[1].size() == 0 || !call.inputs[1].layout.IsDense() ||
-      !call.output.layout.IsDense())
-    return nullptr;
-  const auto table = AsTable(call.inputs[0].layout, call.output.shape()[0]);
-  const auto rows = AsTable(call.inputs[2].layout, call.inputs[1].size());
-  if (!table || !rows || (rows->column_stride != 0 && rows->column_stride != 1)) return nullptr;
-  const VectorFunction add = ActiveLibrary().find(
-      {"add", call.output.dtype, call.output.dtype, rows->column_stride == 0 ? 2U : 0U});
-  return add != nullptr ? std::make_unique<ScatterAddKernel>(call, *table, *rows, add) : nullptr;
+std::unique_ptr<Kernel> MakeGatherKernel(const PrimitiveCall& call) {
+  return HasDenseIndices(call) ? std::make_unique<GatherKernel>(call) : nullptr;
+}
+
+std::unique_ptr<Kernel> MakeScatterKernel(const PrimitiveCall& call) {
+  return HasDenseIndices(call) && call.attrs.String("combine") == "assign"
+             ? std::make_unique<ScatterKernel>(call)
+             : nullptr;
 }
 
 std::unique_ptr<Kernel> MakeRandomUnitKernel(const PrimitiveCall& call) {

@@ -1,20 +1,22 @@
-// A group is cut into phases. In a phase each thread takes one element through all of the calls, in
-// registers. What a later phase reads goes through memory. If the rows are short, one kernel runs
-// all phases, with some threads for each row and a barrier between phases. Otherwise each phase is
-// a kernel with a thread for each element.
+// A fused group is split into phases. Within a phase, each thread takes one element through all of
+// the calls, in registers. Values that a later phase reads go through memory. If the rows are short
+// or many, one kernel runs all phases, with several threads per row and a barrier between phases.
+// Otherwise each phase is its own kernel, with one thread per element.
 #include "operators/cuda/fused.h"
 
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <map>
+#include <set>
 #include <span>
 #include <sstream>
 #include <utility>
 
 #include "framework/registry.h"
-#include "operators/cpu/tile_program.h"
-#include "operators/cpu/tile_rules.h"
+#include "operators/cuda/elementary.h"
+#include "operators/fusion/elementwise_ops.h"
+#include "operators/fusion/tile_rules.h"
 
 namespace oarlock::cuda {
 namespace {
@@ -26,10 +28,17 @@ constexpr int64_t kLeastTermsPerLane = 16;
 constexpr int64_t kMostWords = 500;  // The arguments of a kernel stay within 4 KB.
 
 struct Phase {
-  int64_t size = 0;  // The elements that each call passes over.
+  int64_t size = 0;  // The number of elements that each call iterates over.
   std::vector<const PrimitiveCall*> calls = {};
-  int64_t words = 0;  // At the most.
+  int64_t words = 0;  // An upper bound on the kernel arguments that the phase needs.
 };
+
+// The name of the op's function in device/elementwise.cuh. A test checks that the file defines one
+// for every ElementwiseOp.
+std::string DeviceFunction(const PrimitiveCall& call) {
+  return Str(call.def->Is(kReduction) ? "reduce_" : "op_", Name(*call.def->elementwise), '<',
+             DeviceType(call.output().dtype), '>');
+}
 
 Layout Flat(const Operand& x) { return x.layout.Collapse(0, x.layout.rank()); }
 
@@ -37,25 +46,25 @@ bool SameElements(const Operand& a, const Operand& b) {
   return a.buffer == b.buffer && a.dtype == b.dtype && Flat(a) == Flat(b);
 }
 
-// The call of the phase that has left this operand in a register, or null.
+// Returns the call in the phase whose result holds this operand in a register, or null.
 const PrimitiveCall* Holder(const Phase& phase, const Operand& input) {
   const auto found = std::ranges::find_if(phase.calls, [&](const PrimitiveCall* call) {
-    return call->def->Is(kElementwise) && SameElements(call->output, input);
+    return call->def->Is(kElementwise) && SameElements(call->output(), input);
   });
   return found != phase.calls.end() ? *found : nullptr;
 }
 
 int64_t MostWords(const PrimitiveCall& call) {
-  int64_t words = 2 + 2 * std::max(Flat(call.output).rank(), 1);
+  int64_t words = 2 + 2 * std::max(Flat(call.output()).rank(), 1);
   for (const Operand& input : call.inputs) words += 2 * std::max(Flat(input).rank(), 1);
   return words;
 }
 
-bool Joins(const PrimitiveCall& call, const Phase& phase) {
+bool FitsPhase(const PrimitiveCall& call, const Phase& phase) {
   const auto ready = [&](const Operand& input) {
     return Holder(phase, input) != nullptr ||
            std::ranges::none_of(phase.calls, [&](const PrimitiveCall* earlier) {
-             return earlier->output.buffer == input.buffer;
+             return earlier->output().buffer == input.buffer;
            });
   };
   return call.inputs[0].size() == phase.size && phase.words + MostWords(call) <= kMostWords &&
@@ -81,6 +90,14 @@ class KernelWriter {
       if (&phase != phases.data()) text_ << "__syncthreads();\n";
       WritePhase(phase, rows);
     }
+    std::set<std::pair<ElementwiseOp, DType>> ops;
+    std::string functions;
+    for (const Phase& phase : phases) {
+      for (const PrimitiveCall* call : phase.calls) {
+        const auto [op, added] = ops.emplace(*call->def->elementwise, call->output().dtype);
+        if (added) functions += ElementarySource(op->first, op->second);
+      }
+    }
     return MakeLaunch(
         Str("using Index = ", narrow_ ? "int" : "i64", ";\n",
             "const int lanes = 1 << a.words[1];\n"
@@ -88,14 +105,15 @@ class KernelWriter {
             "const Index row = (i64{blockIdx.x} * kThreads + threadIdx.x) >> a.words[1];\n"
             "const bool active = row < a.words[0];\n",
             text_.str()),
-        CeilDiv(rows * static_cast<int64_t>(lanes), kThreads), std::move(words_));
+        CeilDiv(rows * static_cast<int64_t>(lanes), kThreads), std::move(words_), functions);
   }
 
  private:
-  // The address of the operand's element with this index.
+  // Returns source text for the address of the operand's element at `index`.
   std::string Element(const Operand& x, const char* index) {
     narrow_ &= FitsInt(x);
-    const Layout flat = x.size() > 1 ? Flat(x) : Layout{{1}, {0}};  // No kernel of its own.
+    // A single element is given rank 1, so that it needs no separately compiled kernel.
+    const Layout flat = x.size() > 1 ? Flat(x) : Layout{{1}, {0}};
     const size_t first = words_.size();
     words_.emplace_back(x);
     const std::string address =
@@ -120,7 +138,7 @@ class KernelWriter {
     return Define(x, Str("Load(", Element(x, "i"), ")"), out);
   }
 
-  // Stores come last, so that an output may be the very memory of an input.
+  // Stores come last, so that an output may alias an input.
   void WritePhase(const Phase& phase, int64_t rows) {
     registers_.clear();
     text_ << "{\nconst Index columns = active ? a.words[" << words_.size() << "] : 0;\n";
@@ -128,23 +146,24 @@ class KernelWriter {
     std::ostringstream body;
     std::ostringstream stores;
     std::ostringstream after;
-    int folds = 0;
+    int partials = 0;
     for (const PrimitiveCall* call : phase.calls) {
-      const Operand& output = call->output;
-      const std::string op = Str("op_", call->def->name, '<', DeviceType(output.dtype), '>');
+      const Operand& output = call->output();
+      const std::string op = DeviceFunction(*call);
       const std::string inputs =
           Join(call->inputs, [&](const Operand& x) { return Read(x, body); });
       if (call->def->Is(kElementwise)) {
         const std::string value = Define(output, Str(op, '(', inputs, ')'), body);
-        if (!cpu::IsTemporary(output))
+        if (!IsTemporary(output))
           stores << "*(" << Element(output, "i") << ") = " << value << ";\n";
         continue;
       }
-      const std::string fold = Str('f', folds++);
-      text_ << "auto " << fold << " = " << op << "::Start();\n";
-      body << fold << " = " << op << "::Fold(" << fold << ", " << inputs << ");\n";
-      after << fold << " = FoldLanes<" << op << ">(" << fold << ", lane, lanes, 1);\n"
-            << "if (active && lane == 0) *(" << Element(output, "row") << ") = " << fold << ";\n";
+      const std::string partial = Str('f', partials++);
+      text_ << "auto " << partial << " = " << op << "::Start();\n";
+      body << partial << " = " << op << "::Combine(" << partial << ", " << inputs << ");\n";
+      after << partial << " = ReduceLanes<" << op << ">(" << partial << ", lane, lanes, 1);\n"
+            << "if (active && lane == 0) *(" << Element(output, "row") << ") = " << partial
+            << ";\n";
     }
     text_ << "for (Index column = lane; column < columns; column += lanes) {\n"
           << "const Index i = row * columns + column;\n"
@@ -158,25 +177,27 @@ class KernelWriter {
   bool narrow_ = true;  // Whether 32 bits hold every index.
 };
 
-// A long fold with few outputs goes in two rounds. The pieces depend on the shape alone.
-void AddFold(Recipe& recipe, const PrimitiveCall& call) {
+// A long reduction with few outputs takes two rounds: it reduces pieces, and then their partial
+// results. The split depends only on the shape.
+void AddReduction(Recipe& recipe, const PrimitiveCall& call) {
   const Shape& shape = call.inputs[0].shape();
   const int end = static_cast<int>(call.attrs.Int("end"));
   const int64_t inner = shape.Count(end, shape.rank());
-  const int64_t outputs = call.output.size();
+  const int64_t outputs = call.output().size();
   constexpr int64_t kWarp = 32;
   const auto power = [](int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(n)); };
-  const std::string_view type = DeviceType(call.output.dtype);
+  const std::string_view type = DeviceType(call.output().dtype);
   Operand from = recipe.Dense(call.inputs[0]);
   for (int64_t length = shape.Count(static_cast<int>(call.attrs.Int("begin")), end);;) {
     const int64_t lanes = std::min(power(length), kThreads / std::min(power(inner), kWarp));
     const int64_t tiles = CeilDiv(outputs, kThreads / lanes);
     const int64_t pieces = std::max<int64_t>(
         std::min(length / lanes / kLeastTermsPerLane, kBlocksToFillGpu / tiles), 1);
-    const Operand to = pieces == 1 ? call.output : recipe.Temporary(from.dtype, {outputs * pieces});
-    recipe.commands.emplace_back(MakeLaunch(
-        Str("FoldPieces<op_", call.def->name, '<', type, ">, ", type, ">(Words{a.words});\n"),
-        tiles * pieces, {to, from, outputs, length, inner, pieces, lanes}));
+    const Operand to =
+        pieces == 1 ? call.output() : recipe.Temporary(from.dtype, {outputs * pieces});
+    recipe.commands.emplace_back(
+        MakeLaunch(Str("ReducePieces<", DeviceFunction(call), ", ", type, ">(Words{a.words});\n"),
+                   tiles * pieces, {to, from, outputs, length, inner, pieces, lanes}));
     if (pieces == 1) return;
     from = to;
     length = pieces;
@@ -206,7 +227,7 @@ class GroupWriter {
                           return call->def->Is(kElementwise);
                         });
       if (StandsAlone(phase)) {
-        AddFold(recipe_, *phase.calls[0]);
+        AddReduction(recipe_, *phase.calls[0]);
       } else {
         recipe_.commands.emplace_back(KernelWriter().Write(
             std::span(phases_).subspan(first, end - first), flat ? phase.size : rows_));
@@ -216,29 +237,28 @@ class GroupWriter {
 
  private:
   bool StandsAlone(const PrimitiveCall& call) const {
-    return call.def->Is(kReduction) && (!by_rows_ || cpu::FoldedRows(call) != 0);
+    return call.def->Is(kReduction) && (!by_rows_ || ReducedRows(call) != 0);
   }
   bool StandsAlone(const Phase& phase) const { return StandsAlone(*phase.calls[0]); }
 
   void Cut() {
-    std::ranges::stable_partition(calls_,
-                                  [](const auto& call) { return cpu::FoldedRows(call) == 0; });
+    std::ranges::stable_partition(calls_, [](const auto& call) { return ReducedRows(call) == 0; });
     for (const PrimitiveCall& call : calls_) {
       if (phases_.empty() || StandsAlone(call) || StandsAlone(phases_.back()) ||
-          !Joins(call, phases_.back()))
+          !FitsPhase(call, phases_.back()))
         phases_.push_back({call.inputs[0].size()});
       phases_.back().calls.push_back(&call);
       phases_.back().words += MostWords(call);
     }
   }
 
-  // A temporary gets a place in the workspace unless it lives in registers alone.
+  // Allocates workspace for each temporary that does not live entirely in registers.
   void PlaceTemporaries() {
     std::map<int, Operand> places;
     for (const Phase& phase : phases_) {
       for (const PrimitiveCall* call : phase.calls) {
         for (const Operand& x : call->inputs) {
-          if (cpu::IsTemporary(x) && Holder(phase, x) == nullptr && !places.contains(x.buffer))
+          if (IsTemporary(x) && Holder(phase, x) == nullptr && !places.contains(x.buffer))
             places[x.buffer] = recipe_.Temporary(x.dtype, {x.buffer_size});
         }
       }
@@ -251,7 +271,7 @@ class GroupWriter {
     };
     for (PrimitiveCall& call : calls_) {
       std::ranges::for_each(call.inputs, move);
-      move(call.output);
+      move(call.output());
     }
   }
 
@@ -263,14 +283,6 @@ class GroupWriter {
 };
 
 }  // namespace
-
-bool CanFuse(const OpDef& def) {
-  const auto& headers = DeviceHeaders();
-  const std::string_view text =
-      std::ranges::find(headers, std::string_view("elementwise.cuh"), &DeviceHeader::name)->text;
-  return def.Is(kElementwise | kReduction) &&
-         text.find(" op_" + def.name + (def.Is(kReduction) ? " " : "(")) != std::string_view::npos;
-}
 
 void AddFused(Recipe& recipe, std::vector<PrimitiveCall> calls, int64_t rows) {
   GroupWriter(recipe, std::move(calls), rows).Write();

@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "framework/program/handles.h"
 #include "framework/registry.h"
 #include "operators/cuda/fused.h"
 #include "operators/cuda/product.h"
@@ -15,7 +16,7 @@ std::string Typed(const char* function, DType dtype) {
   return Str(function, '<', DeviceType(dtype), '>');
 }
 
-// For each row of `length` keys, their positions in order.
+// Sorts each row of `length` keys, and returns the keys' positions in sorted order.
 Operand Sort(Recipe& recipe, const Operand& keys, int64_t length, bool descending) {
   Operand order = recipe.Temporary(DType::kInt64, keys.shape());
   Operand spare = length > kThreads ? recipe.Temporary(DType::kInt64, keys.shape()) : order;
@@ -30,26 +31,26 @@ Operand Sort(Recipe& recipe, const Operand& keys, int64_t length, bool descendin
 void AddArgSort(Recipe& recipe, const PrimitiveCall& call) {
   const Operand& x = call.inputs[0];
   Operand order = Sort(recipe, x, x.shape().back(), call.attrs.Bool("descending"));
-  order.layout = order.layout.Slice(x.layout.rank() - 1, 0, call.output.shape().back());
-  recipe.Copy(order, call.output);
+  order.layout = order.layout.Slice(x.layout.rank() - 1, 0, call.output().shape().back());
+  recipe.Copy(order, call.output());
 }
 
-// Sorting keeps the rows of one index in order, so the sums need no atomics.
+// A stable sort groups the rows that share an index and keeps their order, so the sums need no
+// atomics.
 void AddScatter(Recipe& recipe, const PrimitiveCall& call) {
-  const Operand& table = call.output;
+  const Operand& table = call.output();
   const Operand& indices = call.inputs[1];
   const int64_t rows = table.shape()[0];
-  const std::string combine = call.def->name == "scatter" ? call.attrs.String("combine") : "add";
+  const std::string combine = call.def == ops::kScatterAdd ? "add" : call.attrs.String("combine");
   const std::string_view type = DeviceType(table.dtype);
-  recipe.Copy(call.inputs[0], table);
   const Operand order = Sort(recipe, indices, indices.size(), false);
   recipe.ForEach(
-      call.inputs[2].size(), Str("Scatter<", type, ", op_", combine, '<', type, ">>"),
+      call.inputs[2].size(), Str("Scatter<", type, ", op_", combine, "<Wide<", type, ">>>"),
       {table, indices, call.inputs[2], order, rows, indices.size(), table.size() / rows});
 }
 
 void AddGather(Recipe& recipe, const PrimitiveCall& call) {
-  const Operand& out = call.output;
+  const Operand& out = call.output();
   recipe.ForEach(out.size(), Typed("Gather", out.dtype),
                  {out, call.inputs[0], call.inputs[1], call.inputs[0].shape()[0],
                   out.size() / call.inputs[1].size()});
@@ -57,10 +58,10 @@ void AddGather(Recipe& recipe, const PrimitiveCall& call) {
 
 void AddIndexCheck(Recipe& recipe, const PrimitiveCall& call) {
   const Ints& allowed = call.attrs.Get<Ints>("allow");
-  Words words = {call.output,
+  Words words = {call.output(),
                  call.inputs[0],
                  call.inputs[1],
-                 call.output.size(),
+                 call.output().size(),
                  call.attrs.Bool("inclusive") ? 1 : 0,
                  std::ssize(allowed)};
   words.insert(words.end(), allowed.begin(), allowed.end());
@@ -77,47 +78,47 @@ void AlongAxis(Recipe& recipe, const PrimitiveCall& call, const std::string& fun
 }
 
 void AddArgMax(Recipe& recipe, const PrimitiveCall& call) {
-  AlongAxis(recipe, call, Typed("ArgMax", call.inputs[0].dtype), {call.output, call.inputs[0]});
+  AlongAxis(recipe, call, Typed("ArgMax", call.inputs[0].dtype), {call.output(), call.inputs[0]});
 }
 
 void AddScan(Recipe& recipe, const PrimitiveCall& call) {
   AlongAxis(recipe, call,
-            Str("Scan<", DeviceType(call.output.dtype), ", ", call.inputs.size() == 2, '>'),
-            {call.output, call.inputs.front(), call.inputs.back()});
+            Str("Scan<", DeviceType(call.output().dtype), ", ", call.inputs.size() == 2, '>'),
+            {call.output(), call.inputs.front(), call.inputs.back()});
 }
 
 void AddIota(Recipe& recipe, const PrimitiveCall& call) {
-  recipe.ForEach(call.output.size(), Typed("Iota", call.output.dtype), {call.output});
+  recipe.ForEach(call.output().size(), Typed("Iota", call.output().dtype), {call.output()});
 }
 
 void AddRandomKey(Recipe& recipe, const PrimitiveCall& call) {
-  recipe.ForEach(1, "RandomKey", {call.output, call.inputs[0], call.attrs.Int("stream")});
+  recipe.ForEach(1, "RandomKey", {call.output(), call.inputs[0], call.attrs.Int("stream")});
 }
 
 void AddRandomUnit(Recipe& recipe, const PrimitiveCall& call) {
-  const Operand& out = call.output;
+  const Operand& out = call.output();
   recipe.ForEach(out.size(), Typed("RandomUnit", out.dtype),
                  {out, call.inputs[0], out.size() / call.inputs[0].size()});
 }
 
 template <bool kPack>
 void AddRepack(Recipe& recipe, const PrimitiveCall& call) {
-  const Operand& bits = kPack ? call.output : call.inputs[0];
-  const Operand& bools = kPack ? call.inputs[0] : call.output;
+  const Operand& bits = kPack ? call.output() : call.inputs[0];
+  const Operand& bools = kPack ? call.inputs[0] : call.output();
   recipe.ForEach(bits.size(), Str("Repack<", kPack, '>'),
                  {bits, bools, bools.size() / bits.shape()[0]});
 }
 
-// One of the results of a branch or a while.
+// Copies one result of a branch or a while out of the buffer that holds them all.
 void AddUnpack(Recipe& recipe, const PrimitiveCall& call) {
-  Operand part = call.output;
+  Operand part = call.output();
   part.buffer = call.inputs[0].buffer;
   part.layout.offset =
       (call.inputs[0].layout.offset + call.attrs.Int("offset")) / ItemSize(part.dtype);
-  recipe.Copy(part, call.output);
+  recipe.Copy(part, call.output());
 }
 
-// These take dense operands. Their outputs are dense anyway.
+// The primitives whose kernels need dense inputs. Their outputs are always dense.
 const std::map<std::string, void (*)(Recipe&, const PrimitiveCall&)> kOnDenseOperands = {
     {"argmax", AddArgMax},
     {"argsort", AddArgSort},
@@ -143,16 +144,18 @@ const std::map<std::string, void (*)(Recipe&, const PrimitiveCall&)> kOnDenseOpe
 
 std::optional<Recipe> RecipeFor(const PrimitiveCall& call) {
   Recipe recipe;
-  if (CanFuse(*call.def)) {
+  if (call.def->elementwise) {
     AddFused(recipe, {call}, 0);
-  } else if (call.def->Is(kProduct)) {
+  } else if (call.def == ops::kProduct) {
     AddProduct(recipe, call);
   } else if (const auto found = kOnDenseOperands.find(call.def->name);
              found != kOnDenseOperands.end()) {
     PrimitiveCall dense = call;
-    // A scatter copies its table anyway.
-    for (size_t i = found->second == AddScatter ? 1 : 0; i < dense.inputs.size(); ++i)
-      dense.inputs[i] = recipe.Dense(dense.inputs[i]);
+    for (const auto& [output, input, rows] : call.def->aliases) {
+      recipe.Copy(call.inputs[input], call.outputs[output]);
+      dense.inputs[input] = call.outputs[output];
+    }
+    for (Operand& input : dense.inputs) input = recipe.Dense(input);
     found->second(recipe, dense);
   } else {
     return std::nullopt;

@@ -1,4 +1,5 @@
-// To cuBLAS a row-major matrix is its own transpose. So c = a b is asked for as c' = b' a'.
+// cuBLAS is column-major, so it sees a row-major matrix as its transpose. c = a b is therefore
+// issued as c' = b' a'.
 #include "operators/cuda/product.h"
 
 #include <optional>
@@ -8,12 +9,13 @@ namespace {
 
 constexpr int64_t kLargestInt = std::numeric_limits<int32_t>::max();
 
-// How cuBLAS reads the transpose of each matrix of the operand, if it can.
+// Describes the transpose of each matrix of the operand to cuBLAS, or returns nothing if cuBLAS
+// cannot read the operand in place.
 std::optional<Gemm::Matrix> Transposed(const Operand& x) {
   const int rank = x.layout.rank();
   const Layout batches = x.layout.Collapse(0, rank - 2);
   const int64_t batch_stride = batches.rank() == 0 ? 0 : batches.strides[0];
-  // Its manual does not let the matrices of a batch share their memory.
+  // The cuBLAS manual does not allow the matrices of a batch to share memory.
   if (batches.rank() > 1 || (batches.rank() == 1 && batch_stride <= 0)) return std::nullopt;
   for (const int along : {rank - 1, rank - 2}) {
     const int across = 2 * rank - 3 - along;
@@ -34,16 +36,16 @@ Gemm::Matrix AsInput(Recipe& recipe, const Operand& x) {
 }  // namespace
 
 void AddProduct(Recipe& recipe, const PrimitiveCall& call) {
-  const Shape& shape = call.output.shape();
+  const Shape& shape = call.output().shape();
   const int rank = shape.rank();
   const Ints sizes = {shape[rank - 1], shape[rank - 2], call.inputs[0].shape().back(),
                       shape.Count(0, rank - 2)};
   for (const int64_t size : sizes) {
     if (size > kLargestInt) Fail(ErrorKind::kUnsupported, "cuBLAS takes no size of ", size);
   }
-  const std::optional<Gemm::Matrix> direct = Transposed(call.output);
-  const bool staged = !direct || direct->transposed || sizes[2] == 0;
-  const Operand c = staged ? recipe.Temporary(call.output.dtype, shape) : call.output;
+  const std::optional<Gemm::Matrix> direct = Transposed(call.output());
+  const bool needs_copy = !direct || direct->transposed || sizes[2] == 0;
+  const Operand c = needs_copy ? recipe.Temporary(call.output().dtype, shape) : call.output();
   if (sizes[2] == 0) {
     recipe.Clear(c);
   } else {
@@ -57,7 +59,7 @@ void AddProduct(Recipe& recipe, const PrimitiveCall& call) {
                        Transposed(c).value()};
     recipe.commands.emplace_back(gemm);
   }
-  if (staged) recipe.Copy(c, call.output);
+  if (needs_copy) recipe.Copy(c, call.output());
 }
 
 }  // namespace oarlock::cuda

@@ -5,7 +5,7 @@
 
 namespace oarlock::cuda {
 
-// An operand that cuBLAS cannot take as it lies is copied first, or last.
+// An operand whose layout cuBLAS does not support goes through a dense staging buffer.
 void AddProduct(Recipe& recipe, const PrimitiveCall& call);
 
 }  // namespace oarlock::cuda

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "framework/place.h"
+#include "framework/program/handles.h"
 #include "framework/registry.h"
 #include "operators/cuda/fused.h"
 
@@ -26,7 +27,7 @@ void Recipe::ForEach(int64_t count, const std::string& function, Words words) {
 }
 
 void Recipe::Copy(const Operand& from, const Operand& to) {
-  if (to.size() > 0) AddFused(*this, {{&FindOp("copy"), {}, {from}, to}}, 0);
+  if (to.size() > 0) AddFused(*this, {{&*ops::kCopy, {}, {from}, {to}}}, 0);
 }
 
 void Recipe::Clear(const Operand& dense) {
@@ -52,16 +53,19 @@ std::string_view DeviceType(DType dtype) {
       return "u8";
     case DType::kFloat32:
       return "float";
-    default:
+    case DType::kFloat64:
       return "double";
   }
+  __builtin_unreachable();
 }
 
-// After a failure every kernel does nothing, which is what keeps the weights as they were.
-Launch MakeLaunch(const std::string& body, int64_t blocks, Words words) {
+// Once a kernel has reported a failure, every later kernel returns at once. That is what leaves the
+// weights unchanged by a failed run.
+Launch MakeLaunch(const std::string& body, int64_t blocks, Words words,
+                  const std::string& functions) {
   if (blocks > std::numeric_limits<int32_t>::max())
     Fail(ErrorKind::kUnsupported, "a tensor is too large for one CUDA kernel");
-  return {Str("#include \"windows.cuh\"\n"
+  return {Str("#include \"windows.cuh\"\n", functions,
               "extern \"C\" __global__ void __launch_bounds__(kThreads)\n"
               "run(const __grid_constant__ Arguments<",
               words.size(), "> a) {\nif (a.failure->kernel != 0) return;\n", body, "}\n"),

@@ -1,5 +1,5 @@
-// What one instruction issues to a GPU, as plain data. This folder makes recipes, with no device
-// and no header of NVIDIA's. executor/cuda/ follows them.
+// A recipe lists what one instruction issues to a GPU, as plain data. This folder builds recipes
+// without a device or any NVIDIA header, and executor/cuda/ executes them.
 #pragma once
 
 #include <array>
@@ -11,20 +11,21 @@
 #include <variant>
 #include <vector>
 
-#include "framework/kernel.h"
+#include "framework/program/kernel.h"
 #include "operators/image/convolution.h"
 
 namespace oarlock::cuda {
 
-inline constexpr int64_t kThreads = 256;  // Of every block.
-// In place of a buffer.
+inline constexpr int64_t kThreads = 256;  // The number of threads in every block.
+// Special buffer numbers: the recipe's workspace, and no buffer at all.
 inline constexpr int kWorkspace = std::numeric_limits<int>::max();
 inline constexpr int kNoBuffer = -1;
 
-// An argument of a kernel: a number, or an address that many bytes into a buffer.
+// A kernel argument: a plain number, or if `buffer` is set, the address `number` bytes into that
+// buffer.
 struct Word {
   Word(int64_t number) : number(number) {}  // NOLINT(google-explicit-constructor)
-  // Its first element.
+  // The address of the operand's first element.
   Word(const Operand& operand)  // NOLINT(google-explicit-constructor)
       : number(operand.layout.offset * ItemSize(operand.dtype)), buffer(operand.buffer) {}
 
@@ -54,7 +55,7 @@ struct Gemm {
   Matrix a, b, c;
 };
 
-// What cuDNN's descriptors say. Sizes are in the order NCHW, or KCRS, however the tensors lie.
+// The contents of cuDNN's descriptors. Sizes are in NCHW or KCRS order, whatever the memory layout.
 struct Descriptors {
   DType dtype;
   bool channels_last;
@@ -73,7 +74,7 @@ struct CudnnConvolution {
   int64_t workspace_bytes;
 };
 
-// Of maxima. It writes y, and with `backward` it then writes dx from dy.
+// Max pooling. It writes y, and with `backward` it then computes dx from dy.
 struct CudnnPooling {
   Descriptors descriptors;
   Word x, y;
@@ -85,24 +86,27 @@ using Command = std::variant<Launch, Gemm, CudnnConvolution, CudnnPooling>;
 
 struct Recipe {
   std::vector<Command> commands;
-  // What is issued instead if cuDNN has no algorithm for one of them, or its memory is not aligned.
+  // The fallback, issued instead of `commands` if cuDNN has no algorithm for one of them or its
+  // memory is not aligned.
   std::vector<Command> without_cudnn;
   int64_t workspace_bytes = 0;
 
-  // A dense tensor in the workspace.
+  // Allocates a dense tensor in the workspace.
   Operand Temporary(DType dtype, const Shape& shape);
-  // Calls `function(index, words)`, of device/, for each index below `count`.
+  // Adds a launch that calls `function(index, words)` for each index below `count`. The function is
+  // defined in device/.
   void ForEach(int64_t count, const std::string& function, Words words);
   void Copy(const Operand& from, const Operand& to);
   void Clear(const Operand& dense);
-  // The operand itself, or a copy of it.
+  // Returns the operand itself if it is dense, and otherwise a dense copy.
   Operand Dense(const Operand& operand);
 };
 
-// "float", "i64"
+// The type's name in device code, such as "float" or "i64".
 std::string_view DeviceType(DType dtype);
-// The kernel whose body is `body`, which finds its words in `a.words`.
-Launch MakeLaunch(const std::string& body, int64_t blocks, Words words);
+// Makes the launch of a kernel with this body. The body reads its arguments from `a.words`.
+Launch MakeLaunch(const std::string& body, int64_t blocks, Words words,
+                  const std::string& functions = {});
 
 struct DeviceHeader {
   const char* name;

@@ -8,31 +8,34 @@
 namespace oarlock::cuda {
 namespace {
 
-// A plan has no device to ask, so cuDNN gets a workspace by rule, and an algorithm that fits it:
-// room to lay out all three tensors twice more, up to this.
+// There is no device to query while planning, so cuDNN's workspace is sized by a rule, and an
+// algorithm that fits is chosen later. The rule gives space for two more copies of all three
+// tensors, plus a margin, up to this limit.
 constexpr int64_t kLargestWorkspace = 256 << 20;
 constexpr int64_t kSpareWorkspace = 1 << 20;
 
 Words WindowWords(const PrimitiveCall& call, const Window& window) {
-  Words words = {call.output, call.inputs[0], call.inputs[1]};
+  Words words = {call.output(), call.inputs[0], call.inputs[1]};
   for (const WindowAxis& axis : window)
     words.insert(words.end(),
                  {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.before});
   return words;
 }
 
-// cuDNN takes no empty tensor, and counts in ints.
+// cuDNN rejects empty tensors, and its sizes are 32-bit ints.
 constexpr int64_t kLargestCount = std::numeric_limits<int32_t>::max();
-bool IsCountable(const Shape& shape) { return shape.Count() > 0 && shape.Count() <= kLargestCount; }
-bool IsCountable(const WindowAxis& axis) {
+bool FitsCudnnInt(const Shape& shape) {
+  return shape.Count() > 0 && shape.Count() <= kLargestCount;
+}
+bool FitsCudnnInt(const WindowAxis& axis) {
   return std::max({axis.stride, axis.dilation * axis.kernel,
                    axis.input + 2 * (axis.before + axis.after)}) <= kLargestCount / 4;
 }
 
 // Whether cuDNN, which pads both ends alike and keeps whole windows only, finds the same windows.
 bool IsSymmetric(const WindowAxis& axis) {
-  const int64_t room = axis.input + 2 * axis.before - (axis.kernel - 1) * axis.dilation - 1;
-  return room >= 0 && room / axis.stride + 1 == axis.output;
+  const int64_t slack = axis.input + 2 * axis.before - (axis.kernel - 1) * axis.dilation - 1;
+  return slack >= 0 && slack / axis.stride + 1 == axis.output;
 }
 
 Operand Permuted(Operand x, const std::array<int, 4>& order) {
@@ -70,11 +73,12 @@ Descriptors Describe(const Operand& x, const Shape& w, const Operand& y, const W
           static_cast<int>(groups)};
 }
 
-// A tensor of ours, and what cuDNN sees in its place. Both are in cuDNN's order of sizes.
+// One of our tensors, and the tensor that cuDNN is given in its place: a copy, if the layout or the
+// padding requires one. Both have their axes in cuDNN's order.
 struct StandIn {
   Operand ours;
   Operand whole;
-  Operand part;  // Of `whole`, which is larger if it holds the padding.
+  Operand part;  // The part of `whole` that corresponds to `ours`. The rest is padding.
 
   StandIn(Recipe& recipe, const Operand& tensor, bool channels_last, const Shape& padded,
           const Ints& before)
@@ -90,10 +94,10 @@ struct StandIn {
 };
 
 void AddCudnnConvolution(Recipe& recipe, const PrimitiveCall& call, const Convolution& c) {
-  const Operand& x = c.unknown == Convolution::kInput ? call.output : call.inputs[0];
-  const Operand& w = c.unknown == Convolution::kWeights ? call.output : call.inputs[1];
+  const Operand& x = c.unknown == Convolution::kInput ? call.output() : call.inputs[0];
+  const Operand& w = c.unknown == Convolution::kWeights ? call.output() : call.inputs[1];
   const Operand& y = c.unknown == Convolution::kOutput
-                         ? call.output
+                         ? call.output()
                          : call.inputs[c.unknown == Convolution::kInput ? 0 : 1];
   Window window = c.window;
   Shape padded = ChannelsSecond(x).shape();
@@ -105,11 +109,11 @@ void AddCudnnConvolution(Recipe& recipe, const PrimitiveCall& call, const Convol
     padded[i + 2] = std::max(span, axis.before + axis.input);
     before[i] = std::exchange(axis.before, 0);
   }
-  if (!IsCountable(padded)) return;
+  if (!FitsCudnnInt(padded)) return;
 
-  // cuDNN's convolutions of float64 take only channels first.
+  // cuDNN's float64 convolutions support only the channels-first layout.
   const bool channels_last = x.dtype == DType::kFloat32;
-  // By Convolution::Unknown.
+  // Indexed by Convolution::Unknown.
   const std::array tensors = {
       StandIn(recipe, ChannelsSecond(y), channels_last, ChannelsSecond(y).shape(), {0, 0}),
       StandIn(recipe, ChannelsSecond(x), channels_last, padded, before),
@@ -132,8 +136,8 @@ void AddCudnnConvolution(Recipe& recipe, const PrimitiveCall& call, const Convol
 }
 
 bool SuitsCudnn(const PrimitiveCall& call, const Window& window) {
-  return IsCountable(call.inputs[0].shape()) && IsCountable(call.inputs[1].shape()) &&
-         IsCountable(call.output.shape()) && IsCountable(window[0]) && IsCountable(window[1]);
+  return FitsCudnnInt(call.inputs[0].shape()) && FitsCudnnInt(call.inputs[1].shape()) &&
+         FitsCudnnInt(call.output().shape()) && FitsCudnnInt(window[0]) && FitsCudnnInt(window[1]);
 }
 
 }  // namespace
@@ -142,8 +146,9 @@ void AddConvolution(Recipe& recipe, const PrimitiveCall& call) {
   const Convolution c = ConvolutionOf(call).value();
   Words words = WindowWords(call, c.window);
   words.insert(words.end(), {c.images, c.groups, c.channels, c.filters});
-  recipe.ForEach(call.output.size(),
-                 Str("Convolve<", DeviceType(call.output.dtype), ", ", int{c.unknown}, '>'), words);
+  recipe.ForEach(call.output().size(),
+                 Str("Convolve<", DeviceType(call.output().dtype), ", ", int{c.unknown}, '>'),
+                 words);
   if (!SuitsCudnn(call, c.window)) return;
   recipe.without_cudnn = std::exchange(recipe.commands, {});
   AddCudnnConvolution(recipe, call, c);
@@ -158,11 +163,11 @@ void AddMaxima(Recipe& recipe, const PrimitiveCall& call) {
   Words words = WindowWords(call, window);
   words.emplace_back(x.shape().back());
   recipe.ForEach(
-      call.output.size(),
+      call.output().size(),
       Str("Maxima<", DeviceType(values.dtype), ", ", DeviceType(x.dtype), ", ", spread, '>'),
       words);
 
-  // Its users report refusals and wrong maxima from cuDNN 9 past sizes such as these.
+  // cuDNN 9's users report rejected calls and wrong maxima beyond sizes such as these.
   constexpr int64_t kMostPlanes = 65535;
   constexpr int64_t kWidestWindow = 16;
   const auto plain = [](const WindowAxis& axis) {
@@ -173,11 +178,11 @@ void AddMaxima(Recipe& recipe, const PrimitiveCall& call) {
       !std::ranges::all_of(window, plain) || std::max(x.shape()[0], x.shape()[3]) > kMostPlanes)
     return;
   recipe.without_cudnn = std::exchange(recipe.commands, {});
-  const Operand y = spread ? recipe.Temporary(x.dtype, values.shape()) : call.output;
+  const Operand y = spread ? recipe.Temporary(x.dtype, values.shape()) : call.output();
   recipe.commands.emplace_back(
       CudnnPooling{Describe(ChannelsSecond(x), {1, 1, window[0].kernel, window[1].kernel},
                             ChannelsSecond(y), window, 1, true),
-                   x, y, spread, values, call.output});
+                   x, y, spread, values, call.output()});
 }
 
 }  // namespace oarlock::cuda

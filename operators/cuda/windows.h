@@ -1,4 +1,4 @@
-// Convolution and pooling, as calls of cuDNN where it has them. The operands are dense.
+// Convolution and pooling, as calls of cuDNN where it supports them. The operands must be dense.
 #pragma once
 
 #include "operators/cuda/recipe.h"

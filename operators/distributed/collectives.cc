@@ -10,11 +10,12 @@
 namespace oarlock::distributed {
 namespace {
 
-// A plan repeats a collective where it repeats other work, as in a later stretch. All ranks do so
-// alike, and get the same result again. "label" tells errors what it is for. A gradient is that of
-// the sum of all ranks' losses.
+// Defines a collective op. A plan may repeat a collective where it repeats other work, as in the
+// gradient of a branch. That is safe, because all ranks repeat it alike and get the same result
+// again. The attribute "label" names its purpose in error messages. Gradients are those of the sum
+// of all ranks' losses.
 template <class Lowering>
-Define Together(const char* name, Lowering lowering) {
+Define CollectiveOp(const char* name, Lowering lowering) {
   return Composite(name, lowering).Attr("label", "").Traits(kHasEffects | kCollective);
 }
 
@@ -45,9 +46,9 @@ Values AllReduceGradient(const Forward& op, Inputs dy) {
 }
 
 const Registered kAllReduce =
-    Together("all_reduce", AllReduce).Attr("reduce", "sum").Gradients(AllReduceGradient);
+    CollectiveOp("all_reduce", AllReduce).Attr("reduce", "sum").Gradients(AllReduceGradient);
 
-// The ranks are a new first axis.
+// The result has a new first axis, with one entry for each rank.
 Value AllGather(Value x, const Attrs& attrs) {
   Sizes shape = SizesOf(x);
   shape.insert(shape.begin(), WorldSize());
@@ -55,7 +56,7 @@ Value AllGather(Value x, const Attrs& attrs) {
 }
 
 const Registered kAllGather =
-    Together("all_gather", AllGather).Gradient([](const Forward& op, Value dy) {
+    CollectiveOp("all_gather", AllGather).Gradient([](const Forward& op, Value dy) {
       return Call("select", {Call("all_reduce", {dy}, op.attrs())}, {{"index", Rank()}});
     });
 
@@ -67,23 +68,25 @@ Value BroadcastFrom(Value x, const Attrs& attrs) {
       SizesOf(x));
 }
 
-const Registered kBroadcast =
-    Together("broadcast", BroadcastFrom).Attr("root", 0).Gradient([](const Forward& op, Value dy) {
-      const Value is_root =
-          dy.builder().Constant(Tensor::Of<bool>({}, {Rank() == op.attrs().Int("root")}));
-      return Where(is_root, Call("all_reduce", {dy}), 0);
-    });
+const Registered kBroadcast = CollectiveOp("broadcast", BroadcastFrom)
+                                  .Attr("root", 0)
+                                  .Gradient([](const Forward& op, Value dy) {
+                                    const Value is_root = dy.builder().Constant(
+                                        Tensor::Of<bool>({}, {Rank() == op.attrs().Int("root")}));
+                                    return Where(is_root, Call("all_reduce", {dy}), 0);
+                                  });
 
-// No exchange ends before every rank has begun it. The input is any one number.
+// Any exchange serves as a barrier, since none ends before every rank has begun it. The input is an
+// arbitrary single number.
 Value Barrier(Value x, const Attrs& attrs) {
   return Exchanged(x, {Collective::kBroadcast, Labelled("barrier", attrs)}, {});
 }
 
-const Registered kBarrier = Together("barrier", Barrier).NoGradient();
+const Registered kBarrier = CollectiveOp("barrier", Barrier).NoGradient();
 
-// The mean over the ranks, in two halves, so that other work can go on between them. The first
-// takes the values, and last a check that must be equal on all ranks. The second takes its ticket,
-// and the same values.
+// The mean over the ranks, as two ops, so that other work can overlap the exchange. "start_mean"
+// takes the values, followed by a check value that must be equal on all ranks, and returns a
+// ticket. "finish_mean" takes the ticket and the same values.
 
 Value StartMean(Inputs in, const Attrs& attrs) {
   const Inputs values = in.first(in.size() - 1);
@@ -111,9 +114,10 @@ Values MeanGradients(const Forward&, Inputs dy) {
   return gradients;
 }
 
-const Registered kStartMean = Together("start_mean", StartMean).Arity(2, kAnyNumber).NoGradient();
+const Registered kStartMean =
+    CollectiveOp("start_mean", StartMean).Arity(2, kAnyNumber).NoGradient();
 const Registered kFinishMean =
-    Together("finish_mean", FinishMean).Arity(2, kAnyNumber).Gradients(MeanGradients);
+    CollectiveOp("finish_mean", FinishMean).Arity(2, kAnyNumber).Gradients(MeanGradients);
 
 }  // namespace
 

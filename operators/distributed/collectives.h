@@ -1,5 +1,5 @@
 // Ops that all ranks run together. They have effects, so each rank issues them in program order
-// under both schedulers. In a process that is alone they plan to nothing.
+// under both schedulers. With only one rank, they compile to no instructions.
 #pragma once
 
 #include "framework/program.h"

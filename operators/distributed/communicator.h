@@ -22,12 +22,12 @@ enum class Collective : uint8_t {
 
 struct Exchange {
   Collective collective = Collective::kSum;
-  int root = 0;  // Of a broadcast.
-  // For people, and for the check that all ranks are at the same place. It decides the above, and
-  // the type of the data.
+  int root = 0;  // The rank that sends, in a broadcast.
+  // A description for error messages, and for checking that all ranks are at the same exchange. It
+  // determines the members above and the type of the data, so comparing it compares those too.
   std::string what;
   uint64_t weights = 0;  // A digest of what must be equal on all ranks.
-  // A vector, which the result overwrites. To gather, it has a part for each rank.
+  // A vector, which the result overwrites. For a gather, it has a part for each rank.
   Tensor data;
 };
 
@@ -40,13 +40,13 @@ class Communicator {
   virtual int size() const = 0;
   // Exchanges happen in the background, in the order of these calls. Returns a number to await.
   virtual int64_t Start(Exchange exchange) = 0;
-  // It calls `check` now and then, which throws to give up.
+  // Waits for an exchange. It calls `check` periodically, which can cancel the wait by throwing.
   virtual void Await(int64_t number, const std::function<void()>& check) = 0;
-  // Tells the others that this rank cannot keep up its part.
+  // Tells the other ranks that this rank cannot continue.
   virtual void Abandon(const std::string& reason) = 0;
 };
 
-// Null for a process that is alone.
+// Null in a process that has not joined other ranks.
 Communicator* CurrentCommunicator();
 void SetCommunicator(Communicator* communicator);
 

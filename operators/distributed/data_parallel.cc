@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/passes/prune.h"
+#include "framework/program/handles.h"
 #include "framework/random_state.h"
 #include "operators/distributed/exchange.h"
 #include "operators/ops.h"
@@ -14,22 +15,24 @@
 namespace oarlock::distributed {
 namespace {
 
-// Only the last bucket's exchange cannot overlap backward, so even a small model gets several.
-// Below this size, the time is that of the three rounds of messages.
+// Every bucket's exchange but the last can overlap backward, so even a small model gets several
+// buckets. Below kSmallestBucketBytes, the time of an exchange is dominated by its three rounds of
+// messages.
 constexpr int64_t kLeastBuckets = 8;
 constexpr int64_t kSmallestBucketBytes = 128 << 10;
 
 struct Gradient {
   size_t pair;
-  Value value;   // As it is first named.
+  Value value;   // The variable that first holds the gradient, before any `assign`.
   size_t ready;  // How many ops of the root block come before it can be read.
 };
 
-// Backward ends with ops that only name the gradients. This looks past those.
+// Sorts the gradients by when they are computed. Backward ends with `assign` ops that only name the
+// gradients, so this looks through those to the ops that compute them.
 std::vector<Gradient> InOrderOfReadiness(Program& program,
                                          const std::vector<ParameterGradient>& pairs) {
   const auto& ops = program.root().ops;
-  std::unordered_map<const Var*, size_t> written;  // One past its last writer.
+  std::unordered_map<const Var*, size_t> written;  // The index after each variable's last writer.
   for (size_t index = 0; index < ops.size(); ++index) {
     for (const Var* output : ops[index]->outputs) written[output] = index + 1;
   }
@@ -38,7 +41,7 @@ std::vector<Gradient> InOrderOfReadiness(Program& program,
     Var* var = &VarOf(pairs[pair].gradient);
     while (written[var] > 0) {
       const Op& op = *ops[written[var] - 1];
-      if (op.def->name != "assign" || written[op.inputs[0]] >= written[var]) break;
+      if (op.def != ops::kAssign || written[op.inputs[0]] >= written[var]) break;
       var = op.inputs[0];
     }
     gradients.push_back({pair, program.ValueOf(var), written[var]});
@@ -53,7 +56,8 @@ std::unique_ptr<Program> WhatLeadsTo(const std::vector<ParameterGradient>& pairs
   return Prune(ProgramOf(pairs.front().gradient), needed);
 }
 
-// Ranks may well differ in names, ids, constants and indices, as by their batch sizes or numbers.
+// A digest of the training step, by which ranks check that they run the same program. It leaves out
+// names, ids, constants and indices, which may differ with a rank's batch size or number.
 std::string Fingerprint(const Program& step) {
   std::ostringstream text;
   for (const auto& var : step.vars()) {
@@ -71,8 +75,9 @@ std::string Fingerprint(const Program& step) {
   return Str(std::hex, Digest(text.str()));
 }
 
-// What the step reads and must find equal on all ranks, besides the parameters that it trains. A
-// batch norm's statistics, which it writes, are each rank's own.
+// The persistables that the training step reads and that must be equal on all ranks, besides the
+// parameters that it trains. Those that it writes, such as a batch norm's statistics, belong to
+// each rank alone.
 Values OtherSharedState(const Program& step, const std::vector<ParameterGradient>& pairs) {
   Program& program = ProgramOf(pairs.front().gradient);
   std::unordered_set<const Var*> excluded;
@@ -125,13 +130,13 @@ class Averager {
   }
 
  private:
-  // A bucket does not wait for a loop, which is what its exchange can best overlap.
+  // Whether `next` may be added to the bucket that ends with `last`. A bucket never spans a loop,
+  // because a loop is the work that its exchange can best overlap.
   bool CanFollow(const Gradient& last, const Gradient& next) const {
     const auto between =
         std::span(program_.root().ops).subspan(last.ready, next.ready - last.ready);
     return next.value.dtype() == last.value.dtype() &&
-           std::ranges::none_of(between,
-                                [](const auto& op) { return op->def->Is(kLoop | kRepeats); });
+           std::ranges::none_of(between, [](const auto& op) { return IsAnyLoop(op->def); });
   }
 
   Value Start(const std::vector<Gradient>& bucket) {
@@ -172,8 +177,8 @@ class Averager {
   Program& program_;
   CursorGuard cursor_;
   std::string fingerprint_;
-  Values unchecked_;   // The first bucket checks them.
-  int64_t moved_ = 0;  // The ops that have been put among those of backward.
+  Values unchecked_;   // Shared state, which the first bucket compares across ranks.
+  int64_t moved_ = 0;  // How many ops have been inserted among the backward ops.
 };
 
 }  // namespace
@@ -183,7 +188,8 @@ std::vector<ParameterGradient> AverageGradients(std::vector<ParameterGradient> p
   return pairs.empty() ? pairs : Averager(std::move(pairs)).Run(bucket_bytes);
 }
 
-// With one seed, rank 0's checkpoint holds all that any rank needs. Their numbers still differ.
+// The random state is shared too, so that rank 0's checkpoint holds all that any rank needs. The
+// ranks still draw different numbers, since the rank is part of each random key.
 void ShareFirstValues(Program& startup) {
   std::vector<Var*> shared;
   for (const auto& var : startup.vars()) {

@@ -5,20 +5,20 @@
 #include <span>
 #include <utility>
 
+#include "framework/program/frozen_costs.h"
 #include "framework/registry.h"
 #include "framework/run_store.h"
 
 namespace oarlock::distributed {
 namespace {
 
-constexpr double kCopiedBytesPerNanosecond = 4;
-
-// The data lies in the run's store, and not in the arena, since an exchange may outlive a run that
-// fails. A ticket is its key there, and the number to await.
+// The exchanged data is kept in the run's store rather than the arena, since an exchange may
+// outlive a run that fails. A ticket holds the data's key in the store, and the number to pass to
+// Communicator::Await.
 class StartKernel final : public Kernel {
  public:
   explicit StartKernel(const PrimitiveCall& call)
-      : parts_(call.inputs), ticket_(call.output), has_weights_(call.attrs.Bool("has_weights")) {
+      : parts_(call.inputs), ticket_(call.output()), has_weights_(call.attrs.Bool("has_weights")) {
     if (has_weights_) {
       weights_ = parts_.back();
       parts_.pop_back();
@@ -29,7 +29,7 @@ class StartKernel final : public Kernel {
     exchange_ = {static_cast<Collective>(call.attrs.Int("collective")),
                  static_cast<int>(call.attrs.Int("root")),
                  Str(call.attrs.String("what"), " (", shown, ')')};
-    needs_.nanoseconds = static_cast<double>(shown.Bytes()) / kCopiedBytesPerNanosecond;
+    needs_.nanoseconds = static_cast<double>(shown.Bytes()) / frozen::kExchangedBytesPerNanosecond;
   }
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
@@ -67,9 +67,10 @@ class StartKernel final : public Kernel {
 
 class FinishKernel final : public Kernel {
  public:
-  explicit FinishKernel(const PrimitiveCall& call) : ticket_(call.inputs[0]), output_(call.output) {
-    needs_.nanoseconds =
-        static_cast<double>(output_.size() * ItemSize(output_.dtype)) / kCopiedBytesPerNanosecond;
+  explicit FinishKernel(const PrimitiveCall& call)
+      : ticket_(call.inputs[0]), output_(call.output()) {
+    needs_.nanoseconds = static_cast<double>(output_.size() * ItemSize(output_.dtype)) /
+                         frozen::kExchangedBytesPerNanosecond;
   }
 
   void Run(const Buffers& buffers, KernelContext& context) const override {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "framework/value.h"
+#include "framework/program/value.h"
 #include "operators/distributed/communicator.h"
 #include "operators/size.h"
 
@@ -13,9 +13,9 @@ namespace oarlock::distributed {
 
 struct Request {
   Collective collective;
-  std::string what;  // The types of the parts are added to it.
+  std::string what;  // A description, to which the data's type is appended.
   int64_t root = 0;
-  Value weights = {};  // Only compared among the ranks.
+  Value weights = {};  // Not exchanged: the ranks only check that it is equal on all of them.
 };
 
 // Hands a copy of the parts, end to end, to the communicator. Returns a ticket at once.

@@ -1,25 +1,26 @@
-#include "operators/cpu/tile_rules.h"
+#include "operators/fusion/tile_rules.h"
 
 #include <algorithm>
 #include <bit>
 
+#include "framework/program/frozen_costs.h"
 #include "framework/registry.h"
-#include "operators/cpu/vector_library.h"
+#include "operators/fusion/elementwise_ops.h"
 
-namespace oarlock::cpu {
+namespace oarlock {
 namespace {
 
-// Beyond its last axis, a row takes in more axes only up to this many elements: past that, a few
-// rows of temporaries no longer fit in L1.
-constexpr int64_t kWidestJoinedRow = 2048;
+// A row may span more than the last axis only up to this many elements. With wider rows, a few rows
+// of temporaries no longer fit in L1.
+constexpr int64_t kWidestMergedRow = 2048;
 // A tensor of at most this many elements may be a single row.
 constexpr int64_t kSmallTensor = 256;
 
-// A tile of fewer elements costs more to find than to compute.
+// For a tile with fewer elements, computing its addresses costs more than the arithmetic.
 constexpr int64_t kLeastTile = 64;
 
-// Whether a tile would hold next to nothing, since it ends where an input's rows jump.
-bool IsChoppy(const PrimitiveCall& call, int64_t rows) {
+// Whether tiles would be tiny. A tile must end wherever an input's rows stop being evenly spaced.
+bool HasShortRuns(const PrimitiveCall& call, int64_t rows) {
   return std::ranges::any_of(call.inputs, [&](const Operand& input) {
     const std::optional<Table> table = AsTable(input.layout, rows);
     return table && table->rows.rank() > 1 &&
@@ -32,7 +33,7 @@ bool Fits(const PrimitiveCall& call, int64_t rows) {
     return AsTable(input.layout, rows).has_value();
   };
   return std::all_of(call.inputs.begin(), call.inputs.end(), readable) &&
-         (FoldedRows(call) != 0 || readable(call.output));
+         (ReducedRows(call) != 0 || readable(call.output()));
 }
 
 }  // namespace
@@ -48,34 +49,29 @@ std::optional<Table> AsTable(const Layout& layout, int64_t rows) {
   return Table{layout.Collapse(0, split), one ? 1 : columns.shape[0], one ? 1 : columns.strides[0]};
 }
 
-int64_t FoldedRows(const PrimitiveCall& call) {
+int64_t ReducedRows(const PrimitiveCall& call) {
   if (!call.def->Is(kReduction)) return 0;
   const Shape& shape = call.inputs[0].shape();
   const int end = static_cast<int>(call.attrs.Int("end"));
-  return shape.Count(end, shape.rank()) == 1
-             ? 0
-             : shape.Count(static_cast<int>(call.attrs.Int("begin")), end);
+  // A single column could be reduced as a row, which is faster but adds in another order. The
+  // columns may be a batch, so that is done only where the order cannot matter.
+  const bool rounds = IsFloat(call.output().dtype) && call.def->elementwise == ElementwiseOp::kAdd;
+  const bool as_rows = rounds ? end == shape.rank() : shape.Count(end, shape.rank()) == 1;
+  return as_rows ? 0 : shape.Count(static_cast<int>(call.attrs.Int("begin")), end);
 }
 
-int64_t BlocksOf(int64_t folded_rows) {
-  constexpr int64_t kShortestBlock = 32;
-  constexpr int64_t kMostBlocks = 32;
-  constexpr int64_t kLongestBlock = 8192;
-  const auto blocks =
-      std::bit_floor<uint64_t>(std::clamp<int64_t>(folded_rows / kShortestBlock, 1, kMostBlocks));
-  return std::max(static_cast<int64_t>(blocks), folded_rows / kLongestBlock);
+int64_t BlocksOf(int64_t reduced_rows) {
+  const auto blocks = std::bit_floor<uint64_t>(std::clamp<int64_t>(
+      reduced_rows / frozen::kShortestColumnBlock, 1, frozen::kMostShortColumnBlocks));
+  return std::max(static_cast<int64_t>(blocks), reduced_rows / frozen::kLongestColumnBlock);
 }
 
 Ints RowChoices(const PrimitiveCall& call) {
-  if (!call.def->Is(kElementwise | kReduction) || call.inputs[0].size() == 0 ||
-      ActiveLibrary().find({call.def->name, call.inputs.back().dtype, call.output.dtype}) ==
-          nullptr) {
-    return {};
-  }
+  if (!call.def->elementwise || call.inputs[0].size() == 0) return {};
   const Shape& shape = call.inputs[0].shape();
   if (call.def->Is(kReduction)) {
     const int64_t rows =
-        shape.Count(0, static_cast<int>(call.attrs.Int(FoldedRows(call) != 0 ? "end" : "begin")));
+        shape.Count(0, static_cast<int>(call.attrs.Int(ReducedRows(call) != 0 ? "end" : "begin")));
     return Fits(call, rows) ? Ints{rows} : Ints{};
   }
   Ints choices;
@@ -83,13 +79,13 @@ Ints RowChoices(const PrimitiveCall& call) {
     const int64_t rows = shape.Count(0, split);
     const int64_t columns = shape.Count(split, shape.rank());
     const bool natural = split > 0 && split >= shape.rank() - 1;
-    if (!natural && columns > (split == 0 ? kSmallTensor : kWidestJoinedRow)) continue;
+    if (!natural && columns > (split == 0 ? kSmallTensor : kWidestMergedRow)) continue;
     if ((choices.empty() || choices.back() != rows) && Fits(call, rows)) choices.push_back(rows);
   }
-  const auto choppy = [&](int64_t rows) { return IsChoppy(call, rows); };
-  if (shape.Count() > kWidestJoinedRow && !std::ranges::all_of(choices, choppy))
-    std::erase_if(choices, choppy);
+  const auto has_short_runs = [&](int64_t rows) { return HasShortRuns(call, rows); };
+  if (shape.Count() > kWidestMergedRow && !std::ranges::all_of(choices, has_short_runs))
+    choices.EraseIf(has_short_runs);
   return choices;
 }
 
-}  // namespace oarlock::cpu
+}  // namespace oarlock

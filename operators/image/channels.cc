@@ -20,7 +20,8 @@ Value FromPlane(Value x, int rank) { return rank == 3 ? Squeeze(x, {2}) : x; }
 
 namespace {
 
-// Of one number for each axis, of which the batch's is at `batch`.
+// Moves the channel entry of a per-axis list, such as a shape or strides, to just after the batch
+// (kFirst) or to the end. `batch` is the index of the batch axis.
 template <bool kFirst>
 Ints Moved(Ints axes, int batch = 0) {
   const auto begin = axes.begin() + batch + 1;

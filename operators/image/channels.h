@@ -1,15 +1,17 @@
-// Users write images as [batch, channels, ...], and kernels want the channels last. These views are
-// transposes under names of their own, by which the compiler moves them to the program's edges.
+// Users write images as [batch, channels, ...], but kernels want the channels last. These views are
+// transposes with their own op names, so that the compiler can recognise them and move them to the
+// program's edges.
 #pragma once
 
-#include "framework/value.h"
+#include "framework/program/value.h"
 
 namespace oarlock {
 
 Value ChannelsLast(Value x);
 Value ChannelsFirst(Value x);
 
-// Into and out of the kernels' order, for an op with the attribute "channels_last".
+// Convert to and from the kernels' channels-last order, for an op with the attribute
+// "channels_last".
 inline Value FromUserOrder(Value x, const Attrs& attrs) {
   return attrs.Bool("channels_last") || x.rank() < 3 ? x : ChannelsLast(x);
 }
@@ -17,7 +19,8 @@ inline Value ToUserOrder(Value x, const Attrs& attrs) {
   return attrs.Bool("channels_last") || x.rank() < 3 ? x : ChannelsFirst(x);
 }
 
-// The image ops take one or two spatial axes, and the primitives two: a line becomes a column.
+// The image ops take one or two spatial axes, but the primitives always take two. So a 1-D image is
+// treated as a 2-D image of width 1.
 Value ToPlane(Value x);
 Value FromPlane(Value x, int rank);
 

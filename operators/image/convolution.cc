@@ -1,7 +1,8 @@
 #include "operators/image/convolution.h"
 
+#include "framework/program.h"
 #include "operators/checks.h"
-#include "operators/cpu/convolution_kernel.h"
+#include "operators/cpu/image/convolution_kernel.h"
 #include "operators/image/channels.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
@@ -20,11 +21,12 @@ Convolution::Convolution(Unknown unknown, const Shape& first, const Shape& secon
 }
 
 std::optional<Convolution> ConvolutionOf(const PrimitiveCall& call) {
-  constexpr std::array kNames = {"convolve", "convolve_input", "convolve_weights"};  // By unknown.
+  // Indexed by Convolution::Unknown.
+  constexpr std::array kNames = {"convolve", "convolve_input", "convolve_weights"};
   const auto* const found = std::find(kNames.begin(), kNames.end(), call.def->name);
   if (found == kNames.end()) return std::nullopt;
   return Convolution(static_cast<Convolution::Unknown>(found - kNames.begin()),
-                     call.inputs[0].shape(), call.inputs[1].shape(), call.output.shape(),
+                     call.inputs[0].shape(), call.inputs[1].shape(), call.output().shape(),
                      call.attrs);
 }
 
@@ -45,6 +47,7 @@ Shape OutputShape(const Shape& x, const Shape& w, const Attrs& attrs) {
   const int64_t groups = Groups(attrs);
   Require(w.rank() == 4, "the weights must have the rank of the input");
   const Window window = PlaceWindow(x, w.Sub(2, 4), attrs);
+  Require(window[0].output != 0 && window[1].output != 0, "no window fits the image");
   Require(Compatible(x[3], Times(w[1], groups)), "the input has ", x[3],
           " channels, but the weights take ", w[1], groups > 1 ? Str(" in each of ", groups) : "");
   Require(w[0] == kUnknownSize || w[0] % groups == 0, w[0], " filters do not divide into ", groups,
@@ -122,11 +125,11 @@ template <Convolution::Unknown kUnknown>
 Define Solving(const char* name, ShapeRule rule) {
   return WithWindow(Primitive(name, std::move(rule)))
       .Attr("groups", 1)
-      .Traits(kCostly | kDenseInputs)
+      .Traits(kCostly | kDenseInputs | kFlushes | kBounded)
       .Reference(Reference<kUnknown>)
       .Kernel(Device::kCpu, [](const PrimitiveCall& call) {
         return cpu::MakeConvolutionKernel(
-            call, {kUnknown, call.inputs[0].shape(), call.inputs[1].shape(), call.output.shape(),
+            call, {kUnknown, call.inputs[0].shape(), call.inputs[1].shape(), call.output().shape(),
                    call.attrs});
       });
 }
@@ -148,20 +151,62 @@ const Registered kConvolveInput =
                             : WeightsLike(op.input(1), dx, op.input(0), op.attrs());
         });
 
-const Registered kConvolveWeights =
-    Solving<Convolution::kWeights>("convolve_weights", WeightsType)
-        .Arity(3)
-        .SizeInput(2)
-        .Gradient([](const Forward& op, Value dw, int input) {
-          return input == 0 ? InputLike(op.input(0), op.input(1), dw, op.attrs())
-                            : Output(op.input(0), dw, op.attrs());
-        });
-
-// The ops that users write: (x, w), and perhaps a bias.
-
 Attrs PrimitiveAttrs(const Attrs& attrs) {
   return WindowAttrs(attrs).Set("groups", attrs.Int("groups"));
 }
+
+Value WeightsGradient(const Forward& op, Value dw, int input) {
+  const Attrs attrs = PrimitiveAttrs(op.attrs());
+  return input == 0 ? InputLike(op.input(0), op.input(1), dw, attrs)
+                    : Output(op.input(0), dw, attrs);
+}
+
+const Registered kConvolveWeights = Solving<Convolution::kWeights>("convolve_weights", WeightsType)
+                                        .Arity(3)
+                                        .SizeInput(2)
+                                        .KeepZeros([](Op& op, int gradient) {
+                                          op.def = &FindOp("masked_convolve_weights");
+                                          op.attrs.Set("gradient", gradient);
+                                        })
+                                        .Gradient(WeightsGradient);
+
+// Reshapes to [images, height, width, groups, channels per group].
+Value ByGroup(Value x, int64_t groups) {
+  Sizes sizes = SizesOf(x, 0, 3);
+  sizes.insert(sizes.end(), {groups, x.shape()[3] / groups});
+  return Reshape(x, sizes);
+}
+
+// The gradient of the weights under a mask. Pixels that are multiplied only by zeros of the
+// gradient are zeroed first, so that a NaN in them has no effect; see framework/passes/masks.h.
+Value WeightsOfReadPixels(Inputs in, const Attrs& given) {
+  const Attrs attrs = PrimitiveAttrs(given);
+  const Shape weights = WeightsType(in, attrs).shape;
+  const int64_t groups = attrs.Int("groups");
+  const int gradient = given.Int("gradient") == 0 ? 0 : 1;
+  const Value factor = in[1 - gradient];
+  const Value is_live =
+      Cast(NotEqual(Sum(Abs(ByGroup(in[gradient], groups)), {4}), 0), factor.dtype());
+  const Value ones = Full(factor, {groups, 1, weights[2], weights[3]}, 1);
+  const Value readers =
+      gradient == 0 ? Output(is_live, ones, attrs) : InputLike(factor, is_live, ones, attrs);
+  Values inputs(in.begin(), in.end());
+  inputs[1 - gradient] =
+      Reshape(Where(Unsqueeze(readers > 0.5, {4}), ByGroup(factor, groups), 0), SizesOf(factor));
+  return Call("convolve_weights", inputs, attrs);
+}
+
+const Registered kMaskedConvolveWeights =
+    WithWindow(Composite("masked_convolve_weights", WeightsOfReadPixels))
+        .Arity(3)
+        .Attr("groups", 1)
+        .Attr("gradient", 1)
+        .SizeInput(2)
+        .Infer(WeightsType)
+        .Traits(kCostly)
+        .Gradient(WeightsGradient);
+
+// The ops that users write: (x, w), and perhaps a bias.
 
 Value PlaneWeights(Inputs in) {
   Require(in[1].rank() == in[0].rank(), "the weights must have the rank of the input");
@@ -180,7 +225,7 @@ Value Convolve(Inputs in, const Attrs& attrs) {
   const Value x = ToPlane(FromUserOrder(in[0], attrs));
   const Value w = PlaneWeights(in);
   OutputShape(x.shape(), w.shape(), attrs);
-  // Pixel by pixel it is a matrix product, which takes what follows as its epilogue.
+  // A pointwise convolution is a matrix product, which can fuse the ops after it as its epilogue.
   const bool pointwise = w.shape().Sub(2, 4) == Shape{1, 1} && attrs.Int("groups") == 1 &&
                          attrs.Get<Ints>("strides") == Ints{1, 1} &&
                          attrs.Get<Ints>("padding") == Ints{0, 0, 0, 0};
@@ -189,7 +234,8 @@ Value Convolve(Inputs in, const Attrs& attrs) {
       in, attrs);
 }
 
-// Several sizes shrink to the same one. By default it restores the least, plus `output_padding`.
+// A strided convolution maps several input sizes to the same output size. By default its transpose
+// restores the smallest of them, plus `output_padding`.
 Value ConvolveTransposed(Inputs in, const Attrs& attrs) {
   const Value y = ToPlane(FromUserOrder(in[0], attrs));
   const Value w = PlaneWeights(in);
@@ -208,6 +254,19 @@ Value ConvolveTransposed(Inputs in, const Attrs& attrs) {
                 in, attrs);
 }
 
+// (x, w, perhaps a bias, sizes): the last input has the size of each spatial axis of the result.
+Value ConvolveTransposedTo(Inputs in, const Attrs& attrs) {
+  const Inputs operands = in.first(in.size() - 1);
+  const Value y = ToPlane(FromUserOrder(in[0], attrs));
+  Require(Compatible(in.back().shape(), {in[0].rank() - 2}),
+          "it takes a size for each axis but the batch and the channels");
+  Sizes size = {Size(Slice(in.back(), 0, 0, 1)), 1};
+  if (in[0].rank() == 4) size[1] = Size(Slice(in.back(), 0, 1, 2));
+  return Finish(Call("convolve_input", {y, PlaneWeights(operands), Vector(y.builder(), size)},
+                     PrimitiveAttrs(attrs)),
+                operands, attrs);
+}
+
 Define Layer(const char* name, Value (*lowering)(Inputs, const Attrs&)) {
   return WithWindow(Composite(name, lowering))
       .Arity(2, 3)
@@ -216,10 +275,13 @@ Define Layer(const char* name, Value (*lowering)(Inputs, const Attrs&)) {
       .Traits(kCostly);
 }
 
-const Registered kConv = Layer("conv", Convolve);
+const Registered kConv = Layer("conv", Convolve).Traits(kBounded);
 const Registered kConvTranspose = Layer("conv_transpose", ConvolveTransposed)
                                       .Attr("output_padding", Ints{0, 0})
-                                      .Attr("output_size", Ints{});
+                                      .Attr("output_size", Ints{})
+                                      .Traits(kBounded);
+const Registered kConvTransposeTo =
+    Layer("conv_transpose_to", ConvolveTransposedTo).Arity(3, 4).Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

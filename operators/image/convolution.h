@@ -3,8 +3,8 @@
 //   x [batch, height, width, channels]      w [filters, channels / groups, rows, columns]
 //   y [batch, height', width', filters]
 //
-// Each of three primitives computes one of them from the other two, so each has the other two as
-// its gradients.
+// There are three primitives, each of which computes one of the tensors from the other two. So the
+// gradients of each primitive are the other two primitives.
 #pragma once
 
 #include <optional>
@@ -30,11 +30,11 @@ struct Convolution {
   Window window;
   int64_t images;
   int64_t groups;
-  int64_t channels;  // This and `filters` are of one group.
+  int64_t channels;  // This and `filters` are counts per group.
   int64_t filters;
 };
 
-// Nothing unless the call is of one of the three primitives.
+// Returns nothing unless the call is one of the three convolution primitives.
 std::optional<Convolution> ConvolutionOf(const PrimitiveCall& call);
 
 }  // namespace oarlock

@@ -1,18 +1,33 @@
 // Padding.
+#include "framework/program/inference.h"
 #include "framework/registry.h"
 #include "operators/ops.h"
+#include "operators/tensor/index.h"
+#include "operators/tensor/rearrange.h"
 
 namespace oarlock {
 namespace {
 
-// What continues an axis for `count` positions past its start, or with `after` its end.
+const std::string& PaddingMode(const Attrs& attrs) {
+  const std::string& mode = attrs.String("mode");
+  Require(mode == "constant" || mode == "reflect" || mode == "replicate" || mode == "circular",
+          "the mode must be 'constant', 'reflect', 'replicate' or 'circular', not '", mode, "'");
+  return mode;
+}
+
+// The minimum length of an axis for a margin of `count` to be taken from a single slice of it.
+int64_t LengthNeeded(const std::string& mode, int64_t count) {
+  return mode == "replicate" ? 1 : mode == "reflect" ? count + 1 : count;
+}
+
+// The `count` positions of padding before the start of an axis, or with `after` past its end.
 Value Margin(Value x, int axis, int64_t count, bool after, const Attrs& attrs) {
   const std::string& mode = attrs.String("mode");
   Sizes shape = SizesOf(x);
   shape[axis] = count;
   if (mode == "constant")  // An integer type takes the whole part, as in a cast.
     return Full(x, shape, x.builder().Constant(Tensor::Scalar(x.dtype(), attrs.Float("value"))));
-  const int64_t needed = mode == "replicate" ? 1 : mode == "reflect" ? count + 1 : count;
+  const int64_t needed = LengthNeeded(mode, count);
   Require(x.shape()[axis] == kUnknownSize || x.shape()[axis] >= needed, "axis ", axis,
           " is too short to pad by ", count, " in the mode '", mode, "'");
   Value part;
@@ -23,12 +38,10 @@ Value Margin(Value x, int axis, int64_t count, bool after, const Attrs& attrs) {
   return BroadcastTo(part, shape);
 }
 
-// `padding` is how much to add before and after each axis. A negative amount cuts.
+// `padding` is how much to add before and after each axis. A negative amount crops.
 Value Pad(Value x, const Attrs& attrs) {
   const Ints& padding = attrs.Get<Ints>("padding");
-  const std::string& mode = attrs.String("mode");
-  Require(mode == "constant" || mode == "reflect" || mode == "replicate" || mode == "circular",
-          "the mode must be 'constant', 'reflect', 'replicate' or 'circular', not '", mode, "'");
+  PaddingMode(attrs);
   Require(std::ssize(padding) == 2 * int64_t{x.rank()}, "it takes two amounts for each axis");
   auto amount = padding.begin();
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -48,8 +61,79 @@ Value Pad(Value x, const Attrs& attrs) {
   return x;
 }
 
-const Registered kPad =
-    Composite("pad", Pad).Attr("padding", Ints{}).Attr("mode", "constant").Attr("value", 0.0);
+const Registered kPad = Composite("pad", Pad)
+                            .Attr("padding", Ints{})
+                            .Attr("mode", "constant")
+                            .Attr("value", 0.0)
+                            .Traits(kBounded);
+
+bool IsZeroAmount(const Size& amount) { return amount.is_known() && amount.number() == 0; }
+
+// Pads an axis by non-negative amounts. If they exceed its length, the axis is repeated as often as
+// needed.
+Value Extended(Value x, int axis, const Size& before, const Size& after, Value fill,
+               const Attrs& attrs) {
+  if (IsZeroAmount(before) && IsZeroAmount(after)) return x;
+  const std::string& mode = attrs.String("mode");
+  const bool by_slices =
+      before.is_known() && after.is_known() &&
+      x.shape()[axis] >= LengthNeeded(mode, std::max(before.number(), after.number()));
+  if (mode == "constant" || by_slices) {
+    const auto margin = [&](const Size& count, bool is_after) {
+      return mode == "constant" ? Full(x, SizesWith(x, axis, count), fill)
+                                : Margin(x, axis, count.number(), is_after, attrs);
+    };
+    Values parts = {x};
+    if (!IsZeroAmount(before)) parts.insert(parts.begin(), margin(before, false));
+    if (!IsZeroAmount(after)) parts.push_back(margin(after, true));
+    return Concat(parts, axis);
+  }
+  const Value size = SizeOf(x, axis).In(x.builder());
+  const Value added = before.Plus(after).In(x.builder());
+  const Size length =
+      CheckedSize(Size(size + added), Call("logical_or", {size > 0, Equal(added, 0)}),
+                  "an empty axis can be padded only with a constant");
+  Value sources = Iota(x, length) - before.In(x.builder());
+  if (mode == "circular") sources = Call("remainder", {sources, size});
+  if (mode == "reflect") {
+    const Value period = (size - 1) * 2;
+    const Value phase = Call("remainder", {sources, period});
+    sources = Minimum(phase, period - phase);
+  }
+  return Take(x, axis, sources);
+}
+
+// (x, amounts, fill): like `pad`, but the amounts and the fill may be computed at run time, and the
+// amounts may exceed the axis. Elements that a negative amount crops are not repeated at the other
+// end.
+Value PadBy(Inputs in, const Attrs& attrs) {
+  Value x = in[0];
+  const bool repeats = PaddingMode(attrs) != "constant";
+  Require(std::ssize(KnownElements(in[1])) == 2 * int64_t{x.rank()},
+          "it takes two amounts for each axis");
+  Require(in[2].rank() == 0, "the value must be 0-d");
+  RequireType(in[2].dtype() == x.dtype(), "the value must have the type of the input");
+  const auto positive = [](Value amount) { return Size(Maximum(amount, 0)); };
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t first = 2 * int64_t{axis};
+    const Value before = Slice(in[1], 0, first, first + 1);
+    const Value after = Slice(in[1], 0, first + 1, first + 2);
+    const auto cut = [&](Value from) {
+      const Size start = positive(-before);
+      if (IsZeroAmount(start) && IsZeroAmount(positive(-after))) return from;
+      const Size stop = SizeOf(from, axis).Minus(positive(-after));
+      return Slice(from, axis, start,
+                   CheckedSize(stop, start.In(x.builder()) <= stop.In(x.builder()),
+                               "the padding cuts more than the axis has"));
+    };
+    x = Extended(repeats ? cut(x) : x, axis, positive(before), positive(after), in[2], attrs);
+    if (!repeats) x = cut(x);
+  }
+  return x;
+}
+
+const Registered kPadBy =
+    Composite("pad_by", PadBy).Arity(3).SizeInput(1).Attr("mode", "constant").Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

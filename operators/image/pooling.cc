@@ -1,8 +1,10 @@
 // Pooling over a sliding window. The attribute "kernel" is the window's size.
 #include <cmath>
+#include <limits>
 
+#include "framework/program/frozen_costs.h"
 #include "operators/checks.h"
-#include "operators/cpu/pooling_kernel.h"
+#include "operators/cpu/image/pooling_kernel.h"
 #include "operators/image/channels.h"
 #include "operators/image/window.h"
 #include "operators/ops.h"
@@ -22,8 +24,8 @@ Shape PooledShape(const Shape& image, const Attrs& attrs) {
   return {image[0], window[0].output, window[1].output, image[3]};
 }
 
-// (x, values): of each window, the value at the place of the first maximum of x. NaN beats every
-// number, and a window that holds only padding gives 0.
+// (x, values): for each window, picks the element of `values` at the position of the first maximum
+// of x. NaN counts as greater than every number, and a window that holds only padding gives 0.
 ValueInfo PickType(Inputs in, const Attrs& attrs) {
   Require(Compatible(in[0].shape(), in[1].shape()), "the shapes differ");
   Check(in[0].dtype(), Accepts::kFloats);
@@ -37,7 +39,7 @@ ValueInfo SpreadType(Inputs in, const Attrs& attrs) {
   return {{CommonType(in, Accepts::kFloats), in[0].shape()}};
 }
 
-// The taps [first, end) of the window at this position lie in [low, high).
+// Returns the range [first, end) of the taps of the window at `position` that fall in [low, high).
 std::pair<int64_t, int64_t> TapsWithin(const WindowAxis& axis, int64_t position, int64_t low,
                                        int64_t high) {
   const auto taps_below = [&](int64_t bound) {
@@ -89,7 +91,7 @@ void MaximaReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
   });
 }
 
-// Each is linear in its values, and has the other as its gradient.
+// pick_maxima and spread_maxima are both linear in `values`, and each is the gradient of the other.
 template <bool kSpread>
 Define Maxima(const char* name, ShapeRule rule, const char* other) {
   return WithWindow(Primitive(name, std::move(rule)))
@@ -98,7 +100,8 @@ Define Maxima(const char* name, ShapeRule rule, const char* other) {
       .Traits(kDenseInputs)
       .Reference(MaximaReference<kSpread>)
       .Kernel(Device::kCpu,
-              [](const PrimitiveCall& call) {
+              [](const PrimitiveCall& call) -> std::unique_ptr<Kernel> {
+                if (call.inputs[1].size() == 0) return nullptr;  // There is no window to spread.
                 return cpu::MakeMaximaKernel(call, PoolWindow(call.inputs[0].shape(), call.attrs),
                                              kSpread);
               })
@@ -110,23 +113,53 @@ Define Maxima(const char* name, ShapeRule rule, const char* other) {
 const Registered kPickMaxima = Maxima<false>("pick_maxima", PickType, "spread_maxima");
 const Registered kSpreadMaxima = Maxima<true>("spread_maxima", SpreadType, "pick_maxima");
 
-// With `indices`, a second output tells where in its image each maximum lies.
+// Whether a window of the image, whose sizes may be unknown, can hold nothing but padding.
+bool CanMissImage(const Shape& image, const Attrs& attrs) {
+  return std::ranges::any_of(PoolWindow(image, attrs), [&](const WindowAxis& axis) {
+    if (axis.output == kUnknownSize) {
+      const int64_t more = attrs.Bool("ceil") && !attrs.Bool("trim") ? axis.stride - 1 : 0;
+      return axis.dilation > 1 || std::max(axis.before, axis.after + more) >= axis.kernel;
+    }
+    const auto misses = [&](int64_t position) {
+      const auto [first, end] = TapsWithin(axis, position, 0, axis.input);
+      return first == end;
+    };
+    return axis.output > 0 && (axis.dilation > axis.input || misses(0) || misses(axis.output - 1));
+  });
+}
+
+// With `indices`, a second output tells where in its image each maximum lies. A window that holds
+// only padding gives zeros, or with `lowest` the lowest float and the index -1.
 Values MaxPool(Inputs in, const Attrs& attrs) {
   const Value x = ToPlane(FromUserOrder(in[0], attrs));
-  const auto pick = [&](Value values) {
-    const Attrs window = WindowAttrs(attrs).Set("kernel", attrs.Get<Ints>("kernel"));
-    return ToUserOrder(FromPlane(Call("pick_maxima", {x, values}, window), in[0].rank()), attrs);
+  const Attrs window = WindowAttrs(attrs).Set("kernel", attrs.Get<Ints>("kernel"));
+  Value has_taps;
+  if (attrs.Bool("lowest") && CanMissImage(x.shape(), window)) {
+    const Value ones = Full(x, {1, SizeOf(x, 1), SizeOf(x, 2), 1}, 1);
+    has_taps = Call("pick_maxima", {ones, ones}, window) > 0;
+  }
+  const auto pick = [&](Value values, const Term& nothing) {
+    const Value picked = Call("pick_maxima", {x, values}, window);
+    return ToUserOrder(
+        FromPlane(has_taps ? Where(has_taps, picked, nothing) : picked, in[0].rank()), attrs);
   };
-  if (!attrs.Bool("indices")) return {pick(x)};
+  const Value maxima = pick(x, VisitFloat(x.dtype(), []<class T>(T) -> double {
+                              return std::numeric_limits<T>::lowest();
+                            }));
+  if (!attrs.Bool("indices")) return {maxima};
   const Value places = Iota(x, Product(SizesOf(x, 1, 3)), DType::kInt32);
-  return {pick(x), pick(BroadcastTo(Reshape(places, {SizeOf(x, 1), SizeOf(x, 2), 1}), SizesOf(x)))};
+  return {maxima,
+          pick(BroadcastTo(Reshape(places, {SizeOf(x, 1), SizeOf(x, 2), 1}), SizesOf(x)), -1)};
 }
 
 // Convolves each channel with ones.
 Value WindowSums(Value x, const Attrs& attrs) {
   const Ints& kernel = attrs.Get<Ints>("kernel");
-  return Call("convolve", {x, Full(x, {x.shape()[3], 1, kernel[0], kernel[1]}, 1)},
-              WindowAttrs(attrs).Set("groups", std::max<int64_t>(x.shape()[3], 1)));
+  const Value terms =
+      Shape(kernel).Count() > frozen::kMostFloat32PoolTaps ? Cast(x, DType::kFloat64) : x;
+  return Cast(Call("convolve", {terms, Full(terms, {x.shape()[3], 1, kernel[0], kernel[1]}, 1)},
+                   WindowAttrs(attrs).Set("groups", std::max<int64_t>(x.shape()[3], 1))),
+              x.dtype());
 }
 
 // For each position, how many taps lie in the image, or with `padding` in the padded image.
@@ -142,6 +175,7 @@ Value TapCounts(Value near, const WindowAxis& axis, bool padding) {
 }
 
 Value Divisors(Value near, const Shape& image, const Attrs& attrs) {
+  if (attrs.Int("divisor") != 0) return Term(attrs.Int("divisor")).Like(near);
   Window window = PoolWindow(image, attrs);
   const bool padding = !attrs.Bool("exclusive");
   for (WindowAxis& axis : window) axis.after = attrs.Bool("overhang") ? axis.before : axis.after;
@@ -149,14 +183,16 @@ Value Divisors(Value near, const Shape& image, const Attrs& attrs) {
       Unsqueeze(TapCounts(near, window[0], padding), {2}) * TapCounts(near, window[1], padding), 1);
 }
 
-// These two need the sizes, so they have shape rules of their own and are lowered in the plan. They
-// are linear, and each is the gradient of the other.
+// window_means and spread_means need known sizes, so they have their own shape rules and are
+// lowered only in the plan. They are linear, and each is the gradient of the other.
 
 ValueInfo MeansType(Inputs in, const Attrs& attrs) {
   return {{CommonType(in, Accepts::kFloats), PooledShape(in[0].shape(), attrs)}};
 }
 
 Value Means(Value x, const Attrs& attrs) {
+  const Shape pooled = PooledShape(x.shape(), attrs);
+  if (pooled.Count() == 0) return Full(x, SizesOf(pooled), 0);
   return WindowSums(x, attrs) / Divisors(x, x.shape(), attrs);
 }
 
@@ -170,6 +206,7 @@ ValueInfo SharesType(Inputs in, const Attrs& attrs) {
 
 Value Shares(Value means, Value sizes, const Attrs& attrs) {
   const Shape image = ShapeFrom(sizes);
+  if (means.shape().Count() == 0) return Full(means, SizesOf(image), 0);
   const Ints& kernel = attrs.Get<Ints>("kernel");
   return Call(
       "convolve_input",
@@ -178,9 +215,13 @@ Value Shares(Value means, Value sizes, const Attrs& attrs) {
       WindowAttrs(attrs).Set("groups", std::max<int64_t>(image[3], 1)));
 }
 
-// A window's sum is divided by its number of taps. With `exclusive`, the padding does not count.
+// A window's sum is divided by its number of taps. With `exclusive`, the padding does not count. A
+// `divisor` other than 0 takes the place of that number.
 Define Averaging(Define define) {
-  return WithWindow(std::move(define)).Attr("kernel", Ints{1, 1}).Attr("exclusive", true);
+  return WithWindow(std::move(define))
+      .Attr("kernel", Ints{1, 1})
+      .Attr("exclusive", true)
+      .Attr("divisor", 0);
 }
 
 const Registered kWindowMeans =
@@ -199,7 +240,7 @@ const Registered kSpreadMeans = Averaging(Composite("spread_means", Shares))
 
 Value AveragePool(Value x, const Attrs& attrs) {
   Attrs own = WindowAttrs(attrs);
-  for (const char* name : {"kernel", "exclusive"}) own.Set(name, *attrs.Find(name));
+  for (const char* name : {"kernel", "exclusive", "divisor"}) own.Set(name, *attrs.Find(name));
   const Value means = Call("window_means", {ToPlane(FromUserOrder(x, attrs))}, own);
   return ToUserOrder(FromPlane(means, x.rank()), attrs);
 }
@@ -207,9 +248,11 @@ Value AveragePool(Value x, const Attrs& attrs) {
 const Registered kMaxPool = WithWindow(Composite("max_pool", MaxPool))
                                 .Attr("kernel", Ints{1, 1})
                                 .Attr("indices", false)
-                                .Attr("channels_last", false);
+                                .Attr("lowest", false)
+                                .Attr("channels_last", false)
+                                .Traits(kBounded);
 const Registered kAvgPool =
-    Averaging(Composite("avg_pool", AveragePool)).Attr("channels_last", false);
+    Averaging(Composite("avg_pool", AveragePool)).Attr("channels_last", false).Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

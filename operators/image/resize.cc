@@ -1,4 +1,4 @@
-// Bringing an image to a given size, one axis at a time: interpolation and adaptive pooling. The
+// Resizes an image to a given size, one axis at a time, by interpolation or adaptive pooling. The
 // second input holds the new size of each spatial axis.
 #include "framework/registry.h"
 #include "operators/checks.h"
@@ -26,7 +26,8 @@ Value EachAxis(Value image, Value sizes, const Attrs& attrs) {
   return ToUserOrder(x, attrs);
 }
 
-// Old pixels for each new one. A scale that was given counts, not the size that it was cut to.
+// The number of input pixels per output pixel. If a scale was given, the ratio comes from it rather
+// than from the rounded output size.
 Value Ratio(Value x, int axis, const Size& length, DType dtype, const Attrs& attrs) {
   const auto& scales = attrs.Get<Tensor>("scales");
   const Value from = Cast(SizeOf(x, axis).In(x.builder()), dtype);
@@ -71,7 +72,7 @@ const Registered kInterpolate = Composite("interpolate", EachAxis<Interpolate>)
 // Window i runs from floor(i * from / to) to ceil((i + 1) * from / to).
 template <bool kMaximum>
 Value PoolAdaptively(Value x, int axis, const Size& length, const Attrs&) {
-  const auto fold = [](Value windows, int along) {
+  const auto reduce = [](Value windows, int along) {
     return kMaximum ? Max(windows, {along}) : Mean(windows, {along});
   };
   const Size size = SizeOf(x, axis);
@@ -80,7 +81,7 @@ Value PoolAdaptively(Value x, int axis, const Size& length, const Attrs&) {
     Sizes shape = SizesOf(x);
     shape[axis] = size.Over(length.number());
     shape.insert(shape.begin() + axis, length);
-    return fold(Reshape(x, shape), axis + 1);
+    return reduce(Reshape(x, shape), axis + 1);
   }
   const Value from = size.In(x.builder());
   const Value to = length.In(x.builder());
@@ -90,12 +91,13 @@ Value PoolAdaptively(Value x, int axis, const Size& length, const Attrs&) {
   const Value taps = begin + Iota(x, Size(FloorDivide(from, to) + 2));
   const Value padding = Term(kMaximum ? -std::numeric_limits<double>::infinity() : 0).Like(x);
   const Value windows = Where(Along(taps < end, x, axis), Take(x, axis, taps), padding);
-  if (kMaximum) return fold(windows, axis + 1);
+  if (kMaximum) return reduce(windows, axis + 1);
   return Sum(windows, {axis + 1}) / Along(Cast(Squeeze(end - begin, {1}), x.dtype()), x, axis);
 }
 
-const Registered kAdaptiveAvgPool =
-    Composite("adaptive_avg_pool", EachAxis<PoolAdaptively<false>>).Attr("channels_last", false);
+const Registered kAdaptiveAvgPool = Composite("adaptive_avg_pool", EachAxis<PoolAdaptively<false>>)
+                                        .Attr("channels_last", false)
+                                        .Traits(kBounded);
 const Registered kAdaptiveMaxPool =
     Composite("adaptive_max_pool", EachAxis<PoolAdaptively<true>>).Attr("channels_last", false);
 

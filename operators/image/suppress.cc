@@ -1,4 +1,4 @@
-// Non-maximum suppression: of boxes that overlap, a detector keeps the likeliest.
+// Non-maximum suppression: among overlapping boxes, a detector keeps the one with the best score.
 #include <algorithm>
 #include <vector>
 
@@ -9,32 +9,36 @@
 namespace oarlock {
 namespace {
 
-// (boxes [images, boxes, 4], scores [images, classes, boxes]). For each image it gives the numbers,
-// class * boxes + box, of what is kept: by class and then by falling score, and filled up with -1.
+// (boxes [images, boxes, 4], scores [images, classes, boxes]). For each image, the result lists the
+// kept boxes as class * boxes + box, sorted by class and then by descending score, and padded with
+// -1.
 ValueInfo SuppressedType(Inputs in, const Attrs&) {
   CommonType(in, Accepts::kFloats);
+  Require(in.size() == 2 || in[2].rank() == 0, "the limit of overlap must be 0-d");
   const Shape& scores = in[1].shape();
   Require(scores.rank() == 3 && Compatible(in[0].shape(), {scores[0], scores[2], 4}),
           "it takes boxes of [images, boxes, 4] and scores of [images, classes, boxes]");
   return {{DType::kInt64, {scores[0], scores.Count(1, 3)}}};
 }
 
-// A box is its least and its greatest corner. `extra` is 1 where those are pixels that belong to
-// it.
+// Intersection over union. A box is given by its minimum and maximum corners, and `extra` is 1 if
+// those are inclusive pixel coordinates. Two touching boxes of zero area give NaN, unless
+// `needs_area` is set.
 template <class T>
-T Overlap(const T* a, const T* b, T extra) {
+T Overlap(const T* a, const T* b, T extra, bool needs_area) {
   if (b[0] > a[2] || b[2] < a[0] || b[1] > a[3] || b[3] < a[1]) return 0;
   const auto area = [&](const T* box) {
     return box[2] < box[0] || box[3] < box[1]
                ? 0
                : (box[2] - box[0] + extra) * (box[3] - box[1] + extra);
   };
+  if (needs_area && (area(a) == 0 || area(b) == 0)) return 0;
   const T shared = (std::min(a[2], b[2]) - std::max(a[0], b[0]) + extra) *
                    (std::min(a[3], b[3]) - std::max(a[1], b[1]) + extra);
   return shared / (area(a) + area(b) - shared);
 }
 
-// Sorts by falling score, and keeps the first `most`, or all if that is negative.
+// Sorts by descending score, and keeps the first `most`, or all if `most` is negative.
 template <class T>
 void KeepBest(Ints& numbers, const T* scores, int64_t most) {
   std::ranges::stable_sort(numbers, std::greater(), [&](int64_t number) { return scores[number]; });
@@ -42,8 +46,9 @@ void KeepBest(Ints& numbers, const T* scores, int64_t most) {
 }
 
 template <class T>
-Ints SuppressInImage(const T* boxes, const T* scores, int64_t classes, int64_t count,
+Ints SuppressInImage(const T* boxes, const T* scores, int64_t classes, int64_t count, T overlap,
                      const Attrs& attrs) {
+  const bool needs_area = attrs.Bool("needs_area");
   const T extra = attrs.Bool("in_pixels") ? 1 : 0;
   const auto least_score = static_cast<T>(attrs.Float("least_score"));
   const auto decay = static_cast<T>(attrs.Float("decay"));
@@ -56,10 +61,11 @@ Ints SuppressInImage(const T* boxes, const T* scores, int64_t classes, int64_t c
     }
     KeepBest(candidates, scores, attrs.Int("candidates"));
     const auto first = std::ssize(kept);
-    auto limit = static_cast<T>(attrs.Float("overlap"));
+    T limit = overlap;
     for (const int64_t number : candidates) {
       const auto apart = [&](int64_t other) {
-        return Overlap(boxes + number % count * 4, boxes + other % count * 4, extra) <= limit;
+        return Overlap(boxes + number % count * 4, boxes + other % count * 4, extra, needs_area) <=
+               limit;
       };
       if (!std::all_of(kept.begin() + first, kept.end(), apart)) continue;
       kept.push_back(number);
@@ -75,20 +81,23 @@ void SuppressReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
   const Shape& shape = *in[1].shape;
   AsVector<int64_t>(out).setConstant(-1);
   VisitFloat(in[0].dtype, [&]<class T>(T) {
+    const T overlap = in.size() == 3 ? *in[2].data<T>() : static_cast<T>(attrs.Float("overlap"));
     for (int64_t image = 0; image < shape[0]; ++image) {
       const int64_t start = image * shape[1] * shape[2];
-      std::ranges::copy(SuppressInImage(in[0].data<T>() + image * shape[2] * 4,
-                                        in[1].data<T>() + start, shape[1], shape[2], attrs),
-                        out.data<int64_t>() + start);
+      std::ranges::copy(
+          SuppressInImage(in[0].data<T>() + image * shape[2] * 4, in[1].data<T>() + start, shape[1],
+                          shape[2], overlap, attrs),
+          out.data<int64_t>() + start);
     }
   });
 }
 
-// Each class offers its best `candidates` above `least_score`, and drops those whose intersection
-// over union with a better one is above `overlap`. Above 0.5, that limit shrinks by `decay` with
-// each box kept. Of all classes but the `background`, the best `most` stay.
+// Each class takes its best `candidates` boxes with scores above `least_score`, and drops those
+// whose intersection over union with a better kept box exceeds `overlap`. While that limit is above
+// 0.5, it is multiplied by `decay` for each box kept. The best `most` boxes of all classes except
+// `background` are returned. An optional third input replaces `overlap`.
 const Registered kSuppress = Primitive("suppress", SuppressedType)
-                                 .Arity(2)
+                                 .Arity(2, 3)
                                  .Attr("least_score", 0.0)
                                  .Attr("candidates", -1)
                                  .Attr("overlap", 0.3)
@@ -96,6 +105,7 @@ const Registered kSuppress = Primitive("suppress", SuppressedType)
                                  .Attr("most", -1)
                                  .Attr("background", -1)
                                  .Attr("in_pixels", false)
+                                 .Attr("needs_area", false)
                                  .Traits(kCostly)
                                  .Reference(SuppressReference);
 

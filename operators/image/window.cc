@@ -3,7 +3,8 @@
 namespace oarlock {
 namespace {
 
-// So that no arithmetic on them overflows.
+// The limit on strides, dilations, padding and window sizes, so that arithmetic on them cannot
+// overflow.
 constexpr int64_t kLargestSetting = 1 << 24;
 
 const Ints& Settings(const Attrs& attrs, const char* name, size_t count, int64_t least) {
@@ -15,6 +16,28 @@ const Ints& Settings(const Attrs& attrs, const char* name, size_t count, int64_t
   return values;
 }
 
+int64_t Span(const WindowAxis& axis) { return (axis.kernel - 1) * axis.dilation + 1; }
+
+void PadSame(WindowAxis& axis, bool odd_first) {
+  const int64_t reach = (CeilDiv(axis.input, axis.stride) - 1) * axis.stride + Span(axis);
+  const int64_t total = std::max<int64_t>(reach - axis.input, 0);
+  axis.before = odd_first ? total - total / 2 : total / 2;
+  axis.after = total - axis.before;
+}
+
+int64_t CountWindows(const WindowAxis& axis, const Attrs& attrs) {
+  const bool ceil = attrs.Bool("ceil");
+  const bool trim = attrs.Bool("trim");
+  const int64_t padded = axis.input + axis.before + axis.after;
+  int64_t slack = padded - Span(axis);
+  // Integer division rounds toward zero, so a negative quotient is already rounded up.
+  if (ceil && (slack > 0 || !trim)) slack += axis.stride - 1;
+  const int64_t count = slack / axis.stride + 1;
+  Require(axis.input > 0 && (trim || attrs.Bool("overhang") ? count : slack) >= 0, "a window of ",
+          Span(axis), " does not fit a size of ", axis.input, ", padded to ", padded);
+  return ceil && trim && axis.Source(count - 1, 0) >= axis.input ? count - 1 : count;
+}
+
 }  // namespace
 
 Define WithWindow(Define define) {
@@ -22,8 +45,10 @@ Define WithWindow(Define define) {
       .Attr("dilations", Ints{1, 1})
       .Attr("padding", Ints{0, 0, 0, 0})
       .Attr("same", false)
+      .Attr("odd_first", false)
       .Attr("ceil", false)
-      .Attr("overhang", false);
+      .Attr("overhang", false)
+      .Attr("trim", false);
 }
 
 Attrs WindowAttrs(const Attrs& attrs) {
@@ -49,19 +74,8 @@ Window PlaceWindow(const Shape& image, const Ints& kernel, const Attrs& attrs) {
     Require(axis.kernel == kUnknownSize || (axis.kernel > 0 && axis.kernel <= kLargestSetting),
             "a window cannot have the size ", axis.kernel);
     if (axis.input == kUnknownSize || axis.kernel == kUnknownSize) continue;
-    const int64_t span = (axis.kernel - 1) * axis.dilation + 1;
-    if (attrs.Bool("same")) {
-      const int64_t reach = (CeilDiv(axis.input, axis.stride) - 1) * axis.stride + span;
-      const int64_t total = std::max<int64_t>(reach - axis.input, 0);
-      axis.before = total / 2;
-      axis.after = total - axis.before;
-    }
-    const int64_t padded = axis.input + axis.before + axis.after;
-    int64_t room = padded - span + (attrs.Bool("ceil") ? axis.stride - 1 : 0);
-    if (attrs.Bool("overhang") && room < 0 && room > -axis.stride) room = 0;
-    Require(axis.input > 0 && room >= 0, "a window of ", span, " does not fit a size of ",
-            axis.input, ", padded to ", padded);
-    axis.output = room / axis.stride + 1;
+    if (attrs.Bool("same")) PadSame(axis, attrs.Bool("odd_first"));
+    axis.output = attrs.Bool("same") && axis.input == 0 ? 0 : CountWindows(axis, attrs);
   }
   return window;
 }

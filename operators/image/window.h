@@ -24,26 +24,30 @@ struct WindowAxis {
   bool Holds(int64_t source) const { return source >= 0 && source < input; }
 };
 
-// Down, and across.
+// The vertical axis, then the horizontal one.
 using Window = std::array<WindowAxis, 2>;
 
 // Declares the attributes that place a window:
-//   strides, dilations  down and across
+//   strides, dilations  vertical, horizontal
 //   padding             top, bottom, left, right
-//   same                pads so that the output is the input over the stride; an odd cell is last
-//   ceil                keeps a last window that sticks out past the padding
-//   overhang            as Paddle's pooling: a first window may stick out by less than a stride,
-//   and
-//                       a mean counts as much padding after the image as there is before it
+//   same                pads so that the output size is ceil(input / stride); if the total padding
+//                       is odd, the extra cell goes at the end
+//   odd_first           with `same`, the extra cell goes at the start
+//   ceil                keeps a last window that extends past the padding
+//   overhang            as in Paddle's pooling: the number of strides is rounded toward zero, so
+//                       the first window may extend past the padding, or there may be no window;
+//                       and a mean counts as much padding after the image as there is before it
+//   trim                as in ONNX's pooling: the same rounding, and `ceil` drops a last window
+//                       that starts past the image
 Define WithWindow(Define define);
-// Those attributes of an op that has others too.
+// Extracts the window attributes from an op's attributes.
 Attrs WindowAttrs(const Attrs& attrs);
 
 // `image` is [batch, height, width, channels]. Checks the attributes, and that the window fits.
 Window PlaceWindow(const Shape& image, const Ints& kernel, const Attrs& attrs);
 
-// Calls `visit(input pixel, output pixel, tap)` for each tap that lies inside an image. Pixels are
-// numbered through the batch.
+// Calls `visit(input pixel, output pixel, tap)` for each tap that lies inside an image. Pixel
+// numbers count over all images of the batch.
 template <class Visit>
 void ForEachTap(const Window& window, int64_t images, const Visit& visit) {
   const auto& [down, across] = window;

@@ -1,42 +1,43 @@
-#include "executor/convert/imported.h"
+#include "operators/interchange/imported.h"
 
 #include <algorithm>
 
-#include "executor/convert/recompose.h"
 #include "framework/passes/prune.h"
+#include "operators/image/norms.h"
+#include "operators/interchange/recompose.h"
 
 namespace oarlock {
 namespace {
 
-// A name that an input, a weight or another output has cannot be had.
+// Gives an output its name, and returns the name that it got. That is another one if an input, a
+// weight or an earlier output has the name already.
 std::string NameFetch(Program& program, const std::string& name, Value value,
                       const std::vector<std::string>& earlier) {
   Var* namesake = program.FindVar(name);
   if (namesake == &VarOf(value)) return name;
   Var& output = VarOf(Call("assign", {value}));
-  const bool is_port = namesake != nullptr && (namesake->is_data || namesake->persistable ||
-                                               std::ranges::count(earlier, name) > 0);
-  if (namesake != nullptr && !is_port) program.Rename(*namesake, name + "@INNER");
-  if (!is_port) program.Rename(output, name);
+  const bool is_taken = namesake != nullptr && (namesake->is_data || namesake->persistable ||
+                                                std::ranges::count(earlier, name) > 0);
+  if (namesake != nullptr && !is_taken) program.Rename(*namesake, name + "@INNER");
+  if (!is_taken) program.Rename(output, name);
   return output.name;
 }
 
-// A batch norm's running mean and variance are not learnt by their gradients.
+// Every float weight is a parameter, except a batch norm's running mean and variance.
 void MarkParameters(Program& program) {
-  constexpr size_t kFirstStatistic = 3;
   for (const auto& var : program.vars())
     var->is_parameter = var->persistable && IsFloat(var->dtype);
   for (const auto& block : program.blocks()) {
     for (const auto& op : block->ops) {
-      if (!op->def->name.starts_with("batch_norm")) continue;
-      for (Var* var : std::span(op->inputs).subspan(kFirstStatistic)) var->is_parameter = false;
+      if (const std::optional<BatchNormOp> norm = AsBatchNorm(*op))
+        norm->running_mean->is_parameter = norm->running_variance->is_parameter = false;
     }
   }
 }
 
 // After a reshape to [batch, -1], only the next layer's weights tell how many features there are. A
 // new layer that is to read them needs to know.
-void LearnFeatureCounts(Program& program) {
+void InferFeatureCounts(Program& program) {
   for (const auto& op : program.root().ops) {
     if (op->def->name != "matmul" || op->attrs.Bool("transpose_x")) continue;
     Var& features = *op->inputs[0];
@@ -59,7 +60,7 @@ Model FinishImport(Program& program, const std::vector<std::string>& feeds,
       program,
       {.fetches = model.fetches, .cuts = feeds, .keep_writes = false, .keep_histories = true});
   MarkParameters(*model.program);
-  LearnFeatureCounts(*model.program);
+  InferFeatureCounts(*model.program);
   std::erase_if(model.values,
                 [&](const auto& value) { return model.program->FindVar(value.first) == nullptr; });
   return model;

@@ -1,7 +1,6 @@
 // What the importers share.
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <string>
 #include <utility>
@@ -11,21 +10,22 @@
 
 namespace oarlock {
 
-// A loop's block is translated more than once, so nested ones multiply. This counts every time.
+// A loop's body is translated more than once, so the blocks of nested loops multiply. The limit
+// counts every translation.
 inline constexpr size_t kMostImportedBlocks = 10'000;
 
-inline void RequireRoomForBlock(const Program& program) {
+inline void RequireBlockLimit(const Program& program) {
   Require(program.blocks().size() <= kMostImportedBlocks, "it unfolds to more than ",
           kMostImportedBlocks, " branches and loops");
 }
 
 // Runs `work`, and reports its failure as that of the file.
 template <class Work>
-auto Loading(const std::filesystem::path& file, const Work& work) {
+auto Loading(const InputFile& file, const Work& work) {
   try {
     return work();
   } catch (const Error& reason) {
-    Fail(reason.kind(), "cannot load ", file, ": ", reason.what());
+    Fail(reason.kind(), "cannot load ", file.name(), ": ", reason.what());
   }
 }
 

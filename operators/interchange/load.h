@@ -2,9 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
-#include "executor/convert/outline.h"
 #include "framework/model.h"
+#include "operators/interchange/outline.h"
 
 namespace oarlock {
 
@@ -14,7 +15,8 @@ namespace oarlock {
 Model LoadAnyModel(const std::filesystem::path& path, const std::filesystem::path& weights = {},
                    Outline* outline = nullptr);
 
-// The file that the same path means. It reads no more than the first bytes of any.
-std::filesystem::path FindAnyModel(const std::filesystem::path& path);
+// The same for the bytes of those files. `weights` is empty unless `program` is Paddle's. No file
+// is opened, and the model keeps no reference to either buffer.
+Model LoadAnyModelFromMemory(std::string_view program, std::string_view weights = {});
 
 }  // namespace oarlock

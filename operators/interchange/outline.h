@@ -1,5 +1,5 @@
-// What a model's file holds, in its own format's words. It can be had of a model that does not
-// load.
+// A summary of a model's file, with the op names of its own format. It is available even for a
+// model that does not load.
 #pragma once
 
 #include <cstdint>
@@ -12,9 +12,9 @@ struct Outline {
   struct Port {
     std::string name;
     std::string type;   // As in "float32[batch, 3, ?]".
-    std::string value;  // What the steps call it.
+    std::string value;  // The name by which the nodes refer to it.
   };
-  struct Step {
+  struct Node {
     std::string type;
     std::vector<std::string> inputs;
     std::vector<std::string> outputs;
@@ -25,7 +25,7 @@ struct Outline {
   std::string format;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  std::vector<Step> steps;
+  std::vector<Node> nodes;
 };
 
 }  // namespace oarlock

@@ -1,15 +1,15 @@
-#include "executor/convert/recompose.h"
+#include "operators/interchange/recompose.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <numbers>
 #include <optional>
 #include <utility>
 
-#include "executor/convert/origins.h"
+#include "framework/passes/def_use.h"
 #include "operators/math/matmul.h"
+#include "operators/nn/attention.h"
 #include "operators/ops.h"
 
 namespace oarlock {
@@ -19,8 +19,6 @@ namespace {
 constexpr int kLongestPattern = 6;
 // Constants come rounded to float32, or to six digits.
 constexpr double kConstantTolerance = 5e-6;
-// Added to a score, a number below this leaves nothing of the score.
-constexpr double kAbsorbing = -1e30;
 
 bool IsNear(double a, double b) { return std::abs(a - b) <= kConstantTolerance * std::abs(b); }
 
@@ -59,7 +57,7 @@ class Recomposer {
   }
 
  private:
-  // What it returns is the output of the last op that it wrote.
+  // If `op` ends a layer, writes our op for it and returns the output of the last op written.
   Value Recognize(const Op& op) {
     if (op.outputs.size() != 1 || !IsFloat(op.outputs[0]->dtype)) return {};
     try {
@@ -74,13 +72,15 @@ class Recomposer {
 
   // Reading the program
 
-  Value Operand(const Op* op, int index = 0) { return Plain(program_.ValueOf(op->inputs[index])); }
+  Value Operand(const Op* op, int index = 0) {
+    return SkipAssigns(program_.ValueOf(op->inputs[index]));
+  }
 
-  // Without the ops that only give it another name.
-  Value Plain(Value x) {
+  // The value that `x` is a copy of, through any `assign` ops.
+  Value SkipAssigns(Value x) {
     for (int i = 0; i < kLongestPattern; ++i) {
-      const Op* op = origins_.Producer(x);
-      if (op == nullptr || op->def->name != "assign") break;
+      const Op* op = Producer(x, "assign");
+      if (op == nullptr) break;
       x = program_.ValueOf(op->inputs[0]);
     }
     return x;
@@ -88,13 +88,11 @@ class Recomposer {
 
   static bool Same(Value a, Value b) { return &a.info() == &b.info(); }
 
-  const Op* MadeBy(Value x, std::string_view name) {
-    const Op* op = origins_.Producer(x);
-    return op != nullptr && op->def->name == name ? op : nullptr;
-  }
+  const Op* Producer(Value x) { return def_use_.Producer(&VarOf(x)); }
+  const Op* Producer(Value x, std::string_view type) { return def_use_.Producer(&VarOf(x), type); }
 
   std::optional<double> Number(Value x) {
-    const Tensor known = x.shape().Count() == 1 ? origins_.Known(x) : Tensor();
+    const Tensor known = x.shape().Count() == 1 ? def_use_.ConstantValue(VarOf(x)) : Tensor();
     return known ? std::optional(known.At<double>(0)) : std::nullopt;
   }
 
@@ -104,7 +102,7 @@ class Recomposer {
     double number;
   };
 
-  std::optional<WithNumber> BesideNumber(const Op* op) {
+  std::optional<WithNumber> SplitOffNumber(const Op* op) {
     for (int side = 0; op != nullptr && side < 2; ++side) {
       if (const auto number = Number(Operand(op, 1 - side)))
         return WithNumber{Operand(op, side), *number};
@@ -112,16 +110,16 @@ class Recomposer {
     return {};
   }
 
-  std::optional<WithNumber> Scaling(const Op* op) {
-    if (op == nullptr || op->def->name == "multiply") return BesideNumber(op);
+  std::optional<WithNumber> AsScaling(const Op* op) {
+    if (op == nullptr || op->def->name == "multiply") return SplitOffNumber(op);
     const auto divisor = op->def->name == "divide" ? Number(Operand(op, 1)) : std::nullopt;
     return divisor ? std::optional(WithNumber{Operand(op), 1 / *divisor}) : std::nullopt;
   }
 
-  WithNumber Unscaled(Value x) {
+  WithNumber StripScalings(Value x) {
     WithNumber result = {x, 1};
     for (int i = 0; i < kLongestPattern; ++i) {
-      const auto inner = Scaling(origins_.Producer(result.x));
+      const auto inner = AsScaling(Producer(result.x));
       if (!inner) break;
       result = {inner->x, result.number * inner->number};
     }
@@ -131,7 +129,7 @@ class Recomposer {
   std::optional<Cubic> AsCubic(Value y, Value x, int depth = 0) {
     if (Same(y, x)) return Cubic{0, 1};
     if (const auto number = Number(y)) return Cubic{*number};
-    const Op* op = origins_.Producer(y);
+    const Op* op = Producer(y);
     if (op == nullptr || op->inputs.empty() || depth == kLongestPattern) return {};
     std::optional<Cubic> a = AsCubic(Operand(op), x, depth + 1);
     if (a && op->def->name == "pow") {
@@ -160,24 +158,24 @@ class Recomposer {
   Value GeluOf(Value x, Value gate) {
     using std::numbers::sqrt2;
     constexpr double kSlope = sqrt2 * std::numbers::inv_sqrtpi;
-    const auto sum = BesideNumber(MadeBy(gate, "add"));
+    const auto sum = SplitOffNumber(Producer(gate, "add"));
     if (!sum || sum->number != 1 || x.dtype() != DType::kFloat32) return {};
-    const Op* erf = MadeBy(sum->x, "erf");
+    const Op* erf = Producer(sum->x, "erf");
     if (erf != nullptr && IsCubic(Operand(erf), x, {0, 1 / sqrt2})) return Call("gelu", {x});
-    const Op* tanh = MadeBy(sum->x, "tanh");
+    const Op* tanh = Producer(sum->x, "tanh");
     if (tanh == nullptr || !IsCubic(Operand(tanh), x, {0, kSlope, 0, 0.044715 * kSlope})) return {};
     return Call("gelu", {x}, {{"approximate", true}});
   }
 
   Value AsGelu(const Op& last) {
-    const auto outer = Scaling(&last);
-    const Op* product = outer ? origins_.Producer(outer->x) : &last;
+    const auto outer = AsScaling(&last);
+    const Op* product = outer ? Producer(outer->x) : &last;
     if (product == nullptr || product->def->name != "multiply") return {};
     for (const int side : {0, 1}) {
-      const WithNumber gate = Unscaled(Operand(product, 1 - side));
+      const WithNumber gate = StripScalings(Operand(product, 1 - side));
       const double factor = gate.number * (outer ? outer->number : 1);
       const Value other = Operand(product, side);
-      const auto x = factor == 0.5 ? WithNumber{other, 1} : Scaling(origins_.Producer(other));
+      const auto x = factor == 0.5 ? WithNumber{other, 1} : AsScaling(Producer(other));
       if (!x || factor * x->number != 0.5) continue;
       if (const Value gelu = GeluOf(x->x, gate.x)) return gelu;
     }
@@ -191,31 +189,31 @@ class Recomposer {
     int first_axis;
   };
 
-  // Of a mean over the last axes that keeps them.
-  std::optional<Rows> AveragedRows(Value y) {
-    const Op* mean = MadeBy(y, "mean");
+  // Matches a mean over the last axes that keeps those axes.
+  std::optional<Rows> AsRowMean(Value y) {
+    const Op* mean = Producer(y, "mean");
     if (mean == nullptr || !mean->attrs.Bool("keepdim") || y.rank() == 0) return {};
     const std::vector<bool> axes = mean->attrs.Axes("axes", y.rank());
     if (!axes.back() || !std::is_sorted(axes.begin(), axes.end())) return {};
     return Rows{Operand(mean), static_cast<int>(std::count(axes.begin(), axes.end(), false))};
   }
 
-  std::optional<Rows> CentredRows(Value y) {
-    const Op* difference = MadeBy(y, "subtract");
-    const auto rows = difference != nullptr ? AveragedRows(Operand(difference, 1)) : std::nullopt;
+  std::optional<Rows> AsCentredRows(Value y) {
+    const Op* difference = Producer(y, "subtract");
+    const auto rows = difference != nullptr ? AsRowMean(Operand(difference, 1)) : std::nullopt;
     return rows && Same(rows->x, Operand(difference)) ? rows : std::nullopt;
   }
 
   Value Standardized(Value centred, Value deviation) {
-    const auto rows = CentredRows(centred);
-    const Op* root = MadeBy(deviation, "sqrt");
+    const auto rows = AsCentredRows(centred);
+    const Op* root = Producer(deviation, "sqrt");
     const auto sum =
-        rows && root != nullptr ? BesideNumber(MadeBy(Operand(root), "add")) : std::nullopt;
-    const auto squares = sum ? AveragedRows(sum->x) : std::nullopt;
+        rows && root != nullptr ? SplitOffNumber(Producer(Operand(root), "add")) : std::nullopt;
+    const auto squares = sum ? AsRowMean(sum->x) : std::nullopt;
     if (!rows || !sum || !squares || squares->first_axis != rows->first_axis) return {};
-    const Op* square = origins_.Producer(squares->x);
+    const Op* square = Producer(squares->x);
     if (square == nullptr || square->inputs.empty()) return {};
-    const auto again = CentredRows(Operand(square));
+    const auto again = AsCentredRows(Operand(square));
     if (!again || !Same(again->x, rows->x) || again->first_axis != rows->first_axis ||
         AsCubic(squares->x, Operand(square)) != Cubic{0, 0, 1}) {
       return {};
@@ -226,7 +224,7 @@ class Recomposer {
   Value AsStandardize(const Op& last) {
     if (last.def->name == "divide") return Standardized(Operand(&last, 0), Operand(&last, 1));
     for (const int side : {0, 1}) {
-      const Op* inverse = MadeBy(Operand(&last, 1 - side), "divide");
+      const Op* inverse = Producer(Operand(&last, 1 - side), "divide");
       if (inverse != nullptr && Number(Operand(inverse)) == 1)
         return Standardized(Operand(&last, side), Operand(inverse, 1));
     }
@@ -240,47 +238,69 @@ class Recomposer {
     Value key;
     double scale;
     Value mask = {};
+    bool selects = false;  // A `where` hides keys.
   };
 
+  // Matches where(mask <= kAbsorbingMask, mask, scores + mask), which our own attention op exports,
+  // and returns the sum.
+  Value InputOfExportedMask(const Op& choice) {
+    const Op* test = Producer(Operand(&choice), "less_equal");
+    const Op* sum = Producer(Operand(&choice, 2), "add");
+    const Value mask = Operand(&choice, 1);
+    const bool found = test != nullptr && sum != nullptr && Same(Operand(test), mask) &&
+                       Same(Operand(sum, 1), mask) &&
+                       IsNear(Number(Operand(test, 1)).value_or(0), kAbsorbingMask);
+    return found ? Operand(&choice, 2) : Value();
+  }
+
   std::optional<Scores> AsScores(Value x, int depth = 0) {
-    const Op* op = origins_.Producer(x);
+    const Op* op = Producer(x);
     const bool adds = op != nullptr && op->def->name == "add";
     const bool chooses = op != nullptr && op->def->name == "where";
+    if (const Value sum = chooses && depth < kLongestPattern ? InputOfExportedMask(*op) : Value()) {
+      auto scores = AsScores(sum, depth + 1);
+      if (scores) scores->selects = true;
+      return scores;
+    }
     for (int side = 0; (adds || chooses) && depth < kLongestPattern && side < 2; ++side) {
       const Value other = Operand(op, (chooses ? 2 : 1) - side);
-      if (chooses && !(Number(other).value_or(0) <= kAbsorbing)) continue;
+      if (chooses && !(Number(other).value_or(0) <= kAbsorbingMask)) continue;
       auto scores = AsScores(Operand(op, (chooses ? 1 : 0) + side), depth + 1);
       if (!scores) continue;
       if (adds) {
         scores->mask = scores->mask ? scores->mask + other : other;
         return scores;
       }
+      scores->selects = true;
       const Value kept = scores->mask ? scores->mask : Term(0).Like(x);
       scores->mask = side == 0 ? Where(Operand(op), kept, other) : Where(Operand(op), other, kept);
       return scores;
     }
-    const WithNumber products = Unscaled(x);
-    const Op* matmul = MadeBy(products.x, "matmul");
+    const WithNumber logits = StripScalings(x);
+    const Op* matmul = Producer(logits.x, "matmul");
     if (matmul == nullptr || matmul->attrs.Bool("transpose_x")) return {};
-    const WithNumber query = Unscaled(Operand(matmul, 0));
-    const WithNumber key = Unscaled(Operand(matmul, 1));
+    const WithNumber query = StripScalings(Operand(matmul, 0));
+    const WithNumber key = StripScalings(Operand(matmul, 1));
     if (x.rank() < 2 || query.x.rank() != x.rank() || key.x.rank() != x.rank()) return {};
     return Scores{query.x, matmul->attrs.Bool("transpose_y") ? key.x : Flip(key.x),
-                  products.number * query.number * key.number};
+                  logits.number * query.number * key.number};
   }
 
-  // Of where(isnan(x), 0, x), by which a query that sees no key gives zeros.
-  Value Guarded(Value y) {
-    const Op* choice = MadeBy(y, "where");
+  // Matches where(isnan(x), 0, x), by which a query that sees no key gives zeros, and returns x.
+  Value InputOfNanGuard(Value y) {
+    const Op* choice = Producer(y, "where");
     if (choice == nullptr || Number(Operand(choice, 1)) != 0) return {};
     const Value x = Operand(choice, 2);
-    const Op* test = MadeBy(Operand(choice), "not_equal");
+    const Op* test = Producer(Operand(choice), "not_equal");
     return test != nullptr && Same(Operand(test, 0), x) && Same(Operand(test, 1), x) ? x : Value();
   }
 
   Value AsAttention(const Op& last) {
-    const Value guarded = Guarded(Operand(&last));
-    const Op* softmax = MadeBy(guarded ? guarded : Operand(&last), "softmax");
+    // A float16 model may take the softmax in float32. Our op does not round the weights again.
+    const Op* narrow = Producer(Operand(&last), "narrow");
+    const Value weights = Operand(narrow != nullptr ? narrow : &last);
+    const Value guarded = InputOfNanGuard(weights);
+    const Op* softmax = Producer(guarded ? guarded : weights, "softmax");
     const Value value = Operand(&last, 1);
     const int rank = value.rank();
     if (softmax == nullptr || last.attrs.Bool("transpose_x") || last.attrs.Bool("transpose_y") ||
@@ -291,7 +311,7 @@ class Recomposer {
     const auto scores = AsScores(Operand(softmax));
     if (!scores || scores->query.rank() != rank) return {};
 
-    // A product broadcasts the batch and the heads, and our op does not.
+    // A matmul broadcasts the batch and the heads, and our op does not.
     Values inputs = {scores->query, scores->key, value};
     if (scores->mask) inputs.push_back(scores->mask);
     for (Value& x : inputs) {
@@ -306,19 +326,16 @@ class Recomposer {
     for (const int i : {1, 2}) inputs[i] = swap(WithBatchOf(inputs[i], query));
     inputs[0] = swap(query);
 
-    Value blind;
-    if (guarded && scores->mask) {
-      blind = Equal(Call("reduce_max", {inputs[3]}, {{"begin", 3}, {"end", 4}}),
-                    -std::numeric_limits<double>::infinity());
-      inputs[3] = Where(blind, 0, inputs[3]);
-    }
-    Value y = Call("attention", inputs, {{"scaled", true}, {"scale", scores->scale}});
-    if (blind) y = Where(swap(blind), 0, y);
+    const Value y = Call("attention", inputs,
+                         {{"scaled", true},
+                          {"scale", scores->scale},
+                          {"selects", scores->selects},
+                          {"blind_is_zero", static_cast<bool>(guarded)}});
     return rank == 3 ? Squeeze(y, {2}) : swap(y);
   }
 
   Program& program_;
-  Origins origins_;
+  DefUse def_use_;  // It starts empty, so that it sees each block as it is rewritten.
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace oarlock {
 
-// The last op of each such layer gives way to our own op, which has a kernel or a gradient of its
+// The last op of each such layer is replaced by our own op, which has a kernel or a gradient of its
 // own. The other ops stay, for whatever else reads them. The program writes each variable once.
 void Recompose(Program& program);
 

@@ -1,6 +1,7 @@
 // Arithmetic. Integers wrap around, and dividing one by zero gives zero, as in NumPy.
 #include <cmath>
 
+#include "framework/program.h"
 #include "operators/math/elementwise.h"
 
 namespace oarlock {
@@ -9,39 +10,78 @@ namespace {
 using enum Accepts;
 
 const Registered kAdd =
-    Binary<kNumbers>("add", [](auto a, auto b) { return a + b; })
+    Binary<kNumbers>(ElementwiseOp::kAdd, [](auto a, auto b) { return a + b; })
         .Traits(kLinear)
         .Gradient(Unbroadcast([](const Forward&, Value dy, int) { return dy; }));
 
-const Registered kSubtract = Binary<kNumbers>("subtract", [](auto a, auto b) { return a - b; })
-                                 .Traits(kLinear)
-                                 .Gradient([](const Forward& op, Value dy, int input) {
-                                   const Value sum = SumLike(dy, op.input(input));
-                                   return input == 0 ? sum : -sum;
-                                 });
+const Registered kSubtract =
+    Binary<kNumbers>(ElementwiseOp::kSubtract, [](auto a, auto b) { return a - b; })
+        .Traits(kLinear)
+        .Gradient([](const Forward& op, Value dy, int input) {
+          const Value sum = SumLike(dy, op.input(input));
+          return input == 0 ? sum : -sum;
+        });
 
-const Registered kMultiply = Binary<kNumbers>("multiply", [](auto a, auto b) {
-                               return a * b;
-                             }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
-  return dy * op.input(1 - input);
-}));
+const Registered kMultiply =
+    Binary<kNumbers>(ElementwiseOp::kMultiply, [](auto a, auto b) { return a * b; })
+        .Gradient(Unbroadcast(
+            [](const Forward& op, Value dy, int input) { return dy * op.input(1 - input); }))
+        .Traits(kBounded)
+        .KeepZeros([](Op& op, int gradient) {
+          op.def = &FindOp("masked_multiply");
+          std::swap(op.inputs[0], op.inputs[gradient]);
+        });
 
-const Registered kDivide = Binary<kFloats>("divide", [](auto a, auto b) {
-                             return a / b;
-                           }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
-  const Value scaled = dy / op.input(1);
-  return input == 0 ? scaled : -(scaled * op.output());
-}));
+// Only a divisor that depends on the data can be 0 in a masked place.
+Contents QuotientContents(const Op& op) {
+  return op.inputs[1]->contents == Contents::kFixed ? op.inputs[0]->contents : Contents::kAnything;
+}
 
-const Registered kNegate = Unary<kNumbers>("negate", [](auto x) { return -x; })
+const Registered kDivide =
+    Binary<kFloats>(ElementwiseOp::kDivide, [](auto a, auto b) { return a / b; })
+        .Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+          const Value scaled = dy / op.input(1);
+          return input == 0 ? scaled : -(scaled * op.output());
+        }))
+        .Holds(QuotientContents)
+        .KeepZeros([](Op& op, int gradient) {
+          if (gradient == 0) op.def = &FindOp("masked_divide");
+        });
+
+// A gradient multiplied or divided by a forward value. The result is 0 wherever the gradient is 0,
+// even if the forward value is NaN there; see framework/passes/masks.h.
+const Registered kMaskedMultiply =
+    Binary<kFloats>(ElementwiseOp::kMaskedMultiply, [](auto a, auto b) {
+      return a == 0 ? 0 : a * b;
+    }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+      return input == 0 ? dy * op.input(1) : Call("masked_multiply", {op.input(0), dy});
+    }));
+
+const Registered kMaskedDivide =
+    Binary<kFloats>(ElementwiseOp::kMaskedDivide, [](auto a, auto b) {
+      return a == 0 ? 0 : a / b;
+    }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+      const Value scaled = dy / op.input(1);
+      return input == 0 ? scaled : -Call("masked_multiply", {op.output(), scaled});
+    }));
+
+// Returns its input with subnormal numbers flushed to zero.
+const Registered kFlushSubnormals =
+    Composite(
+        "flush_subnormals", +[](Value x, const Attrs&) { return x * 1; })
+        .Traits(kFlushes | kBounded)
+        .Gradient([](const Forward&, Value dy) { return dy; });
+
+const Registered kNegate = Unary<kNumbers>(ElementwiseOp::kNegate, [](auto x) { return -x; })
                                .Traits(kLinear)
                                .Gradient([](const Forward&, Value dy) { return -dy; });
 
-const Registered kAbs = Unary<kNumbers>("abs", [](auto x) {
-                          return x <= 0 ? 0 - x : x;
-                        }).Gradient([](const Forward& op, Value dy) {
-  return Where(op.input() > 0, dy, Where(op.input() < 0, -dy, 0));
-});
+const Registered kAbs =
+    Unary<kNumbers>(ElementwiseOp::kAbs, [](auto x) { return x <= 0 ? 0 - x : x; })
+        .Gradient([](const Forward& op, Value dy) {
+          return Where(op.input() > 0, dy, Where(op.input() < 0, -dy, 0));
+        })
+        .Traits(kBounded);
 
 // The quotient rounded down, and the remainder with the divisor's sign. Every step is exact.
 template <class T>
@@ -61,30 +101,34 @@ std::pair<T, T> DivMod(T a, T b) {
   return {quotient, remainder};
 }
 
-const Registered kFloorDivide = Binary<kNumbers>("floor_divide", [](auto a, auto b) {
+const Registered kFloorDivide = Binary<kNumbers>(ElementwiseOp::kFloorDivide, [](auto a, auto b) {
                                   return DivMod(a, b).first;
                                 }).NoGradient();
 
-const Registered kRemainder = Binary<kNumbers>("remainder", [](auto a, auto b) {
+const Registered kRemainder = Binary<kNumbers>(ElementwiseOp::kRemainder, [](auto a, auto b) {
                                 return DivMod(a, b).second;
                               }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
   return input == 0 ? dy : -(dy * FloorDivide(op.input(0), op.input(1)));
 }));
 
-// Goes to the input that was chosen. A tie shares it.
+// The gradient of maximum and minimum goes to the input that was chosen. In a tie, each gets half.
 Value ChoiceGradient(const Forward& op, Value dy, int input) {
   const Value share = Where(Equal(op.input(0), op.input(1)), dy * 0.5, dy);
   return Where(Equal(op.input(input), op.output()), share, 0);
 }
 
 // A NaN on either side gives NaN.
-const Registered kMaximum = Binary<kNumbers>("maximum", [](auto a, auto b) {
-                              return a > b || std::isnan(a) ? a : b;
-                            }).Gradient(Unbroadcast(ChoiceGradient));
+const Registered kMaximum =
+    Binary<kNumbers>(ElementwiseOp::kMaximum,
+                     [](auto a, auto b) { return a > b || std::isnan(a) ? a : b; })
+        .Gradient(Unbroadcast(ChoiceGradient))
+        .Traits(kBounded);
 
-const Registered kMinimum = Binary<kNumbers>("minimum", [](auto a, auto b) {
-                              return a < b || std::isnan(a) ? a : b;
-                            }).Gradient(Unbroadcast(ChoiceGradient));
+const Registered kMinimum =
+    Binary<kNumbers>(ElementwiseOp::kMinimum,
+                     [](auto a, auto b) { return a < b || std::isnan(a) ? a : b; })
+        .Gradient(Unbroadcast(ChoiceGradient))
+        .Traits(kBounded);
 
 Value Clamp(Inputs in, const Attrs&) { return Minimum(Maximum(in[0], in[1]), in[2]); }
 
@@ -97,7 +141,8 @@ Value ClampGradient(const Forward& op, Value dy, int input) {
   return Where(input == 1 ? (x < low) & (low <= high) : high < Maximum(x, low), dy, 0);
 }
 
-const Registered kClip = Composite("clip", Clamp).Arity(3).Gradient(Unbroadcast(ClampGradient));
+const Registered kClip =
+    Composite("clip", Clamp).Arity(3).Gradient(Unbroadcast(ClampGradient)).Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

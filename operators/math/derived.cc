@@ -40,7 +40,8 @@ Value Floor(Value x) { return Call("floor", {x}); }
 Value Ceil(Value x) { return -Floor(-x); }
 Value Trunc(Value x) { return Where(x < 0, Ceil(x), Floor(x)); }
 
-// From `large` on, every number is whole, so adding it rounds as arithmetic does: a half to even.
+// Every float from `large` up is an integer. So adding and subtracting `large` rounds to an
+// integer, with ties to even.
 Value Round(Value x) {
   const double large = 1 / Epsilon(x);
   return Where(Abs(x) < large, (Abs(x) + large - large) * Sign(x), x);
@@ -53,7 +54,8 @@ const Registered kRound = OfFloats<Round>("round").NoGradient();
 
 // Exponentials and logarithms
 
-// log(u) / (u - 1) changes so slowly that the rounding of u = 1 + x does not matter to it.
+// With u = 1 + x, this is x * log(u) / (u - 1). That quotient changes so slowly that the rounding
+// error of u does not affect it.
 Value Log1p(Value x) {
   const Value u = 1 + x;
   const Value kept = u - 1;
@@ -61,11 +63,19 @@ Value Log1p(Value x) {
   return Where(Equal(kept, 0), x, Where(Equal(kept, x), logarithm, logarithm * (x / kept)));
 }
 
-// tanh keeps its precision near 0, where exp(x) - 1 cancels.
+// Near 0, where exp(x) - 1 cancels, this sums the Taylor series. Below 0.5, the terms that are left
+// out add up to less than 0.2 ULP.
 Value Expm1(Value x) {
-  const Value t = Tanh(x * 0.5);
+  const int degree = x.dtype() == DType::kFloat64 ? 15 : 8;
+  double coefficient = 1;
+  for (int n = 2; n <= degree; ++n) coefficient /= n;
+  Value rest = x * coefficient;
+  for (int n = degree; n > 2; --n) {
+    coefficient *= n;
+    rest = (rest + coefficient) * x;
+  }
   const Value size = Abs(x);
-  return Where(size < 0.5, Where(size < Epsilon(x), x, (t + t) / (1 - t)), Exp(x) - 1);
+  return Where(size < 0.5, Where(size < Epsilon(x), x, x + x * rest), Exp(x) - 1);
 }
 
 const Registered kLog1p = OfFloats<Log1p>("log1p").Gradient(
@@ -76,8 +86,8 @@ const Registered kExpm1 = OfFloats<Expm1>("expm1").Gradient(
 template <int kBase>
 constexpr double kLogOfE = kBase == 2 ? std::numbers::log2e : std::numbers::log10e;
 
-// Scripts count bits and digits with it, so it must be exact at the powers of the base: a result
-// that is a rounding away from a whole number becomes that number.
+// Scripts count bits and digits with log2 and log10, so these must be exact at the powers of the
+// base. A result within rounding error of an integer is replaced by that integer.
 template <int kBase>
 Value Logarithm(Value x) {
   const Value logarithm = Log(x) * kLogOfE<kBase>;
@@ -110,16 +120,16 @@ const Registered kAsin = OfFloats<Asin>("asin").Gradient(
 const Registered kAcos = OfFloats<Acos>("acos").Gradient(
     [](const Forward& op, Value dy) { return -dy / Sqrt(Complement(op.input())); });
 
-// The reciprocal tells -0 from 0.
-Value HasMinus(Value x) { return Minimum(x, 1 / x) < 0; }
+// Whether x is negative or -0. The reciprocal distinguishes -0 from 0.
+Value SignBit(Value x) { return Minimum(x, 1 / x) < 0; }
 
-// The angle in the first quadrant, mirrored into that of the point. Two zeros have the slope 0, and
-// two infinities the slope 1.
+// atan2 computes the angle in the first quadrant, and mirrors it into the point's quadrant. Two
+// zeros have the slope 0, and two infinities the slope 1.
 Value Angle(Value y, Value x, const Attrs&) {
   CommonType(Values{y, x}, Accepts::kFloats);
   const Value slope = Where(Equal(Abs(y), Abs(x)), Sign(Abs(y)), Abs(y / x));
-  const Value upper = Where(HasMinus(x), std::numbers::pi - Atan(slope), Atan(slope));
-  return Where(HasMinus(y), -upper, upper);
+  const Value upper = Where(SignBit(x), std::numbers::pi - Atan(slope), Atan(slope));
+  return Where(SignBit(y), -upper, upper);
 }
 
 Value AngleGradient(const Forward& op, Value dy, int input) {
@@ -145,17 +155,18 @@ Value Cosh(Value x) {
 
 Value Sinh(Value x) { return Tanh(x) * Cosh(x); }
 
-// log(1 + rest), where for a large `a` the rest is 2a and might overflow.
-Value Area(Value a, Value rest) {
+// Computes log(1 + rest) for asinh and acosh. For a large `a`, `rest` is about 2a and might
+// overflow, so this uses log(a) + log(2) instead.
+Value InverseHyperbolicLog(Value a, Value rest) {
   return Where(a > 1 / Epsilon(a), Log(a) + std::numbers::ln2, Log1p(rest));
 }
 
 Value Asinh(Value x) {
   const Value a = Abs(x);
-  return Area(a, a + Square(a) / (1 + Sqrt(1 + Square(a)))) * Sign(x);
+  return InverseHyperbolicLog(a, a + Square(a) / (1 + Sqrt(1 + Square(a)))) * Sign(x);
 }
 
-Value Acosh(Value x) { return Area(x, x - 1 + Sqrt(x - 1) * Sqrt(x + 1)); }
+Value Acosh(Value x) { return InverseHyperbolicLog(x, x - 1 + Sqrt(x - 1) * Sqrt(x + 1)); }
 Value Atanh(Value x) { return Log1p(Abs(x) / (1 - Abs(x)) * 2) * 0.5 * Sign(x); }
 
 const Registered kSinh = OfFloats<Sinh>("sinh").Gradient(

@@ -1,4 +1,4 @@
-// Einstein's summation, as a chain of matrix products.
+// Einstein summation, lowered to a chain of matrix products.
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -6,6 +6,7 @@
 
 #include "framework/registry.h"
 #include "operators/checks.h"
+#include "operators/math/matmul.h"
 #include "operators/ops.h"
 
 namespace oarlock {
@@ -32,12 +33,12 @@ Labels operator+(Labels a, const Labels& b) {
 }
 
 Labels Within(Labels labels, const Labels& set) {
-  std::erase_if(labels, [&](int64_t label) { return !Has(set, label); });
+  labels.EraseIf([&](int64_t label) { return !Has(set, label); });
   return labels;
 }
 
 Labels Outside(Labels labels, const Labels& set) {
-  std::erase_if(labels, [&](int64_t label) { return Has(set, label); });
+  labels.EraseIf([&](int64_t label) { return Has(set, label); });
   return labels;
 }
 
@@ -77,7 +78,8 @@ std::vector<Factor> ParseInputs(std::string_view terms, Inputs in) {
   return factors;
 }
 
-// After the arrow. Without one: the ellipsis, and then the letters that occur once, in order.
+// Parses the output's labels, which follow the arrow. Without an arrow they are the ellipsis,
+// followed by the letters that occur only once, in sorted order.
 Labels ParseOutput(std::string_view arrow_and_term, const std::vector<Factor>& factors) {
   std::map<int64_t, int> uses;
   for (const Factor& factor : factors) {
@@ -123,7 +125,7 @@ Ints AxesOf(const Factor& x, const Labels& labels) {
   return axes;
 }
 
-// 1 for a label that `x` lacks.
+// The size of `x` along each label, or 1 for a label that `x` lacks.
 Sizes SizesFor(const Factor& x, const Labels& labels) {
   Sizes sizes;
   for (const int64_t axis : AxesOf(x, labels)) {
@@ -134,14 +136,15 @@ Sizes SizesFor(const Factor& x, const Labels& labels) {
 
 Factor SummedTo(const Factor& x, const Labels& kept) {
   const Ints axes = AxesOf(x, Outside(x.labels, kept));
-  return axes.empty() ? x : Factor{Sum(x.value, axes), Within(x.labels, kept)};
+  return axes.empty() ? x
+                      : Factor{Cast(Sum(x.value, axes), x.value.dtype()), Within(x.labels, kept)};
 }
 
 Value InOrder(const Factor& x, const Labels& order) {
   return Transpose(x.value, AxesOf(x, Within(order, x.labels)));
 }
 
-// Where the two share a label, a size of 1 broadcasts.
+// Broadcasts `x` against `other` along the labels that they share.
 Factor Matched(const Factor& x, const Factor& other) {
   for (const int64_t label : Within(x.labels, other.labels)) {
     const int64_t size = x.value.shape()[Find(x.labels, label)];
@@ -175,14 +178,15 @@ Factor Contract(Factor a, Factor b, const Labels& needed) {
   const Value right = AsMatrices(b, batch, inner, columns);
   Sizes shape = SizesFor(a, batch + rows);
   for (const Size& size : SizesFor(b, columns)) shape.push_back(size);
-  return {Reshape(inner.empty() ? left * right : Call("product", {left, right}), shape),
+  return {Reshape(inner.empty() ? left * right : BatchProduct(left, right), shape),
           batch + rows + columns};
 }
 
-// From left to right, except that an outer product waits for as long as it can. The order looks at
-// no size, so that a gradient, which is written before sizes are known, repeats the same products.
+// Contracts the operands from left to right, except that outer products are put off as long as
+// possible. The order does not depend on sizes, so that the gradient, which is written before sizes
+// are known, repeats the same products.
 Value Einsum(Inputs in, const Attrs& attrs) {
-  CommonType(in, Accepts::kFloats);
+  CommonType(in, Accepts::kNumbers);
   std::string equation = attrs.String("equation");
   std::erase(equation, ' ');
   const size_t arrow = std::min(equation.find("->"), equation.size());
@@ -206,8 +210,10 @@ Value Einsum(Inputs in, const Attrs& attrs) {
   return InOrder(SummedTo(result, output), output);
 }
 
-const Registered kEinsum =
-    Composite("einsum", Einsum).Arity(1, kAnyNumber).Attr("equation", "").Traits(kCostly);
+const Registered kEinsum = Composite("einsum", Einsum)
+                               .Arity(1, kAnyNumber)
+                               .Attr("equation", "")
+                               .Traits(kCostly | kBounded);
 
 }  // namespace
 }  // namespace oarlock

@@ -1,5 +1,5 @@
 // The elementary functions. Only these reference kernels call libm; the tuned ones are built from
-// exactly rounded operations, in cpu/elementary-inl.h.
+// exactly rounded operations, in lanes/elementary-inl.h.
 #include <cmath>
 #include <numbers>
 
@@ -10,52 +10,61 @@ namespace {
 
 using enum Accepts;
 
-const Registered kExp = Unary<kFloats>("exp", [](auto x) {
+const Registered kExp = Unary<kFloats>(ElementwiseOp::kExp, [](auto x) {
                           return std::exp(x);
                         }).Gradient([](const Forward& op, Value dy) { return dy * op.output(); });
 
-const Registered kLog = Unary<kFloats>("log", [](auto x) {
+const Registered kLog = Unary<kFloats>(ElementwiseOp::kLog, [](auto x) {
                           return std::log(x);
                         }).Gradient([](const Forward& op, Value dy) { return dy / op.input(); });
 
 const Registered kSqrt =
-    Unary<kFloats>("sqrt", [](auto x) {
+    Unary<kFloats>(ElementwiseOp::kSqrt, [](auto x) {
       return std::sqrt(x);
     }).Gradient([](const Forward& op, Value dy) { return dy * 0.5 / op.output(); });
 
 const Registered kSin =
-    Unary<kFloats>("sin", [](auto x) {
+    Unary<kFloats>(ElementwiseOp::kSin, [](auto x) {
       return std::sin(x);
-    }).Gradient([](const Forward& op, Value dy) { return dy * Cos(op.input()); });
+    }).Gradient([](const Forward& op, Value dy) {
+        return dy * Cos(op.input());
+      }).Traits(kBounded);
 
 const Registered kCos =
-    Unary<kFloats>("cos", [](auto x) {
+    Unary<kFloats>(ElementwiseOp::kCos, [](auto x) {
       return std::cos(x);
-    }).Gradient([](const Forward& op, Value dy) { return -(dy * Sin(op.input())); });
+    }).Gradient([](const Forward& op, Value dy) {
+        return -(dy * Sin(op.input()));
+      }).Traits(kBounded);
 
 const Registered kTanh =
-    Unary<kFloats>("tanh", [](auto x) {
+    Unary<kFloats>(ElementwiseOp::kTanh, [](auto x) {
       return std::tanh(x);
-    }).Gradient([](const Forward& op, Value dy) { return dy * (1 - op.output() * op.output()); });
+    }).Gradient([](const Forward& op, Value dy) {
+        return dy * (1 - op.output() * op.output());
+      }).Traits(kBounded);
 
 const Registered kSigmoid =
-    Unary<kFloats>("sigmoid", [](auto x) {
-      return 1 / (1 + std::exp(-x));
-    }).Gradient([](const Forward& op, Value dy) { return dy * (op.output() * (1 - op.output())); });
+    Unary<kFloats>(ElementwiseOp::kSigmoid, [](auto x) {
+      return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x));
+    }).Gradient([](const Forward& op, Value dy) {
+        return dy * (op.output() * (1 - op.output()));
+      }).Traits(kBounded);
 
-const Registered kErf = Unary<kFloats>("erf", [](auto x) {
-                          return std::erf(x);
-                        }).Gradient([](const Forward& op, Value dy) {
-  return dy * (Exp(-Square(op.input())) * (2 * std::numbers::inv_sqrtpi));
-});
+const Registered kErf =
+    Unary<kFloats>(ElementwiseOp::kErf, [](auto x) { return std::erf(x); })
+        .Gradient([](const Forward& op, Value dy) {
+          return dy * (Exp(-Square(op.input())) * (2 * std::numbers::inv_sqrtpi));
+        })
+        .Traits(kBounded);
 
 const Registered kAtan =
-    Unary<kFloats>("atan", [](auto x) {
+    Unary<kFloats>(ElementwiseOp::kAtan, [](auto x) {
       return std::atan(x);
     }).Gradient([](const Forward& op, Value dy) { return dy / (1 + Square(op.input())); });
 
 const Registered kFloor =
-    Unary<kFloats>("floor", [](auto x) { return std::floor(x); }).NoGradient();
+    Unary<kFloats>(ElementwiseOp::kFloor, [](auto x) { return std::floor(x); }).NoGradient();
 
 template <class T>
 T Power(T base, T exponent) {
@@ -72,7 +81,7 @@ T Power(T base, T exponent) {
   }
 }
 
-// The guards give 0 where the formulas give 0 times infinity.
+// The calls of Where make the gradient 0 where the plain formulas would give 0 times infinity.
 Value PowerGradient(const Forward& op, Value dy, int input) {
   const Value x = op.input(0);
   const Value y = op.input(1);
@@ -80,7 +89,7 @@ Value PowerGradient(const Forward& op, Value dy, int input) {
   return dy * op.output() * Log(Where(Equal(x, 0), 1, x));
 }
 
-const Registered kPower = Binary<kNumbers>("power", [](auto x, auto y) {
+const Registered kPower = Binary<kNumbers>(ElementwiseOp::kPower, [](auto x, auto y) {
                             return Power(x, y);
                           }).Gradient(Unbroadcast(PowerGradient));
 
@@ -91,10 +100,14 @@ Value FixedPower(Value x, const Attrs& attrs) {
   if (exponent == 1) return x;
   if (exponent == 2) return x * x;
   if (exponent == 3) return x * x * x;
+  // Up to here, the roundings of a product add up to 4 ULP at most.
+  if (exponent == 4) return Square(x * x);
+  if (exponent == 5) return Square(x * x) * x;
   if (IsFloat(x.dtype())) {
     if (exponent == 0.5) return Sqrt(x);
     if (exponent == -0.5) return 1 / Sqrt(x);
     if (exponent == -1) return 1 / x;
+    if (exponent == -2) return Square(1 / x);
   }
   return Pow(x, x.builder().Constant(Tensor::Scalar(x.dtype(), exponent)));
 }

@@ -9,7 +9,8 @@
 #include "framework/registry.h"
 #include "operators/batching.h"
 #include "operators/checks.h"
-#include "operators/cpu/tile_kernel.h"
+#include "operators/cpu/fused/tile_kernel.h"
+#include "operators/fusion/elementwise_ops.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
 
@@ -21,7 +22,8 @@ inline Shape BroadcastAll(Inputs inputs) {
   return shape;
 }
 
-inline Define Elementwise(std::string name, int arity, ShapeRule rule) {
+inline Define Elementwise(ElementwiseOp op, int arity, ShapeRule rule) {
+  const std::string name(Name(op));
   const auto batch = [name](Inputs in, const Attrs& attrs, const std::vector<bool>& has_steps,
                             const Shape& output) {
     Values inputs(in.begin(), in.end());
@@ -30,19 +32,20 @@ inline Define Elementwise(std::string name, int arity, ShapeRule rule) {
     }
     return Call(name, inputs, attrs);
   };
-  return Primitive(std::move(name), std::move(rule))
+  return Primitive(name, std::move(rule))
       .Batch(kAnyInput, batch)
       .Arity(arity)
       .Traits(kElementwise)
+      .Computes(op)
       .Kernel(Device::kCpu, cpu::MakeTileKernel);
 }
 
 template <Accepts kAccepts, class Scalar>
-Define Unary(std::string name, Scalar scalar) {
+Define Unary(ElementwiseOp op, Scalar scalar) {
   const auto rule = [](Inputs in, const Attrs&) {
     return ValueInfo{{CommonType(in, kAccepts), in[0].shape()}};
   };
-  return Elementwise(std::move(name), 1, rule)
+  return Elementwise(op, 1, rule)
       .Reference([scalar](Arrays in, const DenseArray& out, const Attrs&) {
         VisitDType(out.dtype, [&]<class T>(T) {
           if constexpr (IsAccepted(DTypeOf<T>(), kAccepts)) {
@@ -55,12 +58,12 @@ Define Unary(std::string name, Scalar scalar) {
 
 // With kCompares, the result is bool.
 template <Accepts kAccepts, bool kCompares = false, class Scalar>
-Define Binary(std::string name, Scalar scalar) {
+Define Binary(ElementwiseOp op, Scalar scalar) {
   const auto rule = [](Inputs in, const Attrs&) {
     const DType dtype = CommonType(in, kAccepts);
     return ValueInfo{{kCompares ? DType::kBool : dtype, BroadcastAll(in)}};
   };
-  return Elementwise(std::move(name), 2, rule)
+  return Elementwise(op, 2, rule)
       .Reference([scalar](Arrays in, const DenseArray& out, const Attrs&) {
         VisitDType(in[0].dtype, [&]<class T>(T) {
           if constexpr (IsAccepted(DTypeOf<T>(), kAccepts)) {
@@ -72,7 +75,8 @@ Define Binary(std::string name, Scalar scalar) {
       });
 }
 
-// Wraps a rule that gives an input's gradient in the shape of the output.
+// Wraps a rule that returns an input's gradient in the shape of the output, and sums that gradient
+// over the axes along which the input was broadcast.
 template <class Rule>
 auto Unbroadcast(Rule rule) {
   return [rule](const Forward& op, Value dy, int input) -> Value {

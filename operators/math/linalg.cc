@@ -1,6 +1,7 @@
-// Linear systems, on the matrices of the last two axes. Both kernels work in their output, and only
-// ever subtract a multiple of one row from another. So they need no memory, and no sum has an order
-// that a cache size or a vector width could change, as those of Eigen's own decompositions do.
+// Linear systems, on the matrices of the last two axes. Both kernels work in place in their output,
+// and only ever subtract a multiple of one row from another. So they need no extra memory, and the
+// order of their sums does not depend on cache sizes or vector widths, as it does in Eigen's own
+// decompositions.
 #include <cmath>
 
 #include "framework/registry.h"
@@ -24,7 +25,8 @@ Value Upper(Value a, int64_t diagonal = 0) { return Call("triu", {a}, {{"diagona
 Value Lower(Value a, int64_t diagonal = 0) { return Call("tril", {a}, {{"diagonal", diagonal}}); }
 Value Solve(Value a, Value b) { return Call("solve", {a, b}); }
 
-// Calls `work(given, result)` for each matrix. It returns false for one that has the `flaw`.
+// Makes a kernel that calls `work(given, result)` for each matrix. If `work` returns false, the
+// kernel fails, saying that the matrix is `flaw`, such as "singular".
 template <class Work>
 ReferenceFunction ForEachMatrix(const char* flaw, Work work) {
   return [flaw, work](Arrays in, const DenseArray& out, const Attrs&) {
@@ -49,8 +51,8 @@ ValueInfo ReducedRowsType(Inputs in, const Attrs&) {
   return {{CommonType(in, Accepts::kFloats), shape}};
 }
 
-// Gauss's elimination with partial pivoting. It passes over zeros, so an upper triangular A costs
-// only the substitution.
+// Gaussian elimination with partial pivoting. It skips zeros, so an upper triangular A costs only
+// the back substitution.
 constexpr auto kEliminate = [](const auto& given, auto m) {
   m = given;
   const int64_t n = m.rows();
@@ -78,7 +80,7 @@ constexpr auto kEliminate = [](const auto& given, auto m) {
 Value ReducedRowsGradient(const Forward& op, Value dy) {
   const Size n = SizeOf(dy, dy.rank() - 2);
   const Value db = Solve(Flip(Slice(op.input(), -1, 0, n)), Slice(dy, -1, n, kEnd));
-  return Concat({-MatMul(db, Flip(Slice(op.output(), -1, n, kEnd))), db}, -1);
+  return Concat({-Call("product", {db, Flip(Slice(op.output(), -1, n, kEnd))}), db}, -1);
 }
 
 const Registered kRowReduce = Primitive("row_reduce", ReducedRowsType)
@@ -99,7 +101,8 @@ Value SolveSystem(Value a, Value b, const Attrs&) {
 
 const Registered kSolve = Composite("solve", SolveSystem);
 
-// It reads one triangle of A. With its equations and unknowns in reverse, a lower one is upper.
+// Reads only one triangle of A. A lower triangular system is solved as an upper triangular one, by
+// reversing the order of its equations and unknowns.
 Value SolveTriangular(Value a, Value b, const Attrs& attrs) {
   CheckSquare(a);
   Require(b.rank() >= 2, "the right side must be a matrix");
@@ -126,7 +129,8 @@ ValueInfo FactorType(Inputs in, const Attrs&) {
   return {{CommonType(in, Accepts::kFloats), in[0].shape()}};
 }
 
-// It works on L', whose rows are contiguous, and moves each finished row into its column.
+// Cholesky factorization. It works on the transpose L', whose rows are contiguous, and moves each
+// finished row into its column of L.
 constexpr auto kFactorize = [](const auto& given, auto u) {
   u = given.transpose();
   const int64_t n = u.rows();
@@ -142,7 +146,8 @@ constexpr auto kFactorize = [](const auto& given, auto u) {
   return true;
 };
 
-// As in Paddle, it is symmetric: L'^-1 S L^-1 / 2, where S mirrors the lower triangle of L' dL.
+// As in Paddle, the gradient is symmetric: L'^-1 S L^-1 / 2, where S is the symmetric matrix with
+// the lower triangle of L' dL.
 Value FactorGradient(const Forward& op, Value dy) {
   const Value upper = Flip(op.output());
   const Value p = MatMul(upper, dy);

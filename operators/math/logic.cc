@@ -7,15 +7,20 @@ namespace {
 
 using enum Accepts;
 
-const Registered kEqual = Binary<kAny, true>("equal", [](auto a, auto b) { return a == b; });
-const Registered kNotEqual = Binary<kAny, true>("not_equal", [](auto a, auto b) { return a != b; });
-const Registered kLess = Binary<kAny, true>("less", [](auto a, auto b) { return a < b; });
+const Registered kEqual =
+    Binary<kAny, true>(ElementwiseOp::kEqual, [](auto a, auto b) { return a == b; });
+const Registered kNotEqual =
+    Binary<kAny, true>(ElementwiseOp::kNotEqual, [](auto a, auto b) { return a != b; });
+const Registered kLess =
+    Binary<kAny, true>(ElementwiseOp::kLess, [](auto a, auto b) { return a < b; });
 const Registered kLessEqual =
-    Binary<kAny, true>("less_equal", [](auto a, auto b) { return a <= b; });
+    Binary<kAny, true>(ElementwiseOp::kLessEqual, [](auto a, auto b) { return a <= b; });
 
-const Registered kAnd = Binary<kBools>("logical_and", [](bool a, bool b) { return a && b; });
-const Registered kOr = Binary<kBools>("logical_or", [](bool a, bool b) { return a || b; });
-const Registered kNot = Unary<kBools>("logical_not", [](bool x) { return !x; });
+const Registered kAnd =
+    Binary<kBools>(ElementwiseOp::kLogicalAnd, [](bool a, bool b) { return a && b; });
+const Registered kOr =
+    Binary<kBools>(ElementwiseOp::kLogicalOr, [](bool a, bool b) { return a || b; });
+const Registered kNot = Unary<kBools>(ElementwiseOp::kLogicalNot, [](bool x) { return !x; });
 
 ValueInfo WhereType(Inputs in, const Attrs&) {
   RequireType(in[0].dtype() == DType::kBool, "the condition must be bool");
@@ -29,11 +34,13 @@ void WhereReference(Arrays in, const DenseArray& out, const Attrs&) {
 }
 
 const Registered kWhere =
-    Elementwise("where", 3, WhereType)
+    Elementwise(ElementwiseOp::kWhere, 3, WhereType)
         .Reference(WhereReference)
         .Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
           return input == 1 ? Where(op.input(0), dy, 0) : Where(op.input(0), 0, dy);
-        }));
+        }))
+        .Traits(kBounded)
+        .Masks();
 
 ValueInfo CastType(Inputs in, const Attrs& attrs) { return {{attrs.Type("dtype"), in[0].shape()}}; }
 
@@ -46,15 +53,18 @@ void CastReference(Arrays in, const DenseArray& out, const Attrs&) {
 }
 
 const Registered kCast =
-    Elementwise("cast", 1, CastType)
+    Elementwise(ElementwiseOp::kCast, 1, CastType)
         .Attr("dtype", TypeAttr(DType::kFloat32))
         .Reference(CastReference)
-        .Gradient([](const Forward& op, Value dy) { return Cast(dy, op.input().dtype()); });
+        .Gradient([](const Forward& op, Value dy) { return Cast(dy, op.input().dtype()); })
+        .Traits(kBounded);
 
-// The planner writes this where elements have to move.
-const Registered kCopy = Unary<kAny>("copy", [](auto x) {
+// The compiler and the planner insert this op where elements have to be copied.
+const Registered kCopy = Unary<kAny>(ElementwiseOp::kCopy, [](auto x) {
                            return x;
-                         }).Gradient([](const Forward&, Value dy) { return dy; });
+                         }).Gradient([](const Forward&, Value dy) {
+                             return dy;
+                           }).Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

@@ -1,13 +1,15 @@
 // Matrix products.
 #include "operators/math/matmul.h"
 
+#include <bit>
+#include <limits>
 #include <numeric>
 #include <utility>
 
-#include "framework/registry.h"
+#include "framework/program.h"
 #include "operators/batching.h"
 #include "operators/checks.h"
-#include "operators/cpu/product_kernel.h"
+#include "operators/cpu/product/product_kernel.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
 
@@ -20,12 +22,67 @@ Value Flip(Value x) {
   return Transpose(x, permutation);
 }
 
+Value MaskedProduct(Value a, Value b, int gradient) {
+  Require(a.rank() >= 2 && b.rank() >= 2, "it takes matrices");
+  const auto is_read = [](Value x, int64_t axis) {
+    return NotEqual(Sum(Abs(x), {axis}, kKeepDims), 0);
+  };
+  // In a weight's gradient `a` is a transposed view. It is transposed back for masking, so that its
+  // rows are masked in memory order.
+  return gradient == 0 ? Call("product", {a, Where(Flip(is_read(a, -2)), b, 0)})
+                       : Call("product", {Flip(Where(is_read(b, -1), Flip(a), 0)), b});
+}
+
 Value WithBatchOf(Value x, Value other) {
   const Shape batch = x.shape().Sub(0, x.rank() - 2);
   if (batch.IsKnown() && batch == other.shape().Sub(0, other.rank() - 2)) return x;
   Sizes shape = SizesOf(other, 0, other.rank() - 2);
   shape.insert(shape.end(), {1, 1});
   return Call("broadcast_with", {x, Vector(x.builder(), shape)});
+}
+
+namespace {
+
+// An integer matrix product. The integers are split into digits so short that float64 sums their
+// products exactly, which lets them use the tuned kernel too. Recombining the digits wraps around
+// on overflow.
+Value IntegerProduct(Value a, Value b) {
+  constexpr int kExactBits = std::numeric_limits<double>::digits;
+  // A plan knows the inner size. An exported einsum may not, and is then exact up to this size.
+  constexpr int64_t kLongestUnknown = std::numeric_limits<int32_t>::max();
+  const int64_t inner = a.shape().back();
+  const auto length = static_cast<uint64_t>(inner == kUnknownSize ? kLongestUnknown : inner);
+  const int bits = std::max((kExactBits - static_cast<int>(std::bit_width(length))) / 2, 1);
+  const int64_t base = int64_t{1} << bits;
+  const int64_t count = CeilDiv(8 * ItemSize(a.dtype()), bits);
+  const auto digits_of = [&](Value x) {
+    Values digits;
+    for (x = Cast(x, DType::kInt64); std::ssize(digits) < count;) {
+      const Value rest = FloorDivide(x, base);
+      digits.push_back(Cast(x - rest * base, DType::kFloat64));
+      x = rest;
+    }
+    return digits;
+  };
+  const Values left = digits_of(a);
+  const Values right = digits_of(b);
+  Value sum;
+  for (int64_t place = count - 1; place >= 0; --place) {
+    if (sum) sum = sum * base;
+    for (int64_t i = 0; i <= place; ++i) {
+      const Value term = Cast(Call("product", {left[i], right[place - i]}), DType::kInt64);
+      sum = sum ? sum + term : term;
+    }
+  }
+  return Cast(sum, a.dtype());
+}
+
+}  // namespace
+
+Value BatchProduct(Value a, Value b) {
+  const Values both = {a, b};
+  return IsFloat(CommonType(both, Accepts::kNumbers)) ? Call("product", both)
+                                                      : IntegerProduct(a, b);
 }
 
 namespace {
@@ -62,7 +119,8 @@ Value ProductGradient(const Forward& op, Value dy, int input) {
                     : Call("product", {Flip(op.input(0)), dy});
 }
 
-// Against a fixed matrix, the steps are just more rows.
+// The batch rule. If the right matrix is the same in every step, the steps are just more rows of
+// the left one.
 Value ProductOfAllSteps(Inputs in, const Attrs&, const std::vector<bool>& has_steps,
                         const Shape& output) {
   if (!has_steps[1] && in[1].rank() == 2) return MatMul(in[0], in[1]);
@@ -71,10 +129,23 @@ Value ProductOfAllSteps(Inputs in, const Attrs&, const std::vector<bool>& has_st
 
 const Registered kMatrixProduct = Primitive("product", ProductType)
                                       .Arity(2)
-                                      .Traits(kProduct | kCostly)
+                                      .Traits(kCostly | kFlushes | kBounded)
                                       .Reference(ProductReference)
                                       .Kernel(Device::kCpu, cpu::MakeProductKernel)
                                       .Batch(kAnyInput, ProductOfAllSteps)
+                                      .Gradient(ProductGradient)
+                                      .KeepZeros([](Op& op, int gradient) {
+                                        op.def = &FindOp("masked_product");
+                                        op.attrs = {{"gradient", gradient}};
+                                      });
+
+Value ProductThatKeepsZeros(Value a, Value b, const Attrs& attrs) {
+  return MaskedProduct(a, b, attrs.Int("gradient") == 0 ? 0 : 1);
+}
+
+const Registered kMaskedProduct = Composite("masked_product", ProductThatKeepsZeros)
+                                      .Attr("gradient", 1)
+                                      .Traits(kCostly)
                                       .Gradient(ProductGradient);
 
 // NumPy's matmul: a vector is a matrix of one row on the left, and of one column on the right.
@@ -84,12 +155,12 @@ Value MatrixMultiply(Value a, Value b, const Attrs& attrs) {
   if (b.rank() > 1 && attrs.Bool("transpose_y")) b = Flip(b);
   if (b.rank() == 1) return Squeeze(MatMul(a, Unsqueeze(b, {1})), {-1});
   if (a.rank() == 1) return Squeeze(MatMul(Unsqueeze(a, {0}), b), {-2});
-  if (b.rank() > 2) return Call("product", {WithBatchOf(a, b), WithBatchOf(b, a)});
-  if (a.rank() == 2) return Call("product", {a, b});
+  if (b.rank() > 2) return BatchProduct(WithBatchOf(a, b), WithBatchOf(b, a));
+  if (a.rank() == 2) return BatchProduct(a, b);
 
   // One tall product instead of a batch, so that the gradient of `b` is one product too.
   Sizes shape = SizesOf(a, 0, a.rank() - 1);
-  const Value tall = Call("product", {Reshape(a, {Product(shape), SizeOf(a, a.rank() - 1)}), b});
+  const Value tall = BatchProduct(Reshape(a, {Product(shape), SizeOf(a, a.rank() - 1)}), b);
   shape.push_back(SizeOf(b, 1));
   return Reshape(tall, shape);
 }
@@ -97,7 +168,7 @@ Value MatrixMultiply(Value a, Value b, const Attrs& attrs) {
 const Registered kMatMul = Composite("matmul", MatrixMultiply)
                                .Attr("transpose_x", false)
                                .Attr("transpose_y", false)
-                               .Traits(kCostly);
+                               .Traits(kCostly | kBounded);
 
 }  // namespace
 }  // namespace oarlock

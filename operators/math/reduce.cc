@@ -1,4 +1,4 @@
-// The primitives that fold a run of axes, [begin, end), to size 1.
+// The primitives that reduce a run of axes, [begin, end), to size 1.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -6,7 +6,8 @@
 #include "framework/registry.h"
 #include "operators/batching.h"
 #include "operators/checks.h"
-#include "operators/cpu/tile_kernel.h"
+#include "operators/cpu/fused/tile_kernel.h"
+#include "operators/fusion/elementwise_ops.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
 
@@ -22,34 +23,36 @@ ValueInfo ReducedType(Inputs in, const Attrs& attrs) {
   return {{CommonType(in, Accepts::kNumbers), shape}};
 }
 
-// Sets each output to `fold(column)`, where a column is the elements that it stands for.
-template <class Out, class T, class Fold>
-void FoldColumns(const DenseArray& in, const DenseArray& out, int begin, int end,
-                 const Fold& fold) {
+// Sets each output element to `reduce(column)`, where `column` holds the input elements that reduce
+// to it.
+template <class Out, class T, class Reducer>
+void ReduceColumns(const DenseArray& in, const DenseArray& out, int begin, int end,
+                   const Reducer& reduce) {
   const int64_t inner = in.shape->Count(end, in.shape->rank());
   for (int64_t outer = 0; outer < out.size / inner; ++outer) {
     const auto table = AsTable<T>(in, in.shape->Count(begin, end), inner, outer);
-    for (int64_t j = 0; j < inner; ++j) out.data<Out>()[outer * inner + j] = fold(table.col(j));
+    for (int64_t j = 0; j < inner; ++j) out.data<Out>()[outer * inner + j] = reduce(table.col(j));
   }
 }
 
-template <class Fold>
-Define Reduction(const char* name, Fold fold) {
+template <class Reducer>
+Define Reduction(const char* name, ElementwiseOp combine, Reducer reduce) {
   return Primitive(name, ReducedType)
       .Attr("begin", 0)
       .Attr("end", 1)
       .Traits(kReduction)
+      .Computes(combine)
       .Batch(0,
              [name](Inputs in, const Attrs& attrs, const auto&, const Shape&) {
                return Call(name, {in[0]},
                            {{"begin", attrs.Int("begin") + 1}, {"end", attrs.Int("end") + 1}});
              })
       .Kernel(Device::kCpu, cpu::MakeTileKernel)
-      .Reference([fold](Arrays in, const DenseArray& out, const Attrs& attrs) {
+      .Reference([reduce](Arrays in, const DenseArray& out, const Attrs& attrs) {
         VisitDType(out.dtype, [&]<class T>(T) {
-          FoldColumns<T, T>(in[0], out, static_cast<int>(attrs.Int("begin")),
-                            static_cast<int>(attrs.Int("end")),
-                            [&](const auto& column) { return static_cast<T>(fold(column, T{})); });
+          ReduceColumns<T, T>(
+              in[0], out, static_cast<int>(attrs.Int("begin")), static_cast<int>(attrs.Int("end")),
+              [&](const auto& column) { return static_cast<T>(reduce(column, T{})); });
         });
       });
 }
@@ -80,7 +83,7 @@ Value ExtremeGradient(const Forward& op, Value dy) {
 }
 
 const Registered kReduceSum =
-    Reduction("reduce_sum",
+    Reduction("reduce_sum", ElementwiseOp::kAdd,
               []<class T>(const auto& column, T) {
                 return column
                     .template cast<std::conditional_t<std::is_integral_v<T>, int64_t, double>>()
@@ -89,8 +92,10 @@ const Registered kReduceSum =
         .Traits(kLinear)
         .Gradient([](const Forward& op, Value dy) { return Call("expand_as", {dy, op.input()}); });
 
-const Registered kReduceMax = Reduction("reduce_max", kExtreme<false>).Gradient(ExtremeGradient);
-const Registered kReduceMin = Reduction("reduce_min", kExtreme<true>).Gradient(ExtremeGradient);
+const Registered kReduceMax =
+    Reduction("reduce_max", ElementwiseOp::kMaximum, kExtreme<false>).Gradient(ExtremeGradient);
+const Registered kReduceMin =
+    Reduction("reduce_min", ElementwiseOp::kMinimum, kExtreme<true>).Gradient(ExtremeGradient);
 
 ValueInfo ArgMaxType(Inputs in, const Attrs& attrs) {
   Shape shape = in[0].shape();
@@ -103,8 +108,8 @@ ValueInfo ArgMaxType(Inputs in, const Attrs& attrs) {
 void ArgMaxReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
   const int axis = attrs.Axis("axis", out.shape->rank());
   VisitDType(in[0].dtype, [&]<class T>(T) {
-    FoldColumns<int64_t, T>(in[0], out, axis, axis + 1,
-                            [](const auto& column) { return Best<false>(column); });
+    ReduceColumns<int64_t, T>(in[0], out, axis, axis + 1,
+                              [](const auto& column) { return Best<false>(column); });
   });
 }
 

@@ -1,6 +1,10 @@
 // Running sums and products. Both are the recurrence y[i] = factors[i] y[i - 1] + terms[i], whose
 // gradient is the same recurrence run backward. That needs no division, so zeros are no special
 // case.
+#include <array>
+#include <cmath>
+#include <type_traits>
+
 #include "framework/registry.h"
 #include "operators/batching.h"
 #include "operators/checks.h"
@@ -17,13 +21,55 @@ ValueInfo ScanType(Inputs in, const Attrs& attrs) {
   return {{CommonType(in, Accepts::kNumbers), in[0].shape()}};
 }
 
+// An accumulator with more precision than T, so that a long running sum is as accurate as `sum`.
+template <class T>
+class Running {
+ public:
+  Running() = default;
+  explicit Running(T first) : value_(first) {}
+
+  T Step(T factor, T term) {
+    value_ = static_cast<Wide>(factor * value_ + term);
+    return static_cast<T>(value_);
+  }
+
+  T Add(T term) {
+    const Wide before = value_;
+    value_ = static_cast<Wide>(before + term);
+    if constexpr (std::is_same_v<T, double>) {
+      // Knuth's TwoSum gives the exact rounding error of the addition. It is NaN once the sum is
+      // infinite.
+      const double added = value_ - before;
+      error_ += (before - (value_ - added)) + (term - added);
+      if (std::isfinite(value_)) return value_ + error_;
+    }
+    return static_cast<T>(value_);
+  }
+
+ private:
+  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+  Wide value_ = 0;
+  double error_ = 0;
+};
+
+// Runs the recurrence. Neighbouring lines along the axis advance together, so that memory is read
+// in order.
 template <class T>
 void Recur(const T* terms, const T* factors, T* y, int64_t size, int64_t stride) {
-  std::copy_n(terms, stride, y);
-  for (int64_t i = stride; i < size; ++i) {
-    y[i] = static_cast<T>((factors != nullptr ? factors[i] * y[i - stride] : y[i - stride]) +
-                          terms[i]);
-  }
+  constexpr int64_t kLines = 64;
+  const auto run = [&](int64_t first, auto count, Running<T>* lines) {
+    for (int64_t j = 0; j < count; ++j) lines[j] = Running<T>(y[first + j] = terms[first + j]);
+    for (int64_t i = first + stride; i < size; i += stride) {
+      for (int64_t j = 0; j < count; ++j) {
+        y[i + j] = factors != nullptr ? lines[j].Step(factors[i + j], terms[i + j])
+                                      : lines[j].Add(terms[i + j]);
+      }
+    }
+  };
+  if (Running<T> line; stride == 1) return run(0, std::integral_constant<int64_t, 1>(), &line);
+  std::array<Running<T>, kLines> lines;
+  for (int64_t first = 0; first < stride; first += kLines)
+    run(first, std::min(kLines, stride - first), lines.data());
 }
 
 void ScanReference(std::span<const DenseArray> in, const DenseArray& out, const Attrs& attrs) {
@@ -41,8 +87,8 @@ void ScanReference(std::span<const DenseArray> in, const DenseArray& out, const 
   });
 }
 
-// Each element moves one position on, and a zero comes first.
-Value Delayed(Value x, int axis) {
+// Shifts `x` by one position along `axis`, with a zero in the first position.
+Value ShiftedByOne(Value x, int axis) {
   return Slice(Concat({Full(x, SizesWith(x, axis, 1), 0), x}, axis), axis, 0, -1);
 }
 
@@ -50,9 +96,17 @@ Values ScanGradient(const Forward& op, Inputs dy) {
   const int axis = op.attrs().Axis("axis", op.output().rank());
   const bool has_factors = op.inputs().size() == 2;
   Values backward = {ReversedAlong(dy[0], axis)};
-  if (has_factors) backward.push_back(Delayed(ReversedAlong(op.input(1), axis), axis));
+  if (has_factors) {
+    // Past the last result with a nonzero gradient, the factors may be NaN or infinite, as in
+    // padding. Such factors are replaced with 0.
+    const Value is_read = NotEqual(Call("scan", {Abs(StopGradient(backward[0]))}, op.attrs()), 0);
+    const Value factors = ReversedAlong(op.input(1), axis);
+    const Value finite = Where(Abs(factors) < INFINITY, factors, 0);
+    backward.push_back(ShiftedByOne(Where(is_read, factors, finite), axis));
+  }
   Values gradients = {ReversedAlong(Call("scan", backward, op.attrs()), axis)};
-  if (has_factors && op.Wants(1)) gradients.push_back(gradients[0] * Delayed(op.output(), axis));
+  if (has_factors && op.Wants(1))
+    gradients.push_back(gradients[0] * ShiftedByOne(op.output(), axis));
   return gradients;
 }
 

@@ -12,8 +12,8 @@
 namespace oarlock {
 namespace {
 
-// (x, [count]): for each row of the last axis, the positions of the first `count` elements in
-// order.
+// Takes (x, [count]). For each row along the last axis, returns the positions of the first `count`
+// elements in sorted order.
 ValueInfo OrderType(Inputs in, const Attrs&) {
   const Shape count = ShapeFrom(in[1]);
   Shape shape = in[0].shape();
@@ -29,8 +29,9 @@ bool Precedes(T a, T b) {
   return a < b || (std::isnan(b) && !std::isnan(a));
 }
 
-// The best so far are a heap in `chosen`, with the worst on top, so it needs no other memory and
-// takes O(size log count). `before` is a total order, so the result is the same with any library.
+// Fills `chosen` with the first positions in the order `before`. The best so far form a heap in
+// `chosen`, with the worst on top, so this needs no other memory and takes O(size log count).
+// `before` is a total order, so the result is the same with any standard library.
 template <class Before>
 void Choose(std::span<int64_t> chosen, int64_t size, const Before& before) {
   std::iota(chosen.begin(), chosen.end(), 0);
@@ -90,8 +91,9 @@ Value ArgMin(Value x, const Attrs& attrs) {
 
 const Registered kArgMin = Composite("argmin", ArgMin).Attr("axis", -1);
 
-// (sorted, values): how many elements of a sorted row come before each value, or with `right` do
-// not come after it. There is one row for all values, or one for each row of them.
+// Takes (sorted, values). Returns how many elements of a sorted row are less than each value, or
+// with `right` less than or equal. There is one sorted row for all values, or one for each row of
+// values.
 ValueInfo PlacesType(Inputs in, const Attrs&) {
   CommonType(in, Accepts::kNumbers);
   const int last = in[0].rank() - 1;
@@ -105,7 +107,7 @@ Value Precedes(Value a, Value b) {
   return Call("logical_or", {a < b, Equal(a, a) & NotEqual(b, b)});
 }
 
-// A binary search, written out. The number of rounds is known only in a plan.
+// An unrolled binary search. The number of rounds is known only in a plan.
 Value Places(Value sorted, Value values, const Attrs& attrs) {
   const int64_t size = sorted.shape().back();
   Value count = BroadcastTo(Size(0).In(values.builder()), SizesOf(values));

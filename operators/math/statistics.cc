@@ -1,36 +1,28 @@
 // Reductions over any axes, as users ask for them.
+#include "operators/math/statistics.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "framework/registry.h"
 #include "operators/checks.h"
+#include "operators/math/moments.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock {
-namespace {
 
-// A fold of more elements than this, over several last axes, takes the very last axis first. That
-// gives it rows to share among threads, and lets it fuse with what computes them.
-constexpr int64_t kLongestSingleFold = 4096;
-constexpr int64_t kShortestRow = 16;
-
-std::vector<bool> ReducedAxes(Value x, const Attrs& attrs) {
-  const Ints& axes = attrs.Get<Ints>("axes");
-  // A 0-d value has an axis 0, or -1, to reduce over.
-  if (axes.empty() || (x.rank() == 0 && (axes == Ints{0} || axes == Ints{-1}))) {
-    return std::vector<bool>(x.rank(), true);
-  }
-  return attrs.Axes("axes", x.rank());
-}
-
-// Folds each run of neighbouring axes, and keeps them with size 1.
-Value Fold(const char* primitive, Value x, const std::vector<bool>& reduced) {
+Value Reduce(const char* primitive, Value x, const std::vector<bool>& reduced) {
+  // A reduction of more elements than this over several trailing axes reduces the last axis first,
+  // on its own. That gives it rows to share among threads, and lets it fuse with the ops that
+  // compute them.
+  constexpr int64_t kLongestSingleReduction = 4096;
+  constexpr int64_t kShortestRow = 16;
   for (int end = x.rank(); end > 0;) {
     int begin = end;
     while (begin > 0 && reduced[begin - 1]) --begin;
-    if (end == x.rank() && x.shape().Count(begin, end) > kLongestSingleFold &&
+    if (end == x.rank() && x.shape().Count(begin, end) > kLongestSingleReduction &&
         x.shape().back() >= kShortestRow) {
       begin = end - 1;
     }
@@ -39,6 +31,38 @@ Value Fold(const char* primitive, Value x, const std::vector<bool>& reduced) {
     end = std::min(begin, end - 1);
   }
   return x;
+}
+
+Value CountOf(Value x, const std::vector<bool>& reduced) {
+  Size count = 1;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (reduced[axis]) count = count.Times(SizeOf(x, axis));
+  }
+  return count.is_known() ? Term(count.number()).Like(x) : Cast(count.In(x.builder()), x.dtype());
+}
+
+Value NormOfAll(Inputs tensors) {
+  Values norms;
+  for (const Value x : tensors) {
+    Check(x.dtype(), Accepts::kFloats);
+    // A float64 holds the square of any float32, which saves the pass that looks for a scale.
+    norms.push_back(x.dtype() == DType::kFloat32 ? Sqrt(Sum(Square(Cast(x, DType::kFloat64))))
+                                                 : Call("vector_norm", {x}));
+  }
+  return norms.size() == 1 ? norms[0] : Call("vector_norm", {Stack(norms, 0)});
+}
+
+namespace {
+
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+
+std::vector<bool> ReducedAxes(Value x, const Attrs& attrs) {
+  const Ints& axes = attrs.Get<Ints>("axes");
+  // A 0-d value has an axis 0, or -1, to reduce over.
+  if (axes.empty() || (x.rank() == 0 && (axes == Ints{0} || axes == Ints{-1}))) {
+    return std::vector<bool>(x.rank(), true);
+  }
+  return attrs.Axes("axes", x.rank());
 }
 
 Value Finish(Value kept, const std::vector<bool>& reduced, const Attrs& attrs) {
@@ -52,37 +76,49 @@ Value Finish(Value kept, const std::vector<bool>& reduced, const Attrs& attrs) {
 
 Value Total(Value x, const Attrs& attrs) {
   const auto reduced = ReducedAxes(x, attrs);
-  return Finish(Fold("reduce_sum", IsFloat(x.dtype()) ? x : Cast(x, DType::kInt64), reduced),
+  return Finish(Reduce("reduce_sum", IsFloat(x.dtype()) ? x : Cast(x, DType::kInt64), reduced),
                 reduced, attrs);
-}
-
-// How many elements go into each result, in the type of `x`.
-Value CountOf(Value x, const std::vector<bool>& reduced) {
-  Size count = 1;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (reduced[axis]) count = count.Times(SizeOf(x, axis));
-  }
-  return count.is_known() ? Term(count.number()).Like(x) : Cast(count.In(x.builder()), x.dtype());
 }
 
 Value Average(Value x, const Attrs& attrs) {
   Check(x.dtype(), Accepts::kFloats);
   const auto reduced = ReducedAxes(x, attrs);
   const Value count = CountOf(x, reduced);
-  return Finish(Fold("reduce_sum", x, reduced) / count, reduced, attrs);
+  return Finish(Reduce("reduce_sum", x, reduced) / count, reduced, attrs);
 }
 
-// In two passes, so that a large mean costs no precision.
+// The pth root, with a gradient of 0 at 0, where the true derivative is infinite.
+Value Root(Value x, double p) {
+  const Value is_zero = Equal(x, 0);
+  return Where(is_zero, 0, Pow(Where(is_zero, 1, x), 1 / p));
+}
+
+Value DegreesOfFreedom(const Sets& sets, const Attrs& attrs) {
+  return Maximum(sets.count - attrs.Float("correction"), 0);
+}
+
 Value Variance(Value x, const Attrs& attrs) {
   Check(x.dtype(), Accepts::kFloats);
   const auto reduced = ReducedAxes(x, attrs);
-  const Value count = CountOf(x, reduced);
-  const Value squares =
-      Fold("reduce_sum", Square(x - Fold("reduce_sum", x, reduced) / count), reduced);
-  return Finish(squares / Maximum(count - attrs.Float("correction"), 0), reduced, attrs);
+  const Sets sets = SetsAlong(x, reduced);
+  const Moments moments = MomentsOf(x, sets);
+  const Value scaled = moments.squares / DegreesOfFreedom(sets, attrs);
+  return Finish(scaled / moments.scale / moments.scale, reduced, attrs);
 }
 
-// The last of the running products, after a 1 that stands for an empty axis.
+// Computed as a norm, since the variance may be out of range where its square root is not.
+Value StandardDeviation(Value x, const Attrs& attrs) {
+  Check(x.dtype(), Accepts::kFloats);
+  const auto reduced = ReducedAxes(x, attrs);
+  const Sets sets = SetsAlong(x, reduced);
+  const Moments moments = MomentsOf(x, sets);
+  const Value norm = Call("vector_norm", {moments.centred},
+                          {{"axes", attrs.Get<Ints>("axes")}, {"keepdim", true}});
+  return Finish(norm / Sqrt(DegreesOfFreedom(sets, attrs)) / moments.scale, reduced, attrs);
+}
+
+// The product is the last element of a cumulative product. A leading 1 gives the result for an
+// empty axis.
 Value Multiplied(Value x, const Attrs& attrs) {
   const auto reduced = ReducedAxes(x, attrs);
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
@@ -94,7 +130,6 @@ Value Multiplied(Value x, const Attrs& attrs) {
   return Finish(x, reduced, attrs);
 }
 
-// The gradient of the norm of zeros is zero, where that of the root would be infinite.
 Value VectorNorm(Value x, const Attrs& attrs) {
   Check(x.dtype(), Accepts::kFloats);
   const double p = attrs.Float("p");
@@ -102,10 +137,19 @@ Value VectorNorm(Value x, const Attrs& attrs) {
   const bool keep = attrs.Bool("keepdim");
   if (std::isinf(p)) return p > 0 ? Max(Abs(x), axes, keep) : Min(Abs(x), axes, keep);
   if (p == 0) return Sum(Cast(NotEqual(x, 0), x.dtype()), axes, keep);
-  const Value total = Sum(Pow(p == 2 ? x : Abs(x), p), axes, keep);
-  if (p < 0) return Pow(total, 1 / p);
-  const Value is_zero = Equal(total, 0);
-  return Where(is_zero, 0, Pow(Where(is_zero, 1, total), 1 / p));
+  const auto reduced = ReducedAxes(x, attrs);
+  if (p == 1) return Finish(Reduce("reduce_sum", Abs(x), reduced), reduced, attrs);
+  // If the pth power of the dominant element would come close to overflow or underflow, all
+  // elements are first divided by that element.
+  const Value top = Reduce(p > 0 ? "reduce_max" : "reduce_min", Abs(StopGradient(x)), reduced);
+  const double safe = std::ldexp(
+      1.0,
+      static_cast<int>(std::min((x.dtype() == DType::kFloat32 ? 60 : 900) / std::abs(p), 1000.0)));
+  const Value is_extreme =
+      Where(top > 1, top > safe, top < 1 / safe) & (top > 0) & (top < kUnbounded);
+  const Value unit = Where(is_extreme, top, 1);
+  const Value total = Reduce("reduce_sum", Pow((p == 2 ? x : Abs(x)) / unit, p), reduced);
+  return Finish((p < 0 ? Pow(total, 1 / p) : Root(total, p)) * unit, reduced, attrs);
 }
 
 Value Extreme(const char* primitive, Value x, const Attrs& attrs) {
@@ -113,13 +157,14 @@ Value Extreme(const char* primitive, Value x, const Attrs& attrs) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     Require(!reduced[axis] || x.shape()[axis] != 0, "axis ", axis, " is empty");
   }
-  return Finish(Fold(primitive, x, reduced), reduced, attrs);
+  return Finish(Reduce(primitive, x, reduced), reduced, attrs);
 }
 
 Value Greatest(Value x, const Attrs& attrs) { return Extreme("reduce_max", x, attrs); }
 Value Least(Value x, const Attrs& attrs) { return Extreme("reduce_min", x, attrs); }
 
-// Equal extremes share the gradient evenly, which the rules of several folds in a row would not do.
+// Equal extremes share the gradient evenly. Chaining the gradients of several primitive reductions
+// would share it unevenly.
 Value SharedByExtremes(const Forward& op, Value dy) {
   const auto reduced = ReducedAxes(op.input(), op.attrs());
   Sizes kept;
@@ -127,7 +172,7 @@ Value SharedByExtremes(const Forward& op, Value dy) {
     kept.push_back(reduced[axis] ? 1 : SizeOf(op.input(), axis));
   }
   const Value chosen = Equal(op.input(), Reshape(op.output(), kept));
-  return Where(chosen, Reshape(dy, kept) / Fold("reduce_sum", Cast(chosen, dy.dtype()), reduced),
+  return Where(chosen, Reshape(dy, kept) / Reduce("reduce_sum", Cast(chosen, dy.dtype()), reduced),
                0);
 }
 
@@ -135,22 +180,27 @@ Value SharedByExtremes(const Forward& op, Value dy) {
 Value LogOfSumOfExp(Value x, const Attrs& attrs) {
   Check(x.dtype(), Accepts::kFloats);
   const auto reduced = ReducedAxes(x, attrs);
-  const Value top = Fold("reduce_max", StopGradient(x), reduced);
-  const Value shift = Where(Abs(top) < std::numeric_limits<double>::infinity(), top, 0);
-  return Finish(Log(Fold("reduce_sum", Exp(x - shift), reduced)) + shift, reduced, attrs);
+  const Value top = Reduce("reduce_max", StopGradient(x), reduced);
+  const Value shift = Where(Abs(top) < kUnbounded, top, 0);
+  // A term of minus infinity has the gradient 0, even if all terms are.
+  const Value total =
+      Reduce("reduce_sum", Where(Equal(x, -kUnbounded), 0, Exp(x - shift)), reduced);
+  const Value is_empty = Equal(total, 0);
+  return Finish(Where(is_empty, top, Log(Where(is_empty, 1, total)) + shift), reduced, attrs);
 }
 
 Define OverAxes(const char* name, Value (*lowering)(Value, const Attrs&)) {
   return Composite(name, lowering).Attr("axes", Ints{}).Attr("keepdim", false);
 }
 
-const Registered kSum = OverAxes("sum", Total);
-const Registered kMean = OverAxes("mean", Average);
+const Registered kSum = OverAxes("sum", Total).Traits(kBounded);
+const Registered kMean = OverAxes("mean", Average).Traits(kBounded);
 const Registered kVar = OverAxes("var", Variance).Attr("correction", 1.0);
+const Registered kStd = OverAxes("std", StandardDeviation).Attr("correction", 1.0);
 const Registered kProd = OverAxes("prod", Multiplied);
 const Registered kVectorNorm = OverAxes("vector_norm", VectorNorm).Attr("p", 2.0);
-const Registered kMax = OverAxes("max", Greatest).Gradient(SharedByExtremes);
-const Registered kMin = OverAxes("min", Least).Gradient(SharedByExtremes);
+const Registered kMax = OverAxes("max", Greatest).Gradient(SharedByExtremes).Traits(kBounded);
+const Registered kMin = OverAxes("min", Least).Gradient(SharedByExtremes).Traits(kBounded);
 const Registered kLogSumExp = OverAxes("logsumexp", LogOfSumOfExp);
 
 // The reverse of broadcast_to. Which axes it sums is known only with the sizes, so it has a shape
@@ -167,7 +217,7 @@ Value SumTo(Value x, Value sizes, const Attrs&) {
   std::vector<bool> reduced(x.rank(), true);
   for (int axis = 0; axis < shape.rank(); ++axis)
     reduced[axis + x.rank() - shape.rank()] = shape[axis] == 1;
-  return Call("reshape", {Fold("reduce_sum", x, reduced), sizes});
+  return Call("reshape", {Reduce("reduce_sum", x, reduced), sizes});
 }
 
 const Registered kSumTo =

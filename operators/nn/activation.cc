@@ -15,9 +15,10 @@ namespace {
 
 Value Rectify(Value x, const Attrs&) { return Maximum(x, 0); }
 
-const Registered kRelu = Composite("relu", Rectify).Gradient([](const Forward& op, Value dy) {
-  return Where(op.output() > 0, dy, 0);
-});
+const Registered kRelu =
+    Composite("relu", Rectify)
+        .Gradient([](const Forward& op, Value dy) { return Where(op.output() > 0, dy, 0); })
+        .Traits(kBounded);
 
 // A 0-d value counts as a row of one element.
 template <Value (*kOverAxis)(Value, int)>
@@ -37,8 +38,10 @@ Value SoftmaxGradient(const Forward& op, Value dy) {
   return y * (dy - Sum(dy * y, {op.attrs().Int("axis")}, kKeepDims));
 }
 
-const Registered kSoftmax =
-    Composite("softmax", OverAxis<Normalized>).Attr("axis", -1).Gradient(SoftmaxGradient);
+const Registered kSoftmax = Composite("softmax", OverAxis<Normalized>)
+                                .Attr("axis", -1)
+                                .Gradient(SoftmaxGradient)
+                                .Traits(kBounded | kFlushes);
 
 Value LogNormalized(Value x, int axis) {
   const Value shifted = ShiftByMaximum(x, axis);
@@ -49,8 +52,10 @@ Value LogSoftmaxGradient(const Forward& op, Value dy) {
   return dy - Exp(op.output()) * Sum(dy, {op.attrs().Int("axis")}, kKeepDims);
 }
 
-const Registered kLogSoftmax =
-    Composite("log_softmax", OverAxis<LogNormalized>).Attr("axis", -1).Gradient(LogSoftmaxGradient);
+const Registered kLogSoftmax = Composite("log_softmax", OverAxis<LogNormalized>)
+                                   .Attr("axis", -1)
+                                   .Gradient(LogSoftmaxGradient)
+                                   .Traits(kBounded | kFlushes);
 
 }  // namespace
 }  // namespace oarlock

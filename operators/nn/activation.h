@@ -13,10 +13,12 @@ namespace oarlock {
 // A composite that maps each element of one float input.
 template <Value (*kFunction)(Value, const Attrs&)>
 Define Activation(std::string name) {
-  return Composite(std::move(name), [](Value x, const Attrs& attrs) {
-    Check(x.dtype(), Accepts::kFloats);
-    return kFunction(x, attrs);
-  });
+  return Composite(std::move(name),
+                   [](Value x, const Attrs& attrs) {
+                     Check(x.dtype(), Accepts::kFloats);
+                     return kFunction(x, attrs);
+                   })
+      .Traits(kBounded);
 }
 
 }  // namespace oarlock

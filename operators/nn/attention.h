@@ -5,12 +5,18 @@
 #include <optional>
 #include <span>
 
-#include "framework/attrs.h"
+#include "framework/program/value.h"
 
 namespace oarlock {
 
+// A mask of minus infinity hides a key from a query, which then reads neither that key nor its
+// value. A query that sees no key gives zeros. A mask element at or below this number replaces the
+// score instead of being added to it. The sum would round to the mask anyway, unless the score is
+// NaN or huge.
+inline constexpr double kAbsorbingMask = -1e30;
+
 // The inputs of "attention" are a query, a key and a value; then perhaps a mask, which is added to
-// the scores; then perhaps the random key of dropout. "attention_grad" has the gradient of the
+// the scores; then perhaps the random key of dropout. "attention_gradients" has the gradient of the
 // output after the value. Input is a Value or an Operand.
 template <class Input>
 struct AttentionInputs {
@@ -29,6 +35,10 @@ struct AttentionInputs {
   std::optional<Input> mask;
   std::optional<Input> random;
 };
+
+// As "attention", where each head of the key and the value serves several consecutive heads of the
+// query. Only the compiler writes it, in place of an "attention" on repeated heads.
+Value GroupedAttention(Inputs inputs, const Attrs& attrs);
 
 // What the dot products are multiplied by.
 inline double AttentionScale(const Attrs& attrs, int64_t width) {

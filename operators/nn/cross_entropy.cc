@@ -1,7 +1,7 @@
 // Losses over classes. They take (input, labels), and perhaps a weight for each class.
 #include <limits>
 
-#include "framework/registry.h"
+#include "framework/passes/masks.h"
 #include "operators/checks.h"
 #include "operators/nn/along_axis.h"
 #include "operators/nn/loss.h"
@@ -11,8 +11,14 @@
 namespace oarlock {
 namespace {
 
-// Class numbers as masks. The label's element is picked by a comparison, so that the loss and its
-// gradient are nothing but elementwise ops and row sums, which fuse.
+// Whether the op ignores a label other than the default. The default does not count as a mask here,
+// since the executor looks for it in each run; see framework/passes/masks.h.
+bool NamesIgnoredLabel(const Op& op) {
+  return op.attrs.Int("ignore_index") != kDefaultIgnoredLabel;
+}
+
+// Integer labels, represented as masks. The label's element is picked by a comparison rather than a
+// gather, so that the loss and its gradient are only elementwise ops and row sums, which fuse.
 struct Choice {
   int axis;
   Value counts;  // Whether a row is not ignored.
@@ -37,8 +43,8 @@ Choice ChoiceOf(Value x, Value given, int axis, int64_t ignored) {
   return {axis, counts, rows, Equal(numbers, Cast(labels, DType::kInt32))};
 }
 
-// The mean is over the rows' weights if there are any, else over the rows that count, else over
-// all.
+// Weights and reduces the losses. A mean divides by the sum of the rows' weights if there are any,
+// else by `rows` if that is given, and else by the number of losses.
 Value Finish(Value losses, Value weights, Value rows, const Attrs& attrs) {
   if (weights) losses = losses * weights;
   if (attrs.String("reduction") != "mean" || !(weights || rows)) return Reduced(losses, attrs);
@@ -47,7 +53,8 @@ Value Finish(Value losses, Value weights, Value rows, const Attrs& attrs) {
   return Sum(losses) / Where(Equal(total, 0), 1, total);
 }
 
-// For one loss in each row of class numbers. Unreduced, the result has the shape of the labels.
+// As Finish, for integer labels, with one loss for each row. Without a reduction, the result has
+// the shape of the labels.
 Value FinishRows(Value losses, Inputs in, const Choice& choice, const Attrs& attrs) {
   Value weights;
   if (in.size() == 3) {
@@ -61,11 +68,12 @@ Value Smoothed(Value labels, int axis, double epsilon) {
   return Call("label_smooth", {labels}, {{"epsilon", epsilon}, {"axis", axis}});
 }
 
-// A class with no probability on either side adds nothing, though 0 times -infinity is NaN.
-Value SoftEntropy(Inputs in, Value labels, Value rows, int axis, const Attrs& attrs) {
-  const Value x = in[0];
+// Cross-entropy with soft labels. A class with probability 0 in both the input and the labels adds
+// nothing, although 0 times -infinity is NaN.
+Value SoftEntropy(Value x, Inputs in, Value labels, Value rows, int axis, const Attrs& attrs) {
   Require(Compatible(x.shape(), labels.shape()), "soft labels must have the shape of the input");
-  const Value logs = attrs.Bool("use_softmax") ? LogSoftmax(x, axis) : Log(x);
+  const Value logs = attrs.Bool("use_softmax") ? LogSoftmax(x, axis)
+                                               : Log(Where(Equal(labels, 0) & Equal(x, 0), 1, x));
   const Value absent = Equal(labels, 0) & Equal(logs, -std::numeric_limits<double>::infinity());
   const auto average = [&](Value row) { return Sum(labels * row, {axis}, kKeepDims); };
   const Value weights = in.size() == 3 ? average(AlongAxis(in[2], x, axis, "weight")) : Value();
@@ -86,24 +94,28 @@ Value Entropy(Inputs in, const Attrs& attrs) {
   const double smoothing = attrs.Float("label_smoothing");
   if (attrs.Bool("soft_label")) {
     const Value labels = smoothing == 0 ? in[1] : Smoothed(in[1], axis, smoothing);
-    return SoftEntropy(in, labels, {}, axis, attrs);
+    return SoftEntropy(x, in, labels, {}, axis, attrs);
   }
   RequireType(IsInteger(in[1].dtype()), "the labels must be integers, unless soft_label is set");
   const Choice choice = ChoiceOf(x, in[1], axis, attrs.Int("ignore_index"));
-  if (smoothing == 0) return FinishRows(HardEntropy(x, choice, attrs), in, choice, attrs);
+  // An ignored row may hold anything. Without smoothing, its loss is dropped at the end, so only
+  // its gradient is masked here.
+  const Value read = Where(choice.counts, x, smoothing == 0 ? Term(StopGradient(x)) : Term(1));
+  if (smoothing == 0) return FinishRows(HardEntropy(read, choice, attrs), in, choice, attrs);
   const Value labels = Smoothed(Cast(choice.chosen, x.dtype()), axis, smoothing);
-  return SoftEntropy(in, Where(choice.counts, labels, 0), choice.rows, axis, attrs);
+  return SoftEntropy(read, in, Where(choice.counts, labels, 0), choice.rows, axis, attrs);
 }
 
 const Registered kCrossEntropy = Composite("cross_entropy", Entropy)
                                      .Arity(2, 3)
                                      .Attr("axis", -1)
-                                     .Attr("ignore_index", -100)
+                                     .Attr("ignore_index", kDefaultIgnoredLabel)
                                      .Attr("reduction", "mean")
                                      .Attr("soft_label", false)
                                      .Attr("use_softmax", true)
                                      .Attr("label_smoothing", 0.0)
-                                     .Traits(kCostly);
+                                     .Traits(kCostly | kBounded | kFlushes)
+                                     .Masks(NamesIgnoredLabel);
 
 // The input holds logarithms of probabilities, with the classes along axis 1.
 Value NegativeLogLikelihood(Inputs in, const Attrs& attrs) {
@@ -116,8 +128,10 @@ Value NegativeLogLikelihood(Inputs in, const Attrs& attrs) {
 
 const Registered kNllLoss = Composite("nll_loss", NegativeLogLikelihood)
                                 .Arity(2, 3)
-                                .Attr("ignore_index", -100)
-                                .Attr("reduction", "mean");
+                                .Attr("ignore_index", kDefaultIgnoredLabel)
+                                .Attr("reduction", "mean")
+                                .Traits(kBounded)
+                                .Masks(NamesIgnoredLabel);
 
 }  // namespace
 }  // namespace oarlock

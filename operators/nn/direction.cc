@@ -1,6 +1,5 @@
-// The directions of vectors along an axis. A zero vector has a finite value and gradient.
-#include <cmath>
-
+// Normalization and cosine similarity of the vectors along an axis. For a zero vector, both the
+// result and the gradient are finite.
 #include "framework/registry.h"
 #include "operators/checks.h"
 #include "operators/ops.h"
@@ -8,12 +7,8 @@
 namespace oarlock {
 namespace {
 
-// The root is infinitely steep at 0, so it is not taken there.
 Value Norm(Value x, double p, int64_t axis) {
-  if (std::isinf(p)) return Max(Abs(x), {axis}, kKeepDims);
-  const Value total = Sum(Pow(p == 2 ? x : Abs(x), p), {axis}, kKeepDims);
-  const Value zero = Equal(total, 0);
-  return Where(zero, 0, Pow(Where(zero, 1, total), 1 / p));
+  return Call("vector_norm", {x}, {{"p", p}, {"axes", Ints{axis}}, {"keepdim", true}});
 }
 
 Value Normalize(Value x, const Attrs& attrs) {
@@ -28,11 +23,22 @@ const Registered kNormalize =
 
 Value CosineSimilarity(Value a, Value b, const Attrs& attrs) {
   CommonType(Values{a, b}, Accepts::kFloats);
-  const Value products = a * b;
-  const int axis = attrs.Axis("axis", products.rank());
-  const auto norm = [&](Value x) { return Norm(Call("expand_as", {x, products}), 2, axis); };
-  const Value lengths = Squeeze(norm(a) * norm(b), {axis});
-  return Sum(products, {axis}) / Maximum(lengths, attrs.Float("epsilon"));
+  const Values pair = {Call("broadcast_with", {a, ShapeOf(b)}),
+                       Call("broadcast_with", {b, ShapeOf(a)})};
+  const int axis = attrs.Axis("axis", pair[0].rank());
+  // Long vectors become unit vectors first, so that their products cannot overflow.
+  Values shortened;
+  Values lengths;
+  Value least = Term(attrs.Float("epsilon")).Like(a);
+  for (const Value x : pair) {
+    const Value length = Norm(x, 2, axis);
+    const Value unit = Maximum(StopGradient(length), 1);
+    shortened.push_back(x / unit);
+    lengths.push_back(length / unit);
+    least = least / unit;
+  }
+  const Value product = Sum(shortened[0] * shortened[1], {axis}, kKeepDims);
+  return Squeeze(product / Maximum(lengths[0] * lengths[1], least), {axis});
 }
 
 const Registered kCosineSimilarity =

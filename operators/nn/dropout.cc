@@ -25,7 +25,8 @@ Value Drop(Inputs in, const Attrs& attrs) {
   return Where(kept, upscale && p < 1 ? x * (1 / (1 - p)) : x, 0);
 }
 
-// It is linear, and the same key gives the same mask.
+// Dropout is linear, and the same key gives the same mask, so its gradient is the same dropout of
+// dy.
 Value DropGradient(const Forward& op, Value dy) {
   Values inputs = op.inputs();
   inputs[0] = dy;
@@ -37,7 +38,7 @@ const Registered kDropout = Composite("dropout", Drop)
                                 .Attr("p", 0.5)
                                 .Attr("upscale", true)
                                 .Attr("axes", Ints{})
-                                .Traits(kDraws)
+                                .Traits(kRandom | kBounded)
                                 .Gradient(DropGradient)
                                 .ForTest([](Op& op) { op.inputs.resize(1); });
 

@@ -18,7 +18,8 @@ Value OneHot(Value labels, Value classes, const Attrs& attrs) {
   return Cast(Equal(Unsqueeze(checked, {-1}), Positions(classes)), attrs.Type("dtype"));
 }
 
-const Registered kOneHot = Composite("one_hot", OneHot).Attr("dtype", TypeAttr(DType::kFloat32));
+const Registered kOneHot =
+    Composite("one_hot", OneHot).Attr("dtype", TypeAttr(DType::kFloat32)).Traits(kBounded);
 
 // Adds a last axis of `width` elements, of which the first `lengths` are 1.
 Value SequenceMask(Value lengths, Value width, const Attrs& attrs) {
@@ -27,11 +28,12 @@ Value SequenceMask(Value lengths, Value width, const Attrs& attrs) {
               attrs.Type("dtype"));
 }
 
-const Registered kSequenceMask =
-    Composite("sequence_mask", SequenceMask).Attr("dtype", TypeAttr(DType::kInt64));
+const Registered kSequenceMask = Composite("sequence_mask", SequenceMask)
+                                     .Attr("dtype", TypeAttr(DType::kInt64))
+                                     .Traits(kBounded);
 
-// Mixes a share `epsilon` of the second input into the first. That is by default the even
-// distribution along `axis`.
+// Label smoothing: mixes a fraction `epsilon` of a prior into the labels. The prior is the second
+// input, or by default the uniform distribution along `axis`.
 Value SmoothLabels(Inputs in, const Attrs& attrs) {
   const Value labels = in[0];
   const double epsilon = attrs.Float("epsilon");

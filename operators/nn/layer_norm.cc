@@ -1,7 +1,10 @@
 // Layer normalisation, over the axes from `axis` on.
+#include <algorithm>
 #include <numeric>
 
 #include "framework/registry.h"
+#include "operators/checks.h"
+#include "operators/math/moments.h"
 #include "operators/ops.h"
 
 namespace oarlock {
@@ -14,24 +17,20 @@ Value RowMean(Value x, const Attrs& attrs) {
   return Mean(x, axes, kKeepDims);
 }
 
-struct Moments {
-  Value centred;
-  Value inverse_deviation;
-};
-
-// Centred before squaring, so that a large mean costs no precision.
-Moments MomentsOf(Value x, const Attrs& attrs) {
-  const Value centred = x - RowMean(x, attrs);
-  return {centred, 1 / Sqrt(RowMean(centred * centred, attrs) + attrs.Float("epsilon"))};
+Moments RowMoments(Value x, const Attrs& attrs) {
+  Check(x.dtype(), Accepts::kFloats);
+  std::vector<bool> reduced(x.rank());
+  std::fill(reduced.begin() + attrs.Axis("axis", x.rank()), reduced.end(), true);
+  return MomentsOf(x, SetsAlong(x, reduced));
 }
 
-// `row`, if it is given, is the shape that those axes must turn out to have.
+// The attribute "row", if it is given, is the shape that the normalised axes must have.
 Value Standardize(Value x, const Attrs& attrs) {
   const Shape row = attrs.Get<Ints>("row");
   Require(row.empty() || Compatible(x.shape().Sub(attrs.Axis("axis", x.rank()), x.rank()), row),
           "it does not end in the shape ", row);
-  const Moments moments = MomentsOf(x, attrs);
-  return moments.centred * moments.inverse_deviation;
+  const Moments moments = RowMoments(x, attrs);
+  return moments.centred * moments.InverseDeviation(attrs.Float("epsilon"));
 }
 
 // Needs only the output and one number for each row.
@@ -39,14 +38,17 @@ Value StandardizeGradient(const Forward& op, Value dy) {
   const Attrs& attrs = op.attrs();
   const Value y = op.output();
   const Value centred = dy - RowMean(dy, attrs);
-  return (centred - y * RowMean(dy * y, attrs)) * MomentsOf(op.input(), attrs).inverse_deviation;
+  const Moments moments = RowMoments(op.input(), attrs);
+  return (centred - y * RowMean(dy * y, attrs)) *
+         (moments.InverseDeviation(attrs.Float("epsilon")) * moments.scale);
 }
 
 const Registered kStandardize = Composite("standardize", Standardize)
                                     .Attr("axis", -1)
                                     .Attr("epsilon", 1e-5)
                                     .Attr("row", Ints{})
-                                    .Gradient(StandardizeGradient);
+                                    .Gradient(StandardizeGradient)
+                                    .Traits(kBounded);
 
 // (x, scale, bias)
 Value ScaledStandard(Inputs in, const Attrs& attrs) {
@@ -56,8 +58,11 @@ Value ScaledStandard(Inputs in, const Attrs& attrs) {
   return Call("standardize", {in[0]}, attrs) * in[1] + in[2];
 }
 
-const Registered kLayerNorm =
-    Composite("layer_norm", ScaledStandard).Arity(3).Attr("axis", -1).Attr("epsilon", 1e-5);
+const Registered kLayerNorm = Composite("layer_norm", ScaledStandard)
+                                  .Arity(3)
+                                  .Attr("axis", -1)
+                                  .Attr("epsilon", 1e-5)
+                                  .Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

@@ -28,7 +28,8 @@ Value SquaredError(Value x, Value target, const Attrs& attrs) {
   return Reduced(Square(x - target), attrs);
 }
 
-const Registered kMseLoss = Composite("mse_loss", SquaredError).Attr("reduction", "mean");
+const Registered kMseLoss =
+    Composite("mse_loss", SquaredError).Attr("reduction", "mean").Traits(kBounded);
 
 Value AbsoluteError(Value x, Value target, const Attrs& attrs) {
   return Reduced(Abs(x - target), attrs);
@@ -36,7 +37,7 @@ Value AbsoluteError(Value x, Value target, const Attrs& attrs) {
 
 const Registered kL1Loss = Composite("l1_loss", AbsoluteError).Attr("reduction", "mean");
 
-// Half the squared error up to `delta`, and straight from there on.
+// Half the squared error up to `delta`, and linear beyond it.
 Value Huber(Value x, Value target, const Attrs& attrs) {
   CheckPair(x, target);
   const double delta = attrs.Float("delta");
@@ -62,21 +63,22 @@ Value Divergence(Value x, Value target, const Attrs& attrs) {
 const Registered kKlDiv =
     Composite("kl_div", Divergence).Attr("log_target", false).Attr("reduction", "mean");
 
-// A probability of 0 or 1 costs at most this, and the slope's divisor is at least kLeastVariance.
-constexpr double kGreatestSurprise = 100;
+// Logarithms are clamped so that a probability of 0 or 1 costs at most kMaxNegativeLog. The
+// gradient's divisor, p * (1 - p), is at least kLeastVariance.
+constexpr double kMaxNegativeLog = 100;
 constexpr double kLeastVariance = 1e-12;
 
-Value LogOfYes(Value p) { return Maximum(Log(p), -kGreatestSurprise); }
-Value LogOfNo(Value p) { return Maximum(Call("log1p", {-p}), -kGreatestSurprise); }
+Value ClampedLog(Value p) { return Maximum(Log(p), -kMaxNegativeLog); }
+Value ClampedLog1m(Value p) { return Maximum(Call("log1p", {-p}), -kMaxNegativeLog); }
 
 Value BinaryEntropy(Value p, Value labels, const Attrs&) {
   CheckPair(p, labels);
-  return (labels - 1) * LogOfNo(p) - labels * LogOfYes(p);
+  return (labels - 1) * ClampedLog1m(p) - labels * ClampedLog(p);
 }
 
 Value BinaryEntropyGradient(const Forward& op, Value dy, int input) {
   const Value p = op.input(0);
-  if (input == 1) return dy * (LogOfNo(p) - LogOfYes(p));
+  if (input == 1) return dy * (ClampedLog1m(p) - ClampedLog(p));
   return dy * (p - op.input(1)) / Maximum(p * (1 - p), kLeastVariance);
 }
 
@@ -91,8 +93,8 @@ Value LogisticLoss(Inputs in, const Attrs&) {
   CheckPair(x, labels);
   const Value yes = in.size() == 3 ? labels * in[2] : labels;
   const Value no = 1 - labels;
-  // log(sigmoid(x)) and log(sigmoid(-x)) differ from this by x on one side of 0, and not at all on
-  // the other. So one logarithm serves both, and nothing cancels.
+  // log(sigmoid(x)) and log(sigmoid(-x)) each equal log(sigmoid(|x|)) on one side of 0, and are |x|
+  // less on the other. So one logarithm serves both terms, and there is no cancellation.
   const Value negative = x < 0;
   const Value size = Where(negative, -x, x);
   return size * Where(negative, yes, no) - (yes + no) * Call("log_sigmoid", {size});

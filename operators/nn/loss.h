@@ -1,7 +1,7 @@
 // What the losses share.
 #pragma once
 
-#include "framework/value.h"
+#include "framework/program/value.h"
 
 namespace oarlock {
 

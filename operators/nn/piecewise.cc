@@ -1,5 +1,5 @@
-// Activations made of straight pieces. NaN passes through, and a corner belongs to the piece
-// that Paddle gives it to.
+// Piecewise activations. NaN passes through, and a point where two pieces meet belongs to the same
+// piece as in Paddle.
 #include "operators/nn/activation.h"
 #include "operators/nn/along_axis.h"
 
@@ -13,7 +13,7 @@ Value HardTanh(Value x, const Attrs& attrs) {
   return Minimum(Maximum(x, low), high);
 }
 
-// Unlike clip, it passes no gradient on a bound, so the output alone tells.
+// Unlike clip, hardtanh passes no gradient at a bound, so its gradient needs only the output.
 Value HardTanhGradient(const Forward& op, Value dy) {
   const Value y = op.output();
   return Where((y > op.attrs().Float("min")) & (y < op.attrs().Float("max")), dy, 0);
@@ -56,7 +56,7 @@ Value ParametricRelu(Value x, Value slopes, const Attrs& attrs) {
   return Where(x > 0, x, x * slopes);
 }
 
-const Registered kPrelu = Composite("prelu", ParametricRelu).Attr("axis", 1);
+const Registered kPrelu = Composite("prelu", ParametricRelu).Attr("axis", 1).Traits(kBounded);
 
 Value ThresholdedRelu(Value x, const Attrs& attrs) {
   return Where(x <= attrs.Float("threshold"), attrs.Float("value"), x);

@@ -1,4 +1,4 @@
-// Activations that curve. A finite input never gives NaN, in the value or in the gradient.
+// Smooth activations. A finite input never gives NaN, in the value or in the gradient.
 #include <numbers>
 
 #include "operators/nn/activation.h"
@@ -63,7 +63,7 @@ const Registered kSilu = Activation<Silu>("silu").Gradient([](const Forward& op,
 
 Value Softsign(Value x, const Attrs&) { return x / (Abs(x) + 1); }
 
-// The quotient rule would subtract two nearly equal terms.
+// It has its own gradient, because the quotient rule would subtract two nearly equal terms.
 const Registered kSoftsign =
     Activation<Softsign>("softsign").Gradient([](const Forward& op, Value dy) {
       return dy / Square(Abs(op.input()) + 1);
@@ -79,7 +79,7 @@ Value GatedLinear(Value x, const Attrs& attrs) {
   return halves[0] * Sigmoid(halves[1]);
 }
 
-const Registered kGlu = Composite("glu", GatedLinear).Attr("axis", -1);
+const Registered kGlu = Composite("glu", GatedLinear).Attr("axis", -1).Traits(kBounded);
 
 // GELU is x times the normal distribution function. The usual approximation of that function,
 // (1 + tanh(u)) / 2, is sigmoid(2u), where 2u = kLinearTerm x + kCubicTerm x^3.
@@ -98,8 +98,9 @@ Value GeluGradient(const Forward& op, Value dy) {
   if (!op.attrs().Bool("approximate")) {
     return (Exp(x * x * -0.5) * x * (inv_sqrtpi / sqrt2) + NormalDistribution(x)) * dy;
   }
-  // The cubic is factored in another way than above, so that the planner computes the gate again
-  // instead of keeping it. `bell` vanishes before the powers of x that it multiplies overflow.
+  // The cubic is factored differently from the forward pass, so that the compiler does not merge
+  // the two and keep the gate for backward. `bell` reaches 0 before the powers of x that it
+  // multiplies overflow.
   const Value gate = Sigmoid((x * x + kLinearTerm / kCubicTerm) * x * kCubicTerm);
   const Value bell = (1 - gate) * gate * x * (3 * kCubicTerm);
   const Value cubic = bell * x * x;

@@ -1,7 +1,7 @@
 // What softmax shares with the losses.
 #pragma once
 
-#include "framework/value.h"
+#include "framework/program/value.h"
 
 namespace oarlock {
 

@@ -55,7 +55,7 @@ const Registered kRandomKey =
 
 // A new key from a key and a number, such as a loop's step.
 const Registered kFoldKey = Binary<Accepts::kIntegers>(
-    "fold_key", [](int64_t key, int64_t number) { return DeriveKey(key, number, 0); });
+    ElementwiseOp::kFoldKey, [](int64_t key, int64_t number) { return DeriveKey(key, number, 0); });
 
 // (keys, shape): for each key, that shape of numbers in [0, 1).
 ValueInfo UnitType(Inputs in, const Attrs& attrs) {
@@ -82,7 +82,7 @@ const Registered kRandomUnit = Primitive("random_unit", UnitType)
                                    .Arity(2)
                                    .Attr("dtype", TypeAttr(DType::kFloat32))
                                    .SizeInput(1)
-                                   .Traits(kCostly | kDraws)
+                                   .Traits(kCostly | kRandom)
                                    .Batch(0)
                                    .Reference(UnitReference)
                                    .Kernel(Device::kCpu, cpu::MakeRandomUnitKernel);

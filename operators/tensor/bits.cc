@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "framework/program/scheduling_costs.h"
 #include "framework/registry.h"
 
 namespace oarlock {
@@ -18,21 +19,22 @@ uint64_t NonzeroBytes(uint64_t word) {
   return (((word & kLowSeven) + kLowSeven) | word) >> 7 & kLowBits;
 }
 
-// The product moves the low bit of byte i to bit 56 + i, and no two terms meet.
-uint8_t Squeezed(uint64_t bools) { return NonzeroBytes(bools) * 0x0102040810204080 >> 56; }
-uint64_t Widened(uint8_t bits) { return NonzeroBytes(bits * kLowBits & 0x8040201008040201); }
+// Packs eight bools into a byte. The multiplication moves the low bit of byte i to bit 56 + i, and
+// no two partial products overlap.
+uint8_t PackByte(uint64_t bools) { return NonzeroBytes(bools) * 0x0102040810204080 >> 56; }
+uint64_t UnpackByte(uint8_t bits) { return NonzeroBytes(bits * kLowBits & 0x8040201008040201); }
 
 template <bool kPack>
 class BitsKernel final : public Kernel {
  public:
   explicit BitsKernel(const PrimitiveCall& call)
-      : bools_(kPack ? call.inputs[0] : call.output),
-        bits_(kPack ? call.output : call.inputs[0]),
+      : bools_(kPack ? call.inputs[0] : call.output()),
+        bits_(kPack ? call.output() : call.inputs[0]),
         rows_(bits_.shape()[0]),
         columns_(bools_.size() / rows_) {
     constexpr double kNanosecondsPerWord = 1;
     needs_.nanoseconds = kNanosecondsPerWord * static_cast<double>(bits_.size());
-    needs_.uses_threads = rows_ > 1 && needs_.nanoseconds >= kWorthSplittingNanoseconds;
+    needs_.uses_threads = rows_ > 1 && needs_.nanoseconds >= scheduling::kWorthSplittingNanoseconds;
   }
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
@@ -62,10 +64,10 @@ class BitsKernel final : public Kernel {
   }
 
   [[gnu::always_inline]] static void RunWord(uint8_t* bools, uint8_t& bits, size_t count) {
-    uint64_t word = kPack ? 0 : Widened(bits);
+    uint64_t word = kPack ? 0 : UnpackByte(bits);
     if constexpr (kPack) {
       std::memcpy(&word, bools, count);
-      bits = Squeezed(word);
+      bits = PackByte(word);
     } else {
       std::memcpy(bools, &word, count);
     }

@@ -2,7 +2,7 @@
 // registry.
 #pragma once
 
-#include "framework/value.h"
+#include "framework/program/value.h"
 
 namespace oarlock {
 

@@ -1,4 +1,4 @@
-// Joining tensors.
+// Concatenating tensors.
 #include "framework/registry.h"
 #include "operators/batching.h"
 #include "operators/checks.h"
@@ -10,12 +10,12 @@ namespace {
 
 ValueInfo ConcatType(Inputs in, const Attrs& attrs) {
   Shape shape = in[0].shape();
-  const int joined = attrs.Axis("axis", shape.rank());
+  const int along = attrs.Axis("axis", shape.rank());
   for (const Value part : in.subspan(1)) {
     Require(part.rank() == shape.rank(), "the ranks differ");
     for (int axis = 0; axis < shape.rank(); ++axis) {
       const int64_t size = part.shape()[axis];
-      if (axis == joined) {
+      if (axis == along) {
         shape[axis] =
             std::min(shape[axis], size) == kUnknownSize ? kUnknownSize : shape[axis] + size;
       } else {
@@ -57,7 +57,7 @@ const Registered kConcat =
     Primitive("concat", ConcatType)
         .Arity(1, kAnyNumber)
         .Attr("axis", 0)
-        .Traits(kJoin | kMovesData)
+        .Traits(kMovesData)
         .Reference(ConcatReference)
         .Batch(kAnyInput,
                [](Inputs in, const Attrs& attrs, const auto& has_steps, const Shape& output) {
@@ -75,7 +75,8 @@ Value StackParts(Inputs in, const Attrs& attrs) {
   return Concat(parts, attrs.Int("axis"));
 }
 
-const Registered kStack = Composite("stack", StackParts).Arity(1, kAnyNumber).Attr("axis", 0);
+const Registered kStack =
+    Composite("stack", StackParts).Arity(1, kAnyNumber).Attr("axis", 0).Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

@@ -43,21 +43,22 @@ void IotaReference(Arrays, const DenseArray& out, const Attrs&) {
 const Registered kIota = Primitive("iota", IotaType)
                              .Attr("dtype", TypeAttr(DType::kInt64))
                              .SizeInput(0)
-                             .Reference(IotaReference);
+                             .Reference(IotaReference)
+                             .Traits(kBounded);
 
 template <int kFill>
 Value FilledLike(Value x, const Attrs&) {
   return Call("expand_as", {Term(kFill).Like(x), x});
 }
 
-const Registered kZerosLike = Composite("zeros_like", FilledLike<0>).NoGradient();
-const Registered kOnesLike = Composite("ones_like", FilledLike<1>).NoGradient();
+const Registered kZerosLike = Composite("zeros_like", FilledLike<0>).NoGradient().Traits(kBounded);
+const Registered kOnesLike = Composite("ones_like", FilledLike<1>).NoGradient().Traits(kBounded);
 
-// A plan is in single-assignment form, so neither of these moves any data.
+// A plan is in single-assignment form, so neither `assign` nor `stop_gradient` moves any data.
 Value Same(Value x, const Attrs&) { return x; }
 
-const Registered kAssign = Composite("assign", Same);
-const Registered kStopGradient = Composite("stop_gradient", Same).NoGradient();
+const Registered kAssign = Composite("assign", Same).Traits(kBounded);
+const Registered kStopGradient = Composite("stop_gradient", Same).NoGradient().Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

@@ -1,11 +1,14 @@
-// Reading and writing rows by index. The kernels pass over an index that is out of range, so
-// they cannot fail and may write a weight in place; reporting one is the job of check_index.
+// Reading and writing rows by index. The kernels skip an index that is out of range, so they cannot
+// fail and may write a weight in place. Reporting such an index is the job of check_index.
+#include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numeric>
 
 #include "framework/registry.h"
 #include "operators/checks.h"
 #include "operators/cpu/row_kernels.h"
+#include "operators/cpu/scatter_kernel.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
 
@@ -16,8 +19,9 @@ void CheckIndexType(Value indices) {
   RequireType(indices.dtype() == DType::kInt64, "the indices must be int64");
 }
 
-// Returns its first input, having checked it against the size that is its second. With a `reason`,
-// an index out of range stands for other bad data; see index.h.
+// check_index takes (indices, size), checks the indices against the size, and returns them. If
+// "reason" is set, an index out of range signals some other bad data, and the error gives that
+// reason; see index.h.
 ValueInfo CheckedType(Inputs in, const Attrs& attrs) {
   CheckIndexType(in[0]);
   CheckIndexType(in[1]);
@@ -88,7 +92,7 @@ void GatherReference(Arrays in, const DenseArray& out, const Attrs&) {
 const Registered kGather =
     Primitive("gather", GatherType)
         .Arity(2)
-        .Traits(kCostly)
+        .Traits(kCostly | kBounded)
         .Batch(1)
         .Reference(GatherReference)
         .Kernel(Device::kCpu, cpu::MakeGatherKernel)
@@ -101,7 +105,8 @@ Value ScatterAdd(Value table, Value indices, Value rows) {
   return Call("scatter_add", {table, indices, rows});
 }
 
-// (table, indices, rows): the table, with each row added at its index, in order.
+// (table, indices, rows): the table, with each row added at its index. The rows of one index are
+// summed first, as accurately as by `sum`, so that many small ones are not lost in a large entry.
 ValueInfo ScatterAddType(Inputs in, const Attrs& attrs) {
   Check(in[0].dtype(), Accepts::kNumbers);
   Require(Compatible(GatherType(in, attrs), in[2].info()), "the rows do not match the indices");
@@ -114,7 +119,6 @@ void ScatterWith(Arrays in, const DenseArray& out, const Combine& combine) {
   VisitDType(out.dtype, [&]<class T>(T) {
     auto table = AsTable<T>(out, out.shape->front(), width);
     const auto rows = AsTable<T>(in[2], in[1].size, width);
-    table = AsTable<T>(in[0], table.rows(), width);
     for (int64_t i = 0; i < in[1].size; ++i) {
       const int64_t index = in[1].data<int64_t>()[i];
       if (index < 0 || index >= table.rows()) continue;
@@ -125,10 +129,28 @@ void ScatterWith(Arrays in, const DenseArray& out, const Combine& combine) {
 }
 
 void ScatterAddReference(Arrays in, const DenseArray& out, const Attrs&) {
-  ScatterWith(in, out, std::plus());
+  if (!IsFloat(out.dtype)) return ScatterWith(in, out, std::plus());
+  const int64_t width = out.size / out.shape->front();
+  const std::span indices(in[1].data<int64_t>(), in[1].size);
+  Ints order(indices.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](int64_t i) { return indices[i]; });
+  VisitFloat(out.dtype, [&]<class T>(T) {
+    auto table = AsTable<T>(out, out.shape->front(), width);
+    const auto rows = AsTable<T>(in[2], in[1].size, width);
+    for (auto begin = order.begin(), end = begin; begin != order.end(); begin = end) {
+      const int64_t index = indices[*begin];
+      end = std::find_if(begin, order.end(), [&](int64_t i) { return indices[i] != index; });
+      for (int64_t j = 0; index >= 0 && index < table.rows() && j < width; ++j) {
+        const auto add = [&](double sum, int64_t i) { return sum + rows(i, j); };
+        table(index, j) += static_cast<T>(std::accumulate(begin, end, 0.0, add));
+      }
+    }
+  });
 }
 
 const Registered kScatterAdd = Primitive("scatter_add", ScatterAddType)
+                                   .Aliases(0, 0, 1)
                                    .Arity(3)
                                    .Traits(kCostly)
                                    .Reference(ScatterAddReference)
@@ -137,7 +159,8 @@ const Registered kScatterAdd = Primitive("scatter_add", ScatterAddType)
                                      return input == 0 ? dy : Gather(dy, op.input(1));
                                    });
 
-// The same with another way to `combine`. With "assign", the last row of an index is what stays.
+// As scatter_add, but "combine" says how rows are combined. With "assign", the last row for an
+// index wins. "unique" promises that no index is named twice, which makes the gradient cheaper.
 ValueInfo ScatterType(Inputs in, const Attrs& attrs) {
   const std::string& combine = attrs.String("combine");
   Require(
@@ -156,17 +179,20 @@ void ScatterReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
   });
 }
 
-// What was overwritten gets nothing. Scattering the rows' numbers tells which rows stayed.
+// Overwritten elements get no gradient. Scattering the rows' own numbers shows which row won at
+// each index.
 Value AssignedGradient(const Forward& op, Value dy, int input) {
   const Value indices = op.input(1);
-  if (input == 0) return Call("scatter", {dy, indices, ZerosLike(op.input(2))});
+  if (input == 0) return Call("scatter", {dy, indices, ZerosLike(op.input(2))}, op.attrs());
+  if (op.attrs().Bool("unique") || indices.shape().Count() == 1) return Gather(dy, indices);
   Sizes shape = SizesOf(indices);
   const Value numbers = Reshape(Iota(dy, Product(shape)), shape);
   const Value last = Call("scatter", {Full(indices, {SizeOf(dy, 0)}, -1), indices, numbers});
   return Gather(dy, Where(Equal(Gather(last, indices), numbers), indices, -1));
 }
 
-// Each factor gets the product of the others. Zeros are counted apart, so that none is divided by.
+// Each factor's gradient is the product of the other factors. Zeros are counted separately, to
+// avoid dividing by zero.
 Value MultipliedGradient(const Forward& op, Value dy, int input) {
   const auto is_zero = [](Value x) { return Cast(Equal(x, 0), x.dtype()); };
   const auto nonzero = [&](Value x) { return x + is_zero(x); };
@@ -181,7 +207,7 @@ Value MultipliedGradient(const Forward& op, Value dy, int input) {
   return Where(Equal(zeros, is_zero(op.input(input))), product / nonzero(op.input(input)), 0);
 }
 
-// Equal extremes share it.
+// The gradient for "maximum" and "minimum". Equal extremes share it evenly.
 Value ChosenGradient(const Forward& op, Value dy, int input) {
   const Value indices = op.input(1);
   const Value kept = Cast(Equal(op.input(0), op.output()), dy.dtype());
@@ -190,20 +216,32 @@ Value ChosenGradient(const Forward& op, Value dy, int input) {
   return input == 0 ? kept * share : taken * Gather(share, indices);
 }
 
-Value ScatterGradient(const Forward& op, Value dy, int input) {
+// The rows' gradient is read from `dy` first, so that the table's can then overwrite `dy`.
+Values ScatterGradients(const Forward& op, Inputs dy) {
   const std::string& combine = op.attrs().String("combine");
-  if (combine == "assign") return AssignedGradient(op, dy, input);
-  return combine == "multiply" ? MultipliedGradient(op, dy, input) : ChosenGradient(op, dy, input);
+  const auto rule = combine == "assign"     ? AssignedGradient
+                    : combine == "multiply" ? MultipliedGradient
+                                            : ChosenGradient;
+  Values gradients(3);
+  for (const int input : {2, 0}) {
+    if (op.Wants(input)) gradients[input] = rule(op, dy[0], input);
+  }
+  return gradients;
 }
 
 const Registered kScatter = Primitive("scatter", ScatterType)
+                                .Aliases(0, 0, 1)
                                 .Arity(3)
                                 .Attr("combine", "assign")
+                                .Attr("unique", false)
                                 .Traits(kCostly)
                                 .Reference(ScatterReference)
-                                .Gradient(ScatterGradient);
+                                .Kernel(Device::kCpu, cpu::MakeScatterKernel)
+                                .Gradients(ScatterGradients)
+                                .Masks();
 
-// The rows of `padding` are zeros, and learn nothing.
+// The embedding lookup. Ids that are listed in "padding" give rows of zeros, and pass no gradient
+// to the table.
 Value LookUp(Value ids, Value table, const Attrs& attrs) {
   RequireType(IsInteger(ids.dtype()), "the ids must be integers");
   Require(table.rank() == 2, "the table must be a matrix");
@@ -214,7 +252,8 @@ Value LookUp(Value ids, Value table, const Attrs& attrs) {
   return Call("gather", {table, indices});
 }
 
-const Registered kEmbedding = Composite("embedding", LookUp).Attr("padding", Ints{});
+const Registered kEmbedding =
+    Composite("embedding", LookUp).Attr("padding", Ints{}).Traits(kBounded).Masks();
 
 }  // namespace
 }  // namespace oarlock

@@ -16,14 +16,32 @@ Value CheckedIndices(Value indices, Value valid, const char* reason) {
               {{"reason", reason}});
 }
 
+Size CheckedSize(const Size& size, Value valid, const char* reason) {
+  return Size(Call("check_size", {size.In(valid.builder()), valid}, {{"reason", reason}}));
+}
+
 namespace {
+
+Value CheckSize(Value size, Value valid, const Attrs& attrs) {
+  RequireType(size.dtype() == DType::kInt64 && valid.dtype() == DType::kBool,
+              "it takes an int64 and a bool");
+  Require(size.rank() == 0 && valid.rank() == 0, "it takes 0-d values");
+  if (!valid.info().IsConstant())
+    return CheckedIndices(size, valid, attrs.String("reason").c_str());
+  Require(valid.info().known.At<bool>(0), attrs.String("reason"));
+  return size;
+}
+
+const Registered kCheckSize =
+    Composite("check_size", CheckSize).Attr("reason", "a size is not valid").NoGradient();
 
 struct Selection {
   Value table;
   Value rows;
 };
 
-// An index may count from the end. One that is out of range stays as it is, for the error to name.
+// Resolves negative indices, which count from the end, and checks the range. An index that is out
+// of range stays as it is, so that the error can name it.
 Value Position(Value index, const Size& axis_size) {
   RequireType(IsInteger(index.dtype()), "an index must hold integers, not ", index.dtype());
   index = Cast(index, DType::kInt64);
@@ -31,7 +49,8 @@ Value Position(Value index, const Size& axis_size) {
   return Call("check_index", {Where((index < 0) & (-size <= index), index + size, index), size});
 }
 
-// Where the flattened mask is true. How many there are depends on data, and so ends a stretch.
+// The positions at which the flattened mask is true. Their number depends on data, and so ends a
+// stage.
 Value TruePositions(Value mask) {
   const Value flags = Flattened(mask);
   const Value ones = Cast(flags, DType::kInt64);
@@ -39,8 +58,8 @@ Value TruePositions(Value mask) {
   return Call("scatter", {Full(ones, {Size(Sum(ones))}, 0), slots, PositionsAlong(flags, 0)});
 }
 
-// An index that begins at `axis` goes with that axis, or if it is a mask with as many as it has.
-// Returns the axis after those.
+// Returns the axis after those that `index` covers, starting at `axis`. An integer index covers one
+// axis, and a bool mask as many axes as it has.
 int EndOf(Value x, Value index, int64_t axis) {
   Require(axis >= 0 && axis <= x.rank(), "axis ", axis, " is out of range for rank ", x.rank());
   const bool is_mask = index.dtype() == DType::kBool;
@@ -53,8 +72,8 @@ int EndOf(Value x, Value index, int64_t axis) {
   return end;
 }
 
-// The indices go with the axes from `first` on, and broadcast against each other. The axes before
-// `first` are taken whole, so nothing is transposed.
+// The indices cover consecutive axes from `first` on, and broadcast against each other. The axes
+// before `first` are taken whole, so nothing is transposed.
 Selection ByIndices(Value x, Inputs indices, int64_t first) {
   EndOf(x, indices[0], first);
   const auto begin = static_cast<int>(first);
@@ -79,8 +98,9 @@ Selection ByIndices(Value x, Inputs indices, int64_t first) {
   return {Reshape(x, shape), rows};
 }
 
-// Single elements: each index gives the position along `axis`, and its own place gives the others.
-// Without `broadcast`, the indices may cover just a corner of `x`.
+// Selects single elements. Each index gives the position along `axis`, and its own position in
+// `indices` gives the other coordinates. Without `broadcast`, `indices` may be smaller than `x`
+// along the other axes.
 Selection AlongAxis(Value x, Value indices, const Attrs& attrs) {
   const int along = attrs.Axis("axis", x.rank());
   const bool broadcast = attrs.Bool("broadcast");
@@ -100,7 +120,7 @@ Selection AlongAxis(Value x, Value indices, const Attrs& attrs) {
 
 Value Read(const Selection& selection) { return Call("gather", {selection.table, selection.rows}); }
 
-// What changes no value under this reduction.
+// The identity element of the reduction.
 Value NeutralFor(const std::string& reduce, Value like) {
   if (reduce != "maximum" && reduce != "minimum")
     return Term(reduce == "multiply" ? 1 : 0).Like(like);
@@ -123,17 +143,30 @@ Value Write(Value x, const Selection& selection, Value values, const Attrs& attr
 
   const auto put = [&](Value table, Value terms) {
     if (!attrs.Bool("include_self")) {
-      table = Call("scatter", {table, selection.rows, BroadcastTo(NeutralFor(reduce, x), shape)});
+      table =
+          Call("scatter", {table, selection.rows, BroadcastTo(NeutralFor(reduce, table), shape)});
     }
     const Values inputs = {table, selection.rows, BroadcastTo(terms, shape)};
-    return reduce == "add" || reduce == "mean" ? Call("scatter_add", inputs)
-                                               : Call("scatter", inputs, {{"combine", reduce}});
+    return reduce == "add" || reduce == "mean"
+               ? Call("scatter_add", inputs)
+               : Call("scatter", inputs, {{"combine", reduce}, {"unique", attrs.Bool("unique")}});
   };
-  Value result = put(selection.table, values);
-  if (reduce == "mean") {
-    const Value counts = put(Call("ones_like", {result}), Term(1).Like(x));
-    result = IsFloat(x.dtype()) ? result / counts : FloorDivide(result, counts);
-  }
+  const auto mean = [&] {
+    const Value table = IsFloat(x.dtype()) ? selection.table : Cast(selection.table, DType::kInt64);
+    const Value counts = put(Call("ones_like", {table}), Term(1).Like(table));
+    if (IsFloat(x.dtype())) return put(table, values) / counts;
+    // A sum of integers may overflow, so their upper and lower halves are added apart.
+    constexpr int64_t kHalf = int64_t{1} << 32;
+    const Value terms = Cast(values, DType::kInt64);
+    const auto upper = [&](Value of) { return FloorDivide(of, kHalf); };
+    const auto lower = [&](Value of) { return Call("remainder", Term::Pair(of, kHalf)); };
+    const Value high = put(upper(table), upper(terms));
+    const Value low = put(lower(table), lower(terms));
+    const Value whole = FloorDivide(high, counts);
+    const Value rest = FloorDivide((high - whole * counts) * kHalf + low, counts);
+    return Cast(whole * kHalf + rest, x.dtype());
+  };
+  const Value result = reduce == "mean" ? mean() : put(selection.table, values);
   return Call("reshape", {result, ShapeOf(x)});
 }
 
@@ -141,15 +174,19 @@ Define Writing(const char* name, Value (*lowering)(Inputs, const Attrs&)) {
   return Composite(name, lowering)
       .Attr("axis", 0)
       .Attr("reduce", "assign")
-      .Attr("include_self", true);
+      .Attr("include_self", true)
+      .Attr("unique", false)
+      .Masks();
 }
 
-// (x, indices...): the axes of the indices replace those that they go with.
+// Takes (x, indices...). In the result, the axes of the indices replace the axes of x that they
+// cover.
 Value Index(Inputs in, const Attrs& attrs) {
   return Read(ByIndices(in[0], in.subspan(1), attrs.Int("axis")));
 }
 
-// (x, values, indices...). To fill one mask with one number, no size need depend on data.
+// Takes (x, values, indices...). Assigning one number through one mask becomes a `where`, which
+// avoids a size that depends on data.
 Value IndexPut(Inputs in, const Attrs& attrs) {
   const Value x = in[0];
   const int64_t axis = attrs.Int("axis");
@@ -162,7 +199,8 @@ Value IndexPut(Inputs in, const Attrs& attrs) {
   return Where(Reshape(in[2], shape), Reshape(in[1], {}), x);
 }
 
-const Registered kIndex = Composite("index", Index).Arity(2, kAnyNumber).Attr("axis", 0);
+const Registered kIndex =
+    Composite("index", Index).Arity(2, kAnyNumber).Attr("axis", 0).Traits(kBounded).Masks();
 const Registered kIndexPut = Writing("index_put", IndexPut).Arity(3, kAnyNumber);
 
 Value TakeAlongAxis(Value x, Value indices, const Attrs& attrs) {
@@ -174,8 +212,11 @@ Value PutAlongAxis(Inputs in, const Attrs& attrs) {
   return Write(in[0], AlongAxis(in[0], in[2], attrs), in[1], attrs);
 }
 
-const Registered kTakeAlongAxis =
-    Composite("take_along_axis", TakeAlongAxis).Attr("axis", 0).Attr("broadcast", true);
+const Registered kTakeAlongAxis = Composite("take_along_axis", TakeAlongAxis)
+                                      .Attr("axis", 0)
+                                      .Attr("broadcast", true)
+                                      .Traits(kBounded)
+                                      .Masks();
 const Registered kPutAlongAxis =
     Writing("put_along_axis", PutAlongAxis).Arity(3).Attr("broadcast", true);
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "framework/inference.h"
+#include "framework/program/inference.h"
 #include "framework/registry.h"
 #include "operators/ops.h"
 #include "operators/tensor/index.h"
@@ -44,18 +44,39 @@ Value WithAxisMoved(Value x, int from, int to) {
 
 Value ReversedAlong(Value x, int axis) { return Slice(x, axis, kEnd, -kEnd, -1); }
 
+namespace {
+
+// Sees `x` as a table whose rows are what follows `axis`, and numbers the rows at `indices`.
+struct RowsAlong {
+  RowsAlong(Value x, int axis, Value indices) {
+    const Size outer = Product(SizesOf(x, 0, axis));
+    const Size length = SizeOf(x, axis);
+    Sizes column(indices.rank() + 1, 1);
+    column[0] = outer;
+    rows = Reshape(Iota(x, outer), column) * length.In(x.builder()) +
+           Clip(indices, 0, length.Minus(1).In(x.builder()));
+    table = Reshape(x, {outer.Times(length), Product(SizesOf(x, axis + 1, x.rank()))});
+  }
+
+  Value table;
+  Value rows;
+};
+
+}  // namespace
+
 Value Take(Value x, int axis, Value indices) {
+  const RowsAlong along(x, axis, indices);
   Sizes shape = SizesOf(x, 0, axis);
-  const Size outer = Product(shape);
-  const Size length = SizeOf(x, axis);
-  const Sizes inner = SizesOf(x, axis + 1, x.rank());
-  Sizes column(indices.rank() + 1, 1);
-  column[0] = outer;
-  const Value rows = Reshape(Iota(x, outer), column) * length.In(x.builder()) +
-                     Clip(indices, 0, length.Minus(1).In(x.builder()));
-  for (const Sizes& sizes : {SizesOf(indices), inner})
+  for (const Sizes& sizes : {SizesOf(indices), SizesOf(x, axis + 1, x.rank())})
     shape.insert(shape.end(), sizes.begin(), sizes.end());
-  return Reshape(Call("gather", {Reshape(x, {outer.Times(length), Product(inner)}), rows}), shape);
+  return Reshape(Call("gather", {along.table, along.rows}), shape);
+}
+
+Value AddAlong(Value x, int axis, Value indices, Value part) {
+  const RowsAlong along(x, axis, indices);
+  Sizes shape = SizesOf(along.rows);
+  shape.push_back(SizeOf(along.table, 1));
+  return Reshape(Call("scatter_add", {along.table, along.rows, Reshape(part, shape)}), SizesOf(x));
 }
 
 Value Along(Value row, Value x, int axis) {
@@ -74,7 +95,7 @@ Value ReverseAxes(Value x, const Attrs& attrs) {
   return x;
 }
 
-const Registered kFlip = Composite("flip", ReverseAxes).Attr("axes", Ints{});
+const Registered kFlip = Composite("flip", ReverseAxes).Attr("axes", Ints{}).Traits(kBounded);
 
 Value Roll(Value x, Value shift, const Attrs& attrs) {
   const int axis = attrs.Axis("axis", x.rank());
@@ -108,10 +129,11 @@ Value Tile(Value x, Value counts, const Attrs&) {
   return x;
 }
 
-const Registered kTile = Composite("tile", Tile).SizeInput(1);
+const Registered kTile = Composite("tile", Tile).SizeInput(1).Traits(kBounded);
 
-// With one count for all positions, or a count for each. Then a result's position comes from the
-// position whose number is how many runs have ended up to there.
+// Repeats each position along the axis, with one count for all positions or a count for each. In
+// the second case, each output position reads the input position whose index is the number of runs
+// of repeats that have ended by then.
 Value RepeatElements(Value x, Value counts, const Attrs& attrs) {
   const int axis = attrs.Axis("axis", x.rank());
   if (counts.rank() == 0) return Repeat(x, axis, Size(counts), Repeats::kEachElement);
@@ -136,10 +158,12 @@ Value Triangle(Value x, const Attrs& attrs) {
   return Where(kUpper ? diagonals >= edge : diagonals <= edge, x, 0);
 }
 
-const Registered kTril = Composite("tril", Triangle<false>).Attr("diagonal", 0);
-const Registered kTriu = Composite("triu", Triangle<true>).Attr("diagonal", 0);
+const Registered kTril =
+    Composite("tril", Triangle<false>).Attr("diagonal", 0).Traits(kBounded).Masks();
+const Registered kTriu =
+    Composite("triu", Triangle<true>).Attr("diagonal", 0).Traits(kBounded).Masks();
 
-// It replaces the two axes by a last one.
+// Takes a diagonal of two axes. The result drops those axes and has the diagonal as its last axis.
 Value Diagonal(Value x, const Attrs& attrs) {
   const int first = attrs.Axis("axis1", x.rank());
   const int second = attrs.Axis("axis2", x.rank());

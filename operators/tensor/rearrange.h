@@ -2,12 +2,12 @@
 // unknown.
 #pragma once
 
-#include "framework/value.h"
+#include "framework/program/value.h"
 #include "operators/size.h"
 
 namespace oarlock {
 
-// The sizes of `x`, with another one at `axis`.
+// The sizes of `x`, with the size of `axis` replaced by `size`.
 Sizes SizesWith(Value x, int axis, const Size& size);
 // 0, 1, ... along `axis`, with axes of size 1 after it, so that it broadcasts against `x`.
 Value PositionsAlong(Value x, int axis);
@@ -18,9 +18,13 @@ Value Flattened(Value x);
 Value WithAxisMoved(Value x, int from, int to);
 Value ReversedAlong(Value x, int axis);
 
-// The positions `indices` of an axis, clamped to it. Their axes take its place.
+// Gathers the positions `indices` along an axis, clamping them to its range. The axes of `indices`
+// replace that axis.
 Value Take(Value x, int axis, Value indices);
-// Adds axes of size 1, so that `row` broadcasts against those that follow `axis` in `x`.
+// The reverse of Take: `x`, with `part` added at the positions `indices` along an axis.
+Value AddAlong(Value x, int axis, Value indices, Value part);
+// Appends axes of size 1 to `row`, one for each axis of `x` after `axis`, so that it broadcasts
+// against them.
 Value Along(Value row, Value x, int axis);
 
 }  // namespace oarlock

@@ -1,7 +1,7 @@
 // Views that keep every element: reshaping, transposing and broadcasting.
 #include <algorithm>
 
-#include "framework/inference.h"
+#include "framework/program/inference.h"
 #include "framework/registry.h"
 #include "operators/batching.h"
 #include "operators/ops.h"
@@ -59,7 +59,7 @@ Value DropAxes(Value x, const Attrs& attrs) {
   return Reshape(x, shape);
 }
 
-// The axes are those of the result.
+// Inserts axes of size 1. "axes" are their positions in the result.
 Value AddAxes(Value x, const Attrs& attrs) {
   Sizes shape;
   int next = 0;
@@ -71,9 +71,9 @@ Value AddAxes(Value x, const Attrs& attrs) {
 }
 
 const Registered kSqueeze =
-    Composite("squeeze", DropAxes).Attr("axes", Ints{}).Gradient(ReshapeBack);
+    Composite("squeeze", DropAxes).Attr("axes", Ints{}).Gradient(ReshapeBack).Traits(kBounded);
 const Registered kUnsqueeze =
-    Composite("unsqueeze", AddAxes).Attr("axes", Ints{}).Gradient(ReshapeBack);
+    Composite("unsqueeze", AddAxes).Attr("axes", Ints{}).Gradient(ReshapeBack).Traits(kBounded);
 
 Ints Permute(const Ints& items, const Attrs& attrs) {
   Ints permuted;
@@ -137,11 +137,28 @@ const Registered kBroadcastTo =
                })
         .Gradient(SumBack);
 
+// As broadcast_to, but a size of -1 keeps the size that `x` has there.
+Value Expand(Value x, Value sizes, const Attrs&) {
+  const int rank = static_cast<int>(KnownElements(sizes).size());
+  Sizes shape;
+  for (int axis = 0; axis < rank; ++axis) {
+    Size& size = shape.emplace_back(Slice(sizes, 0, axis, axis + 1));
+    const int own = axis - rank + x.rank();
+    if (own < 0 || (size.is_known() && size.number() != -1)) continue;
+    const Value asked = size.In(x.builder());
+    size = Size(Where(Equal(asked, -1), SizeOf(x, own).In(x.builder()), asked));
+  }
+  return BroadcastTo(x, shape);
+}
+
+const Registered kExpand =
+    Composite("expand", Expand).SizeInput(1).Gradient(SumBack).Traits(kBounded);
+
 Value ExpandAs(Value x, Value like, const Attrs&) {
   return Call("broadcast_to", {x, ShapeOf(like)});
 }
 
-const Registered kExpandAs = Composite("expand_as", ExpandAs).Gradient(SumBack);
+const Registered kExpandAs = Composite("expand_as", ExpandAs).Gradient(SumBack).Traits(kBounded);
 
 // Broadcasts both ways, as an elementwise op with a value of the given shape would.
 ValueInfo BroadcastWithType(Inputs in, const Attrs&) {
@@ -155,7 +172,8 @@ Value BroadcastWith(Value x, Value sizes, const Attrs&) {
 const Registered kBroadcastWith = Composite("broadcast_with", BroadcastWith)
                                       .SizeInput(1)
                                       .Infer(BroadcastWithType)
-                                      .Gradient(SumBack);
+                                      .Gradient(SumBack)
+                                      .Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "framework/inference.h"
+#include "framework/program/inference.h"
 #include "framework/registry.h"
 #include "operators/batching.h"
 #include "operators/ops.h"
@@ -19,6 +19,17 @@ SliceRange ResolveSlice(int64_t size, int64_t start, int64_t stop, int64_t step)
   const int64_t distance = resolve(stop) - resolve(start);
   const bool empty = distance == 0 || (distance > 0) != (step > 0);
   return {resolve(start), empty ? 0 : (distance - (step > 0 ? 1 : -1)) / step + 1};
+}
+
+Values SplitByLengths(Value x, int axis, const Sizes& lengths) {
+  Values parts;
+  Size start = 0;
+  for (const Size& length : lengths) {
+    const Size stop = start.Plus(length);
+    parts.push_back(Slice(x, axis, start, stop));
+    start = stop;
+  }
+  return parts;
 }
 
 namespace {
@@ -56,8 +67,8 @@ const Registered kSlice = Primitive("slice", SliceType)
                               .Batch(0, AlongNextAxis("slice"))
                               .Gradient(SliceGradient);
 
-// Zeros, with the first input where the slice would have taken it from. The second input is
-// [start, stop, size of the axis].
+// `unslice` is the gradient of a slice: a tensor of zeros, with the first input at the positions
+// that the slice reads. The second input is [start, stop, size of the axis].
 ValueInfo UnsliceType(Inputs in, const Attrs& attrs) {
   const Ints bounds = KnownElements(in[1]);
   Require(bounds.size() == 3 && (bounds[2] >= 0 || bounds[2] == kUnknownElement),
@@ -102,7 +113,8 @@ const Registered kUnslice =
           return Call("slice", {dy, Slice(op.input(1), 0, 0, 2)}, op.attrs());
         });
 
-// One position along an axis, without the axis. Unlike a slice's bounds, it is not clamped.
+// Takes one position along an axis, and drops the axis. Unlike a slice's bounds, the index is not
+// clamped.
 Value Select(Value x, const Attrs& attrs) {
   const int axis = attrs.Axis("axis", x.rank());
   const int64_t index = attrs.Int("index");
@@ -114,7 +126,8 @@ Value Select(Value x, const Attrs& attrs) {
   return Squeeze(Slice(x, axis, index, stop), {axis});
 }
 
-const Registered kSelect = Composite("select", Select).Attr("axis", 0).Attr("index", 0);
+const Registered kSelect =
+    Composite("select", Select).Attr("axis", 0).Attr("index", 0).Traits(kBounded);
 
 // Into `count` equal parts, or into `sections`, of which one may be -1 for the rest.
 Values SplitAxis(Inputs in, const Attrs& attrs) {
@@ -144,17 +157,11 @@ Values SplitAxis(Inputs in, const Attrs& attrs) {
     for (const int64_t section : sections)
       lengths.push_back(section == -1 ? size.Minus(given) : section);
   }
-  Values parts;
-  Size start = 0;
-  for (const Size& length : lengths) {
-    const Size stop = start.Plus(length);
-    parts.push_back(Slice(x, axis, start, stop));
-    start = stop;
-  }
-  return parts;
+  return SplitByLengths(x, axis, lengths);
 }
 
-// One concat, where the slices' own rules would add up a padded tensor for each part.
+// The gradient is one concat. The slices' own rules would instead add up a zero-padded tensor for
+// each part.
 Values SplitGradient(const Forward& op, Inputs dy) {
   Values parts;
   for (size_t i = 0; i < dy.size(); ++i)
@@ -166,7 +173,8 @@ const Registered kSplit = Composite("split", SplitAxis)
                               .Attr("axis", 0)
                               .Attr("count", 1)
                               .Attr("sections", Ints{})
-                              .Gradients(SplitGradient);
+                              .Gradients(SplitGradient)
+                              .Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

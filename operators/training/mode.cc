@@ -1,5 +1,5 @@
-// "by_mode" is its first input in training, and its second in a test clone. A gradient that differs
-// between the two is written with it, and so follows the mode to any order.
+// "by_mode" returns its first input in training, and its second in a test clone. A gradient rule
+// that differs between the two modes uses it, so that gradients of any order follow the mode.
 #include "framework/program.h"
 #include "framework/registry.h"
 #include "operators/ops.h"

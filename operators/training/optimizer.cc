@@ -1,6 +1,9 @@
 #include "operators/training/optimizer.h"
 
+#include <utility>
+
 #include "operators/ops.h"
+#include "operators/training/updates.h"
 
 namespace oarlock {
 namespace {
@@ -11,16 +14,43 @@ std::vector<Var*> VarsOf(const Values& values) {
   return vars;
 }
 
-// Writes the op's results over `targets`: in every run, or only in those where `due` holds.
+// Writes the op's results over `targets`: in every run, or only in those where `condition` holds.
 void Overwrite(const Values& targets, const std::string& op, const Values& inputs,
-               const Attrs& attrs, Value due) {
-  if (!due) {
+               const Attrs& attrs, Value condition) {
+  if (!condition) {
     ProgramOf(targets.front()).Append(FindOp(op), VarsOf(inputs), attrs, VarsOf(targets));
     return;
   }
   const Values results = CallMany(op, inputs, attrs);
   for (size_t i = 0; i < targets.size(); ++i)
-    Assign(Where(due, results.at(i), targets[i]), targets[i]);
+    Assign(Where(condition, results.at(i), targets[i]), targets[i]);
+}
+
+// The states that each update op takes, in its order. Checkpoints hold them under these names.
+std::vector<std::string> StateNames(const std::string& op, const StateOptions& options) {
+  static const std::map<std::string, std::vector<std::string>> kStates = {
+      {"sgd", {}},
+      {"momentum", {"velocity"}},
+      {"adam", {"moment1", "moment2"}},
+      {"adamw", {"moment1", "moment2"}},
+      {"adamax", {"moment", "inf_norm"}},
+      {"adagrad", {"moment"}},
+      {"adadelta", {"avg_squared_grad", "avg_squared_update"}},
+      {"rmsprop", {"momentum", "mean_square"}},
+      {"lamb", {"moment1", "moment2"}},
+  };
+  const auto found = kStates.find(op);
+  Require(found != kStates.end(), "no optimizer has the update op '", op, "'");
+  Require(!options.amsgrad || op == "adam" || op == "adamw", op, " has no AMSGrad form");
+  Require(!options.centered || op == "rmsprop", op, " has no centered form");
+  std::vector<std::string> states = found->second;
+  if (options.amsgrad) states.emplace_back("moment2_max");
+  if (options.centered) states.emplace_back("mean_grad");
+  return states;
+}
+
+Attrs AdamAttrs(double beta1, double beta2, double epsilon) {
+  return {{"beta1", beta1}, {"beta2", beta2}, {"epsilon", epsilon}};
 }
 
 }  // namespace
@@ -31,6 +61,7 @@ Value State(Program& main, const std::string& name, Value first) {
           "' must be built in the startup program");
   const Value state = main.Persistable(name, first.info());
   Assign(first, startup.Persistable(name, first.info()));
+  startup.GetVar(name).has_first_value = true;
   return state;
 }
 
@@ -43,17 +74,64 @@ Value Parameter(Program& main, const std::string& name, Value first) {
   return parameter;
 }
 
-Optimizer Sgd(double learning_rate) { return {"sgd", {}, {}, learning_rate}; }
+Optimizer MakeOptimizer(const std::string& op, double learning_rate, Attrs attrs,
+                        const StateOptions& options) {
+  return {.op = op,
+          .attrs = std::move(attrs),
+          .states = StateNames(op, options),
+          .learning_rate = learning_rate,
+          .first_state = options.initial_accumulator_value};
+}
 
-Optimizer Adam(double learning_rate, double beta1, double beta2, double epsilon) {
-  return {"adam",
-          {{"beta1", beta1}, {"beta2", beta2}, {"epsilon", epsilon}},
-          {"moment1", "moment2"},
-          learning_rate};
+Optimizer Sgd(double learning_rate) { return MakeOptimizer("sgd", learning_rate); }
+
+Optimizer Momentum(double learning_rate, double momentum, bool use_nesterov) {
+  return MakeOptimizer("momentum", learning_rate,
+                       {{"momentum", momentum}, {"use_nesterov", use_nesterov}});
+}
+
+Optimizer Adam(double learning_rate, double beta1, double beta2, double epsilon, bool amsgrad) {
+  return MakeOptimizer("adam", learning_rate, AdamAttrs(beta1, beta2, epsilon),
+                       {.amsgrad = amsgrad});
+}
+
+Optimizer AdamW(double learning_rate, double beta1, double beta2, double epsilon,
+                double weight_decay, bool amsgrad) {
+  return MakeOptimizer("adamw", learning_rate,
+                       AdamAttrs(beta1, beta2, epsilon).Set("weight_decay", weight_decay),
+                       {.amsgrad = amsgrad});
+}
+
+Optimizer Adamax(double learning_rate, double beta1, double beta2, double epsilon) {
+  return MakeOptimizer("adamax", learning_rate, AdamAttrs(beta1, beta2, epsilon));
+}
+
+Optimizer Adagrad(double learning_rate, double epsilon, double initial_accumulator_value) {
+  return MakeOptimizer("adagrad", learning_rate, {{"epsilon", epsilon}},
+                       {.initial_accumulator_value = initial_accumulator_value});
+}
+
+Optimizer Adadelta(double learning_rate, double epsilon, double rho) {
+  return MakeOptimizer("adadelta", learning_rate, {{"epsilon", epsilon}, {"rho", rho}});
+}
+
+Optimizer RmsProp(double learning_rate, double rho, double epsilon, double momentum,
+                  bool centered) {
+  return MakeOptimizer("rmsprop", learning_rate,
+                       {{"rho", rho}, {"epsilon", epsilon}, {"momentum", momentum}},
+                       {.centered = centered});
+}
+
+Optimizer Lamb(double learning_rate, double lamb_weight_decay, double beta1, double beta2,
+               double epsilon, bool always_adapt) {
+  return MakeOptimizer("lamb", learning_rate,
+                       AdamAttrs(beta1, beta2, epsilon)
+                           .Set("weight_decay", lamb_weight_decay)
+                           .Set("always_adapt", always_adapt));
 }
 
 void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer& optimizer,
-                    Program& startup, Value due) {
+                    Program& startup, Value condition) {
   Require(!pairs.empty(), "minimize: the loss depends on no trainable parameter");
   Program& main = ProgramOf(pairs.front().parameter);
   CursorGuard cursor(main);
@@ -73,7 +151,7 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
   const Value steps =
       state(optimizer.name + ".step", Tensor::Scalar(DType::kInt64, int64_t{0}), {});
   const Value step = steps + 1;
-  Assign(due ? Where(due, step, steps) : step, steps);
+  Assign(condition ? Where(condition, step, steps) : step, steps);
 
   for (size_t i = 0; i < pairs.size(); ++i) {
     const Value parameter = pairs[i].parameter;
@@ -84,7 +162,7 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
     Attrs attrs = optimizer.attrs;
     if (const auto found = optimizer.specials.find(name); found != optimizer.specials.end()) {
       const Optimizer::Special& special = found->second;
-      if (special.rate_factor != 1) inputs[2] = rate * special.rate_factor;
+      if (special.rate_factor != 1) inputs[update_input::kRate] = rate * special.rate_factor;
       for (const auto& [key, value] : special.attrs) attrs.Set(key, value);
     }
     Values targets = {parameter};
@@ -94,11 +172,15 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
                               parameter.shape()));
       inputs.push_back(targets.back());
     }
-    Overwrite(targets, optimizer.op, inputs, attrs, due);
+    Overwrite(targets, optimizer.op, inputs, attrs, condition);
   }
 }
 
 std::vector<ParameterGradient> Minimize(Value loss, const Optimizer& optimizer, Program& startup) {
+  const Program& main = ProgramOf(loss);
+  Require(main.loss() != VarOf(loss).name || main.FindVar(optimizer.name + ".step") == nullptr,
+          "minimize: '", optimizer.name, "' minimizes '", main.loss(),
+          "' already, and a second call would take two steps in each run");
   auto pairs = AppendBackward(loss);
   ApplyGradients(pairs, optimizer, startup);
   return pairs;

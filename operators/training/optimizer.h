@@ -16,21 +16,22 @@
 
 namespace oarlock {
 
-// Declares a persistable in `main`, which the program of `first` sets to that value.
+// Declares a persistable in `main`, and has the startup program, in which `first` was built, set it
+// to `first`.
 Value State(Program& main, const std::string& name, Value first);
-// The same, and trainable.
+// As State, but the persistable is a trainable parameter.
 Value Parameter(Program& main, const std::string& name, Value first);
 
 struct Optimizer {
-  std::string op;  // An update, as training/updates.cc describes.
+  std::string op;  // An update op, with the signature in training/updates.h.
   Attrs attrs;
-  std::vector<std::string> states;  // What it keeps for each parameter.
+  std::vector<std::string> states;  // The names of the tensors that it keeps for each parameter.
   double learning_rate = 1e-3;
-  std::optional<double> clip_norm = {};  // Of all the gradients together.
+  std::optional<double> clip_norm = {};  // A limit on the norm of all gradients together.
   double weight_decay = 0;               // Added to each gradient, times its parameter.
   // Its persistables are "<name>.learning_rate", "<name>.step" and "<parameter>.<name>.<state>".
   std::string name = op;
-  double first_state = 0;  // What every element of the states starts as.
+  double first_state = 0;  // The first value of every element of the states.
 
   // How one parameter's update differs from the rest.
   struct Special {
@@ -40,14 +41,41 @@ struct Optimizer {
   std::map<std::string, Special> specials = {};  // By the parameter's name.
 };
 
-Optimizer Sgd(double learning_rate);
-Optimizer Adam(double learning_rate, double beta1 = 0.9, double beta2 = 0.999,
-               double epsilon = 1e-8);
+// These have the algorithms and the defaults of Paddle's optimizers of the same names.
+Optimizer Sgd(double learning_rate = 1e-3);
+Optimizer Momentum(double learning_rate = 1e-3, double momentum = 0.9, bool use_nesterov = false);
+Optimizer Adam(double learning_rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999,
+               double epsilon = 1e-8, bool amsgrad = false);
+// This decay shrinks the parameters directly, where Optimizer::weight_decay is added to the
+// gradients.
+Optimizer AdamW(double learning_rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999,
+                double epsilon = 1e-8, double weight_decay = 0.01, bool amsgrad = false);
+Optimizer Adamax(double learning_rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999,
+                 double epsilon = 1e-8);
+Optimizer Adagrad(double learning_rate, double epsilon = 1e-6,
+                  double initial_accumulator_value = 0);
+Optimizer Adadelta(double learning_rate = 1e-3, double epsilon = 1e-6, double rho = 0.95);
+Optimizer RmsProp(double learning_rate, double rho = 0.95, double epsilon = 1e-6,
+                  double momentum = 0, bool centered = false);
+Optimizer Lamb(double learning_rate = 1e-3, double lamb_weight_decay = 0.01, double beta1 = 0.9,
+               double beta2 = 0.999, double epsilon = 1e-6, bool always_adapt = false);
 
-// Appends one step. `due`, if given, is a 0-d bool: a run in which it is false leaves the
+// The arguments of the functions above that determine an optimizer's states, and are not attributes
+// of its update op.
+struct StateOptions {
+  bool amsgrad = false;
+  bool centered = false;
+  double initial_accumulator_value = 0;
+};
+
+// Makes one of the optimizers above from the name of its update op, and fills in Optimizer::states.
+Optimizer MakeOptimizer(const std::string& op, double learning_rate, Attrs attrs = {},
+                        const StateOptions& options = {});
+
+// Appends one step. `condition`, if given, is a 0-d bool: a run in which it is false leaves the
 // parameters, the states and the step count as they were.
 void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer& optimizer,
-                    Program& startup, Value due = {});
+                    Program& startup, Value condition = {});
 
 // AppendBackward, then ApplyGradients.
 std::vector<ParameterGradient> Minimize(Value loss, const Optimizer& optimizer, Program& startup);

@@ -9,10 +9,11 @@
 #include <utility>
 #include <vector>
 
-#include "framework/attrs.h"
 #include "framework/passes/backward.h"
 #include "framework/program.h"
+#include "framework/program/attrs.h"
 #include "framework/tensor.h"
+#include "python/bindings/gil.h"
 
 namespace oarlock::python {
 
@@ -20,12 +21,16 @@ namespace py = pybind11;
 
 void BindProgram(py::module_& module);
 void BindExecutor(py::module_& module);
+void BindScope(py::module_& module);
+void BindFiles(py::module_& module);
+void BindLog();
 void BindFlow(py::module_& module);
 void BindInference(py::module_& module);
 void BindTrainingState(py::module_& module);
 void BindOutline(py::module_& module);
 void BindDistributed(py::module_& module);
 
+using Names = std::vector<std::string>;
 using Vars = std::vector<Var*>;
 // For a part of a Program, which Python keeps alive for as long as it holds the part.
 inline constexpr auto kPart = py::return_value_policy::reference;
@@ -44,12 +49,16 @@ bool IsInsideRun();
 // Takes the GIL, runs the handlers of the signals that have come, and throws what they raise.
 void CheckSignals();
 
+// Calls Python code, during which the interpreter may exit.
+py::object CallPython(const py::handle& function, const py::tuple& arguments);
+
 // Borrows from `array`, which is first replaced by a copy unless it is dense, aligned and in this
 // machine's byte order. Nothing if its type is not one of ours.
 std::optional<Tensor> BorrowArray(py::array& array);
 Tensor CopyArray(py::array array);
 // Shares the tensor's memory.
 py::array ToArray(const Tensor& tensor);
+py::dict ToArrays(const std::map<std::string, Tensor>& tensors);
 
 Attrs ToAttrs(const py::dict& given);
 py::dict FromAttrs(const Attrs& attrs);
@@ -59,3 +68,8 @@ py::dict FromAttrs(const Attrs& attrs);
 // A vector of unique_ptr claims to be copyable.
 template <>
 struct pybind11::detail::is_copy_constructible<oarlock::Block> : std::false_type {};
+
+// Python sees a small vector as a list, as it does a std::vector.
+template <class T, uint32_t kInline>
+struct pybind11::detail::type_caster<oarlock::SmallVector<T, kInline>>
+    : list_caster<oarlock::SmallVector<T, kInline>, T> {};

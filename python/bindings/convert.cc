@@ -1,17 +1,24 @@
 #include <utility>
 
+#include "framework/bools.h"
 #include "python/bindings/bindings.h"
 
 namespace oarlock::python {
 namespace {
 
+// NumPy's letter.
+char KindOf(DType dtype) {
+  return VisitDType(dtype, []<class T>(T) {
+    return std::is_same_v<T, bool>       ? 'b'
+           : std::is_floating_point_v<T> ? 'f'
+           : std::is_signed_v<T>         ? 'i'
+                                         : 'u';
+  });
+}
+
 std::optional<DType> TypeOf(const py::dtype& dtype) {
   for (const DType ours : kDTypes) {
-    const char kind = ours == DType::kBool    ? 'b'
-                      : IsFloat(ours)         ? 'f'
-                      : ours == DType::kUInt8 ? 'u'
-                                              : 'i';
-    if (dtype.kind() == kind && dtype.itemsize() == ItemSize(ours)) return ours;
+    if (dtype.kind() == KindOf(ours) && dtype.itemsize() == ItemSize(ours)) return ours;
   }
   return std::nullopt;
 }
@@ -58,12 +65,19 @@ std::vector<ParameterGradient> ToGradients(const VarPairs& pairs) {
   return gradients;
 }
 
+py::object CallPython(const py::handle& function, const py::tuple& arguments) {
+  PyObject* const result =
+      UnlessExiting([&] { return PyObject_Call(function.ptr(), arguments.ptr(), nullptr); });
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
 std::optional<Tensor> BorrowArray(py::array& array) {
   const std::optional<DType> dtype = TypeOf(array.dtype());
   if (!dtype) return std::nullopt;
   const bool aligned = reinterpret_cast<uintptr_t>(array.data()) % ItemSize(*dtype) == 0;
   if ((array.flags() & py::array::c_style) == 0 || !aligned || array.dtype().byteorder() == '>') {
-    array = array.attr("astype")(NumpyType(*dtype), "C");
+    array = CallPython(array.attr("astype"), py::make_tuple(NumpyType(*dtype), "C"));
   }
   // Runs never write to a feed.
   return Tensor::Borrow({*dtype, Shape(array.shape(), array.shape() + array.ndim())},
@@ -75,7 +89,9 @@ Tensor CopyArray(py::array array) {
   if (!tensor)
     Fail(ErrorKind::kType, "the type '", std::string(py::str(array.dtype())), "' is not one of ",
          Join(kDTypes));
-  return tensor->Clone();
+  Tensor copy = tensor->Clone();
+  NormalizeBools(copy);
+  return copy;
 }
 
 py::array ToArray(const Tensor& tensor) {
@@ -83,6 +99,12 @@ py::array ToArray(const Tensor& tensor) {
   const py::capsule owner(new Storage(tensor.storage()),
                           [](void* storage) { delete static_cast<Storage*>(storage); });
   return {NumpyType(tensor.dtype()), Ints(tensor.shape()), tensor.data(), owner};
+}
+
+py::dict ToArrays(const std::map<std::string, Tensor>& tensors) {
+  py::dict arrays;
+  for (const auto& [name, tensor] : tensors) arrays[py::str(name)] = ToArray(tensor);
+  return arrays;
 }
 
 Attrs ToAttrs(const py::dict& given) {

@@ -11,7 +11,7 @@ namespace oarlock::python {
 namespace {
 
 std::tuple<int, int, int> JoinRanks() {
-  const py::gil_scoped_release released;
+  const WithoutGil released;
   const auto [rank, size, local_rank] = distributed::Join(CheckSignals);
   return {rank, size, local_rank};
 }

@@ -1,18 +1,14 @@
-// Scopes, runs, and files.
+// Runs, and what they report.
 #include "executor/executor.h"
-
-#include <pybind11/stl/filesystem.h>
 
 #include <atomic>
 #include <mutex>
 #include <thread>
 
-#include "executor/convert/load.h"
 #include "executor/device.h"
 #include "executor/explain.h"
 #include "executor/profiler.h"
-#include "framework/model.h"
-#include "framework/random_state.h"
+#include "framework/platform/fork.h"
 #include "python/bindings/bindings.h"
 
 namespace oarlock::python {
@@ -33,7 +29,7 @@ class SharedExecutor {
     std::vector<Tensor> fetched;
     {
       const Turn turn(*this);
-      std::optional<py::gil_scoped_release> released;
+      std::optional<WithoutGil> released;
       fetched = executor_.Run(program, scope, feeds, fetches,
                               {strategy, CheckSignals, [&] { released.emplace(); }, profiler});
     }
@@ -47,7 +43,7 @@ class SharedExecutor {
     std::vector<py::array> arrays;
     const Feeds feeds = ToFeeds(program, feed, arrays);
     const Turn turn(*this);
-    std::optional<py::gil_scoped_release> released;
+    std::optional<WithoutGil> released;
     return oarlock::Explain(*executor_.PlanAsRun(
         program, scope, feeds, fetches, {strategy, CheckSignals, [&] { released.emplace(); }}));
   }
@@ -63,19 +59,22 @@ class SharedExecutor {
   class Turn {
    public:
     explicit Turn(SharedExecutor& shared) : shared_(shared), lock_(shared.mutex_, std::defer_lock) {
-      if (IsInsideRun() && shared.user_ != std::thread::id()) {
+      const std::thread::id user =
+          shared.generation_ == ForkGeneration() ? shared.user_.load() : std::thread::id();
+      if (IsInsideRun() && user != std::thread::id()) {
         Fail(ErrorKind::kState,
              "a py_func cannot use an executor that is running; give it one of its own");
       }
-      if (shared.user_ == std::this_thread::get_id()) {
+      if (user == std::this_thread::get_id()) {
         Fail(ErrorKind::kState,
              "a signal handler cannot use the executor whose run it interrupted");
       }
       if (!lock_.try_lock()) {
-        const py::gil_scoped_release released;
+        const WithoutGil released;
         lock_.lock();
       }
       shared.user_ = std::this_thread::get_id();
+      shared.generation_ = ForkGeneration();
     }
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
@@ -83,7 +82,7 @@ class SharedExecutor {
 
    private:
     SharedExecutor& shared_;
-    std::unique_lock<std::mutex> lock_;
+    std::unique_lock<RunMutex> lock_;
   };
 
   // The feeds borrow from `arrays`.
@@ -105,8 +104,9 @@ class SharedExecutor {
   }
 
   Executor executor_;
-  std::mutex mutex_;
+  RunMutex mutex_;
   std::atomic<std::thread::id> user_;
+  int generation_ = 0;  // Of the process that `user_` is a thread of.
 };
 
 void BindReports(py::module_& module) {
@@ -123,6 +123,7 @@ void BindReports(py::module_& module) {
       .def_readonly("outputs", &InstructionSummary::outputs)
       .def_readonly("depends_on", &InstructionSummary::depends_on)
       .def_readonly("flops", &InstructionSummary::flops)
+      .def_readonly("code_bytes", &InstructionSummary::code_bytes)
       .def_readonly("steps", &InstructionSummary::steps)
       .def_readonly("row_shares", &InstructionSummary::row_shares)
       .def_readonly("segment_steps", &InstructionSummary::segment_steps)
@@ -176,48 +177,14 @@ void BindReports(py::module_& module) {
       .def("chrome_trace", &Profiler::ChromeTrace);
 }
 
-void BindFiles(py::module_& module) {
-  using Path = std::filesystem::path;
-  using Names = std::vector<std::string>;
-  module.def("save_checkpoint", SaveCheckpoint);
-  module.def("save_inference_model", SaveInferenceModel);
-  module.def("load_checkpoint",
-             [](const Path& path, const Program& program, Scope& scope, const Names& names) {
-               Restore(LoadModel(path, ModelKind::kCheckpoint), program, scope, names);
-             });
-  module.def("load_inference_model", [](const Path& path, Scope& scope) {
-    Model model = LoadAnyModel(path);
-    Require(model.kind == ModelKind::kInference, path,
-            " is a checkpoint, which static.load reads, not an inference model");
-    Restore(model, *model.program, scope);
-    return py::make_tuple(std::move(model.program), model.feeds, model.fetches);
-  });
-}
-
 }  // namespace
 
 void CheckSignals() {
-  const py::gil_scoped_acquire held;
+  const WithGil held;
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
 void BindExecutor(py::module_& module) {
-  py::class_<Scope>(module, "Scope")
-      .def(py::init())
-      .def("names", &Scope::Names)
-      .def("has", [](const Scope& scope,
-                     const std::string& name) { return static_cast<bool>(scope.Find(name)); })
-      .def("get",
-           [](const Scope& scope, const std::string& name) {
-             const Tensor tensor = scope.Find(name);
-             if (!tensor)
-               Fail(ErrorKind::kState, "'", name, "' has no value; run the startup program first");
-             return ToArray(tensor.Clone());
-           })
-      .def("set", [](Scope& scope, const std::string& name,
-                     const py::array& value) { scope.Set(name, CopyArray(value)); })
-      .def("seed", [](Scope& scope, int64_t seed) { Seed(seed, scope); });
-
   py::class_<BuildStrategy>(module, "BuildStrategy")
       .def(py::init())
       .def_readwrite("force_sequential_run", &BuildStrategy::force_sequential_run)
@@ -231,6 +198,7 @@ void BindExecutor(py::module_& module) {
 
   BindReports(module);
   module.def("has_cuda", [] { return HasBackend(Device::kCuda); });
+  module.def("can_use_cuda", [] { return IsUsable(Device::kCuda); });
   py::class_<SharedExecutor>(module, "Executor")
       .def(py::init<int, std::optional<int>>())
       .def_property_readonly("threads", &SharedExecutor::threads)
@@ -247,7 +215,6 @@ void BindExecutor(py::module_& module) {
                                      strategy != nullptr ? *strategy : BuildStrategy());
            })
       .def("clear", &SharedExecutor::Clear);
-  BindFiles(module);
 }
 
 }  // namespace oarlock::python

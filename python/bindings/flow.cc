@@ -26,14 +26,14 @@ auto FromValuesToValues(const py::function& function) {
 HostFunction ToHost(py::function given) {
   return [function =
               std::make_shared<py::function>(std::move(given))](const std::vector<Tensor>& inputs) {
-    const py::gil_scoped_acquire held;
+    const WithGil held;
     const auto restore = [was = inside_run](bool* flag) { *flag = was; };
     const std::unique_ptr<bool, decltype(restore)> mark(&inside_run, restore);
     inside_run = true;
     py::list arrays;
     for (const Tensor& input : inputs) arrays.append(ToArray(input));
     std::vector<Tensor> results;
-    for (const py::handle result : (*function)(*arrays))
+    for (const py::handle result : CallPython(*function, py::tuple(arrays)))
       results.push_back(result.is_none() ? Tensor() : CopyArray(result.cast<py::array>()));
     return results;
   };
@@ -41,8 +41,11 @@ HostFunction ToHost(py::function given) {
 
 // Through sys.stdout, so that it keeps its place among Python's prints and shows in a notebook.
 void PrintFromPython(const std::string& text) {
-  const py::gil_scoped_acquire held;
-  py::print(text, py::arg("end") = "", py::arg("flush") = true);
+  const WithGil held;
+  const py::object out = py::module_::import("sys").attr("stdout");
+  if (out.is_none()) return;
+  CallPython(out.attr("write"), py::make_tuple(text));
+  CallPython(out.attr("flush"), py::tuple());
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <pybind11/stl/filesystem.h>
 
 #include "executor/predictor/predictor.h"
+#include "executor/profiler.h"
 #include "python/bindings/bindings.h"
 
 namespace oarlock::python {
@@ -13,7 +14,7 @@ using inference::TensorHandle;
 
 void CheckArrayType(const py::array& array, const TensorHandle& handle) {
   const py::dtype given = array.dtype();
-  const py::dtype wanted{std::string(Name(handle.type()))};
+  const py::dtype wanted = VisitDType(handle.type(), []<class T>(T) { return py::dtype::of<T>(); });
   if (given.kind() == wanted.kind() && given.itemsize() == wanted.itemsize()) return;
   Fail(ErrorKind::kType, "'", handle.name(), "' must be ", handle.declared(), ", but it was given ",
        std::string(py::str(given)), Shape(array.shape(), array.shape() + array.ndim()));
@@ -29,12 +30,13 @@ bool HasPlainElements(const py::array& array) {
 
 void CopyIntoHandle(TensorHandle& handle, py::array array) {
   CheckArrayType(array, handle);
-  if (!HasPlainElements(array)) array = array.attr("astype")(Name(handle.type()), "C");
+  if (!HasPlainElements(array))
+    array = CallPython(array.attr("astype"), py::make_tuple(Name(handle.type()), "C"));
   Layout layout{Shape(array.shape(), array.shape() + array.ndim()), {}};
   for (int axis = 0; axis < array.ndim(); ++axis)
     layout.strides.push_back(array.strides(axis) / array.itemsize());
   const void* const data = array.data();
-  const py::gil_scoped_release released;
+  const WithoutGil released;
   handle.CopyFromCpu(data, handle.type(), layout);
 }
 
@@ -46,49 +48,86 @@ void ShareWithHandle(TensorHandle& handle, const py::array& array) {
   // Runs never write to an input.
   std::shared_ptr<std::byte> data(static_cast<std::byte*>(const_cast<void*>(array.data())),
                                   [owner = array.inc_ref()](std::byte*) {
-                                    const py::gil_scoped_acquire held;
+                                    const WithGil held;
                                     owner.dec_ref();
                                   });
   const Shape shape(array.shape(), array.shape() + array.ndim());
-  const py::gil_scoped_release released;
+  const WithoutGil released;
   handle.ShareExternalData(Tensor::Share({handle.type(), shape}, std::move(data)));
 }
 
 py::array CopyOutOfHandle(const TensorHandle& handle) {
   Tensor copy;
   {
-    const py::gil_scoped_release released;
+    const WithoutGil released;
     copy = handle.value().Clone();
   }
   return ToArray(copy);
 }
 
-py::list RunOnArrays(Predictor& predictor, std::vector<py::array> arrays) {
-  const std::vector<std::string> names = predictor.GetInputNames();
+py::list RunOnArrays(Predictor& predictor, std::vector<py::array> arrays, Profiler* profiler) {
+  const std::span<const TensorHandle> handles = predictor.inputs();
   std::vector<Tensor> inputs;
+  inputs.reserve(arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
-    if (arrays.size() == names.size())
-      CheckArrayType(arrays[i], predictor.GetInputHandle(names[i]));
+    // The run itself reports a wrong number of arrays.
+    if (arrays.size() == handles.size()) CheckArrayType(arrays[i], handles[i]);
     inputs.push_back(BorrowArray(arrays[i]).value_or(Tensor()));
   }
   std::vector<Tensor> outputs;
   {
-    const py::gil_scoped_release released;
-    outputs = predictor.Run(inputs);
+    const WithoutGil released;
+    outputs = predictor.Run(inputs, profiler);
   }
   py::list results;
   for (const Tensor& output : outputs) results.append(ToArray(output));
   return results;
 }
 
+// Python's bytes never change, so the config needs no copy while it keeps them alive.
+void ShareModelBytes(inference::Config& config, const py::bytes& program, const py::bytes& params) {
+  config.ShareModelBuffer({.program = program, .params = params});
+}
+
+// Text from a model's file, with U+FFFD for bytes that are not UTF-8.
+py::str ModelText(const std::string& bytes) {
+  PyObject* const text = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace");
+  if (text == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::str>(text);
+}
+
+// The name, the element type and the declared shape of each handle.
+py::list PortTypes(std::span<const TensorHandle> handles) {
+  py::list ports;
+  for (const TensorHandle& handle : handles) {
+    py::list shape;
+    for (const int64_t size : handle.declared().shape) shape.append(size);
+    ports.append(py::make_tuple(ModelText(handle.name()), Name(handle.type()), shape));
+  }
+  return ports;
+}
+
+py::dict MetadataFields(const Predictor& predictor) {
+  const ModelMetadata& metadata = predictor.GetModelMeta();
+  py::dict custom;
+  for (const auto& [key, value] : metadata.custom_metadata_map)
+    custom[ModelText(key)] = ModelText(value);
+  py::dict fields;
+  for (const auto& [name, member] : kMetadataTexts) fields[name] = ModelText(metadata.*member);
+  fields["version"] = metadata.version;
+  fields["custom_metadata_map"] = custom;
+  return fields;
+}
+
 }  // namespace
 
 void BindInference(py::module_& module) {
   using inference::Config;
-  const py::call_guard<py::gil_scoped_release> without_gil;
+  const py::call_guard<WithoutGil> without_gil;
 
   py::class_<Config>(module, "PredictorConfig")
       .def(py::init<std::filesystem::path, std::filesystem::path>())
+      .def("share_model_buffer", ShareModelBytes, py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
       .def("set_threads", &Config::SetCpuMathLibraryNumThreads)
       .def("enable_use_gpu", &Config::EnableUseGpu)
       .def("switch_ir_optim", &Config::SwitchIrOptim)
@@ -112,7 +151,11 @@ void BindInference(py::module_& module) {
       .def("output_names", &Predictor::GetOutputNames)
       .def("input", &Predictor::GetInputHandle)
       .def("output", &Predictor::GetOutputHandle)
-      .def("run", py::overload_cast<>(&Predictor::Run), without_gil)
+      .def("input_types", [](const Predictor& predictor) { return PortTypes(predictor.inputs()); })
+      .def("output_types",
+           [](const Predictor& predictor) { return PortTypes(predictor.outputs()); })
+      .def("metadata", MetadataFields)
+      .def("run", py::overload_cast<Profiler*>(&Predictor::Run), without_gil)
       .def("run_on", RunOnArrays)
       .def("clone", &Predictor::Clone, without_gil)
       .def("shrink", &Predictor::TryShrinkMemory, without_gil);

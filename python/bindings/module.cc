@@ -1,10 +1,10 @@
 #include <cstring>
 
-#include "executor/convert/onnx/export.h"
-#include "executor/thread_pool.h"
+#include "executor/runtime/thread_pool.h"
 #include "framework/flags.h"
 #include "framework/registry.h"
-#include "operators/cpu/vector_library.h"
+#include "operators/cpu/simd/vector_library.h"
+#include "operators/interchange/onnx/export/export.h"
 #include "python/bindings/bindings.h"
 
 namespace oarlock::python {
@@ -73,14 +73,24 @@ PYBIND11_MODULE(_core, module) {
   module.def(
       "export_onnx",
       [](const std::string& model, const std::string& file) { onnx::ExportFile(model, file); },
-      py::call_guard<py::gil_scoped_release>());
-  module.def("active_isa", [] { return cpu::ActiveLibrary().isa; });
+      py::call_guard<WithoutGil>());
+  module.def("dtypes", [] {
+    std::vector<std::string_view> names;
+    for (const DType dtype : kDTypes) names.push_back(Name(dtype));
+    return names;
+  });
+  module.def("active_isa", [] { return cpu::LibraryFor(CurrentFlags().isa()).isa; });
   module.def(
       "spin",
-      [](int64_t rounds) { return cpu::ActiveLibrary().product(DType::kFloat32).spin(rounds); },
-      py::call_guard<py::gil_scoped_release>());
+      [](int64_t rounds) {
+        return cpu::LibraryFor(CurrentFlags().isa()).product(DType::kFloat32).spin(rounds);
+      },
+      py::call_guard<WithoutGil>());
   BindProgram(module);
+  BindScope(module);
   BindExecutor(module);
+  BindFiles(module);
+  BindLog();
   BindFlow(module);
   BindInference(module);
   BindTrainingState(module);

@@ -1,10 +1,10 @@
 // What `oarlock inspect` shows.
-#include "executor/convert/outline.h"
+#include "operators/interchange/outline.h"
 
 #include <pybind11/stl/filesystem.h>
 
-#include "executor/convert/load.h"
-#include "executor/convert/onnx/import/node.h"
+#include "operators/interchange/load.h"
+#include "operators/interchange/onnx/import/node.h"
 #include "python/bindings/bindings.h"
 
 namespace oarlock::python {
@@ -25,12 +25,12 @@ py::tuple OutlineTuple(const Outline& outline) {
   const auto port = [](const Outline::Port& each) {
     return py::make_tuple(Readable(each.name), Readable(each.type), Readable(each.value));
   };
-  const auto step = [](const Outline::Step& each) {
+  const auto node = [](const Outline::Node& each) {
     return py::make_tuple(Readable(each.type), ListOf(each.inputs, Readable),
                           ListOf(each.outputs, Readable), each.supported, each.nested);
   };
   return py::make_tuple(Readable(outline.format), ListOf(outline.inputs, port),
-                        ListOf(outline.outputs, port), ListOf(outline.steps, step));
+                        ListOf(outline.outputs, port), ListOf(outline.nodes, node));
 }
 
 // The number of each kind of op in the loaded program, and the elements and bytes of its weights.
@@ -65,7 +65,6 @@ py::tuple Inspect(const std::filesystem::path& path) {
 
 void BindOutline(py::module_& module) {
   module.def("inspect", Inspect);
-  module.def("find_model", FindAnyModel);
   module.def("onnx_op_types", onnx::importing::TranslatedTypes);
 }
 

@@ -38,6 +38,7 @@ void BindParts(py::module_& module) {
       .def_property_readonly("shape", [](const Var& var) { return Ints(var.shape); })
       .def_property_readonly("block", [](const Var& var) { return var.block->index; })
       .def_readonly("is_data", &Var::is_data)
+      .def_readonly("origin", &Var::origin)
       .def_property(
           "persistable", [](const Var& var) { return var.persistable; }, MakePersistable)
       .def_readwrite("is_parameter", &Var::is_parameter)
@@ -67,6 +68,8 @@ void BindParts(py::module_& module) {
       .def_property_readonly("role", [](const Op& op) { return Name(op.role); })
       .def_readonly("id", &Op::id)
       .def_readonly("source", &Op::source)
+      .def_property_readonly("place",
+                             [](const Op& op) { return py::bytes(SourcePlace(op.source)); })
       .def("__str__", [](const Op& op) { return Str(op); });
 
   py::class_<Block>(module, "Block")
@@ -116,13 +119,26 @@ void BindProgramClass(py::module_& module) {
             return program.Append(FindOp(type), inputs, ToAttrs(attrs), outputs).outputs;
           },
           kPart)
+      // Appends the ops that a composite stands for, in place of the composite.
+      .def(
+          "append_lowering",
+          [](Program& program, const std::string& type, const Vars& inputs, const py::dict& attrs) {
+            Values values;
+            for (Var* input : inputs) values.push_back(program.ValueOf(input));
+            const OpDef& def = FindOp(type);
+            Require(static_cast<bool>(def.lowering), "'", type, "' is no composite");
+            return ToVars(def.lowering(values, def.Check(inputs.size(), ToAttrs(attrs))));
+          },
+          kPart)
       .def(
           "random_key", [](Program& program) { return ToVar(RandomKey(program)); }, kPart)
+      .def("rename", &Program::Rename)
       .def("find_var", &Program::FindVar, kPart)
       .def(
           "vars", [](const Program& program) { return Pointers(program.vars()); }, kPart)
       .def(
           "blocks", [](const Program& program) { return Pointers(program.blocks()); }, kPart)
+      .def("version", &Program::version)
       .def("current_block", [](Program& program) { return program.cursor().block->index; })
       .def("clone", [](const Program& program,
                        bool for_test) { return for_test ? CloneForTest(program) : Clone(program); })

@@ -1,32 +1,21 @@
-// What writes a program's training state, reads it from a file, or cuts it away.
-#include <pybind11/stl/filesystem.h>
-
+// What writes a program's training state.
 #include <utility>
 
-#include "framework/formats/file.h"
-#include "framework/model.h"
-#include "framework/passes/clone.h"
-#include "framework/passes/prune.h"
 #include "operators/training/optimizer.h"
 #include "python/bindings/bindings.h"
 
 namespace oarlock::python {
 namespace {
 
-using Names = std::vector<std::string>;
-
-void Apply(const VarPairs& pairs, Program& startup, const std::string& op, const Names& states,
-           double first_state, double rate, const std::string& name,
-           const std::map<std::string, std::pair<double, py::dict>>& specials, Var* due) {
-  Optimizer optimizer{.op = op,
-                      .attrs = {},
-                      .states = states,
-                      .learning_rate = rate,
-                      .name = name,
-                      .first_state = first_state};
+// `specials` has the rate factor and the attributes of each parameter's update.
+void Apply(const VarPairs& pairs, Program& startup, const std::string& op,
+           const StateOptions& options, double rate, const std::string& name,
+           const std::map<std::string, std::pair<double, py::dict>>& specials, Var* condition) {
+  Optimizer optimizer = MakeOptimizer(op, rate, {}, options);
+  optimizer.name = name;
   for (const auto& [parameter, special] : specials)
     optimizer.specials[parameter] = {special.first, ToAttrs(special.second)};
-  ApplyGradients(ToGradients(pairs), optimizer, startup, ToValue(due));
+  ApplyGradients(ToGradients(pairs), optimizer, startup, ToValue(condition));
 }
 
 // Sets the role of the ops that are appended from now on, and returns the one before.
@@ -37,29 +26,16 @@ std::string_view SwapRole(Program& program, std::string_view name) {
   Fail(ErrorKind::kValue, "there is no role named '", name, "'");
 }
 
-py::dict ReadValues(const std::filesystem::path& path) {
-  const Model model = LoadModel(path, ModelKind::kCheckpoint);
-  py::dict values;
-  for (const auto& [name, tensor] : model.values) values[py::str(name)] = ToArray(tensor);
-  return values;
-}
-
-std::unique_ptr<Program> CutForInference(const Program& program, const Names& feeds,
-                                         const Names& fetches) {
-  return Prune(*CloneForTest(program, Role::kBackward),
-               {.fetches = fetches, .cuts = feeds, .keep_writes = false});
-}
-
 }  // namespace
 
 void BindTrainingState(py::module_& module) {
+  constexpr StateOptions kDefault;
+  py::class_<StateOptions>(module, "StateOptions")
+      .def(py::init<bool, bool, double>(), py::arg("amsgrad") = kDefault.amsgrad,
+           py::arg("centered") = kDefault.centered,
+           py::arg("initial_accumulator_value") = kDefault.initial_accumulator_value);
   module.def("apply_gradients", Apply);
   module.def("swap_role", SwapRole);
-  module.def("read_values", ReadValues);
-  module.def("replace_file", [](const std::filesystem::path& path, std::string_view bytes) {
-    ReplaceFile(path, {std::as_bytes(std::span(bytes))});
-  });
-  module.def("cut_for_inference", CutForInference);
 }
 
 }  // namespace oarlock::python

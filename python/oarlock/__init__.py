@@ -1,6 +1,5 @@
 """Oarlock: static-graph deep learning. `import oarlock as paddle` runs a `paddle.static` script."""
 
-from oarlock import _indexing as _indexing
 from oarlock import _missing
 from oarlock import device as device
 from oarlock import distributed as distributed
@@ -17,32 +16,33 @@ from oarlock import regularizer as regularizer
 from oarlock import static as static
 from oarlock import utils as utils
 from oarlock._core import version as _version
-from oarlock._creation import *
-from oarlock._dtype import get_default_dtype as get_default_dtype
-from oarlock._dtype import set_default_dtype as set_default_dtype
-from oarlock._files import load_object as _load_object
-from oarlock._flags import get_flags as get_flags
-from oarlock._flags import set_flags as set_flags
-from oarlock._gather import *
-from oarlock._manipulation import *
-from oarlock._math import *
-from oarlock._matrices import *
-from oarlock._numerics import *
-from oarlock._parameter import ParamAttr as ParamAttr
-from oarlock._parameter import create_parameter as create_parameter
-from oarlock._place import CPUPlace as CPUPlace
-from oarlock._random import *
-from oarlock._rearrange import *
-from oarlock._reductions import *
-from oarlock._scope import seed as seed
-from oarlock._search import *
-from oarlock._statistics import *
+from oarlock._formats.files import load_object as _load_object
+from oarlock._graph.dtypes import get_default_dtype as get_default_dtype
+from oarlock._graph.dtypes import set_default_dtype as set_default_dtype
+from oarlock._ops.creation import *
+from oarlock._ops.gather import *
+from oarlock._ops.manipulation import *
+from oarlock._ops.math import *
+from oarlock._ops.matrices import *
+from oarlock._ops.methods import attach_methods as _attach_methods
+from oarlock._ops.numerics import *
+from oarlock._ops.random import *
+from oarlock._ops.rearrange import *
+from oarlock._ops.reductions import *
+from oarlock._ops.search import *
+from oarlock._ops.statistics import *
+from oarlock._runtime.flags import get_flags as get_flags
+from oarlock._runtime.flags import set_flags as set_flags
+from oarlock._runtime.place import CPUPlace as CPUPlace
+from oarlock._runtime.scope import seed as seed
 from oarlock.device import CUDAPlace as CUDAPlace
 from oarlock.device import get_device as get_device
 from oarlock.device import is_compiled_with_cuda as is_compiled_with_cuda
 from oarlock.device import set_device as set_device
 from oarlock.linalg import cholesky as cholesky
 from oarlock.linalg import norm as norm
+from oarlock.nn._parameter import ParamAttr as ParamAttr
+from oarlock.nn._parameter import create_parameter as create_parameter
 
 __version__ = _version
 
@@ -61,4 +61,5 @@ def enable_static() -> None:
     """Does nothing: every program is static."""
 
 
+_attach_methods()
 _missing.explain_missing(__name__)

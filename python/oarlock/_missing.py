@@ -1,4 +1,4 @@
-"""What a script is told when it asks for a name that Oarlock does not have.
+"""Error messages for Paddle names that Oarlock does not have.
 
 A public module ends with `explain_missing(__name__)`, and a public class is decorated with
 `explains_missing`. The errors are the usual AttributeError and ModuleNotFoundError, so `hasattr`
@@ -27,7 +27,6 @@ _ADVICE = {
     "Config.enable_mkldnn_bfloat16",
     "A predictor runs natively, on the CPU or with CUDA, or on ONNX Runtime": "Config.enable_xpu "
     "Config.enable_tensorrt_engine Config.enable_custom_device",
-    "Write the model to files, and use Config.set_model": "Config.set_model_buffer",
     _USE_FILES: "save Optimizer.state_dict Optimizer.set_state_dict",
     "Use static.gradients or static.append_backward": "grad autograd Variable.grad",
     "Use Variable.detach(), or set stop_gradient": "no_grad",
@@ -92,13 +91,13 @@ def explains_missing(kind: _Class) -> _Class:
 
 
 class _LastFinder:
-    """Is asked for a module only when no other finder has it."""
+    """The last finder on `sys.meta_path`, so it sees only the modules that do not exist."""
 
     @staticmethod
     def find_spec(fullname: str, path: object = None, target: object = None) -> None:
         package, _, name = fullname.rpartition(".")
         if package.partition(".")[0] == "oarlock" and not name.startswith("_"):
-            # Given the module's name, `from package import name` would swap in its own message.
+            # With `name=` set, `from package import name` would replace this message by its own.
             raise ModuleNotFoundError(_message(package, name, _names_of(package)))
 
 

@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import math
 
-from oarlock._build import as_list, axis_of, call, size_of, variable
-from oarlock._creation import eye
-from oarlock._errors import fail
-from oarlock._matrices import cross, matmul
+from oarlock._graph.build import as_list, axis_of, call, size_of, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
 from oarlock._missing import explain_missing
-from oarlock._reductions import Axes
-from oarlock._variable import Variable
+from oarlock._ops.creation import eye
+from oarlock._ops.matrices import cross, matmul
+from oarlock._ops.reductions import Axes
 
 __all__ = [
     "cholesky",
@@ -35,9 +35,10 @@ def _matrices(function: str, x: Variable) -> Variable:
 
 
 def solve(x: Variable, y: Variable, left: bool = True, name: str | None = None) -> Variable:
-    """The `a` with `x @ a = y`, or without `left` the one with `a @ x = y`.
+    """Solves `x @ a = y` for `a`, or `a @ x = y` if `left` is False.
 
-    `y` holds vectors if it has one axis, or if it could have the shape of `x` without the last.
+    `y` is taken as vectors if it has one axis, or if its shape could be that of `x` without the
+    last axis.
     """
     pairs = zip(_matrices("solve", x).shape, variable("solve", y).shape, strict=False)
     system = x if left else x.mT
@@ -94,7 +95,7 @@ def norm(
     *,
     name: str | None = None,
 ) -> Variable:
-    """Over two axes it is a matrix norm, and else that of the elements as one vector."""
+    """A matrix norm if two axes are given, and else the vector norm of the elements."""
     axes = [axis_of("norm", a, max(variable("norm", x).ndim, 1)) for a in as_list(axis)]
     if len(axes) > 2:
         fail(ValueError, f"norm: it takes at most two axes, not {axis}; use vector_norm")

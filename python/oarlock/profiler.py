@@ -1,4 +1,4 @@
-"""Times each instruction of the runs that this thread makes.
+"""Times each instruction of the runs that this thread makes, by executors and native predictors.
 
 with oarlock.profiler.Profiler() as profile:
     exe.run(program, feed=batch, fetch_list=[loss])
@@ -57,7 +57,7 @@ class Profiler:
         return self._recorder.table()
 
     def summary(self) -> None:
-        """Prints the time by instruction and by source line."""
+        """Prints the time by kernel, by instruction and by source line."""
         print(self)
 
     def export(self, path: str | os.PathLike[str], format: str = "json") -> None:

@@ -1,12 +1,12 @@
-"""Penalties on the size of parameters. An optimizer adds their slopes to the clipped gradients."""
+"""Penalties on large parameters. An optimizer adds their gradients to the clipped gradients."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from oarlock._errors import number
+from oarlock._graph.errors import number
+from oarlock._graph.variable import Variable
 from oarlock._missing import explain_missing
-from oarlock._variable import Variable
 
 __all__ = ["L1Decay", "L2Decay", "WeightDecayRegularizer"]
 
@@ -16,7 +16,7 @@ class WeightDecayRegularizer(ABC):
         self._coeff = number(type(self).__name__, "coeff", coeff)
 
     @abstractmethod
-    def _slope(self, parameter: Variable) -> Variable:
+    def _gradient(self, parameter: Variable) -> Variable:
         """The gradient of the penalty."""
 
     def __repr__(self) -> str:
@@ -26,7 +26,7 @@ class WeightDecayRegularizer(ABC):
 class L1Decay(WeightDecayRegularizer):
     """The penalty is `coeff * sum(abs(parameter))`."""
 
-    def _slope(self, parameter: Variable) -> Variable:
+    def _gradient(self, parameter: Variable) -> Variable:
         above, below = (side.astype(parameter.dtype) for side in (parameter > 0, parameter < 0))
         return (above - below) * self._coeff
 
@@ -34,7 +34,7 @@ class L1Decay(WeightDecayRegularizer):
 class L2Decay(WeightDecayRegularizer):
     """The penalty is `coeff * sum(parameter ** 2) / 2`."""
 
-    def _slope(self, parameter: Variable) -> Variable:
+    def _gradient(self, parameter: Variable) -> Variable:
         return parameter * self._coeff
 
 

@@ -7,16 +7,16 @@ import shlex
 import subprocess
 import sys
 
-from workloads.environment import ROOT, TOOLS
+from measuring.common.environment import ROOT, TOOLS
 
 # The project's own scripts and programs build, test and measure for minutes.
-SCRIPT = re.compile(r"(?:\./)?(?:tools/[\w.]+|\.ci/run)")
+SCRIPT = re.compile(r"(?:\./)?(?:tools/[\w./]+|\.ci/run)")
 PROGRAM = re.compile(r"build/\w+/(tools|tests)/([\w-]+)")
 PEERS_MODULE = re.compile(r"\.venv-peers/bin/python -m ([\w.]+) (\S+)")  # It downloads a model.
 
 # Other lines, with the command whose output describes their flags.
 NOT_RUN = {
-    # Whole builds, which tools/check_install runs.
+    # Whole builds, which tools/release/check_install runs.
     r"^pip install ": [sys.executable, "-m", "pip", "install", "--help"],
     r"^cmake .*build/plain": ["sh", "-c", "cmake --help; cmake --build; cmake --install"],
     # It needs other machines.
@@ -65,7 +65,7 @@ def _check_script(name, arguments, folder):
     done = subprocess.run(
         [sys.executable, "-c", PARSE_ONLY, script, *arguments],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": str(TOOLS)},
+        env=os.environ | {"PYTHONPATH": str(script.parent)},
         capture_output=True,
         text=True,
         timeout=60,

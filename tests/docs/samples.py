@@ -18,10 +18,10 @@ import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
-from manual import commands
-from workloads.environment import ROOT
+from docs import commands
+from measuring.common.environment import ROOT
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 FENCED = re.compile(r"(?ms)^ *(```+|~~~+)([^\n]*)\n(.*?)^ *\1$")
 STARTS_AS_CODE = re.compile(r"import |from |#include |python |tools/")
 SUFFIXES = {"c": ".c", "cpp": ".cc", "go": ".go"}

@@ -1,14 +1,12 @@
 """The manual's generated files, its links and the paths that it names."""
 
 import re
-from xml.etree import ElementTree
 
 import pytest
 
-import draw_ratios
 import list_operators
-from manual.samples import FENCED, PAGES
-from workloads.environment import ROOT
+from docs.samples import FENCED, PAGES
+from measuring.common.environment import ROOT
 
 
 def no_longer_true(page):
@@ -19,7 +17,7 @@ def test_all_that_the_operator_table_lists_is_true():
     """It may lack what is new until a release, where tools/wheel holds it to the whole."""
     written = (ROOT / "docs/operators.md").read_text()
     assert len(list_operators.entries(written)) > 500
-    assert not no_longer_true(written), "run tools/list_operators.py > docs/operators.md"
+    assert not no_longer_true(written), "run tools/release/list_operators.py > docs/operators.md"
 
 
 def test_the_operator_table_may_lack_an_entry_but_not_have_a_wrong_one():
@@ -30,22 +28,6 @@ def test_the_operator_table_may_lack_an_entry_but_not_have_a_wrong_one():
     assert not no_longer_true(older)
     assert no_longer_true(page.replace(" acosh,", " acosh, gone,")) == {"oarlock.gone"}
     assert no_longer_true(page.replace(row, f"{row} more |")) == {f"{row} more |"}
-
-
-def test_the_chart_is_current():
-    drawn = draw_ratios.chart(draw_ratios.ratios(draw_ratios.PAGE.read_text()))
-    assert draw_ratios.CHART.read_text() == drawn, "run tools/draw_ratios.py"
-
-
-def test_the_chart_has_a_bar_in_proportion_for_each_row_of_the_first_table():
-    table = (
-        "| Workload | vs eager | vs fastest |\n|---|---:|---:|\n| a | 9x | 0.5x |\n| b | - | 2x |\n"
-    )
-    measured = draw_ratios.ratios(f"Words.\n\n{table}\n| Other |\n|---|\n| 3x |\n")
-    assert measured == {"a": 0.5, "b": 2}
-    bars = ElementTree.fromstring(draw_ratios.chart(measured)).findall("{*}rect[@x]")
-    longer, shorter = (float(bar.get("width")) for bar in bars)
-    assert longer == pytest.approx(4 * shorter, rel=0.01)
 
 
 def prose(page):

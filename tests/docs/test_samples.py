@@ -5,13 +5,13 @@ import subprocess
 import pytest
 
 import oarlock as paddle
-from executor.convert.onnx.importing.graphs import parse, write
+from docs.samples import PAGES, follow, samples
 from executor.distributed.launching import HAS_MPI
-from manual.samples import PAGES, follow, samples
+from measuring.common.environment import ROOT
 from oarlock import static
 from oarlock.examples import char_rnn
+from operators.interchange.onnx.importing.graphs import parse, write
 from support import noise
-from workloads.environment import ROOT
 
 BUILD = ROOT / "build/release"
 
@@ -66,7 +66,7 @@ FILES = {
 
 # A page that has one of these words needs an optional part of the build.
 HAS = {
-    "CUDAPlace": paddle.is_compiled_with_cuda(),
+    "CUDAPlace": paddle._core.has_cuda(),
     "mpirun": HAS_MPI,
     "onnxruntime": "ONNXRUNTIME_INCLUDE_DIR-NOTFOUND" not in (BUILD / "CMakeCache.txt").read_text(),
 }
@@ -82,6 +82,14 @@ import re
 assert accuracy > 0.9
 listed = re.findall(r"`(\\w+_0\\.[\\w.]+)`", Path({str(ROOT / "docs/training.md")!r}).read_text())
 assert listed and set(listed) <= set(main.state_dict())
+""",
+    "walkthrough.md": f"""
+import re
+from pathlib import Path
+printed = "\\n".join([str(main), Path("compiler.log").read_text(), str(plan)])
+page = Path({str(ROOT / "docs/internals/walkthrough.md")!r}).read_text()
+dumps = re.findall(r"(?s)```text\\n(.*?)```", page)
+assert len(dumps) == 5 and all(dump in printed for dump in dumps), printed
 """,
     "serving.md": "np.testing.assert_allclose(scores, images.mean((2, 3)) * 2, rtol=1e-4)",
     "onnx.md": "import onnx; onnx.checker.check_model('classifier.onnx')",
@@ -125,7 +133,7 @@ def test_a_page(page, tmp_path):
         ("sh", "false\ntrue", r"\+ false"),
         ("sh", "tools/absent", "there is no command"),
         ("sh", "tools/setup --absent", "--absent is no flag"),
-        ("sh", "A=1 tools/compare_peers.py --rounds 0 > table", "--rounds"),
+        ("sh", "A=1 tools/measure peers --rounds 0 > table", "--rounds"),
         ("sh", "cmake --build build/plain --absent", "--absent is no flag"),
         ("sh", "build/release/tools/oarlock-bench --runs 1 --absent", "--absent is no flag"),
         ("cpp", "int unheard_of;", "nothing runs this"),

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "executor/planning/plan.h"
 #include "executor/profiler.h"
 #include "operators/control_flow/static_rnn.h"
 #include "operators/training/optimizer.h"
@@ -89,7 +90,7 @@ TEST(Builder, AnErrorInAStepNamesItsLineAndLeavesNoLoop) {
   for (const auto& op : main.root().ops) EXPECT_EQ(op->body, nullptr);
 }
 
-TEST(Executor, KeepsABoundedNumberOfPlansAndDropsTheLeastRecentlyUsed) {
+TEST(Executor, KeepsPlansUpToSomeBytesAndDropsTheLeastRecentlyUsed) {
   Program main;
   const Fetches fetches = {VarOf(Sum(main.Data("x", {-1}))).name};
   Executor executor({}, 1);
@@ -99,11 +100,13 @@ TEST(Executor, KeepsABoundedNumberOfPlansAndDropsTheLeastRecentlyUsed) {
   };
   const std::weak_ptr favourite = executor.PlanFor(main, scope, feed(1), fetches);
   const std::weak_ptr forgotten = executor.PlanFor(main, scope, feed(2), fetches);
-  for (int size = 3; size < 300; ++size) {
+  const int64_t fitting = (32 << 20) / favourite.lock()->own_bytes();
+  for (int size = 3; size < fitting + 100; ++size) {
     ASSERT_EQ(executor.Run(main, scope, feed(size), fetches)[0].At<int>(0), size);
     ASSERT_EQ(executor.PlanFor(main, scope, feed(1), fetches), favourite.lock());
   }
-  EXPECT_LE(executor.cached_plans(), 64);
+  EXPECT_LE(executor.cached_plans(), fitting);
+  EXPECT_GT(executor.cached_plans(), fitting / 2);
   EXPECT_TRUE(forgotten.expired());
   executor.Clear();
   EXPECT_TRUE(favourite.expired());

@@ -4,7 +4,7 @@ import ctypes
 import json
 import struct
 
-from workloads.paddle_files import message
+from measuring.serving.paddle_files import message
 
 # By their numbers in a ProgramDesc.
 DTYPES = {"bool": 0, "int32": 2, "int64": 3, "float32": 5, "float64": 6, "uint8": 20}

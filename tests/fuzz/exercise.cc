@@ -6,8 +6,9 @@
 
 #include "executor/executor.h"
 #include "executor/explain.h"
-#include "executor/plan.h"
+#include "executor/planning/plan.h"
 #include "executor/predictor/native/fold.h"
+#include "framework/passes/clone.h"
 
 // The library maps its large tensors itself, where AddressSanitizer does not watch them. Here it is
 // out of memory instead, so a model may ask for any size.
@@ -66,8 +67,9 @@ void Exercise(const Model& model, uint64_t salt) {
   if (way == 1) strategy.recompute = Recompute::kMirror;
   // As a predictor does.
   strategy.precompute = way >= 5 && model.kind == ModelKind::kInference;
-  if (strategy.precompute) return PlanAndRun(inference::Fold(model), strategy, salt / 8);
-  PlanAndRun(model, strategy, salt / 8);
+  if (!strategy.precompute) return PlanAndRun(model, strategy, salt / 8);
+  Model copy{model.kind, Clone(*model.program), model.feeds, model.fetches, model.values};
+  PlanAndRun(inference::Fold(std::move(copy)), strategy, salt / 8);
 }
 
 }  // namespace oarlock::fuzz

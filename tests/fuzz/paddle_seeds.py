@@ -5,7 +5,7 @@ from collections import Counter
 
 from fuzz.by_hand import json_op, json_program
 from fuzz.wire import rewritten, values
-from workloads.paddle_files import message
+from measuring.serving.paddle_files import message
 
 MOST_OF_A_TYPE = 8
 LARGEST_SIZE = 16

@@ -19,16 +19,16 @@ import onnx
 import pytest
 
 import oarlock as paddle
-from executor.convert.onnx.importing import graphs, node_cases
-from executor.convert.paddle import test_files, test_op_table
-from executor.convert.paddle.reference import in_paddle
-from executor.random_program import RandomProgram
+from executor.random.random_program import RandomProgram
 from framework.language_model import LanguageModel
 from fuzz.by_hand import DTYPES, json_op, json_program, json_value, paddle_record
 from fuzz.paddle_seeds import cut_all
 from fuzz.wire import rewritten
 from oarlock import static
 from operators.harness import FLOATS, Function
+from operators.interchange.onnx.importing import graphs, node_cases
+from operators.interchange.paddle import test_files, test_op_table
+from operators.interchange.paddle.reference import in_paddle
 from operators.test_declarations import CASES, draw
 
 LARGEST_SEED = 24_000

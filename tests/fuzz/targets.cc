@@ -11,11 +11,11 @@
 #include <iostream>
 #include <unordered_set>
 
-#include "executor/convert/load.h"
-#include "executor/convert/paddle/program.h"
 #include "framework/formats/paddle_tensors.h"
 #include "framework/formats/program_desc.h"
 #include "operators/control_flow/host.h"
+#include "operators/interchange/load.h"
+#include "operators/interchange/paddle/program.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutate.h"
 
@@ -152,7 +152,8 @@ bool tells_outcomes = false;
 
 }  // namespace
 
-// libFuzzer passes over the arguments that start with two dashes.
+// libFuzzer owns the command line, so gflags cannot parse it. It skips the arguments that start
+// with two dashes, which are read here.
 extern "C" int LLVMFuzzerInitialize(const int* count, char*** arguments) {
   for (const std::string_view argument : std::span(*arguments, *count)) {
     tells_outcomes |= argument == "--outcomes";

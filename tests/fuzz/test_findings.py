@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from executor.convert.onnx.importing.graphs import parse, write
 from fuzz.by_hand import (
     block,
     json_op,
@@ -16,6 +15,7 @@ from fuzz.by_hand import (
     var,
 )
 from oarlock import inference, static
+from operators.interchange.onnx.importing.graphs import parse, write
 from support import Runner
 
 STEPS = var("n", dtype="int64", data=True)

@@ -5,7 +5,6 @@ import struct
 
 import pytest
 
-from executor.convert.onnx.importing.graphs import parse
 from fuzz.by_hand import (
     block,
     json_op,
@@ -19,7 +18,8 @@ from fuzz.by_hand import (
     var,
 )
 from fuzz.capped import outcome
-from workloads.paddle_files import message
+from measuring.serving.paddle_files import message
+from operators.interchange.onnx.importing.graphs import parse
 
 PADDLE_START = b"\x0a\x02\x08\x00"
 FETCH = json_op("1.fetch", [1], name="y", col=0)

@@ -1,6 +1,6 @@
 """Looks into protobuf messages and edits them, by the numbers of their fields."""
 
-from workloads.paddle_files import message
+from measuring.serving.paddle_files import message
 
 
 def _fields(encoded):

@@ -4,7 +4,7 @@ A row such as
 
     Case("tanh", paddle.tanh, np.tanh, [[(3, 5)], [()]])
 
-in one of the `cases_*.py` tables gets every check of `test_declarations.py`.
+in one of the `cases/*.py` tables gets every check of `test_declarations.py`.
 """
 
 import contextlib
@@ -15,7 +15,8 @@ import numpy as np
 
 import oarlock as paddle
 from gpu import KIND, PLACE
-from oarlock import _build, static
+from oarlock import static
+from oarlock._graph import build as _build
 
 FLOATS = ("float32", "float64")
 NUMBERS = (*FLOATS, "int32", "int64", "uint8")

@@ -118,4 +118,4 @@ def attention_gradients(q, k, v, dy):
     dw = np.einsum("bqhd,bkhd->bhqk", dy, v)
     ds = w * (dw - (dw * w).sum(3, keepdims=True)) / q.shape[3] ** 0.5
     parts = [("bhqk,bkhd->bqhd", ds, k), ("bhqk,bqhd->bkhd", ds, q), ("bhqk,bqhd->bkhd", w, dy)]
-    return np.concatenate([np.einsum(*part).ravel() for part in parts])
+    return [np.einsum(*part) for part in parts]

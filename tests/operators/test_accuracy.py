@@ -59,7 +59,10 @@ def arguments(dtype):
         [*np.arange(1, 30_000) * (np.pi / 2), *np.log([info.max, 1 / info.tiny]), 1, 22], dtype
     )
     neighbours = [np.nextafter(points, 0), points, np.nextafter(points, np.inf)]
-    sizes = np.concatenate([anywhere, *ranges, near_one, *neighbours, [info.tiny, info.max]])
+    subnormal = info.tiny * 2.0 ** rng.uniform(-info.nmant, 0, 100)
+    sizes = np.concatenate(
+        [anywhere, *ranges, near_one, *neighbours, subnormal, [info.tiny, info.max]]
+    )
     return np.concatenate([sizes, -sizes]).astype(dtype)
 
 
@@ -68,11 +71,8 @@ def assert_accurate(actual, exact, bound, *inputs):
     with np.errstate(all="ignore"):
         rounded = exact.astype(actual.dtype)
         place = np.ldexp(np.longdouble(1), np.frexp(exact)[1] - 1 - info.nmant)
-        errors = np.abs(actual - exact) / place
-        flushed = (np.abs(exact) < info.tiny * (1 + bound * info.eps)) & (
-            np.abs(actual) <= info.tiny
-        )
-    errors[(actual == rounded) | (np.isnan(actual) & np.isnan(exact)) | flushed] = 0
+        errors = np.abs(actual - exact) / np.maximum(place, info.smallest_subnormal)
+    errors[(actual == rounded) | (np.isnan(actual) & np.isnan(exact))] = 0
     worst = np.argmax(errors)
     assert errors[worst] <= bound, ([x[worst] for x in inputs], actual[worst], exact[worst])
 

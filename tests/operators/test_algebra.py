@@ -5,7 +5,7 @@ import pytest
 
 import oarlock as paddle
 from oarlock import linalg, static
-from operators.cases_algebra import order, positive, regular
+from operators.cases.algebra import order, positive, regular
 from operators.harness import TUNED, Function, assert_close, ints, run
 from support import Runner, assert_same_bytes, parameter, state
 

@@ -11,9 +11,11 @@ import pytest
 from oarlock import _core, static
 from operators.harness import FLOATS, TUNED, Function, as_list, assert_close
 
-TABLES = sorted(pathlib.Path(__file__).parent.glob("cases_*.py"))
+TABLES = sorted(pathlib.Path(__file__).parent.glob("cases/*.py"))
 CASES = [
-    case for path in TABLES for case in importlib.import_module(f"operators.{path.stem}").CASES
+    case
+    for path in TABLES
+    for case in importlib.import_module(f"operators.cases.{path.stem}").CASES
 ]
 
 
@@ -34,7 +36,6 @@ def draw(case, specs, dtype):
 
 
 def edge_values(dtype):
-    """No denormals, since kernels flush them."""
     if dtype == "bool":
         return np.array([False, True])
     if dtype not in FLOATS:

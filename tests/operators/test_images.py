@@ -6,6 +6,7 @@ import pytest
 import oarlock as paddle
 import oarlock.nn.functional as F
 from oarlock import static
+from oarlock.utils import call_op
 from operators import images
 from operators.harness import TUNED, Function, assert_close, cpu_isa
 from support import assert_same_bytes
@@ -87,6 +88,56 @@ def test_ceil_mode_keeps_a_last_window_that_starts_in_the_padding(run):
     assert [a.ravel().tolist() for a in found] == [[1, 2.5, 4.5, 0], [0.5, 2.5, 4.5, 0]]
 
 
+def test_the_maximum_of_a_window_that_misses_the_image_is_the_lowest_float(run):
+    x = static.data("x", [1, 1, -1], "float32")
+    pooled = F.max_pool1d(x, 1, 3, ceil_mode=True, return_mask=True)
+    y, places = run(pooled, x=np.float32([[[-1, -2, -3]]]))
+    assert (y.tolist(), places.tolist()) == ([[[-1, np.finfo("float32").min]]], [[[0, -1]]])
+
+
+@pytest.mark.parametrize("op", ["max_pool", "avg_pool"])
+def test_no_window_at_all_gives_a_gradient_of_zeros(op, run):
+    x = static.data("x", [1, 2, -1], "float32")
+    x.stop_gradient = False
+    y = call_op(op, x, kernel=[5, 1], strides=[2, 1], trim=True)
+    y, dx = run([y, *static.gradients(y.sum(), x)], x=np.ones((1, 2, 3), "float32"))
+    assert (y.shape, dx.tolist()) == ((1, 2, 0), [[[0] * 3] * 2])
+
+
+@pytest.mark.parametrize(
+    ("build", "numbers"),
+    [
+        (lambda x, n: F.adaptive_avg_pool2d(x, n), [3, 2]),
+        (lambda x, n: F.adaptive_max_pool1d(x[0], n), [3]),
+        (lambda x, n: F.conv2d_transpose(x, x[..., :3, :3], stride=2, output_size=n), [10, 11]),
+        (
+            lambda x, n: F.conv1d_transpose(
+                x[0], x[0, :, :2].tile([2, 1, 1]), None, 3, output_size=n
+            ),
+            [18],
+        ),
+        (lambda x, n: F.pad(x, n, "reflect"), [1, 2, 0, 3]),
+        (lambda x, n: F.pad(x, n, value=7), [-1, 2, 0, -3]),
+        (lambda x, n: x[..., :1].expand(n), [3, -1, 2, -1, 6]),
+    ],
+)
+def test_fed_sizes_give_what_fixed_ones_do(build, numbers, run):
+    x, n = static.data("x", [2, 2, 4, 5]), static.data("n", [len(numbers)], "int32")
+    image = np.random.default_rng(0).normal(size=x.shape).astype("float32")
+    fed, fixed = run([build(x, n), build(x, numbers)], x=image, n=np.int32(numbers))
+    assert_close(fed, fixed)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "mode", "message"),
+    [([-2, -2], "constant", "cuts more than the axis has"), ([-3, 1], "circular", "an empty axis")],
+)
+def test_fed_padding_is_checked(amounts, mode, message, run):
+    y = F.pad(static.data("x", [3]), static.data("n", [2], "int64"), mode)
+    with pytest.raises(ValueError, match=message):
+        run([y], x=np.zeros(3, "float32"), n=np.array(amounts))
+
+
 def test_t2_batch_norm_in_test_mode(run):
     x = static.data("x", [-1, 1], "float32")
     x.stop_gradient = False
@@ -160,7 +211,16 @@ def test_bad_arguments_name_their_cause(build, message):
 
 @pytest.mark.parametrize(
     ("dtype", "value"),
-    [("int64", 0.0), ("int64", -(2**53)), ("int32", -2.5), ("uint8", 255), ("bool", True)],
+    [
+        ("int64", 0.0),
+        ("int64", -(2**53)),
+        ("int64", 2**53 + 1),
+        ("int64", -(2**63)),
+        ("int64", 2**63 - 1),
+        ("int32", -2.5),
+        ("uint8", 255),
+        ("bool", True),
+    ],
 )
 def test_padding_fills_with_any_type(dtype, value, run):
     x = np.array([[0, 1, 0], [1, 0, 1]], dtype)
@@ -169,10 +229,10 @@ def test_padding_fills_with_any_type(dtype, value, run):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "value"), [("uint8", -1), ("int32", 2**31), ("int64", np.nan), ("int64", 2**53 + 1)]
+    ("dtype", "value"), [("uint8", -1), ("int32", 2**31), ("int64", np.nan), ("int64", 2**63)]
 )
 def test_padding_refuses_a_value_that_would_change(dtype, value):
-    with pytest.raises(ValueError, match=r"pad: .*cannot hold"):
+    with pytest.raises(ValueError, match="cannot hold"):
         F.pad(static.data("x", [2], dtype), [1, 1], value=value)
 
 

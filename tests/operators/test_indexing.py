@@ -5,7 +5,7 @@ import pytest
 
 import oarlock as paddle
 from oarlock import static
-from oarlock._indexing import setitem
+from oarlock._ops.indexing import setitem
 from operators.harness import Function, assert_close, ints, run
 from support import Runner, assert_same_bytes, parameter, state
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
-from operators.cases_math import logsumexp
+from operators.cases.math import logsumexp
 from operators.harness import FLOATS, TUNED, Function, assert_close, run
 
 SMALL = [1, 2, 3, 5, 6, 7, 8, 13, 15, 16, 17, 31, 33, 47, 63, 64, 65, 97, 129]

@@ -5,7 +5,7 @@ import pytest
 
 import oarlock as paddle
 from oarlock import static
-from operators.cases_nn import adam, clip_by_global_norm
+from operators.cases.nn import adam, clip_by_global_norm
 from operators.harness import FLOATS, assert_close
 
 RATE = 0.05

@@ -7,8 +7,9 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from oarlock import _build, static
-from operators.cases_random import WORD, philox
+from oarlock import static
+from oarlock._graph import build as _build
+from operators.cases.random import WORD, philox
 from operators.harness import FLOATS, TUNED, run
 
 COUNT = 200_000

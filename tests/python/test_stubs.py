@@ -53,7 +53,7 @@ def bound(owner, prefix=""):
 
 def test_the_stubs_cover_the_extension_module():
     found = dict(bound(_core))
-    assert found["Scope.set"] == 3 and found["Var.name"] is None
+    assert found["Program.rename"] == 3 and found["Var.name"] is None
     assert dict(declared(ast.parse(STUBS.read_text()).body)) == found
 
 

@@ -4,10 +4,13 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import oarlock as paddle
 import oarlock.nn.functional as F
+from measuring.common.environment import ROOT
 from oarlock import static
 
 BENCH = Path(sysconfig.get_path("scripts")) / "oarlock-bench"
@@ -71,6 +74,34 @@ def test_ways_to_write_shapes(folder, shapes):
     assert figures["shapes"] == {"x": [5, 12], "y": [5]}
 
 
+X, Y = np.ones((5, 12), "float32"), np.arange(5) % 3
+
+
+def test_inputs_come_from_a_safetensors_file(folder, tmp_path):
+    flags = ["--model=net.oarckpt", f"--inputs={tmp_path / 'inputs'}"]
+    save_file({"y": Y, "x": X}, tmp_path / "inputs")
+    assert report(folder, *flags)["shapes"] == {"x": [5, 12], "y": [5]}
+    save_file({"y": Y + 75, "x": X}, tmp_path / "inputs")
+    assert "cross_entropy" in bench(folder, *flags).stderr
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"X": X, "y": Y}, "--inputs lacks 'x'; it has X, y, and the model's inputs are x, y"),
+        ({"x": X, "y": Y, "z": Y}, "--inputs has 'z', but the model's inputs are x, y"),
+        ({"x": X, "y": Y.astype("int32")}, "'y' must be int64[-1], but in --inputs it is int32[5]"),
+        ({"x": X[:, :7].copy(), "y": Y}, "'x' must be float32[-1, 12]"),
+        ({"x": X.astype("float16"), "y": Y}, "'x' has the unsupported type F16"),
+    ],
+)
+def test_inputs_that_do_not_fit(folder, tmp_path, inputs, message):
+    save_file(inputs, tmp_path / "inputs")
+    result = bench(folder, "--model=net.oarckpt", f"--inputs={tmp_path / 'inputs'}")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr
+
+
 def test_threads_and_scheduler(folder):
     figures = report(folder, "--model=net", "--threads=3", "--force_sequential_run")
     assert (figures["threads"], figures["force_sequential_run"]) == (3, True)
@@ -122,6 +153,10 @@ def test_the_profile_names_source_lines_and_the_trace_is_json(folder, tmp_path):
         (["--model=net", "--shapes=x:4x7"], "'x'"),
         (["--model=net", "--shapes=x:-4x12"], "--shapes must look like"),
         (["--model=net", "--shapes=4x12"], "--shapes must look like"),
+        (["--model=net", "--inputs=absent"], "absent"),
+        (["--model=net", "--inputs=notes.txt"], "takes a safetensors file"),
+        (["--model=net", "--inputs=cut.oarmodel"], "cut short"),
+        (["--model=net", "--inputs=notes.txt", "--shapes=x:4x12"], "cannot be used with --shapes"),
         (["--model=net", "--threads=-1"], "thread"),
         (["--model=net", "--runs=-1"], "--runs"),
         (["--model=net", "--colour"], "colour"),
@@ -136,3 +171,42 @@ def test_bad_arguments(folder, args, message):
     result = bench(folder, *args)
     assert (result.returncode, result.stdout) == (1, "")
     assert message in result.stderr
+
+
+def run_built(name, *args):
+    command = [ROOT / "build/release/tools" / name, *args]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+@pytest.mark.parametrize(
+    ("name", "flag"),
+    [("oarlock-bench", "-model"), ("product-bench", "-sizes"), ("gpu-check", "-programs")],
+)
+def test_every_executable_takes_flags_and_nothing_else(name, flag):
+    listed = run_built(name, "--helpshort").stdout
+    assert flag in listed and "logtostderr" not in listed
+    result = run_built(name, "64")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith(f"{name}: '64' is not a flag")
+
+
+def test_the_sizes_of_products():
+    result = run_built("product-bench", "--sizes=8x64x32")
+    assert re.fullmatch(r"M x N x K, .*\n +8 x +64 x +32 .* of peak\n", result.stdout), (
+        result.stderr
+    )
+    for sizes in ("", "8x64", "8x64x0", "8x64x32x2", "8,64,32"):
+        result = run_built("product-bench", f"--sizes={sizes}")
+        assert (result.returncode, result.stdout) == (1, "")
+        assert "--sizes" in result.stderr
+
+
+def test_the_log_goes_to_glog(folder):
+    def log(*flags):
+        result = bench(folder, "--model=deep.oarckpt", *flags)
+        assert result.returncode == 0, result.stderr
+        return result.stderr
+
+    assert log() == ""
+    assert "made a plan" in log("--v=1") and "pass Fuse" not in log("--v=1")
+    assert "pass Fuse took" in log("--v=2")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import oarlock
-from workloads.environment import installed_version
+from measuring.common.environment import installed_version
 
 PEERS_PYTHON = Path(__file__).resolve().parents[2] / ".venv-peers/bin/python"
 

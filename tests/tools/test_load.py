@@ -1,25 +1,25 @@
-"""Short versions of what tools/measure_load.py measures, without its timings."""
+"""Short versions of what tools/measure load measures, without its timings."""
 
 import json
 
 import pytest
 
+from measuring.load import out_of_memory, small_models
 from oarlock import static
 from support import python
-from workloads import small_models, starvation
 
 
 def measured(module, call):
     """In a new process, whose heap has no holes and which has no threads to lose in a fork."""
-    script = f"import json; from workloads.{module} import *; print(json.dumps({call}))"
+    script = f"import json; from measuring.load.{module} import *; print(json.dumps({call}))"
     return json.loads(python(script))
 
 
 @pytest.mark.parametrize("sizes", ["training_sizes", "prediction_sizes"])
 def test_new_shapes_keep_memory_flat(sizes):
-    """Between the two lie 400 new shapes and 800 runs."""
-    early, _, late = measured("endurance", f"{sizes}(runs=1000, shapes=500)")["allocated"]
-    assert late - early < 200_000
+    """The cache of plans is full at the first of the two, and 2,500 new shapes lie between."""
+    _, early, late = measured("endurance", f"{sizes}(runs=5000, shapes=5000)")["allocated"]
+    assert late - early < 500_000
 
 
 def test_kills_during_saves_lose_no_checkpoint():
@@ -28,13 +28,17 @@ def test_kills_during_saves_lose_no_checkpoint():
 
 
 def test_running_out_of_memory_is_an_exception_after_which_all_works():
-    ends = measured("starvation", "{name: sorted(starve(name, points=8)) for name in TRIALS}")
-    assert ends == {name: [starvation.REFUSED, starvation.DONE] for name in starvation.TRIALS}
+    outcomes = measured(
+        "out_of_memory", "{name: sorted(outcomes_under_limits(name, points=8)) for name in TRIALS}"
+    )
+    assert outcomes == {
+        name: [out_of_memory.REFUSED, out_of_memory.DONE] for name in out_of_memory.TRIALS
+    }
 
 
 def test_idle_workers_use_no_cpu():
-    workers, nanoseconds, wakings = measured("crowding", "idle_workers(threads=4, seconds=0.2)")
-    assert (workers, nanoseconds, wakings) == (3, 0, 0)
+    workers, nanoseconds, wakeups = measured("contention", "idle_workers(threads=4, seconds=0.2)")
+    assert (workers, nanoseconds, wakeups) == (3, 0, 0)
 
 
 def size_of_plan(model, steps=3, rows=4):

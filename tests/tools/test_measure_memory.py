@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from workloads import memory
-from workloads.environment import TOOLS
-from workloads.memory_report import MIB, Plan, Run, Target, judge, render
+from measuring.common.environment import TOOLS
+from measuring.memory import comparison
+from measuring.memory.report import MIB, Plan, Run, Target, judge, shortfalls, tabulate
 
 TARGET = Target("gpt", "auto", peak=0.5, time=1.25)
 PLANS = {"baseline": Plan(100 * MIB, 100 * MIB, 5), "budget 50%": Plan(42 * MIB, 40 * MIB, 20)}
@@ -21,14 +21,17 @@ RUNS = {
 }
 
 
-def cells(text):
-    """The rows of all tables, without their padding."""
-    return [" ".join(line.split()) for line in text.splitlines() if line.startswith("|")]
+def cells(result):
+    """The rows of the tables of one workload, without their padding."""
+    tables = tabulate({"versions": {}, "workloads": {"gpt": result}})
+    return [
+        " ".join(line.split()) for table in tables for line in table.markdown().splitlines()[2:]
+    ]
 
 
 def test_a_budget_holds_and_resident_memory_confirms_it():
     arguments = ["--workloads", "gpt", "--peers", "--json", "--seconds", "0", "--rounds", "1"]
-    command = [sys.executable, TOOLS / "measure_memory.py", *arguments]
+    command = [sys.executable, TOOLS / "measure", "memory", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, result.stderr
     measured = json.loads(result.stdout)["workloads"]["gpt"]
@@ -38,12 +41,12 @@ def test_a_budget_holds_and_resident_memory_confirms_it():
 
 
 def test_a_budget_that_cannot_be_met_is_reported_with_its_reason(monkeypatch):
-    monkeypatch.setattr(memory, "TARGETS", [replace(TARGET, peak=0.001)])
-    measured = memory.measure("gpt", [], argparse.Namespace(seconds=0, rounds=1))
-    text = render({"machine": "a machine", "versions": {}, "workloads": {"gpt": measured}})
-    assert cells(text)[3].endswith("| missed: refused |")
+    monkeypatch.setattr(comparison, "TARGETS", [replace(TARGET, peak=0.001)])
+    measured = comparison.measure("gpt", [], argparse.Namespace(seconds=0, rounds=1))
+    assert cells(measured)[0].endswith("| - | - | - | - | - |")
     (reason,) = measured["refusals"].values()
-    assert "budget" in reason and reason in text
+    (line,) = shortfalls({"gpt": measured})
+    assert "budget" in reason and line.endswith(f"was refused: {reason}")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +64,10 @@ def test_a_budget_that_cannot_be_met_is_reported_with_its_reason(monkeypatch):
 )
 def test_each_target_is_judged(missed, side, plan, run):
     plans, runs = PLANS | ({side: plan} if plan else {}), RUNS | ({side: run} if run else {})
-    assert judge(TARGET, plans, runs)["missed"] == [missed]
+    row = judge(TARGET, plans, runs)
+    assert row["missed"] == [missed]
+    (line,) = shortfalls({"gpt": {"rows": [row], "refusals": {}}})
+    assert line.startswith(f"gpt, budget 50% missed: {missed}.")
 
 
 def test_the_tables():
@@ -71,13 +77,10 @@ def test_the_tables():
         "refusals": {},
         "rows": [judge(TARGET, PLANS, RUNS)],
     }
-    rows = cells(render({"machine": "a machine", "versions": {}, "workloads": {"gpt": result}}))
-    assert rows[2:4] == [
-        "| gpt | baseline | 100 | 101 | 100 | 0.0% | 5 ms | | | |",
-        "| gpt | budget 50% | 42 | 43 | 40 | 5.0% | 20 ms | 42.0% (50%) | 1.2x (1.25x) | met |",
+    assert cells(result) == [
+        "| gpt | budget 50% | 100 | 42 | 42.0% | 1.20x | 5.0% | 20 ms |",
+        "| gpt | Oarlock, budget 50% | 101 | 43 | 10 | 12 |",
+        "| gpt | PyTorch eager | 120 | 30 | 20 | 30 |",
+        "| gpt | JAX | 200 | - | 40 | - |",
     ]
-    assert rows[6:] == [
-        "| gpt | Oarlock, budget 50% | 101 | 43 | 42.6% | 10 | 12 | 1.2x |",
-        "| gpt | PyTorch eager | 120 | 30 | 25.0% | 20 | 30 | 1.5x |",
-        "| gpt | JAX | 200 | - | - | 40 | - | - |",
-    ]
+    assert not list(shortfalls({"gpt": result}))

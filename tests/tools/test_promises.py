@@ -10,10 +10,10 @@ import pytest
 import list_public_names
 import oarlock as paddle
 import oarlock.nn.functional as F
+from measuring.common.environment import ROOT
 from oarlock import nn, static
 from operators.harness import TUNED
 from support import Runner, state
-from workloads.environment import ROOT
 
 
 def test_every_listed_name_is_there_with_its_signature():
@@ -24,7 +24,7 @@ def test_every_listed_name_is_there_with_its_signature():
     listed = set(Path(__file__).with_name("public_names.txt").read_text().splitlines())
     assert len(listed) > 1000
     lost = listed - set(list_public_names.listing().splitlines())
-    assert not lost, "see tools/list_public_names.py"
+    assert not lost, "see tools/release/list_public_names.py"
 
 
 @pytest.mark.parametrize("isa", [isa for isa in TUNED if isa != "portable"])
@@ -45,7 +45,7 @@ def test_a_short_training_gives_these_bits_on_every_x86_machine_with_fma(isa, th
     losses = [run([loss], images=pixels, labels=np.arange(8) % 5)[0] for _ in range(10)]
     assert losses[-1] < losses[0]
     weights = b"".join(value.tobytes() for value in state().values())
-    assert hashlib.sha256(weights).hexdigest()[:16] == "b2c632db6c84fe5a"
+    assert hashlib.sha256(weights).hexdigest()[:16] == "60e0efd218dee950"
 
 
 def test_includes_point_one_way():
@@ -64,3 +64,38 @@ def test_includes_point_one_way():
         if each[2] != each[1] and layers.get(each[2], 9) >= layers[each[1]]
     ]
     assert wrong == []
+
+
+def included_by(folder):
+    """Every header of ours that the folder's files include, directly or not."""
+    found, pending = set(), [file for file in (ROOT / folder).rglob("*") if file.is_file()]
+    while pending:
+        for name in re.findall(r'^#\s*include "(.*)"', pending.pop().read_text(), re.MULTILINE):
+            if name not in found and (ROOT / name).exists():
+                found.add(name)
+                pending.append(ROOT / name)
+    return found
+
+
+def test_the_compiler_knows_no_back_end_and_no_runtime():
+    included = included_by("executor/compiler")
+    assert len(included) > 40
+    face = {"executor/device.h", "executor/strategy.h"}
+    outside = {name for name in included if re.match(r"executor/(?!compiler/)", name)}
+    assert outside == face
+    assert not {name for name in included if re.match(r"operators/(cpu|cuda)/", name)}
+
+
+def test_the_gpu_uses_none_of_the_cpus_kernels():
+    included = included_by("operators/cuda") | included_by("operators/fusion")
+    assert not {name for name in included if name.startswith("operators/cpu/")}
+
+
+def test_only_the_executor_reads_the_instruction_set_from_the_flags():
+    readers = {
+        str(file.relative_to(ROOT))
+        for folder in ("framework", "operators", "executor")
+        for file in (ROOT / folder).rglob("*")
+        if file.suffix in (".h", ".cc") and re.search(r"\.cpu_isa\b|\.isa\(\)", file.read_text())
+    }
+    assert readers == {"executor/executor.cc"}

@@ -2,11 +2,11 @@ import math
 
 import pytest
 
+from measuring.workloads import oarlock_side
+from measuring.workloads.definitions import WORKLOADS
 from oarlock import static
 from operators.harness import TUNED, cpu_isa
 from support import Runner, assert_same_bytes, state
-from workloads import oarlock_side
-from workloads.definitions import WORKLOADS
 
 # PyTorch's, which JAX confirms.
 FIRST_LOSSES = {

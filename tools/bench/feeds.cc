@@ -7,6 +7,10 @@
 #include <random>
 #include <sstream>
 
+#include "framework/formats/content.h"
+#include "framework/formats/safetensors.h"
+#include "framework/program/printable.h"
+
 namespace oarlock::bench {
 namespace {
 
@@ -56,6 +60,30 @@ Feeds MakeFeeds(const Model& model, const std::string& shapes, int64_t int_limit
   if (!given.empty()) {
     Fail(ErrorKind::kValue, "--shapes names '", given.begin()->first,
          "', but the model's inputs are ", Join(model.feeds));
+  }
+  return feeds;
+}
+
+Feeds ReadFeeds(const Model& model, const std::filesystem::path& path) {
+  InputFile file(path);
+  Require(KindOfFile(file).content == Content::kOurs, "--inputs takes a safetensors file, and ",
+          path, " is not one. The command 'oarlock bench' also takes a file that ends in .npz.");
+  std::map<std::string, Tensor> given = ReadTensorFile(file, ChecksumRule::kIgnore).tensors;
+  const std::string names = Join(given, [](const auto& entry) { return Printable(entry.first); });
+  const std::string wanted = Join(model.feeds, Printable);
+  Feeds feeds;
+  for (const std::string& name : model.feeds) {
+    const auto entry = given.extract(name);
+    Require(!entry.empty(), "--inputs lacks '", Printable(name), "'; it has ",
+            names.empty() ? "no arrays" : names, ", and the model's inputs are ", wanted);
+    const TensorType& declared = model.program->GetVar(name);
+    Require(Compatible(declared, entry.mapped().type()), "the input '", Printable(name),
+            "' must be ", declared, ", but in --inputs it is ", entry.mapped().type());
+    feeds.emplace_back(name, entry.mapped());
+  }
+  if (!given.empty()) {
+    Fail(ErrorKind::kValue, "--inputs has '", Printable(given.begin()->first),
+         "', but the model's inputs are ", wanted);
   }
   return feeds;
 }

@@ -1,6 +1,6 @@
 """Packs the operator tests and the workloads, with the libraries and a program that runs them.
 
-The target needs the NVIDIA driver, the CUDA toolkit and cuDNN. There:
+The machine that runs it needs the NVIDIA driver, the CUDA toolkit and cuDNN. There:
 
     tar xzf gpu_check.tar.gz && gpu_check/run
 """
@@ -21,21 +21,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from measuring.common.environment import ROOT, TOOLS
+from measuring.workloads import oarlock_side
+from measuring.workloads.definitions import WORKLOADS
 from oarlock import static
-from workloads import oarlock_side
-from workloads.definitions import WORKLOADS
-from workloads.environment import ROOT, TOOLS
 
 BUILD = ROOT / "build/release"
 RUN = """#!/bin/sh
-# run [SECONDS]: checks the first GPU against the CPU, and times each workload for that long.
+# run [--seconds 2]: checks the first GPU against the CPU, and times each workload for that long.
 cd "$(dirname "$0")" || exit
 export LD_LIBRARY_PATH=$PWD/lib:${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/cuda/lib64
-exec lib/gpu-check programs "$@"
+exec lib/gpu-check "$@"
 """
 
 
-class Packed(NamedTuple):
+class PackedProgram(NamedTuple):
     name: str
     program: static.Program
     feed: dict[str, NDArray[Any]]
@@ -44,8 +44,8 @@ class Packed(NamedTuple):
     startup: static.Program | None = None  # Only a workload has one.
 
 
-def operator_tests(names: list[str] | None) -> Iterator[Packed]:
-    """Each declared case, in each type and shape, with its gradients. Python cannot be packed."""
+def operator_tests(names: list[str] | None) -> Iterator[PackedProgram]:
+    """Each declared case but `py_func`, in each type and shape, with its gradients."""
     declared = importlib.import_module("operators.test_declarations")
     for case in declared.CASES:
         if names is not None and case.op not in names:
@@ -64,35 +64,35 @@ def operator_tests(names: list[str] | None) -> Iterator[Packed]:
                     feed[f"w{i}"] = weight.astype(function.outputs[i].dtype)
                 name = f"{case.name} {dtype} {[array.shape for array in arrays]}"
                 tolerance = 1e-10 if dtype == "float64" else 1e-4
-                yield Packed(name, function.program, feed, function.outputs, tolerance)
+                yield PackedProgram(name, function.program, feed, function.outputs, tolerance)
 
 
-def workloads(names: list[str]) -> Iterator[Packed]:
+def workloads(names: list[str]) -> Iterator[PackedProgram]:
     """Adam magnifies rounding, so losses after an update agree less closely than first ones."""
     for name in names:
         program, startup, feed, loss = oarlock_side.build(name)
-        yield Packed(name, program, feed, [loss], 5e-3, startup)
+        yield PackedProgram(name, program, feed, [loss], 5e-3, startup)
 
 
-def coarse(array: NDArray[Any]) -> NDArray[Any]:
-    """Large weights and images keep their first 3 bits, so that they compress."""
+def compressible(array: NDArray[Any]) -> NDArray[Any]:
+    """Large weights and images keep only 3 significant bits, so that they compress."""
     if array.dtype != np.float32 or array.size < 100_000:
         return array
     return (np.ascontiguousarray(array).view(np.uint32) & np.uint32(0xFFE00000)).view(np.float32)
 
 
-def save(packed: Packed, prefix: Path) -> dict[str, Any]:
-    """As tools/bench/gpu_check.cc reads it."""
+def save(packed: PackedProgram, prefix: Path) -> dict[str, Any]:
+    """Writes the checkpoint, and returns its entry in the list that gpu_check.cc reads."""
     scope = static.Scope()
     with static.scope_guard(scope):
         if packed.startup is not None:
             static.Executor().run(packed.startup)
         for name in scope.local_var_names():
-            scope.var(name).set(coarse(np.array(scope.find_var(name))))
+            scope.var(name).set(compressible(np.array(scope.find_var(name))))
         with static.program_guard(packed.program, static.Program()):
             for name, array in packed.feed.items():
                 static.create_global_var(array.shape, 0, array.dtype, True, name=f"{name}@fed")
-                scope.var(f"{name}@fed").set(coarse(array))
+                scope.var(f"{name}@fed").set(compressible(array))
         static.save(packed.program, str(prefix))
     return {
         "name": packed.name,
@@ -104,9 +104,9 @@ def save(packed: Packed, prefix: Path) -> dict[str, Any]:
 
 
 def copy_libraries(folder: Path) -> None:
-    """Ours, and the two that they need which a target may lack."""
-    needed = subprocess.check_output(["ldd", BUILD / "liboarlock.so"], text=True)
-    others = re.findall(r"lib(?:protobuf|hwy)\S* => (\S+)", needed)
+    """Copies our binaries, and the libraries that they need and another machine may lack."""
+    needed = subprocess.check_output(["ldd", BUILD / "tools/gpu-check"], text=True)
+    others = re.findall(r"lib(?:protobuf|hwy|gflags|glog|unwind)\S* => (\S+)", needed)
     for file in ("tools/gpu-check", "liboarlock.so", "liboarlock_cuda.so", *others):
         shutil.copy(BUILD / file, folder)
 
@@ -128,7 +128,7 @@ def main() -> None:
             (folder / name).mkdir()
         copy_libraries(folder / "lib")
         shutil.copytree(
-            TOOLS / "workloads", folder / "workloads", ignore=lambda *_: ["__pycache__"]
+            TOOLS / "measuring", folder / "measuring", ignore=lambda *_: ["__pycache__"]
         )
         (folder / "run").write_text(RUN)
         (folder / "run").chmod(0o755)

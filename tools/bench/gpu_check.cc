@@ -1,5 +1,7 @@
-// gpu-check FOLDER [SECONDS]: runs the programs that tools/gpu_check has packed on the CPU and on
+// gpu-check: runs the programs that tools/gpu_check has packed on the CPU and on
 // the first GPU, compares their results, and times the workloads. It fails if any differ.
+#include <gflags/gflags.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -11,6 +13,10 @@
 
 #include "executor/executor.h"
 #include "framework/model.h"
+#include "tools/bench/startup.h"
+
+DEFINE_string(programs, "programs", "The folder of programs that tools/gpu_check has packed.");
+DEFINE_double(seconds, 2, "How long to time each workload for.");
 
 namespace oarlock::bench {
 namespace {
@@ -19,9 +25,9 @@ namespace {
 constexpr int kComparedRuns = 3;
 
 // A checkpoint in which the feed "x" is kept as the variable "x@fed".
-class Packed {
+class PackedProgram {
  public:
-  Packed(const std::filesystem::path& file, Fetches fetches, Executor& executor)
+  PackedProgram(const std::filesystem::path& file, Fetches fetches, Executor& executor)
       : model_(LoadModel(file, ModelKind::kCheckpoint)),
         fetches_(std::move(fetches)),
         executor_(executor) {
@@ -56,7 +62,7 @@ void Compare(const Tensor& gpu, const Tensor& cpu, double tolerance) {
   }
 }
 
-double MedianMilliseconds(Packed& packed, double seconds) {
+double MedianMilliseconds(PackedProgram& packed, double seconds) {
   std::vector<double> times;
   double total = 0;
   do {
@@ -69,9 +75,10 @@ double MedianMilliseconds(Packed& packed, double seconds) {
   return times[times.size() / 2];
 }
 
-// 0 if it cannot run there.
+// The median time of the workload's step in PyTorch, or 0 if PyTorch cannot run it on this GPU.
 double PyTorchMilliseconds(const std::string& workload, double seconds) {
-  const std::string command = Str("python3 -m workloads.torch_on_gpu ", workload, ' ', seconds);
+  const std::string command =
+      Str("python3 -m measuring.peers.torch_on_gpu ", workload, ' ', seconds);
   FILE* const pipe = popen(command.c_str(), "r");
   if (pipe == nullptr) return 0;
   double time = 0;
@@ -79,7 +86,10 @@ double PyTorchMilliseconds(const std::string& workload, double seconds) {
   return pclose(pipe) == 0 && read ? time : 0;
 }
 
-int CheckAll(const std::filesystem::path& folder, double seconds) {
+int CheckAll() {
+  const std::filesystem::path folder = FLAGS_programs;
+  const double seconds = FLAGS_seconds;
+  Require(std::isfinite(seconds) && seconds >= 0, "--seconds cannot be ", seconds);
   std::ifstream list(folder / "programs.json");
   Require(list.good(), "there is no programs.json in ", folder);
   const auto programs = nlohmann::json::parse(list);
@@ -93,11 +103,11 @@ int CheckAll(const std::filesystem::path& folder, double seconds) {
     try {
       const auto file = folder / program.at("file").get<std::string>();
       SetFlag("FLAGS_cpu_isa", is_workload ? "auto" : "reference");
-      Packed on_cpu(file, program.at("fetches"), cpu);
+      PackedProgram on_cpu(file, program.at("fetches"), cpu);
       std::vector<std::vector<Tensor>> expected(kComparedRuns);
       for (auto& results : expected) results = on_cpu.Run();
       SetFlag("FLAGS_cpu_isa", "auto");
-      Packed on_gpu(file, program.at("fetches"), gpu);
+      PackedProgram on_gpu(file, program.at("fetches"), gpu);
       for (const auto& results : expected) {
         const std::vector<Tensor> actual = on_gpu.Run();
         for (size_t i = 0; i < results.size(); ++i)
@@ -123,12 +133,7 @@ int CheckAll(const std::filesystem::path& folder, double seconds) {
 }  // namespace oarlock::bench
 
 int main(int argc, char** argv) {
-  try {
-    oarlock::Require(argc == 2 || argc == 3,
-                     "it takes a folder, and the seconds to time each workload for");
-    return oarlock::bench::CheckAll(argv[1], argc == 3 ? std::stod(argv[2]) : 2);
-  } catch (const std::exception& error) {
-    std::cerr << "gpu-check: " << error.what() << '\n';
-    return 1;
-  }
+  return oarlock::bench::RunMain(
+      argc, argv, "checks the first GPU against the CPU: [--programs FOLDER] [--seconds 2]",
+      oarlock::bench::CheckAll);
 }

@@ -1,6 +1,5 @@
 // oarlock-bench: times a saved training or inference program.
 #include <gflags/gflags.h>
-#include <glog/logging.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -10,19 +9,26 @@
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <utility>
 
-#include "executor/convert/load.h"
+#include "executor/device.h"
 #include "executor/explain.h"
 #include "executor/predictor/native/fold.h"
 #include "executor/profiler.h"
-#include "operators/cpu/vector_library.h"
+#include "framework/flags.h"
+#include "operators/cpu/simd/vector_library.h"
+#include "operators/interchange/load.h"
 #include "tools/bench/feeds.h"
+#include "tools/bench/startup.h"
 
 DEFINE_string(
     model, "",
     "A checkpoint, or an inference model (ours, Paddle's or ONNX): its file, prefix or folder.");
 DEFINE_string(shapes, "",
               "Input shapes, as in x:64x784,y:64. An unknown size that is not given is 1.");
+DEFINE_string(inputs, "",
+              "A .safetensors file with the inputs by name, instead of random ones. Through "
+              "'oarlock bench' it may also be an .npz file.");
 DEFINE_int32(threads, 0, "0 is FLAGS_num_threads, or else every CPU that this process may use.");
 DEFINE_int32(gpu, -1, "The number of the GPU to run on. -1 is the CPU.");
 DEFINE_bool(force_sequential_run, false, "Run one instruction at a time, in program order.");
@@ -38,7 +44,7 @@ DEFINE_int64(int_limit, 2, "Integer inputs are drawn from 0 to this, less one.")
 DEFINE_bool(json, false, "Print one JSON object.");
 DEFINE_bool(explain, false, "Also print the plan.");
 DEFINE_bool(profile, false,
-            "Also print the time by instruction and by source line, from further runs.");
+            "Also print the time by kernel, by instruction and by source line, from further runs.");
 DEFINE_string(trace, "", "Write a Chrome trace of those further runs to this file.");
 
 namespace oarlock::bench {
@@ -46,8 +52,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr size_t kLeastRuns = 10;
-constexpr size_t kMostRuns = 1'000'000;
+constexpr size_t kMinRuns = 10;
+constexpr size_t kMaxRuns = 1'000'000;
 constexpr size_t kProfiledRuns = 20;
 
 template <class Work>
@@ -81,16 +87,20 @@ void Print(const Json& report) {
   }
 }
 
-void Benchmark() {
+int Benchmark() {
   Require(!FLAGS_model.empty(), "--model is needed; --helpshort lists the flags");
   Require(FLAGS_runs >= 0 && FLAGS_seconds >= 0 && FLAGS_int_limit > 0,
           "--runs and --seconds cannot be negative, and --int_limit must be above 0");
+  Require(FLAGS_inputs.empty() || FLAGS_shapes.empty(),
+          "--inputs gives the shapes too, so it cannot be used with --shapes");
   Model model = LoadAnyModel(FLAGS_model);
-  Feeds feeds = MakeFeeds(model, FLAGS_shapes, FLAGS_int_limit);
+  if (!FLAGS_trace.empty()) RequireOtherFile(model, FLAGS_trace);
+  Feeds feeds = FLAGS_inputs.empty() ? MakeFeeds(model, FLAGS_shapes, FLAGS_int_limit)
+                                     : ReadFeeds(model, FLAGS_inputs);
   RunOptions options;
   if (FLAGS_as_predictor) {
     Require(model.kind == ModelKind::kInference, "--as_predictor takes an inference model");
-    model = inference::Fold(model);
+    model = inference::Fold(std::move(model), CurrentTarget(Device::kCpu));
     std::erase_if(feeds, [&](const auto& feed) { return !model.program->FindVar(feed.first); });
     options.strategy.precompute = true;
   }
@@ -108,10 +118,9 @@ void Benchmark() {
 
   const double first = Milliseconds(run);
   std::vector<double> times;
-  for (double total = 0; FLAGS_runs > 0
-                             ? std::ssize(times) < FLAGS_runs
-                             : times.size() < kLeastRuns ||
-                                   (total < 1e3 * FLAGS_seconds && times.size() < kMostRuns);) {
+  for (double total = 0; FLAGS_runs > 0 ? std::ssize(times) < FLAGS_runs
+                                        : times.size() < kMinRuns || (total < 1e3 * FLAGS_seconds &&
+                                                                      times.size() < kMaxRuns);) {
     total += times.emplace_back(Milliseconds(run));
   }
   std::sort(times.begin(), times.end());
@@ -128,7 +137,7 @@ void Benchmark() {
       {"kind", model.kind == ModelKind::kCheckpoint ? "training" : "inference"},
       {"shapes", Json::object()},
       {"threads", executor.threads()},
-      {"isa", FLAGS_gpu == -1 ? cpu::ActiveLibrary().isa : "cuda"},
+      {"isa", FLAGS_gpu == -1 ? cpu::LibraryFor(CurrentFlags().isa()).isa : "cuda"},
       {"force_sequential_run", options.strategy.force_sequential_run},
       {"enable_fusion", options.strategy.enable_fusion},
       {"recompute", Name(options.strategy.policy())},
@@ -153,25 +162,14 @@ void Benchmark() {
     }
   }
   Print(report);
+  return 0;
 }
 
 }  // namespace
 }  // namespace oarlock::bench
 
 int main(int argc, char** argv) {
-  gflags::SetUsageMessage("times a saved program: --model PATH [--shapes x:64x784,y:64]");
-  FLAGS_logtostderr = true;
-  FLAGS_log_prefix = false;
-  gflags::ParseCommandLineFlags(&argc, &argv, true);
-  google::InitGoogleLogging(argv[0]);
-  try {
-    if (argc > 1)
-      oarlock::Fail(oarlock::ErrorKind::kValue, "'", argv[1],
-                    "' is not a flag; give the model as --model");
-    oarlock::bench::Benchmark();
-    return 0;
-  } catch (const std::exception& error) {
-    LOG(ERROR) << "oarlock-bench: " << error.what();
-    return 1;
-  }
+  return oarlock::bench::RunMain(argc, argv,
+                                 "times a saved program: --model PATH [--shapes x:64x784,y:64]",
+                                 oarlock::bench::Benchmark);
 }

@@ -3,10 +3,12 @@
 
 import importlib
 import re
+import sys
 import textwrap
+from pathlib import Path
 from types import ModuleType
 
-from workloads.environment import enter_venv
+ROOT = Path(__file__).resolve().parents[2]
 
 NAMESPACES = (
     "",
@@ -32,7 +34,7 @@ NAMESPACES = (
 
 HEAD = """# Operators
 
-`tools/list_operators.py > docs/operators.md` writes this page, which is whole at each release.
+`tools/release/list_operators.py > docs/operators.md` writes this page at each release.
 
 ## Python names
 
@@ -82,5 +84,8 @@ def entries(text: str) -> set[str]:
 
 
 if __name__ == "__main__":
+    sys.path.append(str(ROOT / "tools"))
+    from measuring.common.environment import enter_venv
+
     enter_venv()
     print(page(), end="")

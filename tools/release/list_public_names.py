@@ -5,11 +5,11 @@ import enum
 import importlib
 import inspect
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
-from list_operators import NAMESPACES, public_names
-from workloads.environment import ROOT, enter_venv
+from list_operators import NAMESPACES, ROOT, public_names
 
 
 def _signature(function: Any) -> str:
@@ -25,7 +25,6 @@ def _members(kind: type) -> Iterator[str]:
         yield from (f".{member.name}" for member in kind)
         return
     hidden = [each for each in kind.__mro__[1:] if each.__name__.startswith("_")]
-    hidden += [each for each in kind.__mro__[1:] if each.__name__ == "Methods"]
     for name in sorted({name for each in [kind, *hidden] for name in vars(each)}):
         if not name.startswith("_"):
             member = getattr(kind, name, None)
@@ -55,5 +54,8 @@ def listing() -> str:
 
 
 if __name__ == "__main__":
+    sys.path.append(str(ROOT / "tools"))
+    from measuring.common.environment import enter_venv
+
     enter_venv()
     print(listing(), end="")

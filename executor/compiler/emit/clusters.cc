@@ -1,4 +1,4 @@
-#include "executor/compiler/clusters.h"
+#include "executor/compiler/emit/clusters.h"
 
 #include <algorithm>
 #include <functional>
@@ -30,19 +30,20 @@ int Clusters::Find(int vertex) {
   return vertex;
 }
 
-std::vector<int> Clusters::Between(int a, int b) {
+Clusters::Numbers Clusters::Between(int a, int b) {
   if (position_[a] > position_[b]) std::swap(a, b);
   const Direction direction = links_[kDown][a].size() < links_[kUp][b].size() ? kDown : kUp;
   if (direction == kUp) std::swap(a, b);
-  std::vector<int> between;
+  Numbers between;
   for (const int edge : links_[direction][a]) {
     if (Neighbour(edge, direction) == b) between.push_back(edge);
   }
   return between;
 }
 
-// Finds what `start` reaches before the position of `goal`. Fails if one of those leads to `goal`.
-bool Clusters::Search(int start, int goal, Direction direction, std::vector<int>& found) {
+// Collects in `found` the clusters that `start` reaches and that lie between it and `goal` in the
+// topological order. Returns false if one of them leads to `goal`, or if the budget runs out.
+bool Clusters::Search(int start, int goal, Direction direction, Numbers& found) {
   ++searches_;
   int budget = kSearchBudget;
   for (int next = -1; next < std::ssize(found); ++next) {
@@ -61,11 +62,11 @@ bool Clusters::Search(int start, int goal, Direction direction, std::vector<int>
 int Clusters::Merge(int a, int b) {
   if (position_[a] > position_[b]) std::swap(a, b);
   // What leads to `b` must come before the merged cluster, and what follows from `a` after it.
-  std::vector<int> before;
-  std::vector<int> after;
+  Numbers before;
+  Numbers after;
   if (!Search(b, a, kUp, before) || (!before.empty() && !Search(a, b, kDown, after))) return -1;
-  std::vector<int> positions = {position_[a], position_[b]};
-  for (std::vector<int>* moved : {&before, &after}) {
+  Numbers positions = {position_[a], position_[b]};
+  for (Numbers* moved : {&before, &after}) {
     std::sort(moved->begin(), moved->end(),
               [&](int x, int y) { return position_[x] < position_[y]; });
     for (const int cluster : *moved) positions.push_back(position_[cluster]);
@@ -77,12 +78,12 @@ int Clusters::Merge(int a, int b) {
 
   parent_[b] = a;
   for (const Direction direction : {kDown, kUp}) {
-    std::vector<int>& links = links_[direction][a];
-    std::vector<int> others = std::exchange(links_[direction][b], {});
+    Numbers& links = links_[direction][a];
+    Numbers others = std::exchange(links_[direction][b], {});
     if (links.size() < others.size()) std::swap(links, others);
     links.insert(links.end(), others.begin(), others.end());
     if (std::cmp_less(links.size(), kSearchBudget))
-      std::erase_if(links, [&](int edge) { return Neighbour(edge, direction) == a; });
+      links.EraseIf([&](int edge) { return Neighbour(edge, direction) == a; });
   }
   return a;
 }

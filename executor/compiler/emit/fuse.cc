@@ -1,73 +1,80 @@
-// Fusion knows no pattern. Any calls that can share a tile program's rows, as cpu/tile_rules.h
-// defines it, may be merged; softmax, a norm, a cell's gates and an optimizer's update all come out
-// of that.
+// Fusion groups calls into tile programs and the epilogues of matrix products:
+//
+//   p = product(x, w)
+//   h = tanh(p)                  h = product+epilogue(x, w)
+//   e = exp(y)            =>
+//   s = sum(e, last axis)
+//   z = e / s                    z = fused(y)
+//
+// It matches no patterns. Any calls that can share a tile program's rows, as fusion/tile_rules.h
+// defines it, may be merged. Softmax, a norm, a cell's gates and an optimizer's update all fuse by
+// that one rule.
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
-#include "executor/compiler/clusters.h"
+#include "executor/compiler/emit/clusters.h"
 #include "executor/compiler/passes.h"
-#include "operators/cpu/packed_weights.h"
-#include "operators/cpu/product_kernel.h"
-#include "operators/cpu/tile_program.h"
-#include "operators/cpu/tile_rules.h"
+#include "executor/device.h"
+#include "operators/fusion/tile_rules.h"
 
 namespace oarlock {
 namespace {
 
 // A wider row of temporaries would not stay in any cache.
 constexpr int64_t kWidestFusedRow = 1 << 16;
-// Folding columns limits a program to its blocks of rows. Work of more elements than this joins a
-// fold only if that leaves kEnoughPieces.
+// A tile program that reduces columns can be split among threads only by the reduction's blocks of
+// rows. So work of more elements than kWorthThreads is fused with such a reduction only if at least
+// kEnoughPieces parallel pieces remain.
 constexpr int64_t kWorthThreads = 1 << 16;
 constexpr int64_t kEnoughPieces = 4;
 // Unrelated calls up to this size share an instruction, to share its overhead.
 constexpr int64_t kNegligible = 16;
-// An epilogue may have to wait, and then keeps the product's operands alive instead of its result.
+// An optimizer's update as an epilogue may delay the product, which keeps the product's operands
+// alive instead of its result. It is fused only if they are at most this many times as large.
 constexpr int64_t kOperandsPerResult = 4;
-// A product that others read too takes its first reader as an epilogue only from this size on,
-// where it would have left L2 before a second pass.
+// A product with several readers takes the first as its epilogue only if it has at least this many
+// elements. A result of that size would have left L2 before a second pass read it.
 constexpr int64_t kLargeResult = 1 << 18;
 
 // In a plan that recomputes, work of more elements than this is not delayed to share a pass.
 constexpr int64_t kWorthKeepingInPlace = 256;
 
-// The parts of a larger concat are put in a row, so that there is no edge from each to every
-// reader.
+// The writers of a concat with more parts than this are chained by ordering edges, which avoids an
+// edge from every part to every reader.
 constexpr size_t kMostFusedParts = 32;
-// In place of a buffer: the two calls keep their order, and stay apart.
+// As Flow::buffer, marks an edge that only orders two calls and forbids fusing them.
 constexpr int kOrderOnly = -1;
 
 struct Updates {
-  std::unordered_map<int, int> old_buffers;  // By the buffer that will take each one's place.
+  std::unordered_map<int, int> old_buffers;  // Maps a persistable's new buffer to its old one.
   bool early = false;
 };
 
 class Fuser {
  public:
   // `batch` is the number of rows that a loop's threads would share, or 0 outside loops.
-  Fuser(CallBlock& block, int64_t batch)
-      : block_(block), groups_(block.groups), batch_(batch), clusters_(Link()) {
-    int walls = 0;
+  Fuser(CallBlock& block, int64_t batch, const DeviceBackend& backend)
+      : backend_(backend), block_(block), groups_(block.groups), batch_(batch), clusters_(Link()) {
+    int barriers = 0;
+    members_.reserve(groups_.size());
     for (int index = 0; index < std::ssize(groups_); ++index) {
       members_.push_back(Describe(index));
-      walls_before_.push_back(walls);
-      walls += members_.back().rows.empty() ? 1 : 0;
+      barriers_before_.push_back(barriers);
+      barriers += members_.back().rows.empty() ? 1 : 0;
       recomputes_ |= batch_ == 0 && Source(index).recomputed;
     }
   }
 
-  void Run(const Updates& updates, Device device) {
-    // From the end, so that work joins what needs it and not what it happens to follow. Otherwise a
-    // gradient's first steps would join the forward pass, which would then have to keep their
-    // results.
+  void Run(const Updates& updates) {
+    // Merge from the last edge to the first, so that a call fuses with its consumer rather than
+    // with its producer. Otherwise the first ops of a gradient would fuse into the forward pass,
+    // which would then have to keep their results.
     for (auto edge = flows_.rbegin(); edge != flows_.rend(); ++edge)
       MergeTiles(edge->writer, edge->reader);
     for (const auto& [first, second] : siblings_) MergeTiles(first, second);
-    if (device == Device::kCpu) {
-      for (const Flow& flow : flows_) MergeEpilogue(flow);
-    }
+    for (const Flow& flow : flows_) MergeEpilogue(flow);
     int previous = -1;
     for (int index = 0; index < std::ssize(groups_); ++index) {
       const Cluster& cluster = members_[clusters_.Find(index)];
@@ -79,29 +86,29 @@ class Fuser {
   }
 
  private:
-  // A buffer, on its way from one call to another.
+  // A dataflow edge: one call writes a buffer that another reads.
   struct Flow {
     int writer;
     int reader;
     int buffer;
   };
   struct Cluster {
-    std::vector<int> calls;
-    Ints rows;  // Its choices. None if it is no tile program.
-    int64_t folded_rows = 0;
-    int64_t size = 0;  // Of its largest operand.
+    Clusters::Numbers calls;
+    Ints rows;  // The row counts that it can be tiled by. Empty if it is not a tile program.
+    int64_t reduced_rows = 0;
+    int64_t size = 0;  // The elements of its largest operand.
   };
 
   Clusters Link() {
-    std::unordered_map<int, std::vector<int>> writers;
-    std::unordered_map<int, int> last_reader;
+    std::pmr::unordered_map<int, Clusters::Numbers> writers(&allocator_);
+    std::pmr::unordered_map<int, int> last_reader(&allocator_);
     int last_effect = -1;
     for (int index = 0; index < std::ssize(groups_); ++index) {
       const Group& group = groups_[index];
       ForEachRead(group, [&](int buffer) {
         const auto [previous, first] = last_reader.try_emplace(buffer, index);
         if (!first && previous->second == index) return;
-        const std::vector<int>& parts = writers[buffer];
+        const Clusters::Numbers& parts = writers[buffer];
         if (parts.size() <= kMostFusedParts) {
           for (const int writer : parts) flows_.push_back({writer, index, buffer});
         } else {
@@ -119,7 +126,7 @@ class Fuser {
       if (last_effect >= 0) flows_.push_back({last_effect, index, kOrderOnly});
       last_effect = index;
     }
-    // By writer, and for each writer its first reader last.
+    // Sort by writer, and each writer's edges from its last reader to its first.
     std::stable_sort(flows_.begin(), flows_.end(), [](const Flow& a, const Flow& b) {
       return std::pair(a.writer, b.reader) < std::pair(b.writer, a.reader);
     });
@@ -130,14 +137,13 @@ class Fuser {
   }
 
   static bool HasEffects(const Group& group) {
-    if (group.loop == nullptr)
-      return group.calls[0].def != nullptr && group.calls[0].def->Is(kHasEffects);
-    return std::any_of(group.loop->body.groups.begin(), group.loop->body.groups.end(), HasEffects);
+    if (group.nested != nullptr) return group.nested->has_effects;
+    return group.calls[0].def != nullptr && group.calls[0].def->Is(kHasEffects);
   }
 
   // Whether the call makes a pass over the buffer that would be worth sharing.
   static bool ReadsAll(const Group& group, int buffer) {
-    return group.loop == nullptr &&
+    return group.nested == nullptr &&
            std::any_of(group.calls[0].inputs.begin(), group.calls[0].inputs.end(),
                        [&](const Operand& input) {
                          return input.buffer == buffer && input.size() == input.buffer_size &&
@@ -153,9 +159,11 @@ class Fuser {
     return source != nullptr ? *source : kOfThePlanner;
   }
 
-  // Recomputation saves memory only if it stays where it was put. So it never joins the forward
-  // pass, and joins nothing on the far side of a call that is no tile program. Nor does other
-  // large work there: a long sum would wait for its last term, and hold all of the others.
+  // Whether merging the clusters would undo the saving of recomputation, which frees memory only if
+  // it stays where it was put. So forward work is never fused with later work, and recomputation is
+  // never fused across a barrier, that is, a call that is not a tile program. In such a plan, other
+  // large work does not cross barriers either: a long sum would wait for its last term, and keep
+  // all of the other terms alive.
   bool MovesRecomputation(const Cluster& x, const Cluster& y) const {
     if (!recomputes_) return false;
     const auto either = [&](const auto& holds) {
@@ -165,30 +173,32 @@ class Fuser {
     const auto again = either([&](int call) { return Source(call).recomputed; });
     const auto [first, second] = std::minmax(x.calls.front(), y.calls.front());
     const bool large = !x.rows.empty() && std::max(x.size, y.size) > kWorthKeepingInPlace;
-    return forward.first != forward.second || ((again.first || again.second || large) &&
-                                               walls_before_[second] != walls_before_[first + 1]);
+    return forward.first != forward.second ||
+           ((again.first || again.second || large) &&
+            barriers_before_[second] != barriers_before_[first + 1]);
   }
 
   Cluster Describe(int index) const {
     Cluster cluster{{index}};
     if (groups_[index].kind != Group::Kind::kSingle) return cluster;
     const PrimitiveCall& call = CallAt(index);
-    cluster.rows = cpu::RowChoices(call);
+    if (backend_.CanFuse(call)) cluster.rows = RowChoices(call);
     if (cluster.rows.empty()) return cluster;
-    cluster.folded_rows = cpu::FoldedRows(call);
+    cluster.reduced_rows = ReducedRows(call);
     cluster.size = call.inputs[0].size();
-    // In a loop, rows that threads can share are the only ones worth having.
+    // In a loop, keep only the row counts that are multiples of the batch size, if there are any,
+    // since only those let threads split the batch.
     const auto splits_batch = [&](int64_t rows) { return batch_ > 0 && rows % batch_ != 0; };
     if (!std::all_of(cluster.rows.begin(), cluster.rows.end(), splits_batch))
-      std::erase_if(cluster.rows, splits_batch);
+      cluster.rows.EraseIf(splits_batch);
     return cluster;
   }
 
   bool StaysInRows(const Flow& flow, int64_t rows) const {
     const PrimitiveCall& writer = CallAt(flow.writer);
     const auto& inputs = CallAt(flow.reader).inputs;
-    return flow.buffer != kOrderOnly && cpu::FoldedRows(writer) == 0 &&
-           writer.output.StaysInParts(rows) &&
+    return flow.buffer != kOrderOnly && ReducedRows(writer) == 0 &&
+           writer.output().StaysInParts(rows) &&
            std::all_of(inputs.begin(), inputs.end(), [&](const Operand& input) {
              return input.buffer != flow.buffer || input.StaysInParts(rows);
            });
@@ -210,42 +220,43 @@ class Fuser {
     const int b = clusters_.Find(second);
     const Cluster& x = members_[a];
     const Cluster& y = members_[b];
-    if (a == b || x.calls.size() + y.calls.size() > cpu::TileProgram::kMaxCalls ||
-        (x.folded_rows != 0 && y.folded_rows != 0 && x.folded_rows != y.folded_rows)) {
+    if (a == b || x.calls.size() + y.calls.size() > kMostFusedCalls ||
+        (x.reduced_rows != 0 && y.reduced_rows != 0 && x.reduced_rows != y.reduced_rows)) {
       return;
     }
-    Cluster merged{{}, {}, std::max(x.folded_rows, y.folded_rows), std::max(x.size, y.size)};
+    Cluster merged{{}, {}, std::max(x.reduced_rows, y.reduced_rows), std::max(x.size, y.size)};
     std::set_intersection(x.rows.begin(), x.rows.end(), y.rows.begin(), y.rows.end(),
                           std::back_inserter(merged.rows));
     if (merged.rows.empty()) return;
-    const std::vector<int> between = clusters_.Between(a, b);
-    std::erase_if(merged.rows, [&](int64_t rows) {
-      const bool lumpy =
-          x.folded_rows != y.folded_rows && merged.size > kWorthThreads && batch_ == 0 &&
-          rows / merged.folded_rows * cpu::BlocksOf(merged.folded_rows) < kEnoughPieces;
-      return lumpy || merged.size / rows > kWidestFusedRow ||
+    const Clusters::Numbers between = clusters_.Between(a, b);
+    merged.rows.EraseIf([&](int64_t rows) {
+      const bool unbalanced =
+          x.reduced_rows != y.reduced_rows && merged.size > kWorthThreads && batch_ == 0 &&
+          rows / merged.reduced_rows * BlocksOf(merged.reduced_rows) < kEnoughPieces;
+      return unbalanced || merged.size / rows > kWidestFusedRow ||
              !std::all_of(between.begin(), between.end(),
                           [&](int edge) { return StaysInRows(flows_[edge], rows); });
     });
     if (!merged.rows.empty()) Merge(a, b, std::move(merged));
   }
 
-  // Whether the cluster maps each element of the product alone, and so can run on any block of it.
+  // Whether the cluster is elementwise over the product's result, and so can run on any block of
+  // it.
   bool IsEpilogue(const Cluster& cluster, const Operand& product) const {
     const int64_t rows = product.size() / product.shape().back();
     if (!std::binary_search(cluster.rows.begin(), cluster.rows.end(), rows)) return false;
-    std::unordered_set<int> own = {product.buffer};
+    Clusters::Numbers own = {product.buffer};
     for (const int index : cluster.calls) {
       const PrimitiveCall& call = CallAt(index);
       const auto aligned = [&](const Operand& input) {
-        return !own.contains(input.buffer) ||
+        return std::ranges::count(own, input.buffer) == 0 ||
                (input.layout.IsDense() && input.size() == input.buffer_size);
       };
-      if (!call.def->Is(kElementwise) || call.output.size() != product.size() ||
+      if (!call.def->Is(kElementwise) || call.output().size() != product.size() ||
           !std::all_of(call.inputs.begin(), call.inputs.end(), aligned)) {
         return false;
       }
-      own.insert(call.output.buffer);
+      own.push_back(call.output().buffer);
     }
     return true;
   }
@@ -254,34 +265,35 @@ class Fuser {
     const int a = clusters_.Find(flow.writer);
     const int b = clusters_.Find(flow.reader);
     const Group& writer = groups_[flow.writer];
-    if (writer.loop != nullptr || !(writer.packed || cpu::IsTunedProduct(CallAt(flow.writer))) ||
-        members_[a].calls.size() > 1)
+    if (writer.nested != nullptr || members_[a].calls.size() > 1 ||
+        !backend_.TakesEpilogue(writer, false))
       return;
     const PrimitiveCall& call = CallAt(flow.writer);
-    const Operand& product = call.output;
-    const std::vector<int>& readers = readers_[product.buffer];
+    const Operand& product = call.output();
+    const Clusters::Numbers& readers = readers_[product.buffer];
     const bool update = groups_[members_[b].calls.back()].sources[0] != nullptr &&
                         groups_[members_[b].calls.back()].sources[0]->role == Role::kUpdate;
     const bool kept = results_.contains(product.buffer) ||
                       std::any_of(readers.begin(), readers.end(),
                                   [&](int reader) { return clusters_.Find(reader) != b; });
     if (product.size() != product.buffer_size || !product.layout.IsDense() ||
-        !cpu::TakesEpilogue(call, kept) ||
+        (kept && !backend_.TakesEpilogue(writer, true)) ||
         (kept && (product.size() < kLargeResult || flow.reader != readers.front())) ||
         (update &&
          call.inputs[0].size() + call.inputs[1].size() > kOperandsPerResult * product.size()) ||
         !IsEpilogue(members_[b], product) || !Merge(a, b, {})) {
       return;
     }
-    std::vector<int>& calls = members_[clusters_.Find(a)].calls;
+    Clusters::Numbers& calls = members_[clusters_.Find(a)].calls;
     std::stable_partition(calls.begin(), calls.end(),
                           [&](int index) { return index == flow.writer; });
   }
 
-  // Instructions follow their first call wherever data allows. Those that write a persistable wait
-  // until nothing can fail or needs the old value any more, so that they can write it in place.
-  // That is the end, unless UpdateEarly has found them a place or other work waits for them.
-  int64_t PriorityOf(const std::vector<int>& calls, const Updates& updates) {
+  // The cluster's position in the final order. An instruction takes that of its first call, as far
+  // as dependencies allow. One that writes a persistable is delayed until nothing can fail or reads
+  // the old value any more, so that it can write in place. That means the end of the block, unless
+  // UpdateEarly has chosen an earlier position or other work reads the new value.
+  int64_t PriorityOf(const Clusters::Numbers& calls, const Updates& updates) {
     int last_read = -1;
     for (const int index : calls) {
       ForEachWrite(groups_[index], [&](int buffer) {
@@ -310,13 +322,14 @@ class Fuser {
   void Rebuild(const Updates& updates) {
     Ints priorities(groups_.size());
     for (size_t cluster = 0; cluster < members_.size(); ++cluster) {
-      const std::vector<int>& calls = members_[cluster].calls;
+      const Clusters::Numbers& calls = members_[cluster].calls;
       if (!calls.empty()) priorities[cluster] = PriorityOf(calls, updates);
     }
     std::vector<Group> fused;
     for (const int cluster : clusters_.Sorted(priorities)) {
-      const auto& [calls, rows, folded_rows, size] = members_[cluster];
+      const auto& [calls, rows, reduced_rows, size] = members_[cluster];
       Group& group = fused.emplace_back(std::move(groups_[calls[0]]));
+      group.calls.reserve(calls.size());
       for (const int index : std::span(calls).subspan(1)) {
         group.calls.push_back(std::move(groups_[index].calls[0]));
         group.sources.push_back(groups_[index].sources[0]);
@@ -328,28 +341,29 @@ class Fuser {
     block_.groups = std::move(fused);
   }
 
+  BumpAllocator allocator_;
+  const DeviceBackend& backend_;
   CallBlock& block_;
   std::vector<Group>& groups_;
   int64_t batch_;
   std::unordered_set<int> results_{block_.results.begin(), block_.results.end()};
   std::vector<Flow> flows_;
   std::vector<std::pair<int, int>> siblings_;  // Calls that read the same buffer.
-  std::unordered_map<int, std::vector<int>> readers_;
+  std::pmr::unordered_map<int, Clusters::Numbers> readers_{&allocator_};
   Clusters clusters_;
-  std::vector<Cluster> members_;   // By the vertex that stands for each.
-  std::vector<int> walls_before_;  // For each call, the earlier ones that are no tile programs.
+  std::vector<Cluster> members_;  // Indexed by each cluster's representative vertex.
+  // For each call, how many earlier calls are not tile programs.
+  std::vector<int> barriers_before_;
   bool recomputes_ = false;
 };
 
-void FuseBlock(CallBlock& block, int64_t batch, const Updates& updates, Device device) {
+void FuseBlock(CallBlock& block, int64_t batch, const Updates& updates,
+               const DeviceBackend& backend) {
   for (Group& group : block.groups) {
-    if (group.kind != Group::Kind::kLoop) continue;
-    const LoopCall& loop = *group.loop;
-    const bool has_rows =
-        loop.states > 0 && loop.inputs[0].size() > 0 && loop.inputs[0].layout.rank() > 0;
-    FuseBlock(group.loop->body, has_rows ? loop.inputs[0].shape()[0] : 1, {}, device);
+    for (CallBlock& inner : group.blocks())
+      FuseBlock(inner, group.kind == Group::Kind::kLoop ? group.nested->batch : 0, {}, backend);
   }
-  Fuser(block, batch).Run(updates, device);
+  Fuser(block, batch, backend).Run(updates);
 }
 
 }  // namespace
@@ -358,7 +372,7 @@ void Fuse(CallGraph& calls) {
   Updates updates{.early = calls.updates_early};
   for (const auto& [param, result] : calls.updates)
     updates.old_buffers.emplace(calls.root.results[result], calls.root.params[param]);
-  FuseBlock(calls.root, 0, updates, calls.device);
+  FuseBlock(calls.root, 0, updates, BackendOf(calls.target.device));
 }
 
 }  // namespace oarlock

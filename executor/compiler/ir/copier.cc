@@ -1,34 +1,36 @@
-#include "executor/compiler/copier.h"
+#include "executor/compiler/ir/copier.h"
 
 namespace oarlock {
 
-Item* Copier::Of(Item* item) {
-  item = Resolve(item);
-  if (const auto found = items_.find(item); found != items_.end()) return found->second;
-  const bool foreign = item->is_constant() && item->region != &graph_.root();
-  return foreign ? CopyItem(item, graph_.root(), nullptr) : item;
+GraphValue* Copier::Of(GraphValue* value) {
+  value = Resolve(value);
+  if (const auto found = values_.find(value); found != values_.end()) return found->second;
+  const bool foreign = value->is_constant() && value->region != &graph_.root();
+  return foreign ? CopyValue(value, graph_.root(), nullptr) : value;
 }
 
-// A gradient loop may outlast its forward loop, and then has none.
+// Null if the region was not copied, as for a gradient loop whose forward loop has been removed.
 Region* Copier::Of(const Region* region) const {
   const auto found = regions_.find(region);
   return found != regions_.end() ? found->second : nullptr;
 }
 
-Item* Copier::CopyItem(const Item* item, Region& region, Node* producer) {
-  Item* copy = graph_.NewItem(*item, &region, producer);
-  copy->var = item->var;
-  return items_[item] = copy;
+GraphValue* Copier::CopyValue(const GraphValue* value, Region& region, Node* producer) {
+  GraphValue* copy = graph_.NewValue(*value, &region, producer);
+  copy->var = value->var;
+  return values_[value] = copy;
 }
 
-void Copier::CopyParams(const Region& from, Region& to) {
-  for (const Item* param : from.params) to.params.push_back(CopyItem(param, to, nullptr));
+void Copier::CopyContents(const Region& from, Region& to) {
+  for (const GraphValue* param : from.params) to.params.push_back(CopyValue(param, to, nullptr));
+  for (const Node* node : from.nodes) Copy(*node, to);
+  for (GraphValue* result : from.results) to.results.push_back(Of(result));
 }
 
 Node* Copier::Copy(const Node& node, Region& into) {
   Node* copy = graph_.NewNode(node);
   if (repeats_) copy->source = graph_.Repeat(node.source);
-  for (Item*& input : copy->inputs) input = Of(input);
+  for (GraphValue*& input : copy->inputs) input = Of(input);
   if (const Region* body = node.body) {
     copy->body = graph_.NewRegion({.parent = &into,
                                    .loop = copy,
@@ -39,11 +41,15 @@ Node* Copier::Copy(const Node& node, Region& into) {
                                    .states = body->states,
                                    .reverse = body->reverse});
     Map(body, copy->body);
-    CopyParams(*body, *copy->body);
-    for (const Node* inner : body->nodes) Copy(*inner, *copy->body);
-    for (Item* result : body->results) copy->body->results.push_back(Of(result));
+    CopyContents(*body, *copy->body);
   }
-  for (Item*& output : copy->outputs) output = CopyItem(output, into, copy);
+  for (Region*& block : copy->blocks) {
+    const Region& old = *block;
+    block =
+        graph_.NewRegion({.states = old.states, .arguments = old.arguments, .error = old.error});
+    CopyContents(old, *block);
+  }
+  for (GraphValue*& output : copy->outputs) output = CopyValue(output, into, copy);
   if (copy->body != nullptr) copy->body->Index();
   into.nodes.push_back(copy);
   return copy;
@@ -55,11 +61,9 @@ std::unique_ptr<Graph> CopyGraph(const Graph& graph) {
   copy->written = graph.written;
   copy->repeats = graph.repeats;
   copy->updates_early = graph.updates_early;
-  copy->device = graph.device;
-  Copier copier(*copy);
-  copier.CopyParams(graph.root(), copy->root());
-  for (const Node* node : graph.root().nodes) copier.Copy(*node, copy->root());
-  for (Item* result : graph.root().results) copy->root().results.push_back(copier.Of(result));
+  copy->simplified = graph.simplified;
+  copy->target = graph.target;
+  Copier(*copy).CopyContents(graph.root(), copy->root());
   return copy;
 }
 

@@ -4,39 +4,39 @@
 #include <memory>
 #include <unordered_map>
 
-#include "executor/compiler/graph.h"
+#include "executor/compiler/ir/graph.h"
 
 namespace oarlock {
 
 class Copier {
  public:
-  // With `repeats`, the copies count as work that is done again; see Graph::Repeat.
+  // With `repeats`, the copies are marked as recomputation; see Graph::Repeat.
   explicit Copier(Graph& graph, bool repeats = false) : graph_(graph), repeats_(repeats) {}
 
-  // What copies read in place of the item: by default, the item itself.
-  Item* Of(Item* item);
-  void Map(const Item* item, Item* other) { items_[item] = other; }
+  // What copies read in place of the value: by default, the value itself.
+  GraphValue* Of(GraphValue* value);
+  void Map(const GraphValue* value, GraphValue* other) { values_[value] = other; }
   void Map(const Region* region, Region* other) { regions_[region] = other; }
 
   // Appends the copy to `into`, and maps the node's outputs to those of the copy.
   Node* Copy(const Node& node, Region& into);
-  // Gives `to` a param for each of those of `from`.
-  void CopyParams(const Region& from, Region& to);
+  // Gives `to` the params, nodes and results of `from`.
+  void CopyContents(const Region& from, Region& to);
 
   // From here on, the copies count as ordinary work.
   void StopRepeating() { repeats_ = false; }
 
  private:
-  Item* CopyItem(const Item* item, Region& region, Node* producer);
+  GraphValue* CopyValue(const GraphValue* value, Region& region, Node* producer);
   Region* Of(const Region* region) const;
 
   Graph& graph_;
   bool repeats_;
-  std::unordered_map<const Item*, Item*> items_;
-  std::unordered_map<const Region*, Region*> regions_;
+  BumpAllocator allocator_;
+  std::pmr::unordered_map<const GraphValue*, GraphValue*> values_{&allocator_};
+  std::pmr::unordered_map<const Region*, Region*> regions_{&allocator_};
 };
 
-// The copy uses the original's own_defs, so the original must outlive it.
 std::unique_ptr<Graph> CopyGraph(const Graph& graph);
 
 }  // namespace oarlock

@@ -1,15 +1,15 @@
-#include "executor/compiler/graph.h"
+#include "executor/compiler/ir/graph.h"
 
 #include <ostream>
 
 namespace oarlock {
 namespace {
 
-std::string Names(const std::vector<Item*>& items, bool with_types = false) {
-  return Join(items, [&](Item* item) {
-    item = Resolve(item);
-    if (item->is_constant()) return Str(Attrs{{"constant", item->known}});
-    return with_types ? Str('%', item->id, ": ", TensorType(*item)) : Str('%', item->id);
+std::string Names(const GraphValues& values, bool with_types = false) {
+  return Join(values, [&](GraphValue* value) {
+    value = Resolve(value);
+    if (value->is_constant()) return Str(Attrs{{"constant", value->known}});
+    return with_types ? Str('%', value->id, ": ", TensorType(*value)) : Str('%', value->id);
   });
 }
 
@@ -17,17 +17,32 @@ void Print(std::ostream& out, const Region& region, const std::string& indent) {
   out << '(' << Names(region.params, true) << ") {\n";
   for (const Node* node : region.nodes) {
     out << indent << "  " << Names(node->outputs, true) << " = " << node->def->name << '('
-        << Names(node->inputs) << ") " << node->attrs;
+        << Names(node->inputs) << ')';
+    if (const std::string attrs = Str(node->attrs); !attrs.empty()) out << ' ' << attrs;
     if (node->body != nullptr) {
-      out << node->body->steps << " steps, " << node->body->states << " states ";
+      out << ' ' << node->body->steps << " steps, " << node->body->states << " states ";
       Print(out, *node->body, indent + "  ");
     }
+    for (const Region* block : node->blocks) Print(out << ' ', *block, indent + "  ");
     out << '\n';
   }
   out << indent << "  yield " << Names(region.results) << '\n' << indent << '}';
 }
 
+void AddBlocksIn(const Region& region, std::vector<Region*>& closed) {
+  for (const Node* node : region.nodes) {
+    if (node->body != nullptr) AddBlocksIn(*node->body, closed);
+    closed.insert(closed.end(), node->blocks.begin(), node->blocks.end());
+  }
+}
+
 }  // namespace
+
+std::vector<Region*> Graph::ClosedRegions() const {
+  std::vector<Region*> closed = {const_cast<Region*>(&root())};
+  for (size_t next = 0; next < closed.size(); ++next) AddBlocksIn(*closed[next], closed);
+  return closed;
+}
 
 bool Region::IsWithin(const Region* other) const {
   return this == other || (parent != nullptr && parent->IsWithin(other));
@@ -42,46 +57,46 @@ void Region::Index() {
   for (size_t i = states; i < results.size(); ++i) stack_of[results[i]] = loop->outputs[i];
 }
 
-Item* Graph::NewItem(ValueInfo info, Region* region, Node* producer) {
-  items_.push_back({std::move(info), item_count(), region, producer});
-  return &items_.back();
+GraphValue* Graph::NewValue(ValueInfo info, Region* region, Node* producer) {
+  values_.push_back({std::move(info), value_count(), region, producer});
+  return &values_.back();
 }
 
-Item* Graph::AddSequence(Region& body, Item* sequence) {
-  Item*& row = body.row_of[sequence];
+GraphValue* Graph::AddSequence(Region& body, GraphValue* sequence) {
+  GraphValue*& row = body.row_of[sequence];
   if (row != nullptr) return row;
-  row = NewItem({{sequence->dtype, sequence->shape.Sub(1, sequence->rank())}}, &body);
+  row = NewValue({{sequence->dtype, sequence->shape.Sub(1, sequence->rank())}}, &body);
   body.sequence_of[row] = sequence;
   body.loop->inputs.push_back(sequence);
   body.params.push_back(row);
   return row;
 }
 
-Item* Graph::Stack(Region& body, Item* item) {
-  if (body.IsRow(item)) return Resolve(body.sequence_of[item]);
-  Item*& stack = body.stack_of[item];
+GraphValue* Graph::Stack(Region& body, GraphValue* value) {
+  if (body.IsRow(value)) return Resolve(body.sequence_of[value]);
+  GraphValue*& stack = body.stack_of[value];
   if (stack != nullptr) return stack;
-  stack = NewItem({{item->dtype, item->shape.Prepend(body.steps)}}, body.parent, body.loop);
-  body.results.push_back(item);
+  stack = NewValue({{value->dtype, value->shape.Prepend(body.steps)}}, body.parent, body.loop);
+  body.results.push_back(value);
   body.loop->outputs.push_back(stack);
   return stack;
 }
 
-int Graph::AddState(Region& body, Item* first) {
-  const auto insert = [&](std::vector<Item*>& items, Item* item) {
-    items.insert(items.begin() + body.states, item);
+int Graph::AddState(Region& body, GraphValue* first) {
+  const auto insert = [&](GraphValues& values, GraphValue* value) {
+    values.insert(values.begin() + body.states, value);
   };
   insert(body.loop->inputs, first);
-  insert(body.params, NewItem({TensorType(*first)}, &body));
+  insert(body.params, NewValue({TensorType(*first)}, &body));
   insert(body.results, body.params[body.states]);
-  insert(body.loop->outputs, NewItem({TensorType(*first)}, body.parent, body.loop));
+  insert(body.loop->outputs, NewValue({TensorType(*first)}, body.parent, body.loop));
   return body.states++;
 }
 
-Item* StepResult(const Item* item) {
-  const Node* loop = item->producer;
+GraphValue* StepResult(const GraphValue* value) {
+  const Node* loop = value->producer;
   if (loop == nullptr || loop->body == nullptr) return nullptr;
-  const auto index = std::ranges::find(loop->outputs, item) - loop->outputs.begin();
+  const auto index = std::ranges::find(loop->outputs, value) - loop->outputs.begin();
   return index >= loop->body->states ? loop->body->results[index] : nullptr;
 }
 

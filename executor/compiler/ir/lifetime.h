@@ -1,4 +1,4 @@
-// Offsets in one arena for buffers whose lifetimes are known.
+// When buffers are live, in a list of instructions.
 #pragma once
 
 #include <cstdint>
@@ -16,9 +16,6 @@ struct Lifetime {
   int zone = 0;
   int64_t offset = 0;
 };
-
-// Sets the offsets, which are aligned, and returns the arena's size.
-int64_t PackArena(std::span<Lifetime> buffers);
 
 // The bytes that are live during each instruction, up to the last that touches a buffer.
 std::vector<int64_t> LiveBytes(std::span<const Lifetime> buffers);

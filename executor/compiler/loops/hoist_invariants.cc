@@ -1,6 +1,13 @@
+// Loop-invariant code motion for StaticRNNs. A node without effects whose inputs are the same in
+// every step moves before the loop:
+//
+//   loop(h) {                       s = exp(w)
+//     s = exp(w)           =>       loop(h) {
+//     h = h * s                       h = h * s
+//   }                               }
 #include <algorithm>
 
-#include "executor/compiler/loops.h"
+#include "executor/compiler/loops/loops.h"
 #include "executor/compiler/passes.h"
 #include "operators/ops.h"
 
@@ -12,17 +19,17 @@ void HoistFromLoop(LoopEditor& editor) {
   std::erase_if(body.nodes, [&](Node* node) {
     if (node->body != nullptr || node->def->Is(kHasEffects) ||
         std::any_of(node->inputs.begin(), node->inputs.end(),
-                    [&](const Item* input) { return editor.Varies(input); })) {
+                    [&](const GraphValue* input) { return editor.Varies(input); })) {
       return false;
     }
-    node->output()->region = body.parent;
+    for (GraphValue* output : node->outputs) output->region = body.parent;
     body.parent->nodes.push_back(node);
     return true;
   });
   for (size_t i = body.states; i < body.results.size(); ++i) {
     if (!editor.Varies(body.results[i]))
       editor.loop().outputs[i]->replacement =
-          GraphBuilder::ItemOf(editor.AllSteps(body.results[i]));
+          GraphBuilder::Unwrap(editor.AllSteps(body.results[i]));
   }
 }
 

@@ -1,4 +1,4 @@
-#include "executor/compiler/loops.h"
+#include "executor/compiler/loops/loops.h"
 
 #include <algorithm>
 #include <utility>
@@ -17,9 +17,9 @@ void EditLoopsOf(Graph& graph, Region& region, const std::function<void(LoopEdit
     }
     EditLoopsOf(graph, *node->body, edit, segments_too);
     for (Node* inner : node->body->nodes) {
-      for (Item*& input : inner->inputs) input = Resolve(input);
+      for (GraphValue*& input : inner->inputs) input = Resolve(input);
     }
-    for (Item*& result : node->body->results) result = Resolve(result);
+    for (GraphValue*& result : node->body->results) result = Resolve(result);
     LoopEditor editor(graph, *node);
     if (node->body->steps > 0 && (segments_too || node->body->segments.length == 0)) edit(editor);
     editor.MoveAfter();
@@ -47,43 +47,46 @@ bool LoopEditor::CanBatch(const Node& node) const {
   return true;
 }
 
-Value LoopEditor::AllSteps(Item* item) {
-  if (const auto found = all_steps_.find(item); found != all_steps_.end()) return found->second;
-  const Shape shape = item->shape.Prepend(body().steps);
-  if (!Varies(item)) return BroadcastTo(ValueOf(item), SizesOf(shape));
-  const Node* node = item->producer;
-  // A small slice of a value that is not stacked anyway is cheaper to stack than the whole.
+Value LoopEditor::AllSteps(GraphValue* value) {
+  if (const auto found = all_steps_.find(value); found != all_steps_.end()) return found->second;
+  const Shape shape = value->shape.Prepend(body().steps);
+  if (!Varies(value)) return BroadcastTo(Wrap(value), SizesOf(shape));
+  const Node* node = value->producer;
+  // After the loop, a small slice is stacked by itself, which is cheaper than stacking the whole
+  // value to slice it. The exception is a slice of a row, whose sequence exists anyway.
   const bool view =
       node != nullptr && node->def->view && CanBatch(*node) &&
-      (node->inputs[0]->size() <= item->size() || body().IsRow(node->inputs[0]) || !after_);
-  if (!view && !moved.contains(node))
-    return all_steps_[item] = ValueOf(graph().Stack(body(), item));
+      (node->inputs[0]->size() <= value->size() || body().IsRow(node->inputs[0]) || !after_);
+  if (!view && !moved.contains(node)) return all_steps_[value] = Wrap(graph().Stack(body(), value));
 
   Values inputs;
   std::vector<bool> has_steps;
-  for (Item* input : node->inputs) {
+  for (GraphValue* input : node->inputs) {
     has_steps.push_back(Varies(input));
-    inputs.push_back(has_steps.back() ? AllSteps(input) : ValueOf(input));
+    inputs.push_back(has_steps.back() ? AllSteps(input) : Wrap(input));
   }
   const Op* const before = std::exchange(source, node->source);
-  const Value value =
+  flushes = node->flushes;
+  const Value stacked =
       std::count(has_steps.begin(), has_steps.end(), true) > 0
           ? node->def->batch(inputs, node->attrs, has_steps, shape)
           : BroadcastTo(Emit(*node->def, inputs, node->attrs).front(), SizesOf(shape));
   source = before;
-  if (ItemOf(value)->var == nullptr) ItemOf(value)->var = item->var;
-  return all_steps_[item] = value;
+  flushes = false;
+  if (Unwrap(stacked)->var == nullptr) Unwrap(stacked)->var = value->var;
+  return all_steps_[value] = stacked;
 }
 
 void EditLoops(Graph& graph, const std::function<void(LoopEditor&)>& edit, bool segments_too) {
-  EditLoopsOf(graph, graph.root(), edit, segments_too);
+  for (Region* region : graph.ClosedRegions()) EditLoopsOf(graph, *region, edit, segments_too);
 }
 
-std::unordered_set<const Item*> DependentOnStates(const Region& body) {
-  std::unordered_set<const Item*> dependent(body.params.begin(), body.params.begin() + body.states);
+std::unordered_set<const GraphValue*> DependentOnStates(const Region& body) {
+  std::unordered_set<const GraphValue*> dependent(body.params.begin(),
+                                                  body.params.begin() + body.states);
   for (const Node* node : body.nodes) {
     bool depends = false;
-    ForEachRead(*node, [&](const Item* input) { depends |= dependent.contains(input); });
+    ForEachRead(*node, [&](const GraphValue* input) { depends |= dependent.contains(input); });
     if (depends) dependent.insert(node->outputs.begin(), node->outputs.end());
   }
   return dependent;

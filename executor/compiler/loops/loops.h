@@ -5,12 +5,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "executor/compiler/graph_builder.h"
+#include "executor/compiler/ir/graph_builder.h"
 
 namespace oarlock {
-
-// A value of at most this many elements costs less than the overhead of one more step of a kernel.
-inline constexpr int64_t kTinyValue = 32;
 
 // One loop, while a pass works on it. New nodes go before the loop until MoveAfter is called.
 class LoopEditor : public GraphBuilder {
@@ -19,33 +16,34 @@ class LoopEditor : public GraphBuilder {
 
   Node& loop() const { return loop_; }
   Region& body() const { return *loop_.body; }
-  // Whether the item may differ from step to step.
-  bool Varies(const Item* item) const {
-    return item->region == &body() || item->region == body().forward;
+  // Whether the value may differ from step to step.
+  bool Varies(const GraphValue* value) const {
+    return value->region == &body() || value->region == body().forward;
   }
 
   void MoveAfter();
 
   // Whether the node can be written for all steps at once.
   bool CanBatch(const Node& node) const;
-  // The item's values in all steps. It is computed outside from those of its inputs if it is a view
-  // or its node is `moved`, and is otherwise stacked by the loop.
-  Value AllSteps(Item* item);
+  // Returns the value stacked over all steps. For a view, or the output of a node in `moved`, that
+  // is computed outside the loop from the stacked inputs. Any other value is stacked by the loop.
+  Value AllSteps(GraphValue* value);
 
   std::unordered_set<const Node*> moved;
 
  private:
   Node& loop_;
   bool after_ = false;
-  std::unordered_map<const Item*, Value> all_steps_;
+  std::unordered_map<const GraphValue*, Value> all_steps_;
 };
 
-// Calls `edit` on each loop, inner ones first. A loop over segments is there so that nothing is
-// held for all steps, so most passes leave it alone.
+// Calls `edit` on each loop, inner ones first. Loops over segments are skipped unless
+// `segments_too` is set: they exist so that no value is held for all steps, which most passes would
+// undo.
 void EditLoops(Graph& graph, const std::function<void(LoopEditor&)>& edit,
                bool segments_too = false);
 
-// The items of the body that depend on a state.
-std::unordered_set<const Item*> DependentOnStates(const Region& body);
+// The values of the body that depend on a state.
+std::unordered_set<const GraphValue*> DependentOnStates(const Region& body);
 
 }  // namespace oarlock

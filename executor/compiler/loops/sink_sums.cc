@@ -1,18 +1,28 @@
+// A gradient loop accumulates each weight's gradient over its steps. This pass moves the sum after
+// the loop, where many small matrix products become one large one:
+//
+//   dw = grad_loop(dw, x in xs) {             dys = grad_loop(...) {
+//     dy = ...                                  dy = ...
+//     dw += product(x^T, dy)          =>        stack dy
+//   }                                         }
+//                                             dw += product(xs^T, dys)
+//
+// The last product sees the stacks as matrices of steps * batch rows.
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
 #include <utility>
 
-#include "executor/compiler/loops.h"
+#include "executor/compiler/loops/batch_size.h"
+#include "executor/compiler/loops/loops.h"
 #include "executor/compiler/passes.h"
-#include "executor/compiler/rules.h"
+#include "executor/compiler/simplify/rules.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/handles.h"
 #include "operators/ops.h"
 
 namespace oarlock {
 namespace {
-
-// Sums of sums are taken apart only this deep, since each term that stays needs a state.
-constexpr int kMaxDepth = 16;
 
 class Sinker {
  public:
@@ -22,133 +32,123 @@ class Sinker {
     editor_.MoveAfter();
     for (int i = 0, states = body_.states; i < states; ++i) {
       const Node* add = body_.results[i]->producer;
-      if (add == nullptr || !add->source->def->Is(kRunningSum) || add->inputs.size() != 2 ||
+      if (add == nullptr || add->source->def != ops::kAccumulate || add->inputs.size() != 2 ||
           add->inputs[0] != body_.params[i] || add->inputs[1]->shape != body_.params[i]->shape) {
         continue;
       }
       editor_.source = add->source;
       const Value sum = Total(add->inputs[1], 0);
       editor_.source = add->source;
-      const Values terms = {editor_.ValueOf(editor_.loop().inputs[i]), sum};
+      const Values terms = {editor_.Wrap(editor_.loop().inputs[i]), sum};
       editor_.loop().outputs[i]->replacement =
-          GraphBuilder::ItemOf(editor_.Emit(*add->def, terms, {}).front());
+          GraphBuilder::Unwrap(editor_.Emit(*add->def, terms, {}).front());
     }
   }
 
  private:
-  // The item summed over all steps, as a value after the loop.
-  Value Total(Item* item, int depth) {
-    if (const auto found = totals_.find(item); found != totals_.end()) return found->second;
+  // The value summed over all steps, as a value after the loop.
+  Value Total(GraphValue* value, int depth) {
+    if (const auto found = totals_.find(value); found != totals_.end()) return found->second;
     Value total;
-    const Node* node = item->producer;
-    if (!editor_.Varies(item)) {
-      total = editor_.ValueOf(item) * body_.steps;
-    } else if (node != nullptr && node->body == nullptr && depth < kMaxDepth && item->size() > 0) {
+    const Node* node = value->producer;
+    if (!editor_.Varies(value)) {
+      total = editor_.Wrap(value) * body_.steps;
+    } else if (node != nullptr && node->body == nullptr && depth < frozen::kDeepestSunkSum &&
+               value->size() > 0) {
       const Op* const before = std::exchange(editor_.source, node->source);
       total = TotalOf(*node, depth + 1);
       editor_.source = before;
     }
     if (!total)
-      total = item->size() <= kTinyValue ? Sum(editor_.AllSteps(item), {0}) : Accumulate(item);
-    return totals_[item] = total;
+      total = value->size() <= frozen::kTinyValue ? Sum(editor_.AllSteps(value), {0})
+                                                  : Accumulate(value);
+    return totals_[value] = total;
   }
 
   Value TotalOf(const Node& node, int depth) {
     const auto& in = node.inputs;
-    if (node.def->Is(kProduct) && editor_.Varies(in[0]) && editor_.Varies(in[1]))
+    if (node.def == ops::kProduct && editor_.Varies(in[0]) && editor_.Varies(in[1]))
       return OneProduct(node);
-    if (node.def->name == "scatter_add" && IsFilledWith(in[0], 0) && !editor_.Varies(in[0])) {
-      return Call("scatter_add",
-                  {editor_.ValueOf(in[0]), editor_.AllSteps(in[1]), editor_.AllSteps(in[2])});
+    if (node.def == ops::kScatterAdd) {
+      const bool into_zeros = IsFilledWith(in[0], 0) && !editor_.Varies(in[0]);
+      return Call(ops::kScatterAdd, {into_zeros ? editor_.Wrap(in[0]) : Total(in[0], depth),
+                                     editor_.AllSteps(in[1]), editor_.AllSteps(in[2])});
     }
     if (!node.def->Is(kLinear | kMovesData)) return {};
     if (node.def->Is(kReduction))
       return node.attrs.Int("begin") == 0 ? TotalByRows(node, depth) : Value();
-    // The sum passes through what is linear, unless that leaves more to add up in the loop.
+    // The sum over steps commutes with a linear op, so sum the op's inputs instead, unless that
+    // would leave more to accumulate in the loop.
     if (node.def->view && in[0]->size() > node.output()->size()) return {};
-    if (node.def->Is(kElementwise) && in.size() > 1 && !Leaves(node.output(), depth - 1)) return {};
+    if (node.def->Is(kElementwise) && in.size() > 1 && !ShouldLeaveLoop(node.output(), depth - 1))
+      return {};
     Values inputs;
     for (int i = 0; i < std::ssize(in); ++i)
-      inputs.push_back(node.def->size_input == i ? editor_.ValueOf(in[i]) : Total(in[i], depth));
+      inputs.push_back(node.def->size_input == i ? editor_.Wrap(in[i]) : Total(in[i], depth));
     return editor_.Emit(*node.def, inputs, node.attrs).front();
   }
 
-  // Whether the term holds a product, a scatter or a sum over the batch, none of which should stay.
-  bool Leaves(const Item* item, int depth) const {
-    const Node* node = item->producer;
-    if (node == nullptr || !editor_.Varies(item) || depth >= kMaxDepth) return false;
+  // Whether the term contains a product, a scatter or a sum over the batch, any of which should
+  // move out of the loop.
+  bool ShouldLeaveLoop(const GraphValue* value, int depth) const {
+    const Node* node = value->producer;
+    if (node == nullptr || !editor_.Varies(value) || depth >= frozen::kDeepestSunkSum) return false;
     if (node->def->Is(kCostly | kReduction)) return true;
     return node->def->Is(kLinear | kMovesData) &&
            std::any_of(node->inputs.begin(), node->inputs.end(),
-                       [&](const Item* input) { return Leaves(input, depth + 1); });
+                       [&](const GraphValue* input) { return ShouldLeaveLoop(input, depth + 1); });
   }
 
-  // The steps join the inner size.
+  // The sum of a product over all steps, as one product whose inner axis also runs over the steps.
   Value OneProduct(const Node& node) {
-    const auto join_steps = [&](Item* item, int axis) {
-      Ints permutation(item->rank());
+    const auto merge_steps = [&](GraphValue* value, int axis) {
+      Ints permutation(value->rank());
       std::iota(permutation.begin(), permutation.end(), 1);
       permutation.insert(permutation.begin() + axis, 0);
-      Shape shape = item->shape;
+      Shape shape = value->shape;
       shape[axis] *= body_.steps;
-      return Reshape(Transpose(editor_.AllSteps(item), permutation), SizesOf(shape));
+      return Reshape(Transpose(editor_.AllSteps(value), permutation), SizesOf(shape));
     };
     const int rank = node.output()->rank();
-    return Call("product",
-                {join_steps(node.inputs[0], rank - 1), join_steps(node.inputs[1], rank - 2)});
+    return Call(ops::kProduct,
+                {merge_steps(node.inputs[0], rank - 1), merge_steps(node.inputs[1], rank - 2)});
   }
 
-  // The batch size, where the first axis may be the batch and further axes made one by a reshape.
-  static int64_t BatchOf(const Item* item, int depth = 0) {
-    const Node* node = item->producer;
-    if (node == nullptr || node->body != nullptr || depth > 1) return item->shape[0];
-    for (const Item* input : node->inputs) {
-      if (input->rank() == 0 || input->size() != item->size()) continue;
-      if (node->def->view && input->shape.back() == item->shape.back() &&
-          item->shape[0] % input->shape[0] == 0)
-        return input->shape[0];
-      if (node->def->Is(kElementwise) && input->shape == item->shape &&
-          BatchOf(input, depth + 1) != item->shape[0])
-        return BatchOf(input, depth + 1);
-    }
-    return item->shape[0];
-  }
-
-  // Each batch row keeps a sum of its own, and those are added after the loop.
+  // Sums a reduction over the batch: each batch row accumulates a sum of its own, so that the rows
+  // stay independent, and those sums are added after the loop.
   Value TotalByRows(const Node& node, int depth) {
-    Item* terms = node.inputs[0];
+    GraphValue* terms = node.inputs[0];
     if (terms->size() == 0) return {};
-    const int64_t rows = BatchOf(terms);
+    const int64_t rows = BatchSizeOf(*terms);
     const int64_t columns = node.output()->size();
     const int64_t each = terms->size() / columns / rows;
     if (each == 1) return Call(node.def->name, {Total(terms, depth)}, node.attrs);
     editor_.region = &body_;
-    const Value by_row =
-        Sum(Reshape(editor_.ValueOf(terms), {rows, each, columns}), {1}, kKeepDims);
+    const Value by_row = Sum(Reshape(editor_.Wrap(terms), {rows, each, columns}), {1}, kKeepDims);
     editor_.region = body_.parent;
-    return Reshape(Sum(Accumulate(GraphBuilder::ItemOf(by_row)), {0}),
+    return Reshape(Sum(Accumulate(GraphBuilder::Unwrap(by_row)), {0}),
                    SizesOf(node.output()->shape));
   }
 
-  Value Accumulate(Item* term) {
+  Value Accumulate(GraphValue* term) {
     // The zeros must come before the loop.
     std::vector<Node*>& outer = body_.parent->nodes;
     const auto written = std::ssize(outer);
-    Item* zeros = GraphBuilder::ItemOf(Full(editor_.ValueOf(term), SizesOf(term->shape), 0));
+    GraphValue* zeros = GraphBuilder::Unwrap(Full(editor_.Wrap(term), SizesOf(term->shape), 0));
     std::rotate(std::find(outer.rbegin(), outer.rend(), &editor_.loop()).base() - 1,
                 outer.begin() + written, outer.end());
 
     const int state = editor_.graph().AddState(body_, zeros);
     editor_.region = &body_;
     body_.results[state] =
-        GraphBuilder::ItemOf(editor_.ValueOf(body_.params[state]) + editor_.ValueOf(term));
+        GraphBuilder::Unwrap(editor_.Wrap(body_.params[state]) + editor_.Wrap(term));
     editor_.region = body_.parent;
-    return editor_.ValueOf(editor_.loop().outputs[state]);
+    return editor_.Wrap(editor_.loop().outputs[state]);
   }
 
   LoopEditor& editor_;
   Region& body_;
-  std::unordered_map<const Item*, Value> totals_;
+  std::unordered_map<const GraphValue*, Value> totals_;
 };
 
 }  // namespace

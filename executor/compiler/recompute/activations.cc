@@ -5,7 +5,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "executor/compiler/calls.h"
+#include "executor/compiler/ir/calls.h"
+#include "framework/program/handles.h"
 #include "operators/tensor/bits.h"
 
 namespace oarlock {
@@ -17,10 +18,12 @@ Activation& EntryOf(ByOp& activations, const Op* op, bool as_bits) {
   return activations.try_emplace({op->id, as_bits}, Activation{op, 0, as_bits}).first->second;
 }
 
+bool IsStaticRnn(const Group& group) { return group.kind == Group::Kind::kLoop; }
+
 int64_t BytesOf(const Operand& operand) { return operand.size() * ItemSize(operand.dtype); }
 
-// For each buffer that the block writes, who writes how much of it. The rows of a stack belong to
-// the ops of the step.
+// For each buffer that a block writes: the ops that write it, and how many bytes each writes. The
+// rows of a stack are attributed to the ops of the step.
 using Writers = std::unordered_map<int, std::vector<Activation>>;
 
 Writers WritersOf(const CallGraph& calls, const CallBlock& block, const Op* loop) {
@@ -31,30 +34,37 @@ Writers WritersOf(const CallGraph& calls, const CallBlock& block, const Op* loop
       // A copy belongs to the op that made its original, unless it is a concat's.
       const auto from = writers.find(call.inputs[0].buffer);
       const Op* op = group.sources[i] != nullptr ? group.sources[i] : loop;
-      if (call.def == &FindOp("copy") && from != writers.end() &&
-          (op == loop || (op->role == Role::kForward && !op->def->Is(kJoin))))
+      if (call.def == ops::kCopy && from != writers.end() &&
+          (op == loop || (op->role == Role::kForward && op->def != ops::kConcat)))
         op = from->second.front().op;
-      if (op != nullptr && call.def != nullptr)
-        writers[call.output.buffer].push_back({op, BytesOf(call.output), IsPackBits(*call.def)});
+      if (op == nullptr || call.def == nullptr) continue;
+      for (const Operand& output : call.outputs)
+        writers[output.buffer].push_back({op, BytesOf(output), IsPackBits(*call.def)});
     }
-    if (group.loop == nullptr) continue;
-    const Writers step = WritersOf(calls, group.loop->body, group.sources[0]);
-    for (int i = 0; i < std::ssize(group.loop->outputs); ++i) {
-      const Operand& output = group.loop->outputs[i];
-      const auto row = step.find(group.loop->body.results[i]);
+    if (group.nested == nullptr) continue;
+    if (!IsStaticRnn(group)) {
+      for (const Operand& output : group.nested->outputs)
+        writers[output.buffer].push_back({group.sources[0], BytesOf(output)});
+      continue;
+    }
+    const Writers step = WritersOf(calls, group.nested->body(), group.sources[0]);
+    for (int i = 0; i < std::ssize(group.nested->outputs); ++i) {
+      const Operand& output = group.nested->outputs[i];
+      const auto row = step.find(group.nested->body().results[i]);
       const bool history = output.size() < output.buffer_size;  // See ShareHistories.
-      if (i < group.loop->states || history || row == step.end()) {
+      if (i < group.nested->states || history || row == step.end()) {
         writers[output.buffer].push_back({group.sources[0], BytesOf(output)});
         continue;
       }
       for (const auto& [op, bytes, as_bits] : row->second)
-        writers[output.buffer].push_back({op, bytes * group.loop->steps, as_bits});
+        writers[output.buffer].push_back({op, bytes * group.nested->steps, as_bits});
     }
   }
   return writers;
 }
 
-// What forward writes, and another instruction reads for backward.
+// Finds the buffers that a forward op writes and that a backward or update op in another
+// instruction reads.
 ByOp FindKept(const CallGraph& calls) {
   Writers writers = WritersOf(calls, calls.root, nullptr);
   std::unordered_map<int, const Group*> written_by;
@@ -69,7 +79,7 @@ ByOp FindKept(const CallGraph& calls) {
     };
     for (size_t i = 0; i < group.sources.size(); ++i) {
       if (group.sources[i] == nullptr || group.sources[i]->role == Role::kForward) continue;
-      if (group.loop != nullptr) {
+      if (group.nested != nullptr) {
         ForEachRead(group, note);
       } else {
         for (const Operand& input : group.calls[i].inputs) note(input.buffer);
@@ -81,8 +91,8 @@ ByOp FindKept(const CallGraph& calls) {
 
 void FindRecomputed(const CallBlock& block, int64_t steps, ByOp& recomputed) {
   for (const Group& group : block.groups) {
-    if (group.loop != nullptr)
-      FindRecomputed(group.loop->body, steps * group.loop->steps, recomputed);
+    for (const CallBlock& inner : group.blocks())
+      FindRecomputed(inner, steps * (IsStaticRnn(group) ? group.nested->steps : 1), recomputed);
     for (size_t i = 0; i < group.calls.size(); ++i) {
       const PrimitiveCall& call = group.calls[i];
       const Op* op = group.sources[i];
@@ -90,7 +100,7 @@ void FindRecomputed(const CallBlock& block, int64_t steps, ByOp& recomputed) {
           IsUnpackBits(*call.def))
         continue;
       int64_t& bytes = EntryOf(recomputed, op, false).bytes;
-      bytes = std::max(bytes, steps * BytesOf(call.output));
+      bytes = std::max(bytes, steps * BytesOf(call.output()));
     }
   }
 }
@@ -104,6 +114,11 @@ std::vector<Activation> InOrder(const ByOp& activations) {
 }  // namespace
 
 Activations ListActivations(const CallGraph& calls) {
+  const auto is_forward = [](const Group& group) {
+    return std::ranges::all_of(
+        group.sources, [](const Op* op) { return op == nullptr || op->role == Role::kForward; });
+  };
+  if (std::ranges::all_of(calls.root.groups, is_forward)) return {};
   ByOp recomputed;
   FindRecomputed(calls.root, 1, recomputed);
   return {InOrder(FindKept(calls)), InOrder(recomputed)};

@@ -11,11 +11,13 @@ struct CallGraph;
 
 struct Activation {
   const Op* op;
-  int64_t bytes;  // Of all that is kept of the op, or of the largest value that it recomputes.
+  // The total kept for this op, or the size of the largest value that it recomputes.
+  int64_t bytes;
   bool as_bits = false;
 };
 
-// Each in the order of the ops. In a loop, bytes count all steps, and states belong to the loop.
+// Both lists are in the order of the ops. For an op in a loop, the bytes count all steps, and kept
+// states are attributed to the loop itself.
 struct Activations {
   std::vector<Activation> kept;
   std::vector<Activation> recomputed;

@@ -6,16 +6,16 @@
 #include <optional>
 #include <vector>
 
+#include "executor/compiler/ir/runtime_graph.h"
 #include "executor/compiler/recompute/choose.h"
-#include "executor/compiler/runtime_graph.h"
 #include "executor/strategy.h"
 
 namespace oarlock {
 
 class Candidates {
  public:
-  // The graph, as lowering gave it, must outlive this. Only for a `budget` does the list hold plans
-  // that take much longer.
+  // `graph` is the output of lowering, and must outlive this object. Plans that run much slower
+  // than the plain one are listed only if `budget` is set.
   Candidates(Graph& graph, const BuildStrategy& strategy, bool budget);
 
   // The plain plan, which recomputes only what is forced, is number 0. The others are found when
@@ -27,10 +27,11 @@ class Candidates {
   using SharedGraph = std::shared_ptr<const Graph>;
   struct Candidate {
     SharedGraph graph;
-    std::optional<Fates> fates = {};  // Of its root, unless those have been applied.
+    // The decisions still to be applied to the graph's root, if any.
+    std::optional<Decisions> decisions = {};
   };
 
-  void AddCut(const Terms& terms);
+  void AddCut(const Pricing& pricing);
   void AddBudgeted();
   void AddTradeOffs(std::unique_ptr<Graph> graph, int most);
 

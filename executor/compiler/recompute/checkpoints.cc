@@ -12,45 +12,48 @@
 namespace oarlock {
 namespace {
 
-// From short chains of arithmetic to everything. A product with an inner size of 64 pays from 2.5
-// down, and a 3 x 3 convolution of 512 channels from 0.03.
+// The prices to try, from one that recomputes only short chains of arithmetic to one that
+// recomputes everything. A product with an inner size of 64 is recomputed at 2.5 and below, and a 3
+// x 3 convolution of 512 channels at 0.03 and below.
 constexpr std::array kPrices = {8.0, 2.0, 0.5, 0.125, 0.03, 0.004};
 
 struct TradeOff {
   Estimate estimate;
-  Fates fates;
+  Decisions decisions;
 };
 
-class Stager {
+class Partitioner {
  public:
-  explicit Stager(const Tape& tape)
-      : last_reader_(tape.size()), width_(tape.size() + 1), load_(tape.size() + 1) {
+  explicit Partitioner(const Tape& tape)
+      : last_reader_(tape.size()), live_bytes_(tape.size() + 1), needed_bytes_(tape.size() + 1) {
     for (int index = 0; index < tape.size(); ++index) {
       const Tape::Entry& entry = tape.entries()[index];
-      const bool own = entry.forward && !(entry.repeatable && entry.item->producer->early);
-      load_[index + 1] = load_[index] + (own && entry.needed ? entry.bytes : 0);
+      const bool own = entry.forward && !(entry.repeatable && entry.value->producer->early);
+      needed_bytes_[index + 1] = needed_bytes_[index] + (own && entry.needed ? entry.bytes : 0);
       last_reader_[index] = index;
       if (!entry.forward) continue;
       end_ = index + 1;
       for (const int input : entry.inputs) last_reader_[input] = index;
     }
     for (int index = 0; index < tape.size(); ++index) {
-      width_[index + 1] += tape.entries()[index].bytes;
-      width_[last_reader_[index] + 1] -= tape.entries()[index].bytes;
+      live_bytes_[index + 1] += tape.entries()[index].bytes;
+      live_bytes_[last_reader_[index] + 1] -= tape.entries()[index].bytes;
     }
-    std::partial_sum(width_.begin(), width_.end(), width_.begin());
+    std::partial_sum(live_bytes_.begin(), live_bytes_.end(), live_bytes_.begin());
   }
 
-  // Where each of about `count` stages ends. Each holds about the same share of what backward
+  // Where each of about `count` sections ends. Each holds about the same share of what backward
   // needs.
   std::vector<int> Ends(int count) const {
-    const int64_t share = load_[end_] / count;
+    const int64_t share = needed_bytes_[end_] / count;
     std::vector<int> ends;
-    for (int begin = 0; load_[end_] - load_[begin] > share * 3 / 2; ends.push_back(begin)) {
-      const int64_t start = load_[begin++];
-      while (load_[begin] - start < share / 2) ++begin;
-      for (int other = begin; other < end_ && load_[other] - start <= share * 3 / 2; ++other) {
-        if (width_[other] <= width_[begin]) begin = other;
+    for (int begin = 0; needed_bytes_[end_] - needed_bytes_[begin] > share * 3 / 2;
+         ends.push_back(begin)) {
+      const int64_t start = needed_bytes_[begin++];
+      while (needed_bytes_[begin] - start < share / 2) ++begin;
+      for (int other = begin; other < end_ && needed_bytes_[other] - start <= share * 3 / 2;
+           ++other) {
+        if (live_bytes_[other] <= live_bytes_[begin]) begin = other;
       }
     }
     ends.push_back(end_);
@@ -67,59 +70,62 @@ class Stager {
   }
 
  private:
-  int end_ = 0;                   // Of the forward pass.
-  std::vector<int> last_reader_;  // In the forward pass.
-  // Just before each entry: the bytes that the forward pass still needs, and those kept so far.
-  Ints width_;
-  Ints load_;
+  int end_ = 0;                   // The index just past the forward pass's last entry.
+  std::vector<int> last_reader_;  // For each entry, its last reader in the forward pass.
+  // At the point just before each entry, `live_bytes_` is the bytes that the forward pass has yet
+  // to read, and `needed_bytes_` is the bytes so far that backward needs.
+  Ints live_bytes_;
+  Ints needed_bytes_;
 };
 
-// Lowers the price of one stage after another, wherever that lowers the peak.
-void Descend(const Tape& tape, bool fused, const Stager& stager, int stages, TradeOff best,
-             std::vector<TradeOff>& found) {
-  const std::vector<int> ends = stager.Ends(stages);
-  const std::vector<bool> crossing = stager.Crossing(ends);
+// Lowers the price of one section after another, wherever that lowers the peak.
+void Descend(const Tape& tape, bool fused, const Partitioner& partitioner, int sections,
+             TradeOff best, std::vector<TradeOff>& found) {
+  const std::vector<int> ends = partitioner.Ends(sections);
+  const std::vector<bool> crossing = partitioner.Crossing(ends);
   for (const double price : kPrices) {
-    if (stages == 1 && price < kEchoPrice) break;
-    const Fates cut = ChooseFates(tape, {Recompute::kAuto, price}, crossing);
+    if (sections == 1 && price < kEchoPrice) break;
+    const Decisions cut = ChooseDecisions(tape, {Recompute::kAuto, price}, crossing);
     int begin = 0;
     for (const int end : ends) {
-      Fates fates = best.fates;
-      std::copy(cut.begin() + begin, cut.begin() + end, fates.begin() + begin);
+      Decisions decisions = best.decisions;
+      std::copy(cut.begin() + begin, cut.begin() + end, decisions.begin() + begin);
       begin = end;
-      if (fates == best.fates) continue;
-      const Estimate estimate = EstimateRoot(tape, fates, fused);
+      if (decisions == best.decisions) continue;
+      const Estimate estimate = EstimateRoot(tape, decisions, fused);
       if (estimate.peak_bytes < best.estimate.peak_bytes)
-        best = found.emplace_back(TradeOff{estimate, std::move(fates)});
+        best = found.emplace_back(TradeOff{estimate, std::move(decisions)});
     }
   }
 }
 
 }  // namespace
 
-std::vector<Fates> FindTradeOffs(const Tape& root, bool fused, int most) {
-  TradeOff plain{{}, ChooseFates(root, {})};
-  plain.estimate = EstimateRoot(root, plain.fates, fused);
-  const Stager stager(root);
+std::vector<Decisions> FindTradeOffs(const Tape& root, bool fused, int most) {
+  TradeOff plain{{}, ChooseDecisions(root, {})};
+  plain.estimate = EstimateRoot(root, plain.decisions, fused);
+  const Partitioner partitioner(root);
   const auto needed = std::ranges::count_if(
       root.entries(), [](const Tape::Entry& entry) { return entry.forward && entry.needed; });
   std::vector<TradeOff> found;
-  // The root of their number is best where all values are alike.
-  for (int stages = 1; stages <= needed && int64_t{stages} * stages <= 9 * needed; stages *= 2)
-    Descend(root, fused, stager, stages, plain, found);
+  // If all values are alike, the best number of sections is the square root of the number of
+  // values. Try up to three times that.
+  for (int sections = 1; sections <= needed && int64_t{sections} * sections <= 9 * needed;
+       sections *= 2)
+    Descend(root, fused, partitioner, sections, plain, found);
   if (found.empty()) return {};
 
   std::ranges::stable_sort(found, {}, [](const TradeOff& way) {
     return std::pair(way.estimate.peak_bytes, way.estimate.nanoseconds);
   });
-  std::vector<Fates> choices;
+  std::vector<Decisions> choices;
   for (int left = most; left > 0; --left) {
-    // Closer together near no time at all, where a little time frees much.
+    // The time limits lie closer together near zero, where a little time frees much memory.
     const double limit = found.front().estimate.nanoseconds * std::pow(1.0 * left / most, 1.5);
     const auto way = std::ranges::find_if(
         found, [&](const TradeOff& way) { return way.estimate.nanoseconds <= limit; });
-    if (way != found.end() && (choices.empty() || choices.back() != way->fates))
-      choices.push_back(way->fates);
+    if (way != found.end() && (choices.empty() || choices.back() != way->decisions))
+      choices.push_back(way->decisions);
   }
   return choices;
 }

@@ -1,8 +1,13 @@
 // Ways to trade time for memory at the root, for "auto" under a budget.
 //
-// One cut cannot do it: if little is kept, all is recomputed at once when backward starts. So the
-// forward pass is divided into stages where it is thin, and what crosses from one stage to a later
-// one is kept (Chen et al., 2016). Each stage then has a cut for each price of time.
+// A single minimum cut is not enough: if it keeps little, everything is recomputed at once when
+// backward starts. So the forward pass is divided into sections at points where few bytes are live,
+// and values that cross into a later section are kept (Chen et al., 2016). Each section then has a
+// minimum cut for each price of time. With two sections:
+//
+//   forward:     a = f(x); b = f(a) | c = f(b); d = f(c)
+//   before:      keep a, b, c, d
+//   after:       keep b; backward recomputes c and d, and a only when it has finished with those
 #pragma once
 
 #include <vector>
@@ -11,8 +16,9 @@
 
 namespace oarlock {
 
-// At most `most` choices: the one with the smallest peak found, and the smallest for shares of its
-// time. Peaks and times are those of EstimateRoot.
-std::vector<Fates> FindTradeOffs(const Tape& root, bool fused, int most);
+// Returns at most `most` sets of decisions: the one with the smallest peak found, and those with
+// the smallest peaks within fractions of its recomputation time. Peaks and times are those of
+// EstimateRoot.
+std::vector<Decisions> FindTradeOffs(const Tape& root, bool fused, int most);
 
 }  // namespace oarlock

@@ -8,27 +8,28 @@
 
 namespace oarlock {
 
-// At this price a value is worth about 80 passes over it. So "echo" mirrors any chain that frees
-// bytes, but does not sum a whole tensor again to free its mean.
+// At this price, freeing a value is worth about 80 passes over it. So "echo" recomputes any chain
+// that frees bytes, but does not sum a whole tensor again to free its mean.
 inline constexpr double kEchoPrice = 0.5;
 
-// Nothing pays, and so only what is forced is recomputed.
+// A special price: recompute only what is forced.
 inline constexpr double kNoPrice = 0;
 
-struct Terms {
+struct Pricing {
   Recompute policy = Recompute::kOff;
   // For "echo" and "auto": the bytes that a nanosecond of recomputation has to free.
   double price = kEchoPrice;
 
-  bool Weighs() const {
+  bool IsCostBased() const {
     return (policy == Recompute::kEcho || policy == Recompute::kAuto) && price != kNoPrice;
   }
 };
 
-// The fates with the least sum of bytes kept and time spent. Entries that are `pinned` are kept,
-// unless the user forces them.
-Fates ChooseFates(const Tape& tape, const Terms& terms, const std::vector<bool>& pinned);
+// Returns the decisions that minimize the bytes kept plus the price of the time spent. Entries that
+// are `pinned` are kept, unless the user forces their recomputation.
+Decisions ChooseDecisions(const Tape& tape, const Pricing& pricing,
+                          const std::vector<bool>& pinned);
 // The same, with pins that keep chains of recomputation short.
-Fates ChooseFates(const Tape& tape, const Terms& terms);
+Decisions ChooseDecisions(const Tape& tape, const Pricing& pricing);
 
 }  // namespace oarlock

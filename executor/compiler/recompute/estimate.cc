@@ -2,24 +2,25 @@
 
 #include <algorithm>
 
-#include "executor/arena.h"
+#include "executor/compiler/ir/lifetime.h"
 
 namespace oarlock {
 namespace {
 
-// A value that lives among this few steps, all of tile programs, is taken never to reach memory.
+// With fusion, a value is assumed never to reach memory if it lives for fewer ops than this, and
+// all of them are elementwise ops or reductions.
 constexpr int kLongestTemporary = 64;
 
 // Goes through the entries in the order that Rewrite would give them.
-class Rehearsal {
+class MemorySimulation {
  public:
-  Rehearsal(const Tape& tape, const Fates& fates)
-      : tape_(tape), fates_(fates), lives_(2 * static_cast<size_t>(tape.size())) {
+  MemorySimulation(const Tape& tape, const Decisions& decisions)
+      : tape_(tape), decisions_(decisions), lives_(2 * static_cast<size_t>(tape.size())) {
     std::vector<bool> done(tape.size());
     for (int index = 0; index < tape.size(); ++index) {
       const Tape::Entry& entry = tape.entries()[index];
       for (size_t i = 0; !entry.forward && i < entry.inputs.size(); ++i) {
-        for (const int missing : tape.Missing(entry.inputs[i], fates, done)) Restore(missing);
+        for (const int missing : tape.Missing(entry.inputs[i], decisions, done)) Restore(missing);
       }
       Step(entry, lives_[index], !entry.forward);
     }
@@ -28,47 +29,50 @@ class Rehearsal {
   Estimate Result(bool fused) {
     for (Lifetime& life : lives_) {
       if (fused && life.last - life.first < kLongestTemporary &&
-          walls_[life.last + 1] == walls_[life.first])
+          barriers_[life.last + 1] == barriers_[life.first])
         life.bytes = 0;
       // A tile program writes over an input that dies.
-      if (life.last > life.first && walls_[life.last + 1] == walls_[life.last]) --life.last;
+      if (life.last > life.first && barriers_[life.last + 1] == barriers_[life.last]) --life.last;
     }
     return {MostLiveBytes(lives_), nanoseconds_};
   }
 
  private:
-  int now() const { return static_cast<int>(walls_.size()) - 1; }
+  int now() const { return static_cast<int>(barriers_.size()) - 1; }
 
   void Step(const Tape::Entry& entry, Lifetime& life, bool late) {
     for (const int input : entry.inputs)
-      lives_[late && fates_[input] != Fate::kKept ? tape_.size() + input : input].last = now();
+      lives_[late && decisions_[input] != Decision::kKept ? tape_.size() + input : input].last =
+          now();
     life = {entry.bytes, now(), now()};
-    walls_.push_back(walls_.back() +
-                     (entry.item->producer->def->Is(kElementwise | kReduction) ? 0 : 1));
+    barriers_.push_back(barriers_.back() +
+                        (entry.value->producer->def->Is(kElementwise | kReduction) ? 0 : 1));
   }
 
   void Restore(int index) {
     const Tape::Entry& entry = tape_.entries()[index];
-    if (fates_[index] == Fate::kRecomputed) {
+    if (decisions_[index] == Decision::kRecomputed) {
       nanoseconds_ += entry.nanoseconds;
       return Step(entry, lives_[tape_.size() + index], true);
     }
     lives_.push_back({entry.bytes / 8, lives_[index].first, now()});
     lives_[tape_.size() + index] = {entry.bytes, now(), now()};
-    walls_.push_back(walls_.back() + 1);
+    barriers_.push_back(barriers_.back() + 1);
   }
 
   const Tape& tape_;
-  const Fates& fates_;
-  std::vector<Lifetime> lives_;   // Of each entry, then of each restored one, then of packed masks.
-  std::vector<int> walls_ = {0};  // Before each step: the earlier ones that are no tile programs.
+  const Decisions& decisions_;
+  // The lifetimes of the entries, then of their restored copies, then of the packed masks.
+  std::vector<Lifetime> lives_;
+  // For each op, how many earlier ops cannot be part of a tile program.
+  std::vector<int> barriers_ = {0};
   double nanoseconds_ = 0;
 };
 
 }  // namespace
 
-Estimate EstimateRoot(const Tape& root, const Fates& fates, bool fused) {
-  return Rehearsal(root, fates).Result(fused);
+Estimate EstimateRoot(const Tape& root, const Decisions& decisions, bool fused) {
+  return MemorySimulation(root, decisions).Result(fused);
 }
 
 }  // namespace oarlock

@@ -1,4 +1,5 @@
-// A quick guess at what a choice of fates costs, to steer a search. The planner has the last word.
+// A quick estimate of what a set of decisions costs, to steer a search. The final choice uses the
+// planner's real peak.
 #pragma once
 
 #include "executor/compiler/recompute/tape.h"
@@ -10,6 +11,6 @@ struct Estimate {
   double nanoseconds = 0;  // Of the recomputation alone.
 };
 
-Estimate EstimateRoot(const Tape& root, const Fates& fates, bool fused);
+Estimate EstimateRoot(const Tape& root, const Decisions& decisions, bool fused);
 
 }  // namespace oarlock

@@ -20,7 +20,7 @@ bool FlowNetwork::MeasureDistances() {
     const int vertex = queue[next];
     for (int edge = first_edge_[vertex]; edge >= 0; edge = edges_[edge].next) {
       const int from = edges_[edge].to;
-      if (edges_[edge ^ 1].room == 0 || distance_[from] >= 0) continue;
+      if (edges_[edge ^ 1].residual == 0 || distance_[from] >= 0) continue;
       distance_[from] = distance_[vertex] + 1;
       if (from != kSource) queue.push_back(from);
     }
@@ -28,23 +28,23 @@ bool FlowNetwork::MeasureDistances() {
   return distance_[kSource] >= 0;
 }
 
-// From every neighbour of the source, however far it is from the sink: a network's parts are mostly
-// apart, and so are all served in one round.
+// Augments along shortest paths from every neighbour of the source, however far it is from the
+// sink. The network consists mostly of independent parts, and this serves them all in one round.
 void FlowNetwork::FillShortestPaths() {
   std::vector<int> untried = first_edge_;
   std::vector<int> path;
   const auto leads_on = [&](int from, const Edge& edge) {
-    return edge.room > 0 && edge.to != kSource && distance_[edge.to] >= 0 &&
+    return edge.residual > 0 && edge.to != kSource && distance_[edge.to] >= 0 &&
            (from == kSource || distance_[edge.to] == distance_[from] - 1);
   };
   while (true) {
     const int vertex = path.empty() ? kSource : edges_[path.back()].to;
     if (vertex == kSink) {
       int64_t flow = kUncuttable;
-      for (const int edge : path) flow = std::min(flow, edges_[edge].room);
+      for (const int edge : path) flow = std::min(flow, edges_[edge].residual);
       for (const int edge : path) {
-        edges_[edge].room -= flow;
-        edges_[edge ^ 1].room += flow;
+        edges_[edge].residual -= flow;
+        edges_[edge ^ 1].residual += flow;
       }
       path.clear();
       continue;

@@ -10,7 +10,8 @@ class FlowNetwork {
  public:
   static constexpr int kSource = 0;
   static constexpr int kSink = 1;
-  // Each path from the source to the sink must have an edge below this.
+  // A capacity that is never cut. Every path from the source to the sink must have an edge with a
+  // smaller one.
   static constexpr int64_t kUncuttable = int64_t{1} << 62;
 
   // Two of the vertices are the source and the sink.
@@ -25,8 +26,8 @@ class FlowNetwork {
   // An edge and its reverse differ in the last bit of their number.
   struct Edge {
     int to;
-    int next;  // From the same vertex.
-    int64_t room;
+    int next;  // The next edge that leaves the same vertex, or -1.
+    int64_t residual;
   };
 
   bool MeasureDistances();
@@ -34,7 +35,7 @@ class FlowNetwork {
 
   std::vector<int> first_edge_;
   std::vector<Edge> edges_;
-  std::vector<int> distance_;  // To the sink over edges with room, or -1.
+  std::vector<int> distance_;  // To the sink over edges with residual capacity, or -1.
 };
 
 }  // namespace oarlock

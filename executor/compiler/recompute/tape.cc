@@ -2,56 +2,60 @@
 
 #include <algorithm>
 
+#include "framework/program/frozen_costs.h"
+#include "framework/program/handles.h"
+
 namespace oarlock {
 namespace {
 
-// A pass over a value, in a tile program.
-constexpr double kNanosecondsPerElement = 0.1;
-
 // Branches and loops repeat their own work where they need to, and an effect must happen once.
 bool IsRepeatable(const Node& node) {
-  return node.body == nullptr && !node.def->Is(kHasEffects) &&
-         !node.source->def->Is(kChooses | kRepeats) && node.output()->size() > 0;
+  return node.is_primitive() && !node.def->Is(kHasEffects) && !CallsBlocks(node.source->def) &&
+         node.outputs.size() == 1 && node.output()->size() > 0;
 }
 
 double TimeOf(const Node& node) {
-  const auto dense = [](const Item* item) {
-    return Operand{0, item->size(), item->dtype, Layout::Dense(item->shape)};
+  const auto dense = [](const GraphValue* value) {
+    return Operand{0, value->size(), value->dtype, Layout::Dense(value->shape)};
   };
   int64_t elements = node.output()->size();
   if (node.def->Is(kCostly) && !node.def->kernels.empty()) {
-    PrimitiveCall call{node.def, node.attrs, {}, dense(node.output())};
-    for (const Item* input : node.inputs) call.inputs.push_back(dense(input));
+    PrimitiveCall call{
+        node.def,
+        node.attrs,
+        {},
+    };
+    for (const GraphValue* output : node.outputs) call.outputs.push_back(dense(output));
+    for (const GraphValue* input : node.inputs) call.inputs.push_back(dense(input));
     return std::max(MakeKernel(call)->needs().nanoseconds,
-                    kNanosecondsPerElement * static_cast<double>(elements));
+                    frozen::kFusedElementNanoseconds * static_cast<double>(elements));
   }
-  for (const Item* input : node.inputs) elements = std::max(elements, input->size());
-  constexpr double kUntunedFactor = 10;
-  return kNanosecondsPerElement * static_cast<double>(elements) *
-         (node.def->Is(kElementwise | kReduction | kJoin) ? 1 : kUntunedFactor);
+  for (const GraphValue* input : node.inputs) elements = std::max(elements, input->size());
+  return frozen::kFusedElementNanoseconds * static_cast<double>(elements) *
+         (node.def->elementwise || node.def == ops::kConcat ? 1 : frozen::kUnfusedFactor);
 }
 
 }  // namespace
 
-Item* Passes::Origin(Item* item) const {
-  if (around == nullptr || forward == nullptr || !backward->IsRow(item)) return item;
-  Item* sequence = backward->sequence_of.at(item);
+GraphValue* ForwardBackward::Origin(GraphValue* value) const {
+  if (around == nullptr || forward == nullptr || !backward->IsRow(value)) return value;
+  GraphValue* sequence = backward->sequence_of.at(value);
   if (!forward->row_of.contains(sequence)) sequence = around->Origin(sequence);
   if (const auto row = forward->row_of.find(sequence); row != forward->row_of.end())
     return row->second;
-  Item* result = StepResult(sequence);
-  return result != nullptr && sequence->producer == forward->loop ? result : item;
+  GraphValue* result = StepResult(sequence);
+  return result != nullptr && sequence->producer == forward->loop ? result : value;
 }
 
-std::unordered_set<const Item*> Passes::KeptAnyway() const {
-  std::unordered_set<const Item*> kept;
+std::unordered_set<const GraphValue*> ForwardBackward::KeptAnyway() const {
+  std::unordered_set<const GraphValue*> kept;
   for (const Node* node : backward->nodes) {
     if (!InBackward(*node)) continue;
     const Region* own = node->body != nullptr ? node->body->gradient_of : nullptr;
-    ForEachRead(*node, [&](Item* item) {
-      const Item* origin = Origin(item);
+    ForEachRead(*node, [&](GraphValue* value) {
+      const GraphValue* origin = Origin(value);
       if (own == nullptr || origin->producer != own->loop)
-        kept.insert(BaseOf(Origin(BaseOf(item))));
+        kept.insert(BaseOf(Origin(BaseOf(value))));
     });
   }
   return kept;
@@ -59,16 +63,16 @@ std::unordered_set<const Item*> Passes::KeptAnyway() const {
 
 Tape::Tape(Region& root) : passes_{&root, &root} {
   AddNodes();
-  for (Item* result : root.results) {
+  for (GraphValue* result : root.results) {
     if (const int entry = Find(result); entry >= 0) entries_[entry].bytes = 0;
   }
 }
 
-Tape::Tape(const Passes& passes, const std::unordered_set<const Item*>& kept_anyway)
+Tape::Tape(const ForwardBackward& passes, const std::unordered_set<const GraphValue*>& kept_anyway)
     : passes_(passes) {
   const Region& body = *passes.forward;
   for (int i = 0; i < std::ssize(body.params); ++i) {
-    const Item* whole = BaseOf(body.loop->inputs[i]);
+    const GraphValue* whole = BaseOf(body.loop->inputs[i]);
     const bool free =
         i >= body.states && (whole->producer == nullptr || kept_anyway.contains(whole));
     Add(body.params[i], free ? 0 : body.params[i]->Bytes());
@@ -82,23 +86,23 @@ Tape::Tape(const Passes& passes, const std::unordered_set<const Item*>& kept_any
   }
 }
 
-void Tape::Add(Item* item, int64_t bytes) {
-  index_.emplace(item, size());
-  entries_.push_back({item, {}, bytes});
+void Tape::Add(GraphValue* value, int64_t bytes) {
+  index_.emplace(value, size());
+  entries_.push_back({value, {}, bytes});
 }
 
 void Tape::AddNodes() {
   const auto entries_read = [&](const Node& node) {
     std::vector<int> entries;
-    ForEachRead(node, [&](Item* item) {
-      if (const int entry = Find(item); entry >= 0) entries.push_back(entry);
+    ForEachRead(node, [&](GraphValue* value) {
+      if (const int entry = Find(value); entry >= 0) entries.push_back(entry);
     });
     return entries;
   };
   for (const Node* node : passes_.forward->nodes) {
     if (node->def->view) continue;
     const std::vector<int> inputs = entries_read(*node);
-    for (Item* output : node->outputs) {
+    for (GraphValue* output : node->outputs) {
       Add(output, output->Bytes());
       Entry& entry = entries_.back();
       entry.inputs = inputs;
@@ -111,28 +115,28 @@ void Tape::AddNodes() {
     if (!passes_.InBackward(*node)) continue;
     for (const int entry : entries_read(*node)) entries_[entry].needed = true;
   }
-  for (Item* result :
-       passes_.around != nullptr ? passes_.backward->results : std::vector<Item*>()) {
+  for (GraphValue* result : passes_.around != nullptr ? passes_.backward->results : GraphValues()) {
     if (const int entry = Find(result); entry >= 0) entries_[entry].needed = true;
   }
 }
 
-int Tape::Find(Item* item) const {
-  const auto found = index_.find(BaseOf(passes_.Origin(BaseOf(item))));
+int Tape::Find(GraphValue* value) const {
+  const auto found = index_.find(BaseOf(passes_.Origin(BaseOf(value))));
   return found != index_.end() ? found->second : -1;
 }
 
-std::vector<int> Tape::Missing(int entry, const Fates& fates, std::vector<bool>& done) const {
+std::vector<int> Tape::Missing(int entry, const Decisions& decisions,
+                               std::vector<bool>& done) const {
   std::vector<int> missing;
   const auto want = [&](int index) {
-    if (fates[index] == Fate::kKept || done[index]) return;
+    if (decisions[index] == Decision::kKept || done[index]) return;
     done[index] = true;
     missing.push_back(index);
   };
   want(entry);
   // NOLINTNEXTLINE(modernize-loop-convert): it grows.
   for (size_t next = 0; next < missing.size(); ++next) {
-    if (fates[missing[next]] != Fate::kRecomputed) continue;
+    if (decisions[missing[next]] != Decision::kRecomputed) continue;
     for (const int input : entries_[missing[next]].inputs) want(input);
   }
   std::ranges::sort(missing);

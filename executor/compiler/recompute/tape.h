@@ -5,66 +5,70 @@
 #include <unordered_set>
 #include <vector>
 
-#include "executor/compiler/graph.h"
+#include "executor/compiler/ir/graph.h"
 
 namespace oarlock {
 
-// A forward pass and its backward pass. Either both are the root, where the roles tell them apart,
-// or they are the bodies of a loop and of its gradient loop.
-struct Passes {
-  Region* forward;  // Null for a loop that is no gradient.
+// A forward pass and its backward pass. Either both are the same closed region, where the ops'
+// roles tell them apart, or they are the bodies of a loop and of its gradient loop.
+struct ForwardBackward {
+  Region* forward;  // Null if `backward` is the body of a loop that is not a gradient loop.
   Region* backward;
-  const Passes* around = nullptr;
+  const ForwardBackward* around = nullptr;
 
   bool InBackward(const Node& node) const {
     return !node.def->view &&
            (around != nullptr || (node.source->role != Role::kForward && !node.early));
   }
-  // The forward value that a row of the gradient loop was stacked from; any other item itself.
-  Item* Origin(Item* item) const;
-  // What backward keeps alive, other than by a loop's gradient reading that loop's stacks.
-  std::unordered_set<const Item*> KeptAnyway() const;
+  // If the value is a row of the gradient loop, returns the forward value that was stacked for it.
+  // Otherwise returns the value unchanged.
+  GraphValue* Origin(GraphValue* value) const;
+  // The values that backward keeps alive, not counting stacks that only their own loop's gradient
+  // reads.
+  std::unordered_set<const GraphValue*> KeptAnyway() const;
 };
 
-enum class Fate : uint8_t { kKept, kKeptAsBits, kRecomputed };
-using Fates = std::vector<Fate>;  // Of each entry of a tape.
+enum class Decision : uint8_t { kKept, kKeptAsBits, kRecomputed };
+using Decisions = std::vector<Decision>;  // One for each entry of a tape.
 
 class Tape {
  public:
-  // A value that is no view.
+  // One value. Views get no entries of their own.
   struct Entry {
-    Item* item;
+    GraphValue* value;
     std::vector<int> inputs;
-    int64_t bytes;           // What keeping it takes: 0 if it is there anyway.
+    int64_t bytes;           // The cost of keeping it: 0 if it stays in memory anyway.
     double nanoseconds = 0;  // What computing it takes, if it is repeatable.
     bool forward = true;
     bool repeatable = false;
-    bool needed = false;   // Backward reads it.
-    bool stacked = false;  // Of a step: work outside the gradient loop reads all steps of it.
+    bool needed = false;  // Backward reads it.
+    // In a step: work outside the gradient loop reads its stack over all steps.
+    bool stacked = false;
   };
 
-  // Of the root. Its entries include those of backward, all in the order of their nodes.
+  // The tape of a closed region. It has entries for backward's values too, all in the order of
+  // their nodes.
   explicit Tape(Region& root);
-  // Of one step. `kept_anyway` is that of the passes around these.
-  Tape(const Passes& passes, const std::unordered_set<const Item*>& kept_anyway);
+  // The tape of one step of a loop. `kept_anyway` is the result of `passes.around->KeptAnyway()`.
+  Tape(const ForwardBackward& passes, const std::unordered_set<const GraphValue*>& kept_anyway);
 
-  const Passes& passes() const { return passes_; }
+  const ForwardBackward& passes() const { return passes_; }
   const std::vector<Entry>& entries() const { return entries_; }
   int size() const { return static_cast<int>(entries_.size()); }
-  // The entry behind an item of either pass, or -1.
-  int Find(Item* item) const;
+  // The entry behind a value of either pass, or -1.
+  int Find(GraphValue* value) const;
 
-  // What must be computed again or unpacked so that backward has the entry, in order. It leaves out
-  // what is `done`, and marks the rest so.
-  std::vector<int> Missing(int entry, const Fates& fates, std::vector<bool>& done) const;
+  // Returns, in order, the entries that must be recomputed or unpacked so that backward has
+  // `entry`. It skips those that are `done`, and marks the ones that it returns as done.
+  std::vector<int> Missing(int entry, const Decisions& decisions, std::vector<bool>& done) const;
 
  private:
-  void Add(Item* item, int64_t bytes);
+  void Add(GraphValue* value, int64_t bytes);
   void AddNodes();
 
-  Passes passes_;
+  ForwardBackward passes_;
   std::vector<Entry> entries_;
-  std::unordered_map<const Item*, int> index_;
+  std::unordered_map<const GraphValue*, int> index_;
 };
 
 }  // namespace oarlock

@@ -1,3 +1,10 @@
+// Moves each optimizer update up to the first point where it is safe, so that its gradient can be
+// freed before the next one is computed:
+//
+//   dw2 = ...                      dw2 = ...
+//   dw1 = ...              =>      w2 = update(w2, dw2)
+//   w1 = update(w1, dw1)           dw1 = ...
+//   w2 = update(w2, dw2)           w1 = update(w1, dw1)
 #include <algorithm>
 #include <map>
 #include <unordered_map>
@@ -18,25 +25,27 @@ bool IsUpdate(const Node* node) {
 std::unordered_map<const Op*, size_t> EarliestPlaces(const Graph& graph) {
   const std::vector<Node*>& nodes = graph.root().nodes;
   size_t safe = 0;
-  std::unordered_map<const Item*, size_t> ready;  // For a param: when only updates still read it.
+  // How many nodes must run before each value exists, or for a param, before only updates still
+  // read it.
+  std::unordered_map<const GraphValue*, size_t> ready;
   for (size_t index = 0; index < nodes.size(); ++index) {
     const Node& node = *nodes[index];
     if (IsUpdate(&node)) continue;
     if (HoldsBackCommit(node.def->traits, node.source->role)) safe = index + 1;
-    for (const Item* output : node.outputs) ready[output] = index + 1;
-    ForEachRead(node, [&](Item* item) {
-      if (const Item* base = BaseOf(item); base->producer == nullptr && !base->is_constant())
+    for (const GraphValue* output : node.outputs) ready[output] = index + 1;
+    ForEachRead(node, [&](GraphValue* value) {
+      if (const GraphValue* base = BaseOf(value); base->producer == nullptr && !base->is_constant())
         ready[base] = index + 1;
     });
   }
   for (const Node* node : nodes) {
     if (!IsUpdate(node)) continue;
     size_t place = safe;
-    for (const Item* input : node->inputs) place = std::max(place, ready[input]);
-    ready[node->output()] = place;
+    for (const GraphValue* input : node->inputs) place = std::max(place, ready[input]);
+    for (const GraphValue* output : node->outputs) ready[output] = place;
   }
   std::unordered_map<const Op*, size_t> places;
-  for (const Item* result : std::span(graph.root().results).last(graph.written.size())) {
+  for (const GraphValue* result : std::span(graph.root().results).last(graph.written.size())) {
     if (!IsUpdate(result->producer)) continue;
     size_t& place = places[result->producer->source];
     place = std::max(place, ready[result]);
@@ -49,7 +58,7 @@ std::unordered_map<const Op*, size_t> EarliestPlaces(const Graph& graph) {
 void UpdateEarly(Graph& graph) {
   const std::unordered_map<const Op*, size_t> places = EarliestPlaces(graph);
   std::multimap<size_t, Node*> writers;
-  for (const Item* result : std::span(graph.root().results).last(graph.written.size())) {
+  for (const GraphValue* result : std::span(graph.root().results).last(graph.written.size())) {
     if (IsUpdate(result->producer))
       writers.emplace(places.at(result->producer->source), result->producer);
   }
@@ -67,7 +76,7 @@ void UpdateEarly(Graph& graph) {
     for (auto [at, end] = writers.equal_range(index + 1); at != end; ++at) take(at->second);
     // NOLINTNEXTLINE(modernize-loop-convert): it grows.
     for (size_t next = 0; next < due.size(); ++next) {
-      for (const Item* input : nodes[due[next]]->inputs) take(input->producer);
+      for (const GraphValue* input : nodes[due[next]]->inputs) take(input->producer);
     }
     std::ranges::sort(due);
     for (const size_t position : due) graph.root().nodes.push_back(nodes[position]);

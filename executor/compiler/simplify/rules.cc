@@ -1,29 +1,29 @@
-#include "executor/compiler/rules.h"
+#include "executor/compiler/simplify/rules.h"
 
 #include <algorithm>
 #include <array>
 
-#include "executor/compiler/small_tables.h"
-#include "framework/inference.h"
+#include "executor/compiler/simplify/small_tables.h"
+#include "executor/compiler/simplify/sparse_sums.h"
+#include "framework/program/handles.h"
+#include "framework/program/inference.h"
 #include "operators/image/channels.h"
 #include "operators/math/matmul.h"
+#include "operators/math/panels.h"
+#include "operators/nn/attention.h"
 #include "operators/ops.h"
 #include "operators/tensor/slice.h"
 
 namespace oarlock {
 namespace {
 
-// The node that made the value, if it is this op.
-const Node* MadeBy(Value value, std::string_view op) {
-  const Node* node = GraphBuilder::ItemOf(value)->producer;
-  return node != nullptr && node->def->name == op ? node : nullptr;
-}
-
 Value Input(const Match& match, const Node* node, int index = 0) {
-  return match.builder.ValueOf(node->inputs[index]);
+  return match.builder.Wrap(node->inputs[index]);
 }
-bool IsAll(Value value, double number) { return IsFilledWith(GraphBuilder::ItemOf(value), number); }
-Value Spread(const Match& match, Value value) { return BroadcastTo(value, SizesOf(match.shape)); }
+bool IsAll(Value value, double number) { return IsFilledWith(GraphBuilder::Unwrap(value), number); }
+Value BroadcastToResult(const Match& match, Value value) {
+  return BroadcastTo(value, SizesOf(match.shape));
+}
 
 Ints Permutation(const Attrs& attrs) {
   Ints axes = attrs.Get<Ints>("perm");
@@ -35,24 +35,26 @@ Ints Permutation(const Attrs& attrs) {
 
 Value ViewOfTheSame(const Match& match) {
   if (match.in[0].shape() != match.shape) return {};
-  if (!match.def.view) return match.in.size() == 1 ? match.in[0] : Value();
+  // If a concat has the shape of its first input, its other inputs are empty.
+  if (!match.def.view)
+    return match.in.size() == 1 || &match.def == ops::kConcat ? match.in[0] : Value();
   const Layout dense = Layout::Dense(match.shape);
   return match.def.view(dense, match.in, match.attrs, match.shape) == dense ? match.in[0] : Value();
 }
 
 Value ViewOfOneNumber(const Match& match) {
-  const Node* spread = match.def.view ? MadeBy(match.in[0], "broadcast_to") : nullptr;
+  const Node* spread = match.def.view ? MadeBy(match.in[0], ops::kBroadcastTo) : nullptr;
   if (spread == nullptr || Input(match, spread).shape().Count() != 1) return {};
-  return Spread(match, Reshape(Input(match, spread), {}));
+  return BroadcastToResult(match, Reshape(Input(match, spread), {}));
 }
 
 Value ReshapeOfReshape(const Match& match) {
-  const Node* inner = MadeBy(match.in[0], "reshape");
+  const Node* inner = MadeBy(match.in[0], ops::kReshape);
   return inner != nullptr ? Reshape(Input(match, inner), SizesOf(match.shape)) : Value();
 }
 
 Value TransposeOfTranspose(const Match& match) {
-  const Node* inner = MadeBy(match.in[0], "transpose");
+  const Node* inner = MadeBy(match.in[0], ops::kTranspose);
   if (inner == nullptr) return {};
   const Ints first = Permutation(inner->attrs);
   Ints both = Permutation(match.attrs);
@@ -60,10 +62,11 @@ Value TransposeOfTranspose(const Match& match) {
   return Transpose(Input(match, inner), both);
 }
 
-// PyTorch exports the transposing of matrices with their batch axes merged, which would be a copy.
+// PyTorch exports a batched matrix transpose as reshape, transpose, reshape, with the batch axes
+// merged in between. That would need a copy, while a single transpose is a view.
 Value FlipOfMergedBatch(const Match& match) {
-  const Node* flip = MadeBy(match.in[0], "transpose");
-  const Node* merge = flip != nullptr ? MadeBy(Input(match, flip), "reshape") : nullptr;
+  const Node* flip = MadeBy(match.in[0], ops::kTranspose);
+  const Node* merge = flip != nullptr ? MadeBy(Input(match, flip), ops::kReshape) : nullptr;
   if (merge == nullptr || Permutation(flip->attrs) != Ints{0, 2, 1}) return {};
   const Value x = Input(match, merge);
   const int rank = x.rank();
@@ -73,7 +76,7 @@ Value FlipOfMergedBatch(const Match& match) {
   return flipped == match.shape ? Flip(x) : Value();
 }
 
-// The stretch [begin, end) of a concat's axis.
+// The range [begin, end) of a concat's axis.
 struct Part {
   int64_t begin;
   int64_t end;
@@ -84,15 +87,15 @@ std::vector<Part> PartsOf(const Match& match, const Node* concat, int axis) {
   std::vector<Part> parts;
   if (concat == nullptr || concat->attrs.Axis("axis", concat->output()->rank()) != axis)
     return parts;
-  for (Item* input : concat->inputs) {
+  for (GraphValue* input : concat->inputs) {
     const int64_t begin = parts.empty() ? 0 : parts.back().end;
-    parts.push_back({begin, begin + input->shape[axis], match.builder.ValueOf(input)});
+    parts.push_back({begin, begin + input->shape[axis], match.builder.Wrap(input)});
   }
   return parts;
 }
 
 Value SliceOfConcat(const Match& match) {
-  const Node* concat = MadeBy(match.in[0], "concat");
+  const Node* concat = MadeBy(match.in[0], ops::kConcat);
   if (concat == nullptr || match.attrs.Int("step") != 1) return {};
   const int axis = match.attrs.Axis("axis", match.shape.rank());
   const Ints bounds = KnownElements(match.in[1]);
@@ -106,37 +109,56 @@ Value SliceOfConcat(const Match& match) {
 
 // Arithmetic
 
-// The op broadcasts by itself, and on fewer elements if all of its inputs were broadcast.
+// Moves broadcasts from an elementwise op's inputs to its output. The op broadcasts its inputs by
+// itself, and computes fewer elements if all of them were broadcast.
 Value BroadcastLast(const Match& match) {
   Values inputs(match.in.begin(), match.in.end());
   bool changed = false;
   for (Value& input : inputs) {
-    if (const Node* spread = MadeBy(input, "broadcast_to")) {
+    if (const Node* spread = MadeBy(input, ops::kBroadcastTo)) {
       input = Input(match, spread);
       changed = true;
     }
   }
   return changed && match.shape.Count() > 0
-             ? Spread(match, match.builder.Emit(match.def, inputs, match.attrs).front())
+             ? BroadcastToResult(match, match.builder.Emit(match.def, inputs, match.attrs).front())
              : Value();
 }
 
+// Removes x + 0, x * 1 and the like. An op that flushes subnormal numbers to zero is not an
+// identity, so it stays unless its operand is known to be flushed already. It also goes for a
+// large state with few or no new rows, where a pass over the whole table would make a loop
+// quadratic.
 template <int kNumber, bool kEitherSide>
 Value NeutralElement(const Match& match) {
-  if (IsAll(match.in[1], kNumber)) return Spread(match, match.in[0]);
-  return kEitherSide && IsAll(match.in[0], kNumber) ? Spread(match, match.in[1]) : Value();
+  const int side = IsAll(match.in[1], kNumber)                  ? 0
+                   : kEitherSide && IsAll(match.in[0], kNumber) ? 1
+                                                                : -1;
+  if (side < 0) return {};
+  const Node* producer = BaseOf(GraphBuilder::Unwrap(match.in[side]))->producer;
+  const bool is_flushed = IsAll(match.in[side], 0) || (producer != nullptr && producer->flushes &&
+                                                       producer->def == ops::kProduct);
+  if (match.builder.flushes && !is_flushed && !ChangesFewRows(GraphBuilder::Unwrap(match.in[side])))
+    return {};
+  return BroadcastToResult(match, match.in[side]);
 }
 
 Value DoubleNegation(const Match& match) {
-  const Node* inner = MadeBy(match.in[0], "negate");
+  const Node* inner = MadeBy(match.in[0], ops::kNegate);
   return inner != nullptr ? Input(match, inner) : Value();
 }
 
 Value AddNegated(const Match& match) {
-  if (const Node* negated = MadeBy(match.in[1], "negate"))
+  if (const Node* negated = MadeBy(match.in[1], ops::kNegate))
     return match.in[0] - Input(match, negated);
-  const Node* negated = MadeBy(match.in[0], "negate");
+  const Node* negated = MadeBy(match.in[0], ops::kNegate);
   return negated != nullptr ? match.in[1] - Input(match, negated) : Value();
+}
+
+Value ChoiceOfTheSame(const Match& match) {
+  return GraphBuilder::Unwrap(match.in[1]) == GraphBuilder::Unwrap(match.in[2])
+             ? BroadcastToResult(match, match.in[1])
+             : Value();
 }
 
 Value CastToTheSame(const Match& match) {
@@ -145,10 +167,10 @@ Value CastToTheSame(const Match& match) {
 
 // The gradients of separate slices are padded with zeros and added up. That is one concat.
 Value SumOfPaddedParts(const Match& match) {
-  const Node* left = MadeBy(match.in[0], "concat");
+  const Node* left = MadeBy(match.in[0], ops::kConcat);
   if (left == nullptr || match.in[0].shape() != match.in[1].shape()) return {};
   const int axis = left->attrs.Axis("axis", match.shape.rank());
-  std::vector<Part> parts = PartsOf(match, MadeBy(match.in[1], "concat"), axis);
+  std::vector<Part> parts = PartsOf(match, MadeBy(match.in[1], ops::kConcat), axis);
   constexpr size_t kMostParts = 64;  // A longer chain of sums would take quadratic time.
   if (parts.empty() || parts.size() + left->inputs.size() > kMostParts) return {};
   for (const Part& part : PartsOf(match, left, axis)) parts.push_back(part);
@@ -184,11 +206,29 @@ Value OuterProduct(const Match& match) {
   return match.in[0].shape().back() == 1 ? match.in[0] * match.in[1] : Value();
 }
 
-// A register tile would waste all lanes but one. This form also fuses with its neighbours.
+// Whether the columns of the user's product may be the rows of a batch, as in `w @ x.T`.
+bool MayHaveBatchColumns(const Op& op, int rank) {
+  if (op.def == ops::kEinsum) {
+    return rank == 2 && std::any_of(op.inputs.begin() + 1, op.inputs.end(),
+                                    [](const Var* input) { return !input->shape.IsKnown(); });
+  }
+  if (op.def != ops::kMatMul) return false;
+  const Shape& right = op.inputs[1]->shape;
+  return right.rank() > 1 &&
+         right[right.rank() - (op.attrs.Bool("transpose_y") ? 2 : 1)] == kUnknownSize;
+}
+
+// Writes a product with one column as a multiplication and a sum. The product's register tile would
+// waste all lanes but one, and this form also fuses with its neighbours.
 Value ProductWithOneColumn(const Match& match) {
   if (match.shape.back() != 1) return {};
   const int rank = match.shape.rank();
-  const Node* transpose = MadeBy(match.in[0], "transpose");
+  if (MayHaveBatchColumns(*match.builder.source, rank)) {
+    // The same column among others would be a product, and so is its transpose.
+    if (rank > 2 || match.shape[0] == 1) return {};
+    return Flip(Call(ops::kProduct, {Flip(match.in[1]), Flip(match.in[0])}));
+  }
+  const Node* transpose = MadeBy(match.in[0], ops::kTranspose);
   if (transpose != nullptr && Permutation(transpose->attrs)[rank - 2] == rank - 1) {
     return Reshape(Sum(Flip(match.in[0]) * match.in[1], {rank - 2}, kKeepDims),
                    SizesOf(match.shape));
@@ -196,11 +236,12 @@ Value ProductWithOneColumn(const Match& match) {
   return Sum(match.in[0] * Flip(match.in[1]), {rank - 1}, kKeepDims);
 }
 
-// In a batch, each right operand serves one row, and a transposed one would be packed for that.
+// Writes a batch of one-row products with transposed right operands as a multiplication and a sum.
+// Otherwise each right operand would be packed for the sake of a single row.
 Value BatchOfOneRow(const Match& match) {
   const int rank = match.shape.rank();
-  const Node* transpose = MadeBy(match.in[1], "transpose");
-  if (match.shape[rank - 2] != 1 || match.shape.Count(0, rank - 2) < 2 || transpose == nullptr ||
+  const Node* transpose = MadeBy(match.in[1], ops::kTranspose);
+  if (match.shape[rank - 2] != 1 || rank == 2 || transpose == nullptr ||
       Permutation(transpose->attrs)[rank - 2] != rank - 1)
     return {};
   return Reshape(Sum(match.in[0] * Flip(match.in[1]), {rank - 1}, kKeepDims), SizesOf(match.shape));
@@ -210,14 +251,14 @@ Value BatchOfOneRow(const Match& match) {
 // Moving that view past whatever reads it lets it cancel with the next image op's.
 
 template <bool kFirst>
-Value ThereAndBack(const Match& match) {
-  const Node* inner = MadeBy(match.in[0], kFirst ? "channels_last" : "channels_first");
+Value CancelLayoutViews(const Match& match) {
+  const Node* inner = MadeBy(match.in[0], kFirst ? ops::kChannelsLast : ops::kChannelsFirst);
   return inner != nullptr ? Input(match, inner) : Value();
 }
 
 Value ElementwiseChannelsLast(const Match& match) {
   const auto whole = [&](Value x) {
-    return x.shape() == match.shape && MadeBy(x, "channels_first") != nullptr;
+    return x.shape() == match.shape && MadeBy(x, ops::kChannelsFirst) != nullptr;
   };
   if (std::none_of(match.in.begin(), match.in.end(), whole)) return {};
   Values inputs;
@@ -234,7 +275,7 @@ int64_t AxisChannelsLast(int64_t axis, int rank) {
 }
 
 Value ReductionChannelsLast(const Match& match) {
-  if (MadeBy(match.in[0], "channels_first") == nullptr) return {};
+  if (MadeBy(match.in[0], ops::kChannelsFirst) == nullptr) return {};
   Ints axes;
   for (int64_t axis = match.attrs.Int("begin"); axis < match.attrs.Int("end"); ++axis)
     axes.push_back(AxisChannelsLast(axis, match.shape.rank()));
@@ -246,7 +287,7 @@ Value ReductionChannelsLast(const Match& match) {
 
 // For a slice or a concat.
 Value AlongAxisChannelsLast(const Match& match) {
-  const auto is_view = [](Value x) { return MadeBy(x, "channels_first") != nullptr; };
+  const auto is_view = [](Value x) { return MadeBy(x, ops::kChannelsFirst) != nullptr; };
   if (std::none_of(match.in.begin(), match.in.end(), is_view)) return {};
   const int rank = match.shape.rank();
   Values inputs;
@@ -256,84 +297,99 @@ Value AlongAxisChannelsLast(const Match& match) {
   return ChannelsFirst(Call(match.def.name, inputs, attrs));
 }
 
-// Embeddings
-
-// If the value is a sum of rows scattered into zeros, adds those scatters to `terms`.
-bool FindScatters(const Match& match, Value value, std::vector<const Node*>& terms) {
-  constexpr size_t kMostTerms = 64;
-  if (value.shape() != match.shape || terms.size() > kMostTerms) return false;
-  if (const Node* scatter = MadeBy(value, "scatter_add")) {
-    terms.push_back(scatter);
-    return IsAll(Input(match, scatter), 0);
-  }
-  const Node* sum = MadeBy(value, "add");
-  return sum != nullptr && FindScatters(match, Input(match, sum, 1), terms) &&
-         FindScatters(match, Input(match, sum, 0), terms);
+// An embedding that is tied to a product's weights is read from their packed form.
+Value GatherFromPanels(const Match& match) {
+  const Node* transpose = MadeBy(match.in[0], ops::kTranspose);
+  const Node* matrix = transpose != nullptr ? Resolve(transpose->inputs[0])->producer : nullptr;
+  if (matrix == nullptr || matrix->def != &FromPanels()) return {};
+  return GatherColumns(Input(match, matrix), matrix->attrs, match.in[1]);
 }
 
-// table - gradient * rate, where the gradient is zero in most rows.
-Value DescendUsedRows(const Match& match) {
-  const Node* step = MadeBy(match.in[1], "multiply");
-  std::vector<const Node*> terms;
-  if (step == nullptr || match.in[0].shape() != match.shape || Input(match, step, 1).rank() != 0 ||
-      !FindScatters(match, Input(match, step), terms)) {
-    return {};
+// Attention
+
+// If `x`, of [batch, length, heads, width], repeats each head of another tensor, returns that.
+Value WithoutRepeatedHeads(const Match& match, Value x) {
+  const Node* transpose = MadeBy(x, ops::kTranspose);
+  const Ints order = transpose != nullptr ? Permutation(transpose->attrs) : Ints{0, 1, 2, 3};
+  const Node* merge = MadeBy(transpose != nullptr ? Input(match, transpose) : x, ops::kReshape);
+  const Node* spread = merge != nullptr ? MadeBy(Input(match, merge), ops::kBroadcastTo) : nullptr;
+  if (spread == nullptr || spread->inputs[0]->rank() != 5) return {};
+  const int64_t heads = order[2];
+  Shape repeated = spread->inputs[0]->shape;
+  if (std::exchange(repeated[heads + 1], spread->output()->shape[heads + 1]) != 1) return {};
+  Shape own = repeated;
+  own.erase(own.begin() + heads + 1);
+  Shape merged = own;
+  merged[heads] *= repeated[heads + 1];
+  if (repeated != spread->output()->shape || merged != merge->output()->shape) return {};
+  return Transpose(Reshape(Input(match, spread), SizesOf(own)), order);
+}
+
+// Grouped-query attention is written with repeated keys and values, which would be copied.
+Value AttentionOnRepeatedHeads(const Match& match) {
+  Values inputs(match.in.begin(), match.in.end());
+  for (const int i : {1, 2}) {
+    if (!(inputs[i] = WithoutRepeatedHeads(match, inputs[i]))) return {};
   }
-  int64_t used = 0;
-  for (const Node* term : terms) used += term->inputs[1]->size();
-  if (used >= match.shape[0]) return {};
-  Value table = match.in[0];
-  for (const Node* term : terms) {
-    table = Call("scatter_add",
-                 {table, Input(match, term, 1), Input(match, term, 2) * -Input(match, step, 1)});
-  }
-  return table;
+  return inputs[1].shape()[2] == inputs[2].shape()[2] ? GroupedAttention(inputs, match.attrs)
+                                                      : Value();
 }
 
 constexpr bool kRounds = true;
 
 constexpr std::array kRules = {
-    Rule{"a view that changes nothing", "", kMovesData, ViewOfTheSame},
-    Rule{"a view of one repeated number", "", kMovesData, ViewOfOneNumber},
-    Rule{"reshape of reshape", "reshape", 0, ReshapeOfReshape},
-    Rule{"transpose of transpose", "transpose", 0, TransposeOfTranspose},
-    Rule{"flip of a merged batch", "reshape", 0, FlipOfMergedBatch},
-    Rule{"slice of concat", "slice", 0, SliceOfConcat},
-    Rule{"broadcast last", "", kElementwise, BroadcastLast},
-    Rule{"x + 0", "add", 0, NeutralElement<0, true>},
-    Rule{"x - 0", "subtract", 0, NeutralElement<0, false>},
-    Rule{"x * 1", "multiply", 0, NeutralElement<1, true>},
-    Rule{"x / 1", "divide", 0, NeutralElement<1, false>},
-    Rule{"- -x", "negate", 0, DoubleNegation},
-    Rule{"x + -y", "add", 0, AddNegated},
-    Rule{"cast to the same type", "cast", 0, CastToTheSame},
-    Rule{"sum of padded parts", "add", 0, SumOfPaddedParts},
-    Rule{"outer product", "product", 0, OuterProduct},
-    Rule{"product with one column", "product", 0, ProductWithOneColumn, kRounds},
-    Rule{"batch of one row", "product", 0, BatchOfOneRow, kRounds},
-    Rule{"channels last of first", "channels_last", 0, ThereAndBack<false>},
-    Rule{"channels first of last", "channels_first", 0, ThereAndBack<true>},
-    Rule{"map channels last", "", kElementwise, ElementwiseChannelsLast},
-    Rule{"reduce channels last", "", kReduction, ReductionChannelsLast, kRounds},
-    Rule{"slice channels last", "slice", 0, AlongAxisChannelsLast},
-    Rule{"join channels last", "concat", 0, AlongAxisChannelsLast},
-    Rule{"product of a small table", "product", 0, ProductOfSmallTable},
-    Rule{"gradient by a small table", "product", 0, GradientBySmallTable, kRounds},
-    Rule{"gradient of a small table", "scatter_add", 0, GradientOfSmallTable, kRounds},
-    Rule{"descend only the used rows", "subtract", 0, DescendUsedRows, kRounds},
+    Rule{"a view that changes nothing", nullptr, kMovesData, ViewOfTheSame},
+    Rule{"a view of one repeated number", nullptr, kMovesData, ViewOfOneNumber},
+    Rule{"reshape of reshape", &ops::kReshape, 0, ReshapeOfReshape},
+    Rule{"transpose of transpose", &ops::kTranspose, 0, TransposeOfTranspose},
+    Rule{"flip of a merged batch", &ops::kReshape, 0, FlipOfMergedBatch},
+    Rule{"slice of concat", &ops::kSlice, 0, SliceOfConcat},
+    Rule{"broadcast last", nullptr, kElementwise, BroadcastLast},
+    Rule{"x + 0", &ops::kAdd, 0, NeutralElement<0, true>},
+    Rule{"x - 0", &ops::kSubtract, 0, NeutralElement<0, false>},
+    Rule{"x * 1", &ops::kMultiply, 0, NeutralElement<1, true>},
+    Rule{"x / 1", &ops::kDivide, 0, NeutralElement<1, false>},
+    Rule{"- -x", &ops::kNegate, 0, DoubleNegation},
+    Rule{"x + -y", &ops::kAdd, 0, AddNegated},
+    Rule{"where(c, x, x)", &ops::kWhere, 0, ChoiceOfTheSame},
+    Rule{"cast to the same type", &ops::kCast, 0, CastToTheSame},
+    Rule{"sum of padded parts", &ops::kAdd, 0, SumOfPaddedParts},
+    Rule{"add a padded part", &ops::kAdd, 0, AddPaddedPart},
+    Rule{"add scattered rows", &ops::kAdd, 0, AddScatteredRows, kRounds},
+    Rule{"a row after a write", &ops::kGather, 0, RowAfterWrite},
+    Rule{"gather from panels", &ops::kGather, 0, GatherFromPanels},
+    Rule{"attention on repeated heads", &ops::kAttention, 0, AttentionOnRepeatedHeads},
+    Rule{"outer product", &ops::kProduct, 0, OuterProduct},
+    Rule{"product with one column", &ops::kProduct, 0, ProductWithOneColumn, kRounds},
+    Rule{"batch of one row", &ops::kProduct, 0, BatchOfOneRow, kRounds},
+    Rule{"channels last of first", &ops::kChannelsLast, 0, CancelLayoutViews<false>},
+    Rule{"channels first of last", &ops::kChannelsFirst, 0, CancelLayoutViews<true>},
+    Rule{"map channels last", nullptr, kElementwise, ElementwiseChannelsLast},
+    Rule{"reduce channels last", nullptr, kReduction, ReductionChannelsLast, kRounds},
+    Rule{"slice channels last", &ops::kSlice, 0, AlongAxisChannelsLast},
+    Rule{"concat channels last", &ops::kConcat, 0, AlongAxisChannelsLast},
+    Rule{"product of a small table", &ops::kProduct, 0, ProductOfSmallTable},
+    Rule{"gradient by a small table", &ops::kProduct, 0, GradientBySmallTable, kRounds},
+    Rule{"gradient of a small table", &ops::kScatterAdd, 0, GradientOfSmallTable, kRounds},
+    Rule{"descend only the used rows", &ops::kSubtract, 0, DescendUsedRows, kRounds},
 };
 
 }  // namespace
 
 std::span<const Rule> Rules() { return kRules; }
 
-bool IsFilledWith(const Item* item, double number) {
+const Node* MadeBy(Value value, const OpHandle& op) {
+  const Node* node = GraphBuilder::Unwrap(value)->producer;
+  return node != nullptr && node->def == op ? node : nullptr;
+}
+
+bool IsFilledWith(const GraphValue* value, double number) {
   constexpr int kMostViews = 16;
-  for (int views = 0; views < kMostViews && item->producer != nullptr && item->producer->def->view;
-       ++views) {
-    item = Resolve(item->producer->inputs[0]);
+  for (int views = 0;
+       views < kMostViews && value->producer != nullptr && value->producer->def->view; ++views) {
+    value = Resolve(value->producer->inputs[0]);
   }
-  return item->is_constant() && item->size() == 1 && item->known.At<double>(0) == number;
+  return value->is_constant() && value->size() == 1 && value->known.At<double>(0) == number;
 }
 
 }  // namespace oarlock

@@ -1,29 +1,32 @@
+// Splits a matrix product with a long inner axis and a small result into partial products over runs
+// of that axis, which threads can compute independently:
+//
+//   product(a[m, 2k], b[2k, n])      =>      p = product(a as [2, m, k], b as [2, k, n])
+//                                            p[0] + p[1]
 #include <algorithm>
 #include <utility>
 
-#include "executor/compiler/graph_builder.h"
+#include "executor/compiler/ir/graph_builder.h"
 #include "executor/compiler/passes.h"
+#include "executor/device.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/handles.h"
 #include "operators/ops.h"
 
 namespace oarlock {
 namespace {
 
-constexpr int64_t kShortestRun = 256;
-constexpr int64_t kMostRuns = 4;
-// Adding up the runs should cost next to nothing, in time and in memory.
-constexpr int64_t kElementsOfRuns = 1 << 18;
-constexpr int64_t kElementsOfManyRuns = 1 << 16;
-
 int64_t RunsOf(const Node& node) {
-  // Constant weights are packed ahead, as one matrix.
-  if (!node.def->Is(kProduct) || node.output()->rank() != 2 || node.output()->size() == 0 ||
-      BaseOf(node.inputs[1])->is_constant())
+  // The split depends on the number of rows, and a forward row must not depend on its batch.
+  if (node.def != ops::kProduct || node.output()->rank() != 2 || node.output()->size() == 0 ||
+      node.source->role == Role::kForward)
     return 1;
   const Shape& shape = node.output()->shape;
   const int64_t depth = node.inputs[0]->shape[1];
-  int64_t runs = kMostRuns;
-  while (runs > 1 && (depth / runs < std::max({shape[0], shape[1], kShortestRun}) ||
-                      runs * shape.Count() > (runs > 2 ? kElementsOfManyRuns : kElementsOfRuns)))
+  int64_t runs = frozen::kMostSumRuns;
+  while (runs > 1 && (depth / runs < std::max({shape[0], shape[1], frozen::kShortestSumRun}) ||
+                      runs * shape.Count() > (runs > 2 ? frozen::kElementsOfMoreSumRuns
+                                                       : frozen::kElementsOfTwoSumRuns)))
     runs /= 2;
   return runs;
 }
@@ -34,8 +37,8 @@ Value SumOfRuns(Value a, Value b, int64_t runs) {
   const int64_t columns = b.shape()[1];
   const int64_t even = depth * runs;
   const Value parts =
-      Call("product", {Transpose(Reshape(Slice(a, 1, 0, even), {rows, runs, depth}), {1, 0, 2}),
-                       Reshape(Slice(b, 0, 0, even), {runs, depth, columns})});
+      Call(ops::kProduct, {Transpose(Reshape(Slice(a, 1, 0, even), {rows, runs, depth}), {1, 0, 2}),
+                           Reshape(Slice(b, 0, 0, even), {runs, depth, columns})});
   const auto part = [&](int64_t run) {
     return Reshape(Slice(parts, 0, run, run + 1), {rows, columns});
   };
@@ -43,26 +46,30 @@ Value SumOfRuns(Value a, Value b, int64_t runs) {
   for (int64_t run = 1; run < runs; ++run) sum = sum + part(run);
   const int64_t end = a.shape()[1];
   return even == end ? sum
-                     : sum + Call("product", {Slice(a, 1, even, end), Slice(b, 0, even, end)});
+                     : sum + Call(ops::kProduct, {Slice(a, 1, even, end), Slice(b, 0, even, end)});
+}
+
+void SplitSumsIn(Graph& graph, Region& region) {
+  GraphBuilder builder(graph);
+  builder.region = &region;
+  builder.reuse = false;
+  for (Node* node : std::exchange(region.nodes, {})) {
+    region.nodes.push_back(node);
+    const int64_t runs = RunsOf(*node);
+    if (runs == 1) continue;
+    builder.source = node->source;
+    GraphValue* const sum = GraphBuilder::Unwrap(
+        SumOfRuns(builder.Wrap(node->inputs[0]), builder.Wrap(node->inputs[1]), runs));
+    sum->var = node->output()->var;
+    node->output()->replacement = sum;
+  }
 }
 
 }  // namespace
 
 void SplitLongSums(Graph& graph) {
-  if (graph.device != Device::kCpu) return;
-  GraphBuilder builder(graph);
-  builder.region = &graph.root();
-  builder.reuse = false;
-  for (Node* node : std::exchange(graph.root().nodes, {})) {
-    graph.root().nodes.push_back(node);
-    const int64_t runs = RunsOf(*node);
-    if (runs == 1) continue;
-    builder.source = node->source;
-    Item* const sum = GraphBuilder::ItemOf(
-        SumOfRuns(builder.ValueOf(node->inputs[0]), builder.ValueOf(node->inputs[1]), runs));
-    sum->var = node->output()->var;
-    node->output()->replacement = sum;
-  }
+  if (!BackendOf(graph.target.device).SplitsLongSums()) return;
+  for (Region* region : graph.ClosedRegions()) SplitSumsIn(graph, *region);
 }
 
 }  // namespace oarlock

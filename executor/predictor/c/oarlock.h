@@ -63,6 +63,10 @@ void OAR_ConfigDestroy(OAR_Config* config);
 /* `model` is a folder, a prefix or a file, Oarlock's, Paddle's or ONNX. `params` is null, or
  * names Paddle's weights file. */
 OAR_Status OAR_ConfigSetModel(OAR_Config* config, const char* model, const char* params);
+/* Instead of paths, the contents of an ONNX model, of an .oarmodel, or of Paddle's program and
+ * weights. The sizes count bytes, and `params` may be null if its size is 0. Both are copied. */
+OAR_Status OAR_ConfigSetModelBuffer(OAR_Config* config, const void* model, size_t model_size,
+                                    const void* params, size_t params_size);
 /* Of each predictor and each clone. The default is 1, and 0 means every CPU. */
 OAR_Status OAR_ConfigSetCpuMathLibraryNumThreads(OAR_Config* config, int32_t threads);
 /* Off, the native back end folds and fuses nothing. */
@@ -96,6 +100,19 @@ OAR_Status OAR_PredictorRun(OAR_Predictor* predictor);
 /* Gives back what is held only to make the next run quicker. */
 OAR_Status OAR_PredictorTryShrinkMemory(OAR_Predictor* predictor);
 
+/* The model's metadata. What it does not state is "" or 0. A text need not be UTF-8, and ends at
+ * its first zero byte. */
+
+/* `field` is "producer_name", "producer_version", "graph_name", "graph_description", "domain" or
+ * "description". */
+OAR_Status OAR_PredictorGetModelText(const OAR_Predictor* predictor, const char* field,
+                                     const char** text);
+OAR_Status OAR_PredictorGetModelVersion(const OAR_Predictor* predictor, int64_t* version);
+/* ONNX's metadata_props, sorted by key. */
+OAR_Status OAR_PredictorGetCustomMetadataNum(const OAR_Predictor* predictor, size_t* count);
+OAR_Status OAR_PredictorGetCustomMetadata(const OAR_Predictor* predictor, size_t index,
+                                          const char** key, const char** value);
+
 /* ---- A tensor is a handle to an input or an output, and serves for any number of runs. ---- */
 
 /* The input or output itself keeps its value. */
@@ -103,8 +120,9 @@ void OAR_TensorDestroy(OAR_Tensor* tensor);
 OAR_Status OAR_TensorGetName(const OAR_Tensor* tensor, const char** name);
 OAR_Status OAR_TensorGetDataType(const OAR_Tensor* tensor, OAR_DataType* type);
 OAR_Status OAR_TensorGetRank(const OAR_Tensor* tensor, size_t* rank);
-/* `shape` must have room for the rank. Until the tensor has a shape, a size that may vary is -1. */
-OAR_Status OAR_TensorGetShape(const OAR_Tensor* tensor, int64_t* shape, size_t room);
+/* `shape` must have capacity for the rank. Until the tensor has a shape, a size that may vary is
+ * -1. */
+OAR_Status OAR_TensorGetShape(const OAR_Tensor* tensor, int64_t* shape, size_t capacity);
 /* The number of elements. It fails while a size is -1. */
 OAR_Status OAR_TensorGetLength(const OAR_Tensor* tensor, size_t* length);
 
@@ -119,7 +137,7 @@ OAR_Status OAR_TensorCopyFromCpu(OAR_Tensor* tensor, OAR_DataType type, const vo
  * stay valid until the input gets another value or shape, or is not run or read again. */
 OAR_Status OAR_TensorShareExternalData(OAR_Tensor* tensor, const int64_t* shape, size_t rank,
                                        OAR_DataType type, const void* data, size_t length);
-/* `length` is the room in `data`, which must be enough for every element. */
+/* `length` is the capacity in `data`, which must be enough for every element. */
 OAR_Status OAR_TensorCopyToCpu(const OAR_Tensor* tensor, OAR_DataType type, void* data,
                                size_t length);
 

@@ -1,4 +1,7 @@
 // The C API's configs and predictors.
+#include <algorithm>
+#include <string_view>
+
 #include "executor/predictor/c/boundary.h"
 #include "executor/predictor/predictor.h"
 
@@ -10,6 +13,9 @@ struct OAR_Predictor {
   std::unique_ptr<oarlock::inference::Predictor> runner;
   std::vector<std::string> inputs = runner->GetInputNames();
   std::vector<std::string> outputs = runner->GetOutputNames();
+  std::vector<std::pair<std::string, std::string>> custom_metadata = {
+      runner->GetModelMeta().custom_metadata_map.begin(),
+      runner->GetModelMeta().custom_metadata_map.end()};
 };
 
 namespace oarlock::c {
@@ -35,6 +41,14 @@ void OAR_ConfigDestroy(OAR_Config* config) { delete config; }
 
 OAR_Status OAR_ConfigSetModel(OAR_Config* config, const char* model, const char* params) {
   return Guard(__func__, [&] { Of(config).SetModel(NotNull(model, "model"), OrEmpty(params)); });
+}
+
+OAR_Status OAR_ConfigSetModelBuffer(OAR_Config* config, const void* model, size_t model_size,
+                                    const void* params, size_t params_size) {
+  return Guard(__func__, [&] {
+    Of(config).SetModelBuffer(static_cast<const char*>(NotNull(model, "model")), model_size,
+                              static_cast<const char*>(params), params_size);
+  });
 }
 
 OAR_Status OAR_ConfigSetCpuMathLibraryNumThreads(OAR_Config* config, int32_t threads) {
@@ -110,6 +124,46 @@ OAR_Status OAR_PredictorRun(OAR_Predictor* predictor) {
 
 OAR_Status OAR_PredictorTryShrinkMemory(OAR_Predictor* predictor) {
   return Guard(__func__, [&] { Of(predictor).TryShrinkMemory(); });
+}
+
+OAR_Status OAR_PredictorGetModelText(const OAR_Predictor* predictor, const char* field,
+                                     const char** text) {
+  return Guard(__func__, [&] {
+    const ModelMetadata& metadata = Of(predictor).GetModelMeta();
+    const std::string_view name = NotNull(field, "field");
+    NotNull(text, "text");
+    const auto* const found = std::ranges::find_if(
+        kMetadataTexts, [&](const MetadataText& each) { return each.name == name; });
+    Require(found != kMetadataTexts.end(), "a model has no text '", name, "'; it has ",
+            Join(kMetadataTexts, [](const MetadataText& each) { return each.name; }));
+    *text = (metadata.*found->member).c_str();
+  });
+}
+
+OAR_Status OAR_PredictorGetModelVersion(const OAR_Predictor* predictor, int64_t* version) {
+  return Guard(__func__,
+               [&] { *NotNull(version, "version") = Of(predictor).GetModelMeta().version; });
+}
+
+OAR_Status OAR_PredictorGetCustomMetadataNum(const OAR_Predictor* predictor, size_t* count) {
+  return Guard(__func__, [&] {
+    *NotNull(count, "count") = NotNull(predictor, "predictor")->custom_metadata.size();
+  });
+}
+
+OAR_Status OAR_PredictorGetCustomMetadata(const OAR_Predictor* predictor, size_t index,
+                                          const char** key, const char** value) {
+  return Guard(__func__, [&] {
+    const auto& entries = NotNull(predictor, "predictor")->custom_metadata;
+    NotNull(key, "key");
+    NotNull(value, "value");
+    if (index >= entries.size()) {
+      Fail(ErrorKind::kIndex, "there is no entry of metadata at the index ", index,
+           "; the model has ", entries.size());
+    }
+    *key = entries[index].first.c_str();
+    *value = entries[index].second.c_str();
+  });
 }
 
 }  // extern "C"

@@ -31,11 +31,11 @@ OAR_Status OAR_TensorGetRank(const OAR_Tensor* tensor, size_t* rank) {
   return Guard(__func__, [&] { *NotNull(rank, "rank") = Of(tensor).shape().size(); });
 }
 
-OAR_Status OAR_TensorGetShape(const OAR_Tensor* tensor, int64_t* shape, size_t room) {
+OAR_Status OAR_TensorGetShape(const OAR_Tensor* tensor, int64_t* shape, size_t capacity) {
   return Guard(__func__, [&] {
     const Shape sizes = Of(tensor).shape();
-    Require(room >= sizes.size(), "'", Of(tensor).name(), "' has the shape ", sizes,
-            ", which needs room for ", sizes.size(), " sizes, not ", room);
+    Require(capacity >= sizes.size(), "'", Of(tensor).name(), "' has the shape ", sizes,
+            ", which needs room for ", sizes.size(), " sizes, not ", capacity);
     if (!sizes.empty()) std::ranges::copy(sizes, NotNull(shape, "shape"));
   });
 }

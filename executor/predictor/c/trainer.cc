@@ -1,19 +1,20 @@
 #include "executor/predictor/c/trainer.h"
 
 #include <cmath>
-#include <cstring>
 #include <string_view>
 #include <utility>
 
 #include "framework/random_state.h"
+#include "operators/training/find_optimizers.h"
 
 namespace oarlock::inference {
 namespace {
 
-// After an optimizer's name; see "Checkpoints" in docs/training.md.
-constexpr const char* kRate = ".learning_rate";
-constexpr const char* kScheduleRate = ".schedule.last_lr";
-constexpr const char* kSchedulePosition = ".schedule.last_epoch";
+// Python keeps a schedule's state in persistables that no op reads. The checkpoint format names
+// them after the optimizer, as it does the rate; see "Checkpoints" in docs/training.md.
+std::string ScheduleVariable(const Var& rate, std::string_view key) {
+  return Str(OptimizerName(rate), ".schedule.", key);
+}
 
 }  // namespace
 
@@ -23,6 +24,7 @@ Trainer::Trainer(const std::filesystem::path& checkpoint)
           " is an inference model. A trainer needs the checkpoint that static.save writes.");
   Restore(model_, *model_.program, scope_);
   model_.values.clear();
+  learning_rates_ = FindLearningRates(*model_.program);
   for (const auto& name : model_.feeds)
     inputs_.emplace(name, NewHandle(model_.program->GetVar(name), true));
 }
@@ -77,41 +79,36 @@ void Trainer::Run(const Fetches& fetches) {
     outputs_.at(fetches[i]).port_->value = std::move(results[i]);
 }
 
-std::string Trainer::OnlyOptimizer() const {
-  std::vector<std::string> rates;
-  for (const auto& var : model_.program->vars()) {
-    if (var->persistable && var->name.ends_with(kRate)) rates.push_back(var->name);
-  }
-  Require(!rates.empty(), "the program has no optimizer, and so no learning rate");
-  if (rates.size() > 1) {
+const Var& Trainer::OnlyLearningRate() const {
+  Require(!learning_rates_.empty(), "the program has no optimizer, and so no learning rate");
+  if (learning_rates_.size() > 1) {
     Fail(ErrorKind::kValue, "the program has several optimizers; set one of the variables ",
-         Join(rates));
+         Join(learning_rates_, [](const Var* var) { return var->name; }));
   }
-  return rates.front().substr(0, rates.front().size() - std::strlen(kRate));
+  return *learning_rates_.front();
 }
 
-void Trainer::SetRateWhileLocked(const std::string& optimizer, double rate) {
+void Trainer::SetRateWhileLocked(const Var& variable, double rate) {
   Require(std::isfinite(rate) && rate >= 0, "the learning rate cannot be ", rate);
-  for (const char* suffix : {kRate, kScheduleRate}) {
-    if (scope_.Find(optimizer + suffix))
-      scope_.Set(optimizer + suffix, Tensor::Scalar(DType::kFloat64, rate));
+  for (const std::string& name : {variable.name, ScheduleVariable(variable, "last_lr")}) {
+    if (scope_.Has(name)) scope_.Set(name, Tensor::Scalar(DType::kFloat64, rate));
   }
 }
 
 void Trainer::SetLearningRate(double rate) {
   const std::scoped_lock lock(*mutex_);
-  SetRateWhileLocked(OnlyOptimizer(), rate);
+  SetRateWhileLocked(OnlyLearningRate(), rate);
 }
 
 void Trainer::StepSchedule(double rate) {
   const std::scoped_lock lock(*mutex_);
-  const std::string optimizer = OnlyOptimizer();
-  const Tensor position = scope_.Find(optimizer + kSchedulePosition);
-  Require(position && position.size() == 1, "the optimizer '", optimizer,
+  const Var& variable = OnlyLearningRate();
+  const std::string epoch_name = ScheduleVariable(variable, "last_epoch");
+  const Tensor epoch = scope_.Find(epoch_name);
+  Require(epoch && epoch.size() == 1, "the optimizer '", OptimizerName(variable),
           "' has no schedule; set its learning rate instead");
-  SetRateWhileLocked(optimizer, rate);
-  scope_.Set(optimizer + kSchedulePosition,
-             Tensor::Scalar(DType::kFloat64, position.At<double>(0) + 1));
+  SetRateWhileLocked(variable, rate);
+  scope_.Set(epoch_name, Tensor::Scalar(DType::kFloat64, epoch.At<double>(0) + 1));
 }
 
 const Var& Trainer::Persistable(const std::string& name) const {
@@ -126,7 +123,7 @@ TensorHandle Trainer::GetVariable(const std::string& name) const {
   const std::scoped_lock lock(*mutex_);
   const Tensor value = scope_.Find(name);
   // Only a random state may be missing from a checkpoint.
-  copy.port_->value = value ? value.Clone() : NewRandomState(name);
+  copy.port_->value = value ? value : NewRandomState(name);
   return copy;
 }
 

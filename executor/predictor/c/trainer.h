@@ -45,15 +45,16 @@ class Trainer {
   TensorHandle NewHandle(const Var& var, bool is_input) const;
   TensorHandle& OutputWhileLocked(const std::string& name);
   const Var& Persistable(const std::string& name) const;
-  // Such as "adam_0", which starts the names of its persistables.
-  std::string OnlyOptimizer() const;
-  void SetRateWhileLocked(const std::string& optimizer, double rate);
+  // Fails unless the program has exactly one optimizer.
+  const Var& OnlyLearningRate() const;
+  void SetRateWhileLocked(const Var& variable, double rate);
 
-  Model model_;  // Its values are in the scope.
+  Model model_;                             // Its values are in the scope.
+  std::vector<const Var*> learning_rates_;  // One for each optimizer.
   Scope scope_;
   RunOptions options_;
   std::unique_ptr<Executor> executor_ = std::make_unique<Executor>();
-  std::shared_ptr<std::mutex> mutex_ = std::make_shared<std::mutex>();
+  std::shared_ptr<RunMutex> mutex_ = std::make_shared<RunMutex>();
   std::map<std::string, TensorHandle> inputs_;
   std::map<std::string, TensorHandle> outputs_;
 };

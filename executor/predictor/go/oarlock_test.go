@@ -204,6 +204,32 @@ func TestErrorsHaveKindsAndCauses(t *testing.T) {
 	expectEqual(t, must(sum.Shape()), []int64{})
 }
 
+func TestAModelInMemory(t *testing.T) {
+	contents := must(os.ReadFile(model(t, "difference.oarmodel")))
+	open := func(config oarlock.Config, contents []byte) error {
+		return errorOf(oarlock.NewPredictorFromMemory(config, contents, nil))
+	}
+	expectError(t, open(oarlock.Config{}, nil), oarlock.ErrInvalidArgument, "empty")
+	expectError(t, open(oarlock.Config{}, contents[:len(contents)-1]), oarlock.ErrInvalidArgument, "cut short")
+	expectError(t, open(oarlock.Config{Model: "path"}, contents), oarlock.ErrInvalidArgument, "must be empty")
+
+	predictor := must(oarlock.NewPredictorFromMemory(oarlock.Config{}, contents, nil))
+	defer predictor.Close()
+	copy(contents, make([]byte, len(contents)))
+	ok(subtract(predictor, 1))
+}
+
+func TestMetadata(t *testing.T) {
+	predictor := openModel(t, "described.onnx")
+	expectEqual(t, must(predictor.GetModelMeta()), oarlock.ModelMeta{
+		ProducerName: "maker", ProducerVersion: "1.2", GraphName: "net", GraphDescription: "The graph.",
+		Domain: "org.example", Description: "The model.", Version: 1 << 40,
+		CustomMetadataMap: map[string]string{"labels": "cat\ndog\n猫", "checksum": `"checksum":"`, "empty": ""},
+	})
+	predictor.Close()
+	expectError(t, errorOf(predictor.GetModelMeta()), oarlock.ErrClosed, "Close")
+}
+
 func TestEveryElementType(t *testing.T) {
 	predictor := openModel(t, "reverse")
 	given := []any{[]float32{1, 2.5}, []float64{1, 1e300}, []int32{1, -2}, []int64{1, 1 << 40},

@@ -24,10 +24,10 @@ type Config struct {
 	ORTOptimization bool
 }
 
-// apply copies the settings to C. It stops at the first that fails.
-func (c Config) apply(config *C.OAR_Config, model, params, library *C.char) C.OAR_Status {
-	status := C.OAR_ConfigSetModel(config, model, params)
-	if status == C.OAR_OK && c.Threads != 0 {
+// apply copies all settings but the model to C. It stops at the first that fails.
+func (c Config) apply(config *C.OAR_Config, library *C.char) C.OAR_Status {
+	var status C.OAR_Status = C.OAR_OK
+	if c.Threads != 0 {
 		status = C.OAR_ConfigSetCpuMathLibraryNumThreads(config, C.int32_t(c.Threads))
 	}
 	if status == C.OAR_OK && c.DisableIrOptim {
@@ -56,6 +56,31 @@ func ownPredictor(handle *C.OAR_Predictor) *object {
 
 // NewPredictor loads a model and prepares it for the back end.
 func NewPredictor(c Config) (*Predictor, error) {
+	return newPredictor(c, func(config *C.OAR_Config, model, params *C.char) C.OAR_Status {
+		return C.OAR_ConfigSetModel(config, model, params)
+	})
+}
+
+// NewPredictorFromMemory is NewPredictor for the contents of an ONNX model, of an .oarmodel, or of
+// Paddle's program and weights. params is nil for the first two, and c names no files. The
+// predictor keeps neither slice.
+func NewPredictorFromMemory(c Config, model, params []byte) (*Predictor, error) {
+	if c.Model != "" || c.Params != "" {
+		return nil, fail(ErrInvalidArgument, "Config.Model and Config.Params must be empty for a model in memory")
+	}
+	if len(model) == 0 {
+		return nil, fail(ErrInvalidArgument, "the model in memory is empty")
+	}
+	return newPredictor(c, func(config *C.OAR_Config, _, _ *C.char) C.OAR_Status {
+		return C.OAR_ConfigSetModelBuffer(config, unsafe.Pointer(first(model)), C.size_t(len(model)),
+			unsafe.Pointer(first(params)), C.size_t(len(params)))
+	})
+}
+
+// newPredictor leaves the model to setModel, which is given the paths in c.
+func newPredictor(
+	c Config, setModel func(config *C.OAR_Config, model, params *C.char) C.OAR_Status,
+) (*Predictor, error) {
 	if c.ONNXRuntimeLibrary != "" && !c.ONNXRuntime {
 		return nil, fail(ErrInvalidArgument, "Config.ONNXRuntimeLibrary is set, but ONNXRuntime is false")
 	}
@@ -67,7 +92,10 @@ func NewPredictor(c Config) (*Predictor, error) {
 				return status
 			}
 			defer C.OAR_ConfigDestroy(config)
-			if status := c.apply(config, paths[0], paths[1], paths[2]); status != C.OAR_OK {
+			if status := setModel(config, paths[0], paths[1]); status != C.OAR_OK {
+				return status
+			}
+			if status := c.apply(config, paths[2]); status != C.OAR_OK {
 				return status
 			}
 			return C.OAR_PredictorCreate(config, &handle)

@@ -14,8 +14,9 @@ struct NativeOptions {
   Place place = {};
 };
 
-// It shares the model's values, which must not change from now on. Each clone has its own
-// copy of those that runs write, and starts from the model's.
-std::unique_ptr<Backend> MakeNativeBackend(const Model& model, const NativeOptions& options);
+// It takes the model over, so that a weight which it replaces can be freed. Where the caller still
+// shares a value, that must not change from now on. Each clone has its own copy of the values that
+// runs write, and starts from the model's.
+std::unique_ptr<Backend> MakeNativeBackend(Model model, const NativeOptions& options);
 
 }  // namespace oarlock::inference

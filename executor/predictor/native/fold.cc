@@ -4,10 +4,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "executor/eager.h"
-#include "executor/predictor/native/uses.h"
 #include "framework/passes/clone.h"
+#include "framework/passes/def_use.h"
 #include "framework/passes/prune.h"
+#include "framework/program/evaluate.h"
 #include "framework/random_state.h"
 
 namespace oarlock::inference {
@@ -21,21 +21,23 @@ constexpr int64_t kMostNewElements = 4096;
 // The op's outputs, or none if it has to stay.
 std::vector<Tensor> FoldedOutputs(const Op& op, const KnownValues& known) {
   if (const Tensor constant = ConstantOf(op)) return {constant};
-  int64_t room = kMostNewElements;
+  int64_t most_elements = kMostNewElements;
   for (const Var* input : op.inputs) {
     if (!known.contains(input)) return {};
-    room += known.at(input).size();
+    most_elements += known.at(input).size();
   }
   if (op.inputs.empty()) return {};
-  return ComputeOutputs(op, [&](const Var& input) { return known.at(&input); }, room);
+  // PackMatrices reads a large matrix through its transpose, which saves a copy.
+  if (IsMatrixTranspose(op) && most_elements > 2 * kMostNewElements) return {};
+  return ComputeOutputs(op, [&](const Var& input) { return known.at(&input); }, most_elements);
 }
 
 void FreezeWeights(Program& program, const Model& model) {
-  const VarUses uses(program, model.fetches);
+  const DefUse def_use(program, model.fetches);
   auto ops = std::exchange(program.root().ops, {});
   for (const auto& [name, value] : model.values) {
     Var* const var = program.FindVar(name);
-    if (var == nullptr || !var->persistable || uses.writes(var) > 0 || IsRandomState(name) ||
+    if (var == nullptr || !var->persistable || def_use.writes(var) > 0 || IsRandomState(name) ||
         value.type() != *var) {
       continue;
     }
@@ -59,11 +61,12 @@ Tensor ConstantOf(const Op& op) {
 }
 
 void FoldConstants(Program& program, const std::vector<std::string>& fetches) {
-  const VarUses uses(program, fetches);
+  const DefUse def_use(program, fetches);
   KnownValues known;
   for (auto& op : std::exchange(program.root().ops, {})) {
     std::vector<Tensor> values;
-    if (std::ranges::all_of(op->outputs, [&](const Var* var) { return uses.IsSingle(var); }))
+    if (std::ranges::all_of(op->outputs,
+                            [&](const Var* var) { return def_use.IsSingleAssignment(var); }))
       values = FoldedOutputs(*op, known);
     if (values.empty()) program.Adopt(program.root(), std::move(*op));
     for (size_t i = 0; i < values.size(); ++i) {
@@ -73,19 +76,26 @@ void FoldConstants(Program& program, const std::vector<std::string>& fetches) {
   }
 }
 
-Model Fold(const Model& model) {
-  const std::unique_ptr<Program> program = Clone(*model.program);
+Model Fold(Model model, Target target) {
+  std::unique_ptr<Program> program = Clone(*std::exchange(model.program, nullptr));
   FreezeWeights(*program, model);
+  const auto is_frozen = [&](const auto& value) {
+    const Var* const var = program->FindVar(value.first);
+    return var == nullptr || !var->persistable;
+  };
+  std::erase_if(model.values, is_frozen);
   FoldConstants(*program, model.fetches);
   FoldIntoConvolutions(*program, model.fetches);
-  EnlargeByProducts(*program);
+  UpsampleByMatMul(*program);
   FoldConstants(*program, model.fetches);
-  Model folded{model.kind, Prune(*program, {model.fetches}), model.feeds, model.fetches, {}};
-  for (const auto& [name, value] : model.values) {
-    const Var* const var = folded.program->FindVar(name);
-    if (var != nullptr && var->persistable) folded.values.emplace(name, value);
+  program = Prune(*program, {model.fetches});
+  if (target.device == Device::kCpu && target.isa != Isa::kReference) {
+    PackMatrices(*program, model.fetches, target.isa);
+    program = Prune(*program, {model.fetches});
   }
-  return folded;
+  std::erase_if(model.values, is_frozen);
+  model.program = std::move(program);
+  return model;
 }
 
 }  // namespace oarlock::inference

@@ -1,4 +1,4 @@
-// Does once what every run of a model would do with its weights alone.
+// Constant folding for inference: work that depends only on the weights is done once, at load.
 #pragma once
 
 #include <string>
@@ -10,8 +10,9 @@ namespace oarlock::inference {
 
 // The same model with the weights that it never writes as constants of its program, and after the
 // passes below. Its values are those persistables that runs change. It may lose variables
-// that the fetches do not need, feeds among them.
-Model Fold(const Model& model);
+// that the fetches do not need, feeds among them. A weight that the caller no longer holds is freed
+// as soon as it has been replaced.
+Model Fold(Model model, Target target = {});
 
 // These change the root block.
 
@@ -20,10 +21,15 @@ void FoldConstants(Program& program, const std::vector<std::string>& fetches);
 // Moves into a convolution's constant weights and bias the batch norms, scales and shifts that
 // follow it. This changes the rounding.
 void FoldIntoConvolutions(Program& program, const std::vector<std::string>& fetches);
-// Writes a transposed convolution whose windows tile its output as one product and a shuffle. The
+// Writes a transposed convolution whose windows tile its output as one matmul and a shuffle. The
 // convolution kernel would pass over the input once for each tap.
-void EnlargeByProducts(Program& program);
+void UpsampleByMatMul(Program& program);
 
+// Holds the matrices of products only in the CPU's packed form, in inner blocks too. The program
+// must be pruned afterwards.
+void PackMatrices(Program& program, const std::vector<std::string>& fetches, Isa isa);
+
+bool IsMatrixTranspose(const Op& op);
 // Appends to the root block an op that gives the variable this value.
 void AppendConstant(Program& program, Var& var, Tensor value);
 // No tensor unless the op is a constant.

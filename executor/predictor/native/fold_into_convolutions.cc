@@ -1,13 +1,16 @@
+// Folds the per-channel scales and shifts that follow a convolution into its constant weights:
+//
+//   before:  z = conv(x, w, b) * s + t
+//   after:   z = conv(x, w * s, b * s + t)
 #include <algorithm>
 #include <cmath>
 #include <optional>
-#include <unordered_map>
 #include <unordered_set>
-#include <utility>
 
-#include "executor/eager.h"
 #include "executor/predictor/native/fold.h"
-#include "executor/predictor/native/uses.h"
+#include "framework/passes/def_use.h"
+#include "framework/program/evaluate.h"
+#include "operators/image/norms.h"
 #include "operators/ops.h"
 
 namespace oarlock::inference {
@@ -19,7 +22,7 @@ struct ChannelMap {
   Value shift;
 };
 
-bool HasOnly(Value x, bool (*holds)(double)) {
+bool AllElements(Value x, bool (*holds)(double)) {
   const Tensor& elements = x.info().known;
   for (int64_t i = 0; i < elements.size(); ++i) {
     if (!holds(elements.At<double>(i))) return false;
@@ -30,30 +33,31 @@ bool HasOnly(Value x, bool (*holds)(double)) {
 class ConvolutionFolder {
  public:
   ConvolutionFolder(Program& program, const std::vector<std::string>& fetches)
-      : program_(program), uses_(program, fetches), ops_(std::exchange(program.root().ops, {})) {
-    for (const auto& op : ops_) {
-      for (const Var* input : op->inputs) readers_[input] = op.get();
-      if (const Tensor value = ConstantOf(*op); value && uses_.IsSingle(op->outputs[0]))
-        constants_.emplace(op->outputs[0], value);
-    }
-  }
+      : program_(program), def_use_(program, fetches) {}
 
   void Run() {
-    for (const auto& op : ops_) {
-      if (absorbed_.contains(op.get())) continue;
-      if (op->def->name == "conv" || op->def->name == "conv_transpose") Absorb(*op);
-      program_.Adopt(program_.root(), std::move(*op));
+    auto& ops = program_.root().ops;
+    const auto count = std::ssize(ops);
+    for (int64_t i = 0; i < count; ++i) {
+      const std::string& type = ops[i]->def->name;
+      if (type == "conv" || type == "conv_transpose") Absorb(*ops[i]);
     }
+    // The new weights were appended, and must come before the convolutions that read them.
+    std::rotate(ops.begin(), ops.begin() + count, ops.end());
+    std::erase_if(ops, [&](const auto& op) { return absorbed_.contains(op.get()); });
+    program_.Touch();
   }
 
  private:
-  // No value unless it is a constant.
+  // No value unless the variable is a constant.
   Value Known(const Var* var) {
-    const auto found = constants_.find(var);
-    return found != constants_.end() ? eager_->Constant(found->second) : Value();
+    const Op* op = def_use_.IsSingleAssignment(var) ? def_use_.Producer(var) : nullptr;
+    const Tensor value = op != nullptr ? ConstantOf(*op) : Tensor();
+    return value ? folding_->Constant(value) : Value();
   }
 
-  // The constant as a vector or a number, if it varies along the channels of `y` alone.
+  // The constant as a vector or a number. No value unless it varies along the channels of `y`
+  // alone.
   Value PerChannel(const Var* var, const Var& y, bool channels_last, int64_t channels) {
     const Value value = Known(var);
     if (!value || value.dtype() != y.dtype || value.rank() > y.rank()) return {};
@@ -64,19 +68,24 @@ class ConvolutionFolder {
     return Reshape(value, {channels});
   }
 
-  // `map` and then `op`, if that maps each channel of its input `y` by a scale and a shift.
-  std::optional<ChannelMap> Then(const ChannelMap& map, const Op& op, const Var& y,
-                                 bool channels_last) {
+  // The map that applies `map` and then `op`. Nothing unless `op` maps each channel of its input
+  // `y` by a scale and a shift.
+  std::optional<ChannelMap> Compose(const ChannelMap& map, const Op& op, const Var& y,
+                                    bool channels_last) {
     const std::string& name = op.def->name;
     if (name == "assign") return map;
-    if (name == "batch_norm") {
-      if (op.inputs[0] != &y || op.attrs.Bool("channels_last") != channels_last) return {};
-      Values rows;
-      for (const Var* input : std::span(op.inputs).subspan(1)) {
-        if (!rows.emplace_back(Known(input)) || rows.back().shape() != map.scale.shape()) return {};
+    if (const std::optional<BatchNormOp> norm = AsBatchNorm(op)) {
+      if (norm->is_training || norm->x != &y || op.attrs.Bool("channels_last") != channels_last)
+        return {};
+      const Value scale = Known(norm->scale);
+      const Value bias = Known(norm->bias);
+      const Value mean = Known(norm->running_mean);
+      const Value variance = Known(norm->running_variance);
+      for (const Value row : {scale, bias, mean, variance}) {
+        if (!row || row.shape() != map.scale.shape()) return {};
       }
-      const Value factor = rows[0] / Sqrt(rows[3] + op.attrs.Float("epsilon"));
-      return ChannelMap{map.scale * factor, (map.shift - rows[2]) * factor + rows[1]};
+      const Value factor = scale / Sqrt(variance + op.attrs.Float("epsilon"));
+      return ChannelMap{map.scale * factor, (map.shift - mean) * factor + bias};
     }
     if (op.inputs.size() != 2) return {};
     const bool first = op.inputs[0] == &y;
@@ -97,28 +106,30 @@ class ConvolutionFolder {
   }
 
   void Absorb(Op& layer) {
-    eager_.emplace();
+    folding_.emplace();
     const Value weights = Known(layer.inputs[1]);
     const bool has_bias = layer.inputs.size() == 3;
     const Value bias = has_bias ? Known(layer.inputs[2]) : Value();
     if (!weights || weights.shape().Count() == 0 || (has_bias && !bias)) return;
 
-    // The weights are [sections, inputs, filters, taps], where a channel is a section's filter.
+    // The weights are [groups, inputs, filters, taps], where an output channel is one filter of one
+    // group. In an ordinary convolution, each filter counts as a group of its own.
     const Shape& shape = weights.shape();
     const bool transposed = layer.def->name == "conv_transpose";
-    const int64_t sections = transposed ? layer.attrs.Int("groups") : shape[0];
+    const int64_t groups = transposed ? layer.attrs.Int("groups") : shape[0];
     const int64_t filters = transposed ? shape[1] : 1;
-    const Sizes row = {sections * filters};
-    if (shape[0] % sections != 0) return;
+    const Sizes row = {groups * filters};
+    if (shape[0] % groups != 0) return;
 
     ChannelMap map = {Full(weights, row, 1), has_bias ? bias : Full(weights, row, 0)};
     Var* y = layer.outputs[0];
-    while (uses_.IsSingle(y) && uses_.reads(y) == 1 && readers_.contains(y)) {
-      const Op& next = *readers_[y];
-      if (next.outputs.size() != 1 || !uses_.IsSingle(next.outputs[0])) break;
-      const std::optional<ChannelMap> both = Then(map, next, *y, layer.attrs.Bool("channels_last"));
+    while (def_use_.IsSingleAssignment(y) && def_use_.OnlyReader(y) != nullptr) {
+      const Op& next = *def_use_.OnlyReader(y);
+      if (next.outputs.size() != 1 || !def_use_.IsSingleAssignment(next.outputs[0])) break;
+      const std::optional<ChannelMap> both =
+          Compose(map, next, *y, layer.attrs.Bool("channels_last"));
       const auto finite = [](double x) { return std::isfinite(x); };
-      if (!both || !HasOnly(both->scale, finite) || !HasOnly(both->shift, finite)) break;
+      if (!both || !AllElements(both->scale, finite) || !AllElements(both->shift, finite)) break;
       map = *both;
       y = next.outputs[0];
       absorbed_.insert(&next);
@@ -126,10 +137,10 @@ class ConvolutionFolder {
     if (y == layer.outputs[0]) return;
 
     const std::string name = layer.inputs[1]->name;
-    if (!HasOnly(map.scale, [](double x) { return x == 1; })) {
+    if (!AllElements(map.scale, [](double x) { return x == 1; })) {
       const Value split = Reshape(
-          weights, {sections, shape[0] / sections, filters, shape.Count() / shape[0] / filters});
-      const Value scaled = split * Reshape(map.scale, {sections, 1, filters, 1});
+          weights, {groups, shape[0] / groups, filters, shape.Count() / shape[0] / filters});
+      const Value scaled = split * Reshape(map.scale, {groups, 1, filters, 1});
       layer.inputs[1] = NewConstant(name, Reshape(scaled, SizesOf(shape)));
     }
     layer.inputs.resize(3);
@@ -138,12 +149,9 @@ class ConvolutionFolder {
   }
 
   Program& program_;
-  VarUses uses_;
-  std::vector<std::unique_ptr<Op>> ops_;
-  std::unordered_map<const Var*, const Op*> readers_;  // The last in the root block.
-  std::unordered_map<const Var*, Tensor> constants_;
+  DefUse def_use_;
   std::unordered_set<const Op*> absorbed_;
-  std::optional<EagerBuilder> eager_;  // For one layer.
+  std::optional<FoldingBuilder> folding_;  // For one layer.
 };
 
 }  // namespace

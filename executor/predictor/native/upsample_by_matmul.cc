@@ -8,7 +8,7 @@ namespace oarlock::inference {
 namespace {
 
 // Whether it is a transposed convolution that turns each pixel into a square of its own.
-bool Enlarges(const Op& op) {
+bool WindowsTileOutput(const Op& op) {
   if (op.def->name != "conv_transpose") return false;
   const Shape& weights = op.inputs[1]->shape;
   const auto is = [&](const char* name, const Ints& value) {
@@ -19,7 +19,7 @@ bool Enlarges(const Op& op) {
          is("output_size", {}) && !op.attrs.Bool("same") && op.attrs.Int("groups") == 1;
 }
 
-Value Enlarge(Inputs in, const Attrs& attrs) {
+Value AsMatMul(Inputs in, const Attrs& attrs) {
   const Value x = FromUserOrder(in[0], attrs);
   const Shape shape = in[1].shape();
   const int64_t filters = shape[1];
@@ -35,19 +35,19 @@ Value Enlarge(Inputs in, const Attrs& attrs) {
 
 }  // namespace
 
-void EnlargeByProducts(Program& program) {
+void UpsampleByMatMul(Program& program) {
   CursorGuard cursor(program);
   cursor->block = &program.root();
   cursor->source_is_fixed = true;
   for (auto& op : std::exchange(program.root().ops, {})) {
-    if (!Enlarges(*op)) {
+    if (!WindowsTileOutput(*op)) {
       program.Adopt(program.root(), std::move(*op));
       continue;
     }
     cursor->source = op->source;
     Values inputs;
     for (Var* input : op->inputs) inputs.push_back(program.ValueOf(input));
-    Op copy = {&FindOp("assign"), {&VarOf(Enlarge(inputs, op->attrs))}, op->outputs};
+    Op copy = {&FindOp("assign"), {&VarOf(AsMatMul(inputs, op->attrs))}, op->outputs};
     copy.id = op->id;
     copy.source = op->source;
     program.Adopt(program.root(), std::move(copy));

@@ -9,13 +9,14 @@
 #include <utility>
 #include <vector>
 
-#include "executor/convert/onnx/element_type.h"
-#include "executor/convert/onnx/export.h"
+#include "operators/interchange/onnx/element_type.h"
+#include "operators/interchange/onnx/export/export.h"
 
 namespace oarlock::inference {
 namespace {
 
-// That of the first release with opset 18, so that the header may be newer than the library.
+// The API version of the first release with opset 18, so that the header may be newer than the
+// library.
 constexpr uint32_t kApiVersion = 14;
 
 template <class T>
@@ -178,7 +179,7 @@ class OnnxRuntimeBackend final : public Backend {
   explicit OnnxRuntimeBackend(std::shared_ptr<const Session> session)
       : session_(std::move(session)) {}
 
-  std::vector<Tensor> Run(std::span<const Tensor> inputs) override {
+  std::vector<Tensor> Run(std::span<const Tensor> inputs, Profiler* /*profiler*/) override {
     return session_->Run(inputs, std::exchange(shrink_, false));
   }
   std::unique_ptr<Backend> Clone() const override {

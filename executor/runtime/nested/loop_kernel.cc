@@ -1,119 +1,117 @@
-#include "executor/loop_kernel.h"
+#include "executor/runtime/nested/loop_kernel.h"
 
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
-#include "framework/prefetcher.h"
+#include "framework/platform/prefetcher.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/scheduling_costs.h"
 
 namespace oarlock {
 namespace {
 
-constexpr double kStepNanoseconds = 10;
-// A share is worth its own thread if its part of a step takes this long. Below that, the fixed cost
-// of a step, which every share pays, and cache lines that two shares write eat up the gain.
-constexpr double kLeastShareNanoseconds = 400;
-// Each share keeps a smaller state in its own frame, where no other thread's cache comes near it.
+// A state of at least this size that is updated in place lives in the loop's output. Each thread
+// keeps a smaller one in its own frame, so that threads do not contend for its cache lines.
 constexpr int64_t kLargeStateBytes = 64 << 10;
-// The hardware fetches shorter rows by itself.
-constexpr int64_t kLeastRowAhead = 1 << 10;
-// More would push the step's weights out of L2.
-constexpr int64_t kMostBytesAhead = 192 << 10;
+// Shorter rows than this are left to the hardware's prefetcher.
+constexpr int64_t kLeastPrefetchedRow = 1 << 10;
+// Prefetching more than this in a step would push the step's weights out of L2.
+constexpr int64_t kMostPrefetchedBytes = 192 << 10;
+// Generated code returns after this many steps, so that Ctrl-C is seen.
+constexpr int64_t kGeneratedSteps = 2048;
+// A step that generated code leaves is likely to be followed by more of its kind.
+constexpr int64_t kStepsAfterRareCase = 32;
 
 }  // namespace
 
-LoopKernel::LoopKernel(const Op& op, const LoopLinks& links, BlockPlan body, int threads,
+LoopKernel::LoopKernel(const Op& op, const Links& links, BlockPlan body, int threads,
                        bool share_rows)
-    : body_(std::move(body)),
+    : body_(op, *op.body, std::move(body)),
       steps_(links.steps),
       reverse_(links.reverse),
-      segments_(links.segments) {
+      segments_(links.segments),
+      code_(links.generated.code),
+      outer_buffers_(links.generated.outer_buffers) {
   const BlockPlan& plan = body_.plan();
-  std::unordered_map<const Var*, int> buffers;
-  for (const Var* var : op.inputs) buffers.emplace(var, buffers.size());
-  for (int slot = 1; slot < std::ssize(plan.slots); ++slot) {
-    if (plan.slots[slot]->block != op.body)
-      outer_.push_back({slot, {buffers.at(plan.slots[slot])}});
-  }
   std::unordered_set<int> stacked;
-  for (size_t i = links.states; i < links.params.size(); ++i)
-    cursors_.push_back({plan.param_slots[i], links.params[i]});
-  for (size_t i = links.states; i < links.results.size(); ++i) {
-    cursors_.push_back({plan.result_slots[i], links.results[i]});
+  for (size_t i = links.states; i < links.inputs.size(); ++i)
+    cursors_.push_back({plan.param_slots[i], links.inputs[i]});
+  for (size_t i = links.states; i < links.outputs.size(); ++i) {
+    cursors_.push_back({plan.result_slots[i], links.outputs[i]});
     stacked.insert(plan.result_slots[i]);
   }
-  arena_ = RoundUp(std::ssize(plan.slots) * int64_t{sizeof(std::byte*)}, kAlignment);
+  arena_ = body_.table_bytes();
   for (int i = 0; i < links.states; ++i) {
     State& state = states_.emplace_back(State{plan.param_slots[i], plan.result_slots[i],
                                               stacked.contains(plan.result_slots[i]),
-                                              links.params[i], links.results[i].buffer, arena_});
+                                              links.inputs[i], links.outputs[i].buffer, arena_});
     state.in_last = state.previous == state.next && state.first.bytes >= kLargeStateBytes;
     if (!state.stacked && !state.in_last)
       arena_ += RoundUp(state.first.bytes, kAlignment) * (state.previous == state.next ? 1 : 2);
   }
-  frame_bytes_ = arena_ + RoundUp(plan.arena_bytes, kAlignment);
+  frame_bytes_ = arena_ + body_.arena_bytes();
 
   const auto steps = static_cast<double>(steps_);
-  needs_ = plan.needs;
-  needs_.nanoseconds = (needs_.nanoseconds + kStepNanoseconds) * steps;
+  needs_ = body_.needs();
+  needs_.nanoseconds = (needs_.nanoseconds + frozen::kLoopStepNanoseconds) * steps;
   needs_.flops *= steps;
-  if (share_rows && needs_.nanoseconds >= kWorthSplittingNanoseconds)
-    rows_ = IndependentRows(*op.body);
+  if (share_rows && needs_.nanoseconds >= scheduling::kWorthSplittingNanoseconds)
+    rows_ = IndependentRows(*op.body, links.batch);
   FindOverwrites(*op.body, links);
-  if (rows_ > 1) {
-    const auto worthwhile = static_cast<int64_t>(plan.needs.nanoseconds / kLeastShareNanoseconds);
+  if (code_ != nullptr) {
+    needs_.code_bytes = code_->code_bytes();
+  } else if (rows_ > 1) {
+    const auto worthwhile =
+        static_cast<int64_t>(plan.needs.nanoseconds / scheduling::kLeastShareNanoseconds);
     shares_ = std::max<int64_t>(std::min<int64_t>({threads, rows_, worthwhile}), 1);
-    // Too few rows for the threads: kernels that are large enough use them better.
+    // With fewer shares than threads, do not split the rows if the step's kernels would use the
+    // threads better by themselves.
     if (shares_ < threads &&
         plan.before_commit.nanoseconds * static_cast<double>(shares_) < plan.needs.nanoseconds)
       shares_ = 1;
   }
-  needs_.uses_threads |= shares_ > 1 || !plan.before_commit.tasks.empty();
+  needs_.uses_threads |= shares_ > 1;
   needs_.workspace_bytes = frame_bytes_ * shares_;
-  FindAhead();
+  FindPrefetchRows();
 }
 
-// The rows in the order of their use, from the step's first product on and round to it again.
-void LoopKernel::FindAhead() {
+// Lists the rows to prefetch in the order of their use, starting after the step's first product and
+// wrapping around into the next step.
+void LoopKernel::FindPrefetchRows() {
   const std::vector<Instruction>& step = body_.plan().instructions;
-  const auto product = std::ranges::find_if(step, [](const Instruction& instruction) {
-    return instruction.body == nullptr && (instruction.compiled->traits & kProduct) != 0;
-  });
+  const auto product = std::ranges::find_if(
+      step, [](const Instruction& instruction) { return instruction.compiled->has_product; });
   if (product == step.end()) return;
   std::unordered_map<int, const Cursor*> waiting;
   for (const Cursor& cursor : cursors_) {
     if (cursor.link.bytes == body_.plan().slots[cursor.slot]->Bytes() &&
-        cursor.link.bytes / shares_ >= kLeastRowAhead)
+        cursor.link.bytes / shares_ >= kLeastPrefetchedRow)
       waiting.emplace(cursor.slot, &cursor);
   }
-  std::vector<Ahead> next_step;
+  std::vector<PrefetchRow> next_step;
   for (auto instruction = step.begin(); instruction != step.end(); ++instruction) {
     for (const Address& address : instruction->addresses) {
       if (const auto found = waiting.extract(address.slot)) {
         const bool written = &address >= instruction->addresses.data() + instruction->reads;
-        instruction > product ? ahead_.push_back({*found.mapped(), 0, written})
+        instruction > product ? prefetch_rows_.push_back({*found.mapped(), 0, written})
                               : next_step.push_back({*found.mapped(), reverse_ ? -1 : 1, written});
       }
     }
   }
-  ahead_.insert(ahead_.end(), next_step.begin(), next_step.end());
-  int64_t room = kMostBytesAhead;
-  for (const Ahead& row : std::exchange(ahead_, {})) {
-    if (row.cursor.link.bytes / shares_ > room) continue;
-    room -= row.cursor.link.bytes / shares_;
-    ahead_.push_back(row);
+  prefetch_rows_.insert(prefetch_rows_.end(), next_step.begin(), next_step.end());
+  int64_t capacity = kMostPrefetchedBytes;
+  for (const PrefetchRow& row : std::exchange(prefetch_rows_, {})) {
+    if (row.cursor.link.bytes / shares_ > capacity) continue;
+    capacity -= row.cursor.link.bytes / shares_;
+    prefetch_rows_.push_back(row);
   }
 }
 
-// The size of the states' first axis, if every kernel of a step keeps those rows apart; else 1.
-int64_t LoopKernel::IndependentRows(const Block& block) const {
-  const auto widest =
-      std::max_element(block.results.begin(), block.results.end(),
-                       [](const Var* a, const Var* b) { return a->Bytes() < b->Bytes(); });
-  if (widest == block.results.end()) return 1;
-  const Var& model = states_.empty() ? **widest : *block.params.front();
-  const int64_t rows = model.rank() > 0 ? model.shape[0] : 1;
+// Returns the batch size `rows` if every kernel of the step treats those rows independently, and
+// otherwise 1.
+int64_t LoopKernel::IndependentRows(const Block& block, int64_t rows) const {
   if (rows < 2) return 1;
   for (size_t i = 0; i < states_.size(); ++i) {
     if (block.params[i]->shape.Count() % rows != 0) return 1;
@@ -129,26 +127,27 @@ int64_t LoopKernel::IndependentRows(const Block& block) const {
   return rows;
 }
 
-// A last state may be written over the first, and a stack over a sequence whose rows each step has
-// finished with by then.
-void LoopKernel::FindOverwrites(const Block& block, const LoopLinks& links) {
+// Finds the outputs that may overwrite inputs. A final state may overwrite the initial one, and a
+// stack may overwrite a sequence if each step has finished reading its row by the time it writes.
+void LoopKernel::FindOverwrites(const Block& block, const Links& links) {
   std::unordered_map<int, int> uses;
-  for (const Cursor& fixed : outer_) ++uses[fixed.link.buffer];
-  for (const LoopLinks::Link& link : links.params) ++uses[link.buffer];
+  for (const auto& [slot, buffer] : body_.outer()) ++uses[buffer];
+  for (const Links::Link& link : links.inputs) ++uses[link.buffer];
   std::unordered_map<const Var*, int> stacks;
-  for (size_t i = links.states; i < links.results.size(); ++i) {
+  for (size_t i = links.states; i < links.outputs.size(); ++i) {
     // A stack that is a later part of a concat would be written over rows yet to be read.
-    if (links.results[i].offset == 0) stacks[block.results[i]] = links.results[i].buffer;
+    if (links.outputs[i].offset == 0) stacks[block.results[i]] = links.outputs[i].buffer;
   }
-  std::unordered_map<const Var*, const LoopLinks::Link*> rows;
-  for (int i = 0; i < std::ssize(links.params); ++i) {
-    const LoopLinks::Link& link = links.params[i];
+  std::unordered_map<const Var*, const Links::Link*> rows;
+  for (int i = 0; i < std::ssize(links.inputs); ++i) {
+    const Links::Link& link = links.inputs[i];
     if (uses[link.buffer] > 1 || link.offset != 0) continue;
-    if (i < links.states) overwrites_.emplace(link.buffer, links.results[i].buffer);
+    if (i < links.states) overwrites_.emplace(link.buffer, links.outputs[i].buffer);
     if (i >= links.states && link.bytes == block.params[i]->Bytes()) rows[block.params[i]] = &link;
   }
 
-  // Only where one instruction is all that touches the two.
+  // A stack overwrites a sequence only if one instruction is both the only reader of the sequence's
+  // row and the only writer of the stack's.
   std::unordered_map<const Var*, int> touches;
   for (const Instruction& instruction : body_.plan().instructions) {
     for (size_t i = 0; i < instruction.buffers.size(); ++i)
@@ -180,14 +179,15 @@ void LoopKernel::Run(const Buffers& buffers, KernelContext& context) const {
     RunContext inner(outer.run, outer.plan, outer.worker, outer.threads);
     inner.segment_start = segment_start;
     if (shares_ > 1) inner.rows = {rows_ * share / shares_, rows_ * (share + 1) / shares_, rows_};
-    RunShare(buffers, frames + share * frame_bytes_, inner);
+    if (code_ != nullptr) return RunWithCode(buffers, frames, inner);
+    RunSteps(buffers, frames + share * frame_bytes_, inner, 0, steps_);
   });
 }
 
-void LoopKernel::Announce(std::byte* const* slots, const RowShare& rows, bool last_step,
-                          Prefetcher& upcoming) const {
+void LoopKernel::QueuePrefetch(std::byte* const* slots, const RowShare& rows, bool last_step,
+                               Prefetcher& upcoming) const {
   upcoming.Clear();
-  for (const auto& [cursor, steps, written] : ahead_) {
+  for (const auto& [cursor, steps, written] : prefetch_rows_) {
     if (steps != 0 && last_step) continue;
     const int64_t bytes = cursor.link.bytes;
     upcoming.Add(slots[cursor.slot] + steps * bytes + rows.Begin(bytes),
@@ -195,17 +195,39 @@ void LoopKernel::Announce(std::byte* const* slots, const RowShare& rows, bool la
   }
 }
 
-void LoopKernel::RunShare(const Buffers& buffers, std::byte* frame, RunContext& context) const {
+void LoopKernel::RunWithCode(const Buffers& buffers, std::byte* frame, RunContext& context) const {
+  for (const auto& state : states_) {
+    const std::byte* const first = buffers[state.first.buffer] + state.first.offset;
+    if (first != buffers[state.last] && state.first.bytes > 0)
+      context.Copy(buffers[state.last], first, state.first.bytes);
+  }
+  for (int64_t done = 0; done < steps_;) {
+    const int64_t wanted = std::min(kGeneratedSteps, steps_ - done);
+    LoopCode::Cursors cursors;
+    for (const State& state : states_) cursors.push_back({buffers[state.last]});
+    for (const auto& [slot, link] : cursors_)
+      cursors.push_back({AddressOf(link, buffers) + TimeOf(done) * link.bytes,
+                         reverse_ ? -link.bytes : link.bytes});
+    for (const int buffer : outer_buffers_) cursors.push_back({buffers[buffer]});
+    const int64_t ran = code_->Run(cursors, wanted);
+    const int64_t stop = done + ran;
+    done = ran == wanted ? stop : std::min(stop + kStepsAfterRareCase, steps_);
+    if (done > stop) RunSteps(buffers, frame, context, stop, done);
+    context.Spend(needs_.nanoseconds * static_cast<double>(ran) / static_cast<double>(steps_));
+  }
+}
+
+void LoopKernel::RunSteps(const Buffers& buffers, std::byte* frame, RunContext& context,
+                          int64_t begin, int64_t end) const {
   std::vector<std::byte*> spare;
-  std::byte** const slots = context.AddressTable(frame, body_.plan().slots.size(), spare);
+  std::byte** const slots = body_.Enter(buffers, frame, frame + arena_, context, spare);
   const auto copy_share = [&](std::byte* to, const std::byte* from, int64_t bytes) {
-    const int64_t begin = context.rows.Begin(bytes);
-    if (to != from) context.Copy(to + begin, from + begin, context.rows.End(bytes) - begin);
+    const int64_t start = context.rows.Begin(bytes);
+    if (to != from) context.Copy(to + start, from + start, context.rows.End(bytes) - start);
   };
-  slots[0] = frame + arena_;
-  for (const Cursor& fixed : outer_) slots[fixed.slot] = buffers[fixed.link.buffer];
   for (const State& state : states_) {
-    std::byte* first = buffers[state.first.buffer] + state.first.offset;
+    std::byte* const first =
+        code_ != nullptr ? buffers[state.last] : buffers[state.first.buffer] + state.first.offset;
     if (state.stacked) {
       slots[state.previous] = first;
       continue;
@@ -217,20 +239,22 @@ void LoopKernel::RunShare(const Buffers& buffers, std::byte* frame, RunContext& 
 
   Prefetcher upcoming;
   context.upcoming = &upcoming;
-  const int64_t first_step = context.segment_start + segments_.first_step;
-  for (int64_t done = 0; done < steps_; ++done) {
-    const int64_t time = reverse_ ? steps_ - 1 - done : done;
+  const int64_t segment_start = context.segment_start;
+  const int64_t first_step = segment_start + segments_.first_step;
+  for (int64_t done = begin; done < end; ++done) {
+    const int64_t time = TimeOf(done);
     for (const auto& [slot, link] : cursors_)
       slots[slot] = buffers[link.buffer] + link.offset + time * link.bytes;
-    if (!ahead_.empty()) Announce(slots, context.rows, done + 1 == steps_, upcoming);
+    if (!prefetch_rows_.empty()) QueuePrefetch(slots, context.rows, done + 1 == steps_, upcoming);
     context.step = segments_.length == 0 ? first_step + time : -1;
     context.segment_start = segments_.length == 0 ? 0 : first_step + time * segments_.length;
     body_.Run(slots, context);
     for (const State& state : states_) std::swap(slots[state.previous], slots[state.next]);
-    context.Spend(kStepNanoseconds);
+    context.Spend(frozen::kLoopStepNanoseconds);
   }
   for (const State& state : states_)
     copy_share(buffers[state.last], slots[state.previous], state.first.bytes);
+  context.segment_start = segment_start;
 }
 
 }  // namespace oarlock

@@ -1,4 +1,5 @@
-// The kernel of a loop: it points a nested executor's slots at each step's rows, and runs it.
+// The kernel of a loop: it points a nested executor's slots at each step's rows, and runs it. A
+// small loop has generated code, which runs all the steps that it can.
 #pragma once
 
 #include <memory>
@@ -6,14 +7,14 @@
 #include <utility>
 #include <vector>
 
-#include "executor/block_executor.h"
+#include "executor/runtime/nested/nested_block.h"
 
 namespace oarlock {
 
 class LoopKernel final : public Kernel {
  public:
   // With `share_rows`, a loop whose batch rows are independent gives each thread rows of its own.
-  LoopKernel(const Op& op, const LoopLinks& links, BlockPlan body, int threads, bool share_rows);
+  LoopKernel(const Op& op, const Links& links, BlockPlan body, int threads, bool share_rows);
 
   void Run(const Buffers& buffers, KernelContext& context) const override;
 
@@ -21,7 +22,7 @@ class LoopKernel final : public Kernel {
     return overwrites_.contains({read, written});
   }
 
-  const BlockExecutor& body() const { return body_; }
+  const NestedBlock& body() const { return body_; }
   int64_t steps() const { return steps_; }
   int64_t shares() const { return shares_; }
 
@@ -29,39 +30,48 @@ class LoopKernel final : public Kernel {
   // A slot that moves along a buffer, a row for each step.
   struct Cursor {
     int slot;
-    LoopLinks::Link link;
+    Links::Link link;
   };
   struct State {
-    int previous;  // Slots. They are one if the step updates the state in place.
+    int previous;  // The slots of the old and the new state, equal if it is updated in place.
     int next;
     bool stacked;  // The next state is written into a stack, and read from there.
-    LoopLinks::Link first;
+    Links::Link first;
     int last;
-    int64_t storage;       // In the frame: room for the state, twice unless it is updated in place.
-    bool in_last = false;  // It is updated in place in the loop's output, and has no such room.
+    // The state's offset in the frame, which holds two copies unless it is updated in place.
+    int64_t storage;
+    // The state is updated in place in the loop's output, and has no space in the frame.
+    bool in_last = false;
   };
 
-  // A cursor's row, some steps on, that a step's products fetch for the work after them.
-  struct Ahead {
+  // A row to prefetch: the cursor's row `steps` steps from the current one. The step's products
+  // prefetch it for the work that follows them.
+  struct PrefetchRow {
     Cursor cursor;
     int64_t steps;
     bool written;
   };
 
-  void FindAhead();
-  int64_t IndependentRows(const Block& block) const;
-  void FindOverwrites(const Block& block, const LoopLinks& links);
-  void Announce(std::byte* const* slots, const RowShare& rows, bool last_step,
-                Prefetcher& upcoming) const;
-  void RunShare(const Buffers& buffers, std::byte* frame, RunContext& context) const;
+  void FindPrefetchRows();
+  int64_t IndependentRows(const Block& block, int64_t rows) const;
+  void FindOverwrites(const Block& block, const Links& links);
+  void QueuePrefetch(std::byte* const* slots, const RowShare& rows, bool last_step,
+                     Prefetcher& upcoming) const;
+  int64_t TimeOf(int64_t done) const { return reverse_ ? steps_ - 1 - done : done; }
+  void RunWithCode(const Buffers& buffers, std::byte* frame, RunContext& context) const;
+  // Runs the steps after the first `begin` and up to `end`, in the nested executor. With
+  // generated code, it starts from the states in the loop's outputs.
+  void RunSteps(const Buffers& buffers, std::byte* frame, RunContext& context, int64_t begin,
+                int64_t end) const;
 
-  BlockExecutor body_;
+  NestedBlock body_;
   int64_t steps_;
   bool reverse_;
   Segments segments_;
-  std::vector<Cursor> outer_;  // These do not move.
+  std::shared_ptr<const LoopCode> code_;
+  std::vector<int> outer_buffers_;  // Those that the code reads.
   std::vector<Cursor> cursors_;
-  std::vector<Ahead> ahead_;
+  std::vector<PrefetchRow> prefetch_rows_;
   std::vector<State> states_;
   std::set<std::pair<int, int>> overwrites_;
   int64_t arena_ = 0;  // In a frame, after the slots and the states.

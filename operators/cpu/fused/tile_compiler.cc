@@ -1,4 +1,4 @@
-// Turning calls into a tile program.
+// Compiles a group of calls into a tile program.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -6,63 +6,75 @@
 #include <unordered_map>
 
 #include "framework/place.h"
+#include "framework/platform/float_mode.h"
+#include "framework/program/bump_allocator.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/scheduling_costs.h"
 #include "framework/registry.h"
-#include "operators/cpu/tile_program.h"
-#include "operators/cpu/tile_rules.h"
-#include "operators/cpu/tile_steps.h"
+#include "operators/cpu/codegen/generated_steps.h"
+#include "operators/cpu/fused/tile_program.h"
+#include "operators/fusion/tile_rules.h"
 
 namespace oarlock::cpu {
 namespace {
 
-// What a tile's temporaries and one step's streams may take of a 32 KB L1.
+// The part of a 32 KB L1 cache that a tile's temporaries and one step's streams may occupy.
 constexpr int64_t kTileBytes = 20 << 10;
 
-// Rough times, measured on Zen 3 with AVX2.
-constexpr double kStepNanoseconds = 4;
-constexpr double kAxisNanoseconds = 8;  // To find a tile where the rows are not evenly spaced.
-constexpr double kRowNanoseconds = 2.5;
-constexpr double kElementNanoseconds = 0.06;
-constexpr double kStreamNanosecondsPerByte = 0.02;
-constexpr double kElementaryFactor = 6;
-constexpr double kScalarFactor = 10;
-constexpr double kSpillFactor = 1.5;
+template <bool kFlushes>
+void SetMode(const VectorStep&, std::byte* const*, int64_t, int64_t) {
+  FloatMode::Write(FloatMode::Of(kFlushes));
+}
+
+// A program of precompiled steps. Its costs and its scratch are those of the final program too, so
+// that no choice of the compiler depends on whether code can be generated.
+struct Draft {
+  TileProgram program;
+  std::vector<StepMeaning> meanings;
+
+  TileProgram Finish(std::span<const PrimitiveCall> calls) && {
+    if (calls.front().jit) GenerateSteps(program, meanings, calls.front().isa);
+    return std::move(program);
+  }
+};
 
 class TileCompiler {
  public:
   TileCompiler(std::span<const PrimitiveCall> calls, const TileShape& shape)
-      : steps_(PairSteps(calls)), shape_(shape) {
+      : calls_(calls),
+        shape_(shape),
+        starts_flushing_(shape.block_columns != 0 || calls.front().flushes),
+        library_(LibraryFor(calls.front().isa)) {
     program_.rows = program_.period = shape.rows;
-    for (const PrimitiveCall& call : calls)
+    program_.steps.reserve(calls.size());
+    program_.first_tile_steps.reserve(calls.size());
+    meanings_.reserve(calls.size());
+    for (const PrimitiveCall& call : calls) {
       program_.flops += static_cast<double>(call.inputs[0].size());
-    for (size_t i = 0; i < steps_.size(); ++i) {
-      for (const Operand* input : steps_[i].inputs) last_reader_[input->buffer] = i;
+      for (const Operand& input : call.inputs) last_reader_[input.buffer] = &call;
     }
   }
 
-  TileProgram Run() {
-    for (size_t i = 0; i < steps_.size(); ++i) {
-      const TileStep& step = steps_[i];
-      step.call->def->Is(kReduction) ? AddReduction(*step.call) : AddElementwise(step);
+  Draft Run() {
+    for (const PrimitiveCall& call : calls_) {
+      Flush(call.flushes);
+      call.def->Is(kReduction) ? AddReduction(call) : AddElementwise(call);
       for (const int slot : std::exchange(staging_, {})) Release(slot);
-      for (const Operand* input : step.inputs) {
-        if (last_reader_[input->buffer] != i) continue;
-        if (const auto slot = slot_of_.extract(input->buffer)) Release(slot.mapped());
+      for (const Operand& input : call.inputs) {
+        if (last_reader_[input.buffer] != &call) continue;
+        if (const auto slot = slot_of_.extract(input.buffer)) Release(slot.mapped());
       }
     }
-    for (const TileStep& step : steps_) {
-      for (auto [at, end] = streams_of_.equal_range(step.call->output.buffer); at != end; ++at)
+    Flush(starts_flushing_);
+    for (const PrimitiveCall& call : calls_) {
+      for (auto [at, end] = streams_of_.equal_range(call.output().buffer); at != end; ++at)
         program_.streams[at->second].written = true;
     }
     SizeTiles();
-    return std::move(program_);
+    return {std::move(program_), std::move(meanings_)};
   }
 
  private:
-  // An operand of a step, with its width.
-  struct Place : VectorStep::Operand {
-    int64_t columns;
-    DType dtype;
-  };
   struct SlotUse {
     int pointer;
     int slot;
@@ -73,14 +85,24 @@ class TileCompiler {
     return shape_.block_columns != 0 ? shape_.block_columns : columns;
   }
 
+  void Flush(bool flushes) {
+    if (std::exchange(flushing_, flushes) == flushes) return;
+    const VectorStep step{.function = flushes ? SetMode<true> : SetMode<false>};
+    program_.steps.push_back(step);
+    program_.first_tile_steps.push_back(step);
+    meanings_.emplace_back();
+  }
+
   int Acquire(int64_t row_bytes) {
-    std::vector<int>& free = free_slots_[row_bytes];
+    auto& free = free_slots_[row_bytes];
     if (free.empty()) {
+      free.push_back(static_cast<int>(slot_row_bytes_.size()));
       slot_row_bytes_.push_back(row_bytes);
-      return static_cast<int>(slot_row_bytes_.size()) - 1;
+      slot_tensors_.push_back(0);
     }
     const int slot = free.back();
     free.pop_back();
+    slot_tensors_[slot] = tensors_++;
     return slot;
   }
 
@@ -106,84 +128,99 @@ class TileCompiler {
     return program_.streams.emplace_back(std::move(stream)).pointer;
   }
 
-  Place PlaceOf(const Operand& operand) {
+  StepOperand PlaceOf(const Operand& operand) {
     Table table =
         AsTable(operand.layout, shape_.rows).value();  // NOLINT(bugprone-unchecked-optional-access)
-    const int64_t item = ItemSize(operand.dtype);
-    Place place{{0, 0, table.column_stride}, Width(table.columns), operand.dtype};
+    const int64_t item_size = ItemSize(operand.dtype);
+    StepOperand place{{0, 0, table.column_stride},
+                      Width(table.columns),
+                      operand.dtype,
+                      -1 - (operand.buffer == shape_.source ? 0 : 1 + operand.buffer)};
     if (IsTemporary(operand) && operand.buffer != shape_.source) {
       place.row_stride = Width(operand.buffer_size / shape_.rows);
       const auto [entry, added] = slot_of_.try_emplace(operand.buffer);
-      if (added) entry->second = Acquire(place.row_stride * item);
-      place.pointer = SlotPointer(entry->second, table.rows.offset * item);
+      if (added) entry->second = Acquire(place.row_stride * item_size);
+      place.slot = entry->second;
+      place.tensor = slot_tensors_[place.slot];
+      place.pointer = SlotPointer(place.slot, table.rows.offset * item_size);
       return place;
     }
     if (table.rows.rank() > 0) place.row_stride = table.rows.strides.back();
     if (operand.buffer == shape_.source) place.row_stride = shape_.source_stride;
-    TileProgram::Stream stream{0, operand.buffer, table.rows.offset * item, place.row_stride * item,
-                               table.column_stride * item};
+    TileProgram::Stream stream{0, operand.buffer, table.rows.offset * item_size,
+                               place.row_stride * item_size, table.column_stride * item_size};
     if (table.rows.rank() > 1) {
       program_.period = std::gcd(program_.period, table.rows.shape.back());
       stream.rows = std::move(table.rows);
-      for (int64_t& stride : stream.rows.strides) stride *= item;
+      for (int64_t& stride : stream.rows.strides) stride *= item_size;
     }
     const int known = pointers_;
     place.pointer = StreamPointer(std::move(stream));
     if (pointers_ > known && place.row_stride != 0) {
-      const int64_t bytes = (place.column_stride == 0 ? 1 : place.columns) * item;
-      row_nanoseconds_ += kStreamNanosecondsPerByte * static_cast<double>(bytes);
+      const int64_t bytes = (place.column_stride == 0 ? 1 : place.columns) * item_size;
+      row_nanoseconds_ += frozen::kStreamedByteNanoseconds * static_cast<double>(bytes);
       widest_stream_ = std::max(widest_stream_, bytes);
       if (place.column_stride == 1 && operand.buffer != shape_.source) moving_.push_back(place);
     }
     return place;
   }
 
-  // A dense temporary that lasts for the current call.
-  Place Stage(const Place& like) {
-    staging_.push_back(Acquire(like.columns * ItemSize(like.dtype)));
-    return {{SlotPointer(staging_.back(), 0), like.columns, 1}, like.columns, like.dtype};
+  // Allocates a dense temporary that is released at the end of the current step.
+  StepOperand NewStagingBuffer(const StepOperand& like) {
+    const int slot = Acquire(like.columns * ItemSize(like.dtype));
+    staging_.push_back(slot);
+    return {{SlotPointer(slot, 0), like.columns, 1},
+            like.columns,
+            like.dtype,
+            slot_tensors_[slot],
+            slot};
   }
 
-  void AddCopy(const Place& to, const Place& from) {
-    TryStep({"copy", to.dtype, to.dtype}, {to, from});
+  void AddCopy(const StepOperand& to, const StepOperand& from) {
+    TryStep({ElementwiseOp::kCopy, to.dtype, to.dtype}, {to, from});
   }
 
-  Place Densify(const Place& place) {
-    const Place dense = Stage(place);
+  StepOperand Densify(const StepOperand& place) {
+    const StepOperand dense = NewStagingBuffer(place);
     AddCopy(dense, place);
     return dense;
   }
 
-  void Append(const VectorStep& step, VectorFunction opening, double factor) {
+  void Append(const VectorStep& step, StepMeaning meaning, VectorFunction opening, double factor) {
+    meanings_.push_back(std::move(meaning));
     program_.steps.push_back(step);
-    program_.opening_steps.push_back(step);
-    program_.opening_steps.back().function = opening;
-    if (!step.flat && step.columns < 8 && factor < kScalarFactor) factor *= kScalarFactor;
-    row_nanoseconds_ += (step.flat ? 0 : kRowNanoseconds) +
-                        kElementNanoseconds * factor * static_cast<double>(step.columns);
+    program_.first_tile_steps.push_back(step);
+    program_.first_tile_steps.back().function = opening;
+    if (!step.flat && step.columns < 8 && factor < frozen::kStridedCopyFactor)
+      factor *= frozen::kStridedCopyFactor;
+    row_nanoseconds_ +=
+        (step.flat ? 0 : frozen::kTileRowNanoseconds) +
+        frozen::kTileElementNanoseconds * factor * static_cast<double>(step.columns);
   }
 
-  // `places` are the output and then the inputs. Fails if no function takes them as they lie.
-  bool TryStep(VectorForm form, std::vector<Place> places) {
+  // Appends a step whose `places` are the output and then the inputs. Returns false if no vector
+  // function supports their strides.
+  bool TryStep(VectorForm form, SmallVector<StepOperand, 4> places) {
     VectorStep step;
     step.columns = places[0].columns;
-    const bool copy = form.name == "copy";
-    // A single column is a row of its own, lying on its side.
-    const bool on_side = step.columns == 1 && shape_.rows > 1 &&
-                         (copy || places[0].row_stride == 1) &&
-                         std::all_of(places.begin(), places.end(), [&](const Place& place) {
-                           return copy || place.row_stride == 0 || place.row_stride == 1;
-                         });
+    const bool copy = form.op == ElementwiseOp::kCopy;
+    // A step with a single column runs transposed, as one row, so that it vectorises across rows.
+    const bool transposed =
+        step.columns == 1 && shape_.rows > 1 && (copy || places[0].row_stride == 1) &&
+        std::all_of(places.begin(), places.end(), [&](const StepOperand& place) {
+          return copy || place.row_stride == 0 || place.row_stride == 1;
+        });
 
     form.single = shape_.rows == 1 && step.columns == 1;
     step.flat = true;
-    double factor = places.size() == 2 && IsFloat(form.input) && !copy ? kElementaryFactor : 1;
+    double factor =
+        places.size() == 2 && IsFloat(form.input) && !copy ? frozen::kElementaryFunctionFactor : 1;
     for (size_t i = 0; i < places.size(); ++i) {
-      Place& place = places[i];
-      if (on_side) place.column_stride = place.row_stride;
+      StepOperand& place = places[i];
+      if (transposed) place.column_stride = place.row_stride;
       if (place.column_stride != 1 && (i == 0 || place.column_stride != 0)) {
         if (!copy) return false;
-        factor = kScalarFactor;
+        factor = frozen::kStridedCopyFactor;
       }
       if (i > 0 && place.column_stride == 0) form.broadcast |= 1U << (i - 1);
       step.flat &= place.row_stride == place.column_stride * step.columns;
@@ -193,59 +230,66 @@ class TileCompiler {
     step.function = library_.find(form);
     if (step.function == nullptr) return false;
     if (IsFloat(form.output))
-      fetchers_[{step.columns, form.output}].push_back(program_.steps.size());
-    Append(step, step.function, factor);
+      prefetch_steps_[{step.columns, form.output}].push_back(program_.steps.size());
+    Append(step, {form, places}, step.function, factor);
     return true;
   }
 
-  void AddElementwise(const TileStep& step) {
-    std::vector<Place> places = {PlaceOf(step.call->output)};
-    for (const Operand* input : step.inputs) places.push_back(PlaceOf(*input));
-    if (TryStep(step.form, places)) return;
+  void AddElementwise(const PrimitiveCall& call) {
+    const VectorForm form = {*call.def->elementwise, call.inputs.back().dtype, call.output().dtype};
+    SmallVector<StepOperand, 4> places = {PlaceOf(call.output())};
+    for (const Operand& input : call.inputs) places.push_back(PlaceOf(input));
+    if (TryStep(form, places)) return;
 
-    const Place output = places[0];
+    const StepOperand output = places[0];
     for (size_t i = 1; i < places.size(); ++i) {
       if (places[i].column_stride != 1 || output.columns == 1) places[i] = Densify(places[i]);
     }
-    if (output.column_stride != 1) places[0] = Stage(output);
-    TryStep(step.form, places);
+    if (output.column_stride != 1) places[0] = NewStagingBuffer(output);
+    TryStep(form, places);
     if (output.column_stride != 1) AddCopy(output, places[0]);
   }
 
   void AddReduction(const PrimitiveCall& call) {
-    Place input = PlaceOf(call.inputs[0]);
+    StepOperand input = PlaceOf(call.inputs[0]);
     if (input.column_stride != 1) input = Densify(input);
-    const auto find = [&](VectorForm::Fold fold) {
-      return library_.find(
-          {.name = call.def->name, .input = input.dtype, .output = input.dtype, .fold = fold});
+    const auto find = [&](VectorForm::Reduce reduce) {
+      return library_.find({.op = *call.def->elementwise,
+                            .input = input.dtype,
+                            .output = input.dtype,
+                            .reduce = reduce});
     };
-    const int64_t folded_rows = FoldedRows(call);
-    if (folded_rows == 0) {
-      const VectorFunction function = find(VectorForm::Fold::kRows);
-      return Append({function, input.columns, false, {PlaceOf(call.output), input}}, function, 1);
+    const int64_t reduced_rows = ReducedRows(call);
+    if (reduced_rows == 0) {
+      const VectorFunction function = find(VectorForm::Reduce::kRows);
+      const StepOperand output = PlaceOf(call.output());
+      return Append({function, input.columns, false, {output, input}}, {{}, {output, input}},
+                    function, 1);
     }
-    program_.folded_rows = folded_rows;
-    const VectorFunction fresh = find(VectorForm::Fold::kColumns);
+    program_.reduced_rows = reduced_rows;
+    const VectorFunction fresh = find(VectorForm::Reduce::kColumns);
     const int pointer = pointers_++;
     program_.accumulators.push_back(
         {pointer,
-         call.output,
+         call.output(),
          input.columns * ItemSize(input.dtype),
          {fresh, input.columns, false, {{{0, 0, 1}, {1, input.columns, 1}}}}});
-    Append({find(VectorForm::Fold::kIntoColumns), input.columns, false, {{{pointer, 0, 1}, input}}},
-           fresh, 1);
+    Append(
+        {find(VectorForm::Reduce::kIntoColumns), input.columns, false, {{{pointer, 0, 1}, input}}},
+        {{}, {{}, input}}, fresh, 1);
   }
 
-  // A step that first touches a stream waits for memory, while the others leave memory idle. So the
-  // next tile of each stream is fetched by a step of its width, as long as there are steps.
+  // Software prefetching. The first step to touch a stream stalls on memory, while the other steps
+  // leave memory idle. So each stream is assigned a step of the same width and type, which
+  // prefetches the stream's next tile. A step serves one stream, so some streams may get none.
   void FetchAhead() {
-    for (const Place& stream : moving_) {
-      std::vector<size_t>& steps = fetchers_[{stream.columns, stream.dtype}];
+    for (const StepOperand& stream : moving_) {
+      auto& steps = prefetch_steps_[{stream.columns, stream.dtype}];
       const auto found = std::ranges::find_if(steps, [&](size_t index) {
         return !program_.steps[index].flat || stream.row_stride == stream.columns;
       });
       if (found == steps.end()) continue;
-      for (VectorStep* step : {&program_.steps[*found], &program_.opening_steps[*found]}) {
+      for (VectorStep* step : {&program_.steps[*found], &program_.first_tile_steps[*found]}) {
         step->ahead = stream;
         step->ahead_offset = program_.tile_rows * stream.row_stride;
       }
@@ -272,59 +316,71 @@ class TileCompiler {
     for (const SlotUse& use : slot_uses_)
       program_.temporaries.push_back({use.pointer, offsets[use.slot] + use.offset});
     if (program_.tile_rows < shape_.rows) FetchAhead();
-    if (program_.folded_rows == 0) program_.opening_steps.clear();
+    if (program_.reduced_rows == 0) program_.first_tile_steps = std::vector<VectorStep>();
 
     const auto tiles = static_cast<double>(CeilDiv(shape_.rows, program_.tile_rows));
     const bool spills = program_.steps.size() > 1 && row_bytes > kTileBytes;
-    double tile_nanoseconds = kStepNanoseconds * static_cast<double>(program_.steps.size());
+    double tile_nanoseconds =
+        frozen::kTileStepNanoseconds * static_cast<double>(program_.steps.size());
     for (const TileProgram::Stream& stream : program_.streams)
-      tile_nanoseconds += kStepNanoseconds + kAxisNanoseconds * stream.rows.rank();
+      tile_nanoseconds +=
+          frozen::kTileStepNanoseconds + frozen::kTileAxisNanoseconds * stream.rows.rank();
     program_.nanoseconds = tiles * tile_nanoseconds + static_cast<double>(shape_.rows) *
                                                           row_nanoseconds_ *
-                                                          (spills ? kSpillFactor : 1);
+                                                          (spills ? frozen::kSpillFactor : 1);
   }
 
-  std::vector<TileStep> steps_;
+  BumpAllocator allocator_;
+  std::span<const PrimitiveCall> calls_;
   TileShape shape_;
-  const VectorLibrary& library_ = ActiveLibrary();
+  // A program starts and ends in the floating-point mode of its instruction's first call. For an
+  // epilogue that call is the product, which flushes denormals.
+  bool starts_flushing_;
+  bool flushing_ = starts_flushing_;
+  const VectorLibrary& library_;
   TileProgram program_;
+  std::vector<StepMeaning> meanings_;
   int pointers_ = 0;
+  int tensors_ = 0;
   double row_nanoseconds_ = 0;
   int64_t widest_stream_ = 0;
-  std::unordered_multimap<int, size_t> streams_of_;
-  std::vector<Place> moving_;  // The streams whose rows are dense, and differ from tile to tile.
-  std::map<std::pair<int64_t, DType>, std::vector<size_t>> fetchers_;  // Steps, by their output.
+  std::pmr::unordered_multimap<int, size_t> streams_of_{&allocator_};
+  std::pmr::vector<StepOperand> moving_{
+      &allocator_};  // The streams whose rows are dense, and differ from tile to tile.
+  // The steps that can prefetch a stream, by the width and type of their output.
+  std::pmr::map<std::pair<int64_t, DType>, SmallVector<size_t, 4>> prefetch_steps_{&allocator_};
 
-  // A slot is a piece of scratch that temporaries of one width take turns in.
+  // A slot is a region of scratch. Temporaries of the same row size reuse it one after another.
   Ints slot_row_bytes_;
-  std::map<int64_t, std::vector<int>> free_slots_;
-  std::unordered_map<int, int> slot_of_;
-  std::unordered_map<int, size_t> last_reader_;
-  std::map<std::pair<int, int64_t>, int> slot_pointers_;
-  std::vector<SlotUse> slot_uses_;
-  std::vector<int> staging_;
+  SmallVector<int, 8> slot_tensors_;  // What each holds now; see StepOperand.
+  std::pmr::map<int64_t, SmallVector<int, 4>> free_slots_{&allocator_};
+  std::pmr::unordered_map<int, int> slot_of_{&allocator_};
+  std::pmr::unordered_map<int, const PrimitiveCall*> last_reader_{&allocator_};
+  std::pmr::map<std::pair<int, int64_t>, int> slot_pointers_{&allocator_};
+  std::pmr::vector<SlotUse> slot_uses_{&allocator_};
+  SmallVector<int, 4> staging_;
 };
 
 }  // namespace
 
 TileProgram CompileTiles(std::span<const PrimitiveCall> calls, const TileShape& shape) {
-  return TileCompiler(calls, shape).Run();
+  return TileCompiler(calls, shape).Run().Finish(calls);
 }
 
 TileProgram CompileTiles(std::span<const PrimitiveCall> calls, const Ints& row_choices) {
-  // Long work in few rows cannot be shared out evenly.
+  // A long-running program with fewer rows than this cannot be split evenly among threads.
   constexpr int64_t kRowsToShare = 16;
   const auto cost = [](const TileProgram& program) {
-    const bool lumpy =
-        program.nanoseconds > kWorthSplittingNanoseconds && program.rows < kRowsToShare;
-    return program.nanoseconds * (lumpy ? 2 : 1);
+    const bool unbalanced =
+        program.nanoseconds > scheduling::kWorthSplittingNanoseconds && program.rows < kRowsToShare;
+    return program.nanoseconds * (unbalanced ? 2 : 1);
   };
-  TileProgram best;
+  Draft best;
   for (const int64_t rows : row_choices) {
-    TileProgram program = CompileTiles(calls, TileShape{rows});
-    if (best.rows == 0 || cost(program) < cost(best)) best = std::move(program);
+    Draft draft = TileCompiler(calls, TileShape{rows}).Run();
+    if (best.program.rows == 0 || cost(draft.program) < cost(best.program)) best = std::move(draft);
   }
-  return best;
+  return std::move(best).Finish(calls);
 }
 
 }  // namespace oarlock::cpu

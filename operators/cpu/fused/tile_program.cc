@@ -1,5 +1,5 @@
 // Running tile programs.
-#include "operators/cpu/tile_program.h"
+#include "operators/cpu/fused/tile_program.h"
 
 #include <algorithm>
 #include <array>
@@ -28,7 +28,7 @@ void TileProgram::Run(const Buffers& buffers, std::byte* scratch, std::byte** po
     const int64_t height = TileHeight(*this, row, end);
     for (const Stream& stream : streams)
       pointers[stream.pointer] = buffers[stream.buffer] + RowOffset(stream, row);
-    for (const VectorStep& step : row == begin && folded_rows != 0 ? opening_steps : steps) {
+    for (const VectorStep& step : row == begin && reduced_rows != 0 ? first_tile_steps : steps) {
       step.function(step, pointers, step.flat ? 1 : height,
                     step.flat ? height * step.columns : step.columns);
     }
@@ -58,11 +58,11 @@ void TileProgram::RunBlock(const Buffers& buffers, std::byte* scratch, std::opti
   }
 }
 
-void TileProgram::Announce(const Buffers& buffers, std::optional<int> source, int64_t first_row,
-                           int64_t block_rows, int64_t first_column, int64_t columns,
-                           Prefetcher& upcoming) const {
+void TileProgram::QueuePrefetch(const Buffers& buffers, std::optional<int> source,
+                                int64_t first_row, int64_t block_rows, int64_t first_column,
+                                int64_t columns, Prefetcher& upcoming) const {
   for (const Stream& stream : streams) {
-    // Only what has dense rows of its own.
+    // Prefetch only streams whose rows are dense and not broadcast.
     if (stream.buffer == source || stream.row_stride == 0 || stream.column_stride <= 0 ||
         stream.column_stride > int64_t{sizeof(double)})
       continue;

@@ -1,26 +1,24 @@
-#include "operators/cpu/convolution_kernel.h"
+#include "operators/cpu/image/convolution_kernel.h"
 
 #include <bit>
 #include <cstring>
 
 #include "framework/place.h"
-#include "operators/cpu/depthwise_kernel.h"
-#include "operators/cpu/image_library.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/scheduling_costs.h"
+#include "operators/cpu/image/depthwise_kernel.h"
+#include "operators/cpu/image/run_sums.h"
+#include "operators/cpu/image/sweep.h"
+#include "operators/cpu/image/winograd_kernel.h"
 #include "operators/cpu/operands.h"
-#include "operators/cpu/room.h"
-#include "operators/cpu/run_sums.h"
-#include "operators/cpu/sweep.h"
-#include "operators/cpu/vector_library.h"
-#include "operators/cpu/winograd_kernel.h"
+#include "operators/cpu/simd/image_library.h"
+#include "operators/cpu/simd/vector_library.h"
+#include "operators/cpu/widest_vectors.h"
 
 namespace oarlock::cpu {
 namespace {
 
-constexpr double kConvolutionFlopsPerNanosecond = 70;
-constexpr double kChannelwiseFlopsPerNanosecond = 20;
-constexpr double kPackNanoseconds = 0.5;
-
-// outer[i] * stride + inner[j], for each i below `count` and then each j.
+// Returns i * stride + inner[j] for each i below `count` and each j, with j varying fastest.
 Ints Grid(int64_t count, int64_t stride, const Ints& inner = {0}) {
   Ints offsets;
   offsets.reserve(count * inner.size());
@@ -30,45 +28,46 @@ Ints Grid(int64_t count, int64_t stride, const Ints& inner = {0}) {
   return offsets;
 }
 
-// Where each channel is a group, the channels are the lanes of a vector, and all one group.
-class Swept {
+// The state that the sweep-based kernels share. A depthwise convolution, in which each channel is
+// its own group, is treated as a single group whose channels go in the vector lanes.
+class SweepKernel {
  protected:
-  Swept(PrimitiveCall call, const Convolution& convolution)
+  SweepKernel(PrimitiveCall call, const Convolution& convolution)
       : call_(std::move(call)),
         c_(convolution),
-        functions_(ActiveImageFunctions(call_.output.dtype)),
-        item_(ItemSize(call_.output.dtype)),
+        functions_(ImageFunctionsFor(call_.isa, call_.output().dtype)),
+        item_size_(ItemSize(call_.output().dtype)),
         depthwise_(c_.channels == 1 && c_.filters == 1 && c_.groups > 1),
         groups_(depthwise_ ? 1 : c_.groups) {}
 
   Kernel::Needs Time() const {
-    const double nanoseconds =
-        c_.Flops() / (depthwise_ ? kChannelwiseFlopsPerNanosecond : kConvolutionFlopsPerNanosecond);
-    return {0, 0, nanoseconds, c_.Flops(), nanoseconds >= kWorthSplittingNanoseconds};
+    const double nanoseconds = c_.Flops() / (depthwise_ ? frozen::kChannelwiseFlopsPerNanosecond
+                                                        : frozen::kConvolutionFlopsPerNanosecond);
+    return {0, 0, nanoseconds, c_.Flops(), nanoseconds >= scheduling::kWorthSplittingNanoseconds};
   }
 
-  // `source` and `target` are the channels of one group.
+  // `source` and `target` are channel counts per group.
   Sweep MakeSweep(SweepAxis down, SweepAxis across, int64_t source, int64_t target) const {
     const SweepChannels channels = {source * c_.groups, depthwise_ ? c_.groups : source,
                                     target * c_.groups};
-    return {std::move(down), std::move(across), c_.images, channels, item_};
+    return {std::move(down), std::move(across), c_.images, channels, item_size_};
   }
 
   PrimitiveCall call_;
   Convolution c_;
   ImageFunctions functions_;
-  int64_t item_;
+  int64_t item_size_;
   bool depthwise_;
   int64_t groups_;
 };
 
-// Computes y from x, or x from y. Each element is a sum over (channel, tap), in pieces whose length
-// depends on the weights' shape alone.
-class ImageKernel final : public ImageConvolution, Swept {
+// Computes y from x, or x from y. Each element is a sum over (channel, tap), accumulated in pieces
+// whose length depends only on the shape of the weights.
+class ImageKernel final : public ImageConvolution, SweepKernel {
  public:
   ImageKernel(const PrimitiveCall& call, const Convolution& convolution, bool packed,
               std::span<const PrimitiveCall> epilogue)
-      : Swept(call, convolution),
+      : SweepKernel(call, convolution),
         packed_(packed),
         backward_(c_.unknown == Convolution::kInput),
         sources_(backward_ ? c_.filters : c_.channels),
@@ -89,21 +88,22 @@ class ImageKernel final : public ImageConvolution, Swept {
   void Run(const Buffers& buffers, KernelContext& context) const override {
     const double share = needs_.nanoseconds / static_cast<double>(passes_.size());
     for (const Pass& pass : passes_) {
-      std::byte* const packed = packed_
-                                    ? buffers[call_.inputs[1].buffer] + pass.packed_offset * item_
-                                    : context.workspace;
+      std::byte* const packed =
+          packed_ ? buffers[call_.inputs[1].buffer] + pass.packed_offset * item_size_
+                  : context.workspace;
       if (!packed_) PackWeights(pass, FirstByte(buffers, call_.inputs[1]), packed, context);
-      // With too few bands for the threads, the columns are cut as well.
+      // If there are too few bands for the threads, the columns are split as well.
       const int64_t bands = pass.sweep.bands() * groups_;
       const int64_t wanted = context.threads > 1 ? 2 * int64_t{context.threads} : 1;
       const int64_t cuts = depthwise_ ? 1 : std::min(panels_, CeilDiv(wanted, bands));
-      ShareOut(context, share, bands * cuts, [&](int64_t begin, int64_t end, std::byte* staged) {
-        for (int64_t unit = begin; unit < end; ++unit) {
-          const int64_t cut = unit % cuts;
-          RunBand(buffers, pass, packed, staged, unit / cuts, panels_ * cut / cuts,
-                  panels_ * (cut + 1) / cuts);
-        }
-      });
+      ParallelRanges(context, share, bands * cuts,
+                     [&](int64_t begin, int64_t end, std::byte* staged) {
+                       for (int64_t unit = begin; unit < end; ++unit) {
+                         const int64_t cut = unit % cuts;
+                         RunBand(buffers, pass, packed, staged, unit / cuts, panels_ * cut / cuts,
+                                 panels_ * (cut + 1) / cuts);
+                       }
+                     });
     }
   }
 
@@ -121,17 +121,17 @@ class ImageKernel final : public ImageConvolution, Swept {
   void PackAhead(const std::byte* weights, std::byte* packed) const override {
     KernelContext context;
     for (const Pass& pass : passes_)
-      PackWeights(pass, weights, packed + pass.packed_offset * item_, context);
+      PackWeights(pass, weights, packed + pass.packed_offset * item_size_, context);
   }
 
  private:
-  // The offsets of each term of a sum.
+  // One sweep, with the offsets of each term of the sum in the band and in the weights.
   struct Pass {
     Sweep sweep;
     Ints in_image;
     Ints in_weights;
     Ints in_packed;         // Only if depthwise.
-    int64_t packed_offset;  // Among the weights of all passes.
+    int64_t packed_offset;  // Where this pass's weights start in the packed weights.
   };
 
   void AddPass(const SweepAxis& down, const SweepAxis& across) {
@@ -142,26 +142,29 @@ class ImageKernel final : public ImageConvolution, Swept {
     const int64_t row = panels_ * functions_.width;
     const int64_t depth = std::ssize(in_image);
     needs_.scratch_bytes = std::max(needs_.scratch_bytes, sweep.staged_bytes());
-    const int64_t room = groups_ * RoundUp(columns_, WidestTile(item_)) * depth * item_;
-    if (!packed_) needs_.workspace_bytes = std::max(needs_.workspace_bytes, room);
+    const int64_t packed_bytes =
+        groups_ * RoundUp(columns_, WidestTile(item_size_)) * depth * item_size_;
+    if (!packed_) needs_.workspace_bytes = std::max(needs_.workspace_bytes, packed_bytes);
+    needs_.table_bytes += 2 * (depth + std::ssize(sweep.positions())) * int64_t{sizeof(int64_t)};
     passes_.push_back({std::move(sweep), std::move(in_image), std::move(in_weights),
                        depthwise_ ? Grid(depth, row) : Ints{}, packed_size_});
     packed_size_ += groups_ * row * depth;
   }
 
-  // The results wait for it in scratch: those of a band, or if depthwise, of a strip. There, a
-  // pixel has room for whole vectors, so that no register tile sticks out.
+  // The convolution writes its results to scratch, where the epilogue reads them: a band at a time,
+  // or a strip at a time if depthwise. Unless depthwise, each pixel there is padded to whole
+  // vectors, so that no register tile has a column remainder.
   void AddEpilogue(std::span<const PrimitiveCall> calls) {
-    padded_columns_ = depthwise_ ? columns_ : RoundUp(columns_, WidestLanes(item_));
-    strip_ = depthwise_ ? RoundUp(CeilDiv(kEpilogueStripBytes, columns_ * item_), kTileRows)
+    padded_columns_ = depthwise_ ? columns_ : RoundUp(columns_, WidestLanes(item_size_));
+    strip_ = depthwise_ ? RoundUp(CeilDiv(kEpilogueStripBytes, columns_ * item_size_), kTileRows)
                         : std::ssize(passes_[0].sweep.positions());
     in_results_ = Grid(strip_, padded_columns_);
     results_offset_ = RoundUp(needs_.scratch_bytes, kAlignment);
-    needs_.scratch_bytes = results_offset_ + strip_ * padded_columns_ * item_;
-    epilogue_ = PixelEpilogue(calls, call_.output, columns_, padded_columns_, needs_);
+    needs_.scratch_bytes = results_offset_ + strip_ * padded_columns_ * item_size_;
+    epilogue_ = PixelEpilogue(calls, call_.output(), columns_, padded_columns_, needs_);
   }
 
-  // As [group, panel, depth, width]; or if depthwise, [depth, panel, width].
+  // The packed layout is [group, panel, depth, width], or if depthwise [depth, panel, width].
   void PackWeights(const Pass& pass, const std::byte* weights, std::byte* packed,
                    KernelContext& context) const {
     const int64_t depth = std::ssize(pass.in_weights);
@@ -171,32 +174,35 @@ class ImageKernel final : public ImageConvolution, Swept {
       for (int64_t panel = begin; panel < end; ++panel) {
         const int64_t column = panel % panels_ * width;
         const int64_t group = panel / panels_ * c_.filters * c_.channels * c_.taps();
-        IndexedPack block = {weights + (group + column * column_stride) * item_,
+        IndexedPack block = {weights + (group + column * column_stride) * item_size_,
                              pass.in_weights.data(),
                              column_stride,
                              depthwise_ ? 1 : depth,
                              std::min(width, columns_ - column),
-                             packed + panel * depth * width * item_};
+                             packed + panel * depth * width * item_size_};
         if (!depthwise_) functions_.pack(block);
         for (int64_t k = 0; depthwise_ && k < depth; ++k, ++block.depths) {
-          block.panel = packed + (pass.in_packed[k] + column) * item_;
+          block.panel = packed + (pass.in_packed[k] + column) * item_size_;
           functions_.pack(block);
         }
       }
     };
-    ShareOut(context, kPackNanoseconds * static_cast<double>(groups_ * columns_ * depth),
-             groups_ * panels_, pack);
+    ParallelRanges(context,
+                   frozen::kFilterPackNanoseconds * static_cast<double>(groups_ * columns_ * depth),
+                   groups_ * panels_, pack);
   }
 
-  // A piece of one panel stays in L1 while all of the band's positions pass it.
+  // The loops are ordered so that a piece of one weight panel stays in L1 while it is multiplied by
+  // all positions of the band.
   void RunBand(const Buffers& buffers, const Pass& pass, const std::byte* packed, std::byte* staged,
                int64_t index, int64_t first_panel, int64_t end_panel) const {
     const int64_t group = index % groups_;
     const Sweep::Band band = pass.sweep.BandAt(index / groups_);
-    pass.sweep.Stage(band, FirstByte(buffers, call_.inputs[0]) + group * sources_ * item_, staged);
-    std::byte* const target =
-        epilogue_ ? staged + results_offset_
-                  : FirstByte(buffers, call_.output) + (band.target + group * columns_) * item_;
+    pass.sweep.CopyBand(band, FirstByte(buffers, call_.inputs[0]) + group * sources_ * item_size_,
+                        staged);
+    std::byte* const target = epilogue_ ? staged + results_offset_
+                                        : FirstByte(buffers, call_.output()) +
+                                              (band.target + group * columns_) * item_size_;
     const int64_t first_pixel = band.target / (groups_ * columns_);
     const int64_t depth = std::ssize(pass.in_image);
     IndexedProduct block = {staged,
@@ -221,12 +227,12 @@ class ImageKernel final : public ImageConvolution, Swept {
     }
 
     const int64_t width = functions_.width;
-    const int64_t piece = PieceOf(depth, kMaxDepth);
+    const int64_t piece = EvenPieceLength(depth, frozen::kProductDepth);
     const auto piece_at = [&](int64_t panel, int64_t k) {
-      return packed + ((group * panels_ + panel) * depth + k) * width * item_;
+      return packed + ((group * panels_ + panel) * depth + k) * width * item_size_;
     };
     Prefetcher upcoming;
-    if (packed_size_ * item_ > kL2Bytes) block.upcoming = &upcoming;
+    if (packed_size_ * item_size_ > kL2Bytes) block.upcoming = &upcoming;
     for (int64_t k = 0; k == 0 || k < depth; k += piece) {
       block.a_depths = pass.in_image.data() + k;
       block.depth = std::min(piece, depth - k);
@@ -235,23 +241,23 @@ class ImageKernel final : public ImageConvolution, Swept {
         upcoming.Clear();
         upcoming.Add(
             panel + 1 < end_panel ? piece_at(panel + 1, k) : piece_at(first_panel, k + block.depth),
-            piece * width * item_);
+            piece * width * item_size_);
         block.b = piece_at(panel, k);
-        block.c = target + panel * width * item_;
+        block.c = target + panel * width * item_size_;
         block.columns = std::min(width, padded_columns_ - panel * width);
         functions_.multiply(block);
       }
     }
     if (!epilogue_) return;
     const int64_t column = first_panel * width;
-    epilogue_.Run(buffers, staged, target + column * item_, first_pixel, band.positions,
+    epilogue_.Run(buffers, staged, target + column * item_size_, first_pixel, band.positions,
                   group * columns_ + column, std::min(columns_, end_panel * width) - column);
   }
 
   bool packed_;
   bool backward_;
-  int64_t sources_;  // The channels that a sum runs over.
-  int64_t columns_;  // The channels of the target, in one group.
+  int64_t sources_;  // The number of source channels that each sum runs over.
+  int64_t columns_;  // The number of target channels per group.
   int64_t panels_;
   int64_t padded_columns_ = columns_;
   std::vector<Pass> passes_;
@@ -262,13 +268,13 @@ class ImageKernel final : public ImageConvolution, Swept {
   int64_t strip_ = 0;  // In pixels.
 };
 
-// Computes w from x and y: a sum over all positions. Small weights give threads too little to
-// share, so the bands are cut into runs, whose sums are added in order. The sizes alone fix the
-// cut.
-class WeightsKernel final : public Kernel, Swept {
+// Computes w from x and y, as a sum over all positions. Small weights offer too little parallelism,
+// so the bands are split into runs, whose partial sums are added in order. The split depends only
+// on the sizes, not on the thread count.
+class WeightsKernel final : public Kernel, SweepKernel {
  public:
   WeightsKernel(const PrimitiveCall& call, const Convolution& convolution)
-      : Swept(call, convolution),
+      : SweepKernel(call, convolution),
         sweep_(MakeSweep(ForwardAxis(c_.window[0]), ForwardAxis(c_.window[1]), c_.channels,
                          c_.filters)),
         in_image_(Grid(c_.channels, 1, sweep_.taps())),
@@ -278,20 +284,21 @@ class WeightsKernel final : public Kernel, Swept {
         panels_(CeilDiv(columns_, width_)),
         in_sums_(Grid(rows_, width_)) {
     needs_ = Time();
-    constexpr int64_t kMostRuns = 16;
-    constexpr int64_t kElementsOfAllRuns = 1 << 18;
     constexpr int64_t kSumsBytes = 192 << 10;  // A task's sums should stay in L2.
-    const int64_t size = call.output.size();
+    const int64_t size = call.output().size();
     runs_ = std::min<int64_t>(sweep_.bands(), std::bit_floor<uint64_t>(std::clamp<int64_t>(
-                                                  kElementsOfAllRuns / size, 1, kMostRuns)));
-    const int64_t panel_bytes = rows_ * width_ * item_;
+                                                  frozen::kElementsOfConvolutionRuns / size, 1,
+                                                  frozen::kMostConvolutionRuns)));
+    const int64_t panel_bytes = rows_ * width_ * item_size_;
     most_panels_ = std::clamp<int64_t>(kSumsBytes / panel_bytes, 1, panels_);
     panel_offset_ = RoundUp(sweep_.staged_bytes(), kAlignment);
-    sums_offset_ = panel_offset_ + kPiece * WidestTile(item_) * item_;
-    const int64_t widest = depthwise_ ? columns_ : WidestTile(item_);
-    needs_.scratch_bytes = sums_offset_ + std::clamp(kSumsBytes, rows_ * widest * item_,
-                                                     rows_ * RoundUp(columns_, widest) * item_);
-    results_ = {call.output, runs_};
+    sums_offset_ =
+        panel_offset_ + frozen::kConvolutionPiecePositions * WidestTile(item_size_) * item_size_;
+    const int64_t widest = depthwise_ ? columns_ : WidestTile(item_size_);
+    needs_.scratch_bytes =
+        sums_offset_ + std::clamp(kSumsBytes, rows_ * widest * item_size_,
+                                  rows_ * RoundUp(columns_, widest) * item_size_);
+    results_ = {call_, runs_};
     needs_.workspace_bytes = results_.workspace_bytes();
   }
 
@@ -300,23 +307,21 @@ class WeightsKernel final : public Kernel, Swept {
     const int64_t cuts = std::min(
         panels_, std::max(CeilDiv(panels_, most_panels_), CeilDiv(wanted, runs_ * groups_)));
     std::byte* const workspace = context.workspace;
-    ShareOut(context, needs_.nanoseconds, runs_ * groups_ * cuts,
-             [&](int64_t begin, int64_t end, std::byte* scratch) {
-               for (int64_t unit = begin; unit < end; ++unit) {
-                 const int64_t run = unit / cuts / groups_;
-                 const Share share = {run, unit / cuts % groups_, panels_ * (unit % cuts) / cuts,
-                                      panels_ * (unit % cuts + 1) / cuts};
-                 Sum(buffers, share, scratch);
-                 Store(share, scratch, results_.Of(run, buffers, workspace));
-               }
-             });
+    ParallelRanges(context, needs_.nanoseconds, runs_ * groups_ * cuts,
+                   [&](int64_t begin, int64_t end, std::byte* scratch) {
+                     for (int64_t unit = begin; unit < end; ++unit) {
+                       const int64_t run = unit / cuts / groups_;
+                       const Share share = {run, unit / cuts % groups_,
+                                            panels_ * (unit % cuts) / cuts,
+                                            panels_ * (unit % cuts + 1) / cuts};
+                       Sum(buffers, share, scratch);
+                       Store(share, scratch, results_.Of(run, buffers, workspace));
+                     }
+                   });
     results_.AddUp(buffers, workspace);
   }
 
  private:
-  // The positions of a piece, whose lines of the image share L1 with its panel of y.
-  static constexpr int64_t kPiece = 160;
-
   struct Share {
     int64_t run;
     int64_t group;
@@ -324,16 +329,16 @@ class WeightsKernel final : public Kernel, Swept {
     int64_t end_panel;
   };
 
-  // Into scratch, as [panel, rows, width].
+  // Accumulates the share's sums in scratch, laid out as [panel, rows, width].
   void Sum(const Buffers& buffers, const Share& share, std::byte* scratch) const {
     const std::byte* const x = FirstByte(buffers, call_.inputs[0]);
     const int64_t first = sweep_.bands() * share.run / runs_;
     for (int64_t index = first; index < sweep_.bands() * (share.run + 1) / runs_; ++index) {
       const Sweep::Band band = sweep_.BandAt(index);
-      sweep_.Stage(band, x + share.group * c_.channels * item_, scratch);
+      sweep_.CopyBand(band, x + share.group * c_.channels * item_size_, scratch);
       const std::byte* const y =
-          FirstByte(buffers, call_.inputs[1]) + (band.target + share.group * columns_) * item_;
-      const int64_t piece = PieceOf(band.positions, kPiece);
+          FirstByte(buffers, call_.inputs[1]) + (band.target + share.group * columns_) * item_size_;
+      const int64_t piece = EvenPieceLength(band.positions, frozen::kConvolutionPiecePositions);
       for (int64_t k = 0; k < band.positions; k += piece) {
         const int64_t* const in_y = sweep_.targets().data() + k;
         IndexedProduct block = {scratch,
@@ -349,17 +354,17 @@ class WeightsKernel final : public Kernel, Swept {
         if (depthwise_) functions_.multiply_channelwise({block, in_y});
         for (int64_t panel = share.first_panel; !depthwise_ && panel < share.end_panel; ++panel) {
           block.columns = std::min(width_, columns_ - panel * width_);
-          functions_.pack({y + panel * width_ * item_, in_y, 1, block.depth, block.columns,
+          functions_.pack({y + panel * width_ * item_size_, in_y, 1, block.depth, block.columns,
                            scratch + panel_offset_});
           functions_.multiply(block);
-          block.c += rows_ * width_ * item_;
+          block.c += rows_ * width_ * item_size_;
         }
       }
     }
   }
 
   void Store(const Share& share, const std::byte* scratch, std::byte* weights) const {
-    VisitFloat(call_.output.dtype, [&]<class T>(T) {
+    VisitFloat(call_.output().dtype, [&]<class T>(T) {
       const T* sums = reinterpret_cast<const T*>(scratch + sums_offset_);
       for (int64_t panel = share.first_panel; panel < share.end_panel; ++panel) {
         T* const to =
@@ -378,7 +383,7 @@ class WeightsKernel final : public Kernel, Swept {
 
   Sweep sweep_;
   Ints in_image_;
-  int64_t rows_;  // Of the weights of one filter.
+  int64_t rows_;  // The number of weights in one filter.
   int64_t columns_;
   int64_t width_;
   int64_t panels_;

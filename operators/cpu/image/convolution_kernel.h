@@ -1,10 +1,11 @@
-// The tuned convolution: the register tile of the matrix product, over the patches of a sweep.
+// The tuned convolution. It is an implicit im2col: the matrix product's register tile reads the
+// image patches through the offset tables of a sweep (see sweep.h).
 #pragma once
 
 #include <memory>
 
-#include "framework/kernel.h"
-#include "operators/cpu/image_convolution.h"
+#include "framework/program/kernel.h"
+#include "operators/cpu/image/image_convolution.h"
 #include "operators/image/convolution.h"
 
 namespace oarlock::cpu {
@@ -13,7 +14,8 @@ namespace oarlock::cpu {
 std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call,
                                               const Convolution& convolution);
 
-// For packed_weights.h. Null unless the call computes an image, with the tuned kernel.
+// Used by packed_weights.h. Returns null unless the tuned kernel supports the call and the call
+// computes an image (y or x) rather than the weights.
 std::unique_ptr<ImageConvolution> MakePackedConvolution(const PrimitiveCall& call,
                                                         std::span<const PrimitiveCall> epilogue);
 

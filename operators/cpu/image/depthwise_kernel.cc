@@ -1,7 +1,9 @@
-#include "operators/cpu/depthwise_kernel.h"
+#include "operators/cpu/image/depthwise_kernel.h"
 
-#include "operators/cpu/image_library.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/scheduling_costs.h"
 #include "operators/cpu/operands.h"
+#include "operators/cpu/simd/image_library.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -13,39 +15,39 @@ class DepthwiseKernel final : public ImageConvolution {
       : call_(std::move(call)),
         c_(c),
         slide_(slide),
-        pixel_bytes_(c.groups * ItemSize(call_.output.dtype)),
+        pixel_bytes_(c.groups * ItemSize(call_.output().dtype)),
         strip_(c.window[1].output) {
-    constexpr double kFlopsPerNanosecond = 30;
     needs_.flops = c.Flops();
-    needs_.nanoseconds = needs_.flops / kFlopsPerNanosecond;
-    needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
+    needs_.nanoseconds = needs_.flops / frozen::kDepthwiseFlopsPerNanosecond;
+    needs_.uses_threads = needs_.nanoseconds >= scheduling::kWorthSplittingNanoseconds;
     if (epilogue.empty()) return;
     strip_ = RoundUp(CeilDiv(kEpilogueStripBytes, pixel_bytes_), kDepthwiseRun);
     needs_.scratch_bytes = strip_ * pixel_bytes_;
-    epilogue_ = PixelEpilogue(epilogue, call_.output, c.groups, c.groups, needs_);
+    epilogue_ = PixelEpilogue(epilogue, call_.output(), c.groups, c.groups, needs_);
   }
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
-    ShareOut(context, needs_.nanoseconds, c_.images * c_.window[0].output,
-             [&](int64_t begin, int64_t end, std::byte* scratch) {
-               for (int64_t line = begin; line < end; ++line) RunLine(buffers, line, scratch);
-             });
+    ParallelRanges(context, needs_.nanoseconds, c_.images * c_.window[0].output,
+                   [&](int64_t begin, int64_t end, std::byte* scratch) {
+                     for (int64_t line = begin; line < end; ++line) RunLine(buffers, line, scratch);
+                   });
   }
 
   bool CanOverwrite(int read, int written) const override {
     return read != call_.inputs[0].buffer && epilogue_.CanOverwrite(read, written);
   }
 
-  // As [taps, channels].
+  // The packed layout is [taps, channels].
   std::string format() const override { return "depthwise"; }
   int64_t packed_size() const override { return c_.taps() * c_.groups; }
   void PackAhead(const std::byte* weights, std::byte* packed) const override {
     const Shape shape = {c_.taps(), c_.groups};
-    CopyStrided(call_.output.dtype, weights, {shape, {1, c_.taps()}}, packed, Layout::Dense(shape));
+    CopyStrided(call_.output().dtype, weights, {shape, {1, c_.taps()}}, packed,
+                Layout::Dense(shape));
   }
 
  private:
-  // Lines of the output are numbered through the batch.
+  // Computes one line of the output. `line` counts over all images of the batch.
   void RunLine(const Buffers& buffers, int64_t line, std::byte* scratch) const {
     const auto& [down, across] = c_.window;
     const int64_t top = down.Source(line % down.output, 0);
@@ -58,7 +60,7 @@ class DepthwiseKernel final : public ImageConvolution {
       const int64_t pixels = std::min(strip_, across.output - x);
       slide_({FirstByte(buffers, call_.inputs[0]) + source * pixel_bytes_,
               buffers[call_.inputs[1].buffer] + skipped * across.kernel * pixel_bytes_,
-              epilogue_ ? scratch : FirstByte(buffers, call_.output) + pixel * pixel_bytes_, rows,
+              epilogue_ ? scratch : FirstByte(buffers, call_.output()) + pixel * pixel_bytes_, rows,
               across.input, c_.groups, across.Source(x, 0), pixels});
       if (epilogue_) epilogue_.Run(buffers, scratch, scratch, pixel, pixels, 0, c_.groups);
     }
@@ -68,7 +70,7 @@ class DepthwiseKernel final : public ImageConvolution {
   Convolution c_;
   DepthwiseFunction slide_;
   int64_t pixel_bytes_;
-  int64_t strip_;  // The pixels that are taken at a time.
+  int64_t strip_;  // The number of pixels processed at a time.
   PixelEpilogue epilogue_;
 };
 
@@ -83,7 +85,7 @@ std::unique_ptr<ImageConvolution> MakeDepthwiseKernel(const PrimitiveCall& call,
     return nullptr;
   }
   const DepthwiseFunction slide =
-      ActiveImageFunctions(call.output.dtype).find_depthwise(across.kernel, across.stride);
+      ImageFunctionsFor(call.isa, call.output().dtype).find_depthwise(across.kernel, across.stride);
   return slide != nullptr ? std::make_unique<DepthwiseKernel>(call, c, slide, epilogue) : nullptr;
 }
 

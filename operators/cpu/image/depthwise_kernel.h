@@ -1,16 +1,16 @@
-// The depthwise convolutions of mobile networks, from packed weights. Unlike a sweep it stages
-// nothing: windows slide over the image where it lies, and skip the padding.
+// The depthwise convolutions of mobile networks, with packed weights. Unlike a sweep, this kernel
+// copies nothing: its windows read the image in place and skip the taps in the padding.
 #pragma once
 
 #include <memory>
 #include <span>
 
-#include "operators/cpu/image_convolution.h"
+#include "operators/cpu/image/image_convolution.h"
 #include "operators/image/convolution.h"
 
 namespace oarlock::cpu {
 
-// Null where it does not apply. The operands are dense.
+// Returns null if the kernel does not support the convolution. The operands must be dense.
 std::unique_ptr<ImageConvolution> MakeDepthwiseKernel(const PrimitiveCall& call,
                                                       const Convolution& c,
                                                       std::span<const PrimitiveCall> epilogue);

@@ -1,7 +1,8 @@
-#include "operators/cpu/image_convolution.h"
+#include "operators/cpu/image/image_convolution.h"
 
 #include "framework/place.h"
-#include "operators/cpu/tile_kernel.h"
+#include "framework/program/scheduling_costs.h"
+#include "operators/cpu/fused/tile_kernel.h"
 
 namespace oarlock::cpu {
 
@@ -16,7 +17,8 @@ PixelEpilogue::PixelEpilogue(std::span<const PrimitiveCall> calls, const Operand
   needs.nanoseconds += program_.nanoseconds * static_cast<double>(output.shape().back()) /
                        static_cast<double>(channels);
   needs.flops += program_.flops;
-  needs.uses_threads = needs.nanoseconds >= kWorthSplittingNanoseconds;
+  needs.code_bytes = program_.code_bytes;
+  needs.uses_threads = needs.nanoseconds >= scheduling::kWorthSplittingNanoseconds;
 }
 
 bool PixelEpilogue::CanOverwrite(int read, int written) const {

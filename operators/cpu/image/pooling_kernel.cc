@@ -1,14 +1,14 @@
-#include "operators/cpu/pooling_kernel.h"
+#include "operators/cpu/image/pooling_kernel.h"
 
 #include <cstring>
 
-#include "operators/cpu/image_library.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/scheduling_costs.h"
 #include "operators/cpu/operands.h"
+#include "operators/cpu/simd/image_library.h"
 
 namespace oarlock::cpu {
 namespace {
-
-constexpr double kTapNanoseconds = 0.15;
 
 class MaximaKernel final : public Kernel {
  public:
@@ -16,25 +16,25 @@ class MaximaKernel final : public Kernel {
       : call_(std::move(call)),
         window_(window),
         spread_(spread),
-        maxima_(ActiveImageFunctions(call_.output.dtype).maxima) {
+        maxima_(ImageFunctionsFor(call_.isa, call_.output().dtype).maxima) {
     needs_.flops = static_cast<double>(Pooled().size() * window[0].kernel * window[1].kernel);
-    needs_.nanoseconds = kTapNanoseconds * needs_.flops * (spread ? 2 : 1);
-    needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
+    needs_.nanoseconds = frozen::kPoolingTapNanoseconds * needs_.flops * (spread ? 2 : 1);
+    needs_.uses_threads = needs_.nanoseconds >= scheduling::kWorthSplittingNanoseconds;
   }
 
-  // Windows overlap, so one task spreads into a whole image.
+  // Windows overlap, so to avoid races in the gradient (`spread_`) each task takes whole images.
   void Run(const Buffers& buffers, KernelContext& context) const override {
     const int64_t rows = window_[0].output;
     const int64_t grain = spread_ ? rows : 1;
-    ShareOut(context, needs_.nanoseconds, Pooled().shape()[0] * rows / grain,
-             [&](int64_t begin, int64_t end, std::byte*) {
-               for (int64_t row = begin * grain; row < end * grain; ++row)
-                 RunRow(buffers, row / rows, row % rows);
-             });
+    ParallelRanges(context, needs_.nanoseconds, Pooled().shape()[0] * rows / grain,
+                   [&](int64_t begin, int64_t end, std::byte*) {
+                     for (int64_t row = begin * grain; row < end * grain; ++row)
+                       RunRow(buffers, row / rows, row % rows);
+                   });
   }
 
  private:
-  const Operand& Pooled() const { return spread_ ? call_.inputs[1] : call_.output; }
+  const Operand& Pooled() const { return spread_ ? call_.inputs[1] : call_.output(); }
 
   void RunRow(const Buffers& buffers, int64_t image, int64_t row) const {
     const auto& [down, across] = window_;
@@ -48,7 +48,7 @@ class MaximaKernel final : public Kernel {
         if (done == 0 || done == down.output) return done == 0 ? 0 : down.input;
         return std::clamp<int64_t>(down.Source(done - 1, down.kernel), 0, down.input);
       };
-      spread = FirstByte(buffers, call_.output) + image * down.input * line;
+      spread = FirstByte(buffers, call_.output()) + image * down.input * line;
       std::memset(spread + reached(row) * line, 0, (reached(row + 1) - reached(row)) * line);
     }
     maxima_({&window_, row, channels,

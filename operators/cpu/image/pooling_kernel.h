@@ -3,12 +3,13 @@
 
 #include <memory>
 
-#include "framework/kernel.h"
+#include "framework/program/kernel.h"
 #include "operators/image/window.h"
 
 namespace oarlock::cpu {
 
-// For spread_maxima, or for pick_maxima of x itself. Null for other calls.
+// The kernel of spread_maxima, or of pick_maxima when both its inputs are x, which is plain max
+// pooling. Returns null for other calls.
 std::unique_ptr<Kernel> MakeMaximaKernel(const PrimitiveCall& call, const Window& window,
                                          bool spread);
 

@@ -1,24 +1,24 @@
-// A long sum that threads share: it is cut into runs, whose results are added in order.
+// Splits a long sum among threads. It is cut into runs, whose partial sums are added in order.
 #pragma once
 
 #include <array>
 
 #include "operators/cpu/operands.h"
-#include "operators/cpu/vector_library.h"
+#include "operators/cpu/simd/vector_library.h"
 
 namespace oarlock::cpu {
 
-// The first run writes the dense output, and the others write the workspace.
+// The first run writes to the output, which is dense. The other runs write to the workspace.
 class RunSums {
  public:
   RunSums() = default;
-  RunSums(Operand output, int64_t runs)
-      : output_(std::move(output)),
+  RunSums(const PrimitiveCall& call, int64_t runs)
+      : output_(call.output()),
         runs_(runs),
-        add_(ActiveLibrary().find({.name = "reduce_sum",
-                                   .input = output_.dtype,
-                                   .output = output_.dtype,
-                                   .fold = VectorForm::Fold::kIntoColumns})) {}
+        add_(LibraryFor(call.isa).find({.op = ElementwiseOp::kAdd,
+                                        .input = output_.dtype,
+                                        .output = output_.dtype,
+                                        .reduce = VectorForm::Reduce::kIntoColumns})) {}
 
   int64_t runs() const { return runs_; }
   int64_t workspace_bytes() const { return (runs_ - 1) * bytes(); }

@@ -1,4 +1,4 @@
-#include "operators/cpu/sweep.h"
+#include "operators/cpu/image/sweep.h"
 
 #include <algorithm>
 #include <cstring>
@@ -11,7 +11,8 @@ namespace {
 
 // A band and its targets should stay in L2.
 constexpr int64_t kBandBytes = kL2Bytes * 3 / 8;
-// Fewer positions would not repay fetching the weights, and more would share out unevenly.
+// The limits on the positions in a band. Fewer would not amortise loading the weights, and more
+// would balance poorly across threads.
 constexpr int64_t kFewestPositions = 96;
 constexpr int64_t kMostPositions = 1024;
 constexpr int64_t kLineBytes = 64;
@@ -32,7 +33,7 @@ SweepAxis ForwardAxis(const WindowAxis& axis) {
   SweepAxis sweep = {axis.output, axis.input, axis.stride, axis.output};
   for (int64_t tap = 0; tap < axis.kernel; ++tap) {
     sweep.taps.push_back(axis.Source(0, tap));
-    sweep.kernel_places.push_back(tap);
+    sweep.kernel_indices.push_back(tap);
   }
   return sweep;
 }
@@ -47,7 +48,7 @@ std::vector<SweepAxis> BackwardAxes(const WindowAxis& axis) {
       const int64_t distance = first - axis.Source(0, tap);
       if (distance % axis.stride != 0) continue;
       sweep.taps.push_back(distance / axis.stride);
-      sweep.kernel_places.push_back(tap);
+      sweep.kernel_indices.push_back(tap);
     }
   }
   return sweeps;
@@ -63,19 +64,21 @@ bool CanSweep(const Window& window, bool backward, int64_t channels) {
          channels <= kMostOffsets / (down.kernel * across.kernel);
 }
 
-Sweep::Sweep(SweepAxis down, SweepAxis across, int64_t images, SweepChannels channels, int64_t item)
+Sweep::Sweep(SweepAxis down, SweepAxis across, int64_t images, SweepChannels channels,
+             int64_t item_size)
     : down_(std::move(down)),
       across_(std::move(across)),
       images_(images),
       channels_(channels),
-      item_(item),
+      item_size_(item_size),
       top_(Lowest(down_.taps)),
       left_(Lowest(across_.taps)),
       width_(Extent(across_, across_.positions)),
-      // An odd number of cache lines spreads one channel of many pixels over all sets of L1.
+      // A pitch of an odd number of cache lines spreads the same channel of successive pixels over
+      // all L1 sets.
       pitch_(channels.staged +
-             (channels.staged * item % (2 * kLineBytes) == 0 ? kLineBytes / item : 0)) {
-  const int64_t bytes = (pitch_ * down_.step * across_.step + channels.target) * item;
+             (channels.staged * item_size % (2 * kLineBytes) == 0 ? kLineBytes / item_size : 0)) {
+  const int64_t bytes = (pitch_ * down_.step * across_.step + channels.target) * item_size;
   const int64_t rows =
       CeilDiv(std::clamp(kBandBytes / bytes, kFewestPositions, kMostPositions), across_.positions);
   band_images_ = std::clamp<int64_t>(rows / down_.positions, 1, images);
@@ -103,8 +106,8 @@ Sweep::Sweep(SweepAxis down, SweepAxis across, int64_t images, SweepChannels cha
 
 Ints Sweep::KernelPlaces(int64_t kernel_columns) const {
   Ints places;
-  for (const int64_t y : down_.kernel_places) {
-    for (const int64_t x : across_.kernel_places) places.push_back(y * kernel_columns + x);
+  for (const int64_t y : down_.kernel_indices) {
+    for (const int64_t x : across_.kernel_indices) places.push_back(y * kernel_columns + x);
   }
   return places;
 }
@@ -123,9 +126,9 @@ Sweep::Band Sweep::BandAt(int64_t index) const {
           (line * across_.target_size + across_.target_first) * channels_.target};
 }
 
-void Sweep::Stage(const Band& band, const std::byte* source, std::byte* staged) const {
-  const int64_t line_bytes = width_ * pitch_ * item_;
-  const int64_t source_line_bytes = across_.source_size * channels_.source * item_;
+void Sweep::CopyBand(const Band& band, const std::byte* source, std::byte* staged) const {
+  const int64_t line_bytes = width_ * pitch_ * item_size_;
+  const int64_t source_line_bytes = across_.source_size * channels_.source * item_size_;
   for (int64_t image = 0; line_bytes > 0 && image < band.images; ++image) {
     for (int64_t line = 0; line < Extent(down_, band.rows); ++line) {
       const int64_t y = band.row * down_.step + top_ + line;
@@ -133,14 +136,14 @@ void Sweep::Stage(const Band& band, const std::byte* source, std::byte* staged) 
       if (y < 0 || y >= down_.source_size) {
         std::memset(to, 0, line_bytes);
       } else {
-        StageLine(source + ((band.image + image) * down_.source_size + y) * source_line_bytes, to);
+        CopyLine(source + ((band.image + image) * down_.source_size + y) * source_line_bytes, to);
       }
     }
   }
 }
 
-void Sweep::StageLine(const std::byte* source, std::byte* staged) const {
-  const int64_t pixel = pitch_ * item_;
+void Sweep::CopyLine(const std::byte* source, std::byte* staged) const {
+  const int64_t pixel = pitch_ * item_size_;
   const int64_t begin = std::clamp<int64_t>(-left_, 0, width_);
   const int64_t end = std::clamp(across_.source_size - left_, begin, width_);
   std::memset(staged, 0, begin * pixel);
@@ -148,8 +151,8 @@ void Sweep::StageLine(const std::byte* source, std::byte* staged) const {
   const bool adjacent = pitch_ == channels_.source && pitch_ == channels_.staged;
   const int64_t run = adjacent ? end - begin : 1;
   for (int64_t x = begin; x < end; x += run) {
-    std::memcpy(staged + x * pixel, source + (x + left_) * channels_.source * item_,
-                run * channels_.staged * item_);
+    std::memcpy(staged + x * pixel, source + (x + left_) * channels_.source * item_size_,
+                run * channels_.staged * item_size_);
   }
 }
 

@@ -1,9 +1,10 @@
 // How a convolution kernel walks over images.
 //
-// A sweep visits a grid of positions in each image. At each it reads some taps of a source image
-// and has one pixel of a target image. It goes a band at a time: the source pixels of a few rows,
-// or of a few small images, are first staged in scratch with their padding. There, every tap of
-// every position is the sum of two offsets, which are the same for all bands.
+// A sweep visits a grid of positions in each image. Each position reads some taps of a source image
+// and corresponds to one pixel of a target image. The sweep proceeds one band at a time: the source
+// pixels of a few rows, or of a few small images, are first copied with their padding to a staging
+// buffer in scratch. There, the address of any tap is a position's offset plus a tap's offset. Both
+// tables of offsets are the same for all bands, so no im2col matrix is needed.
 #pragma once
 
 #include <cstddef>
@@ -13,8 +14,8 @@
 
 namespace oarlock::cpu {
 
-// Position i reads the source at i * step + each of `taps`, and has the target's pixel
-// target_first + i * target_step.
+// One axis of a sweep. Position i reads the source at i * step + t for each t in `taps`, and
+// corresponds to the target pixel target_first + i * target_step.
 struct SweepAxis {
   int64_t positions;
   int64_t source_size;
@@ -23,26 +24,28 @@ struct SweepAxis {
   int64_t target_first = 0;
   int64_t target_step = 1;
   Ints taps = {};
-  Ints kernel_places = {};  // Of each tap, in the weights.
+  Ints kernel_indices = {};  // The index of each tap along this axis of the weights.
 };
 
-// From the input of a window to its output.
+// The sweep whose source is the window's input and whose target is its output.
 SweepAxis ForwardAxis(const WindowAxis& axis);
-// From its output to its input. Inputs that are a stride apart meet the same taps, so there is one
-// axis for each remainder, and no work is spent on the gaps.
+// The sweeps whose source is the window's output and whose target is its input. Input pixels that
+// are a stride apart use the same taps, so there is one sweep for each remainder modulo the stride,
+// and no work is spent on taps that do not apply.
 std::vector<SweepAxis> BackwardAxes(const WindowAxis& axis);
 
-// Whether the offsets of all of a window's sweeps make tables of a modest size. They grow with the
-// strides, the width and the weights, which a small file can make as large as it likes.
+// Whether the offset tables of all the window's sweeps have a modest size. They grow with the
+// strides, the image width and the weights' shape, all of which a small model file can make huge.
 bool CanSweep(const Window& window, bool backward, int64_t channels);
 
 struct SweepChannels {
-  int64_t source;  // Of a pixel.
-  int64_t staged;  // How many of those a band holds.
+  int64_t source;  // The number of channels in a source pixel.
+  int64_t staged;  // How many of those are copied to the staging buffer.
   int64_t target;
 };
 
-// The cut into bands depends on the sizes alone, so it may decide the order of a sum.
+// The split into bands depends only on the sizes, so a sum whose order follows the bands is still
+// deterministic.
 class Sweep {
  public:
   struct Band {
@@ -54,33 +57,39 @@ class Sweep {
     int64_t target;  // The offset of its first pixel.
   };
 
-  Sweep(SweepAxis down, SweepAxis across, int64_t images, SweepChannels channels, int64_t item);
+  Sweep(SweepAxis down, SweepAxis across, int64_t images, SweepChannels channels,
+        int64_t item_size);
 
   int64_t bands() const { return CeilDiv(images_, band_images_) * bands_per_image_; }
-  int64_t staged_bytes() const { return band_images_ * height_ * width_ * pitch_ * item_; }
+  int64_t staged_bytes() const { return band_images_ * height_ * width_ * pitch_ * item_size_; }
   Band BandAt(int64_t index) const;
-  // `source` points to the first channel to stage, in the first image.
-  void Stage(const Band& band, const std::byte* source, std::byte* staged) const;
+  // Copies a band to the staging buffer. `source` points to the first channel to copy, in the first
+  // image.
+  void CopyBand(const Band& band, const std::byte* source, std::byte* staged) const;
 
-  // Offsets in elements: of each position of a band, in what is staged and from its target; and of
-  // each tap, from its position and in the weights of one channel.
+  // Tables of offsets, in elements:
+  //   positions     of each position of a band, in the staging buffer
+  //   targets       of each position's target pixel, from Band::target
+  //   taps          of each tap in the staging buffer, from its position
+  //   KernelPlaces  of each tap in the weights of one channel
   const Ints& positions() const { return positions_; }
   const Ints& targets() const { return targets_; }
   const Ints& taps() const { return taps_; }
   Ints KernelPlaces(int64_t kernel_columns) const;
 
  private:
-  void StageLine(const std::byte* source, std::byte* staged) const;
+  void CopyLine(const std::byte* source, std::byte* staged) const;
 
   SweepAxis down_;
   SweepAxis across_;
   int64_t images_;
   SweepChannels channels_;
-  int64_t item_;
+  int64_t item_size_;
   int64_t band_images_;
   int64_t band_rows_;
   int64_t bands_per_image_;
-  // The staged image: where it starts in the source, its size, and the elements of a pixel.
+  // The image in the staging buffer: its origin in the source, its size, and its pixel stride in
+  // elements.
   int64_t top_;
   int64_t left_;
   int64_t height_;

@@ -8,16 +8,17 @@
 
 #include <memory>
 
-#include "framework/kernel.h"
-#include "operators/cpu/image_convolution.h"
+#include "framework/program/kernel.h"
+#include "operators/cpu/image/image_convolution.h"
 #include "operators/image/convolution.h"
 
 namespace oarlock::cpu {
 
-// Null where it does not apply or would not pay, which the shapes alone decide. The operands are
-// dense.
+// Returns null if the method does not apply or would not be faster, which depends only on the
+// shapes. The operands must be dense.
 std::unique_ptr<Kernel> MakeWinogradKernel(const PrimitiveCall& call, const Convolution& c);
-// The same for an image, from weights that were transformed ahead. That pays for smaller images.
+// Like MakeWinogradKernel, but computes an image from weights that were transformed ahead of time.
+// That makes the method worthwhile for smaller images too.
 std::unique_ptr<ImageConvolution> MakePackedWinogradKernel(const PrimitiveCall& call,
                                                            const Convolution& c,
                                                            std::span<const PrimitiveCall> epilogue);

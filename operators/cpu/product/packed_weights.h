@@ -1,5 +1,5 @@
-// Products and convolutions lay out their second input, the weights, anew before they read it.
-// Where the weights never change, that can be done ahead.
+// Products and convolutions pack their second input, the weights, before they read it. If the
+// weights never change, they can be packed once, ahead of time.
 #pragma once
 
 #include <functional>
@@ -8,26 +8,27 @@
 #include <span>
 #include <string>
 
-#include "framework/kernel.h"
+#include "framework/program/kernel.h"
 
 namespace oarlock::cpu {
 
 struct Packer {
-  // The same operand in the same format gives the same bytes, whatever the other sizes of the call.
+  // Names the packed layout. The same operand packed in the same format gives the same bytes,
+  // whatever the other sizes of the call.
   std::string format;
   int64_t size;  // In elements.
-  // `buffer` is that of the weights' operand.
+  // `buffer` is the start of the buffer that holds the weights.
   std::function<void(const std::byte* buffer, std::byte* packed)> pack;
 };
 
 // Nothing if the call's kernel cannot take packed weights.
 std::optional<Packer> PackerFor(const PrimitiveCall& call);
 
-// Whether the call's packed kernel can run an epilogue; see ProductOptions. `kept` says that others
-// read the call's own output too.
+// Whether the call's packed kernel can run an epilogue; see ProductOptions. `kept` means that the
+// call's own output also has readers outside the epilogue.
 bool TakesEpilogue(const PrimitiveCall& call, bool kept);
 
-// For a call whose second input's buffer holds what its packer wrote.
+// Makes the kernel for a call whose second input's buffer holds the output of its Packer.
 std::unique_ptr<Kernel> MakePackedKernel(const PrimitiveCall& call,
                                          std::span<const PrimitiveCall> epilogue);
 

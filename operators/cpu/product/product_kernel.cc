@@ -1,13 +1,16 @@
-#include "operators/cpu/product_kernel.h"
+#include "operators/cpu/product/product_kernel.h"
 
 #include <algorithm>
 
 #include "framework/place.h"
+#include "framework/program/frozen_costs.h"
+#include "framework/program/handles.h"
+#include "framework/program/scheduling_costs.h"
 #include "framework/registry.h"
+#include "operators/cpu/fused/tile_kernel.h"
+#include "operators/cpu/fused/tile_program.h"
 #include "operators/cpu/operands.h"
-#include "operators/cpu/room.h"
-#include "operators/cpu/tile_kernel.h"
-#include "operators/cpu/tile_program.h"
+#include "operators/cpu/widest_vectors.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -15,19 +18,18 @@ namespace {
 // A packed block of B stays in L2.
 constexpr int64_t kPackedBlockBytes = kL2Bytes / 2;
 constexpr int64_t kWidestBlock = 1024;
-// Enough rows to make packing a block of B cheap, and few enough to share out evenly.
+// Enough rows to amortise packing a block of B, and few enough to balance across threads.
 constexpr int64_t kTallestBlock = 512;
 // Up to this many rows, B is read too few times for packing to pay.
 constexpr int64_t kRowsWithoutPacking = 2 * kTileRows;
-// Rows of B this short lie nearly as they would be packed.
+// A dense B with rows this short is nearly in packed layout already.
 constexpr int64_t kNarrowBytes = 128;
-// The rows of C that an epilogue takes at a time, or more if they are short and B is packed.
+// The number of rows of C that an epilogue takes at a time. It takes more if the rows are short and
+// B is packed ahead.
 constexpr int64_t kEpilogueRows = 2 * kTileRows;
 constexpr int64_t kPageBytes = 4096;
-constexpr double kFlopsPerNanosecond = 80;
-constexpr double kCallNanoseconds = 20;
 
-// An operand, with what each block needs of its layout at hand.
+// An operand, with the strides that every block needs precomputed.
 struct Matrix : Operand {
   explicit Matrix(const Operand& operand)
       : Operand(operand),
@@ -45,9 +47,9 @@ class ProductKernel final : public Kernel {
   ProductKernel(const PrimitiveCall& call, const ProductOptions& options)
       : a_(call.inputs[0]),
         b_(call.inputs[1]),
-        c_(call.output),
-        functions_(ActiveLibrary().product(c_.dtype)),
-        item_(ItemSize(c_.dtype)),
+        c_(call.output()),
+        functions_(LibraryFor(call.isa).product(c_.dtype)),
+        item_size_(ItemSize(c_.dtype)),
         packed_(options.packed),
         epilogue_calls_(options.epilogue.begin(), options.epilogue.end()) {
     const int rank = c_.layout.rank();
@@ -55,50 +57,63 @@ class ProductKernel final : public Kernel {
     m_ = c_.shape()[rank - 2];
     n_ = c_.shape()[rank - 1];
     k_ = a_.shape()[rank - 1];
-    depth_ = PieceOf(k_, kMaxDepth);
+    depth_ = EvenPieceLength(k_, frozen::kProductDepth);
     grain_ = 4 * functions_.lanes;
-    const int64_t tile = WidestTile(item_);
+    const int64_t tile = WidestTile(item_size_);
     widest_ = std::min(
-        {kPackedBlockBytes / (depth_ * item_) / tile * tile, kWidestBlock, RoundUp(n_, tile)});
-    by_columns_ = a_.row_stride == 1 && k_ > 1 ? n_ * item_ >= 2 * kPageBytes : n_ > m_;
+        {kPackedBlockBytes / (depth_ * item_size_) / tile * tile, kWidestBlock, RoundUp(n_, tile)});
+    by_columns_ = a_.row_stride == 1 && k_ > 1 ? n_ * item_size_ >= 2 * kPageBytes : n_ > m_;
     by_rows_ = packed_ && k_ * n_ <= 2 * m_ * (k_ + n_);
     by_columns_ &= !by_rows_;
-    const bool narrow = b_.row_stride == n_ && n_ * item_ <= kNarrowBytes;
+    const bool narrow = b_.row_stride == n_ && n_ * item_size_ <= kNarrowBytes;
     direct_ = !packed_ && (m_ <= kRowsWithoutPacking || narrow) && b_.column_stride == 1 &&
               n_ % functions_.lanes == 0;
-    cold_weights_ = packed_ && b_.size() * item_ > kPackedBlockBytes;
+    const bool is_large = k_ * n_ * item_size_ > kPackedBlockBytes;
+    streams_ = is_large && batch_ == 1 && m_ <= kStreamedRows && (packed_ || direct_);
+    cold_weights_ = is_large && packed_ && !streams_;
+    multiply_ = streams_ ? functions_.stream : functions_.multiply;
 
     needs_.flops = 2.0 * static_cast<double>(c_.size()) * static_cast<double>(k_);
     const double padding =
-        static_cast<double>(RoundUp(n_, WidestLanes(item_))) / static_cast<double>(n_);
-    needs_.nanoseconds =
-        kCallNanoseconds * static_cast<double>(batch_) +
-        needs_.flops * padding * static_cast<double>(item_) / 4 / kFlopsPerNanosecond;
-    if (!packed_ && !(direct_ && n_ % WidestLanes(item_) == 0))
-      needs_.scratch_bytes = RoundUp(PackedRoom(depth_, widest_, item_) * item_, kAlignment);
+        static_cast<double>(RoundUp(n_, WidestLanes(item_size_))) / static_cast<double>(n_);
+    needs_.nanoseconds = frozen::kProductCallNanoseconds * static_cast<double>(batch_) +
+                         needs_.flops * padding * static_cast<double>(item_size_) / 4 /
+                             frozen::kProductFlopsPerNanosecond;
+    // With few rows, the time is that of reading B.
+    if (is_large) {
+      needs_.nanoseconds =
+          std::max(needs_.nanoseconds, frozen::kLargeMatrixByteNanoseconds *
+                                           static_cast<double>(b_.size() * item_size_));
+    }
+    if (!packed_ && !(direct_ && n_ % WidestLanes(item_size_) == 0))
+      needs_.scratch_bytes =
+          RoundUp(MaxPackedSize(depth_, widest_, item_size_) * item_size_, kAlignment);
     if (!epilogue_calls_.empty()) {
       widest_ = std::min(widest_, n_);
-      cold_epilogue_ = c_.size() * item_ >= kPackedBlockBytes;
+      cold_epilogue_ = c_.size() * item_size_ >= kPackedBlockBytes;
       if (IsTemporary(c_)) in_scratch_ = c_.buffer;
-      // In scratch, rows have room for whole vectors, so that no register tile sticks out.
-      block_stride_ = packed_ ? RoundUp(widest_, WidestLanes(item_)) : widest_;
+      // With a packed B, the rows of C in scratch are padded to whole vectors, so that no register
+      // tile has a column remainder.
+      block_stride_ = packed_ ? RoundUp(widest_, WidestLanes(item_size_)) : widest_;
       if (packed_) {
-        const int64_t strips = kEpilogueStripBytes / (kTileRows * block_stride_ * item_);
+        const int64_t strips = kEpilogueStripBytes / (kTileRows * block_stride_ * item_size_);
         epilogue_rows_ = std::max(kEpilogueRows, strips * kTileRows);
       }
       epilogue_ = CompileTiles(options.epilogue,
                                TileShape{batch_ * m_, widest_, in_scratch_, block_stride_});
       block_offset_ = needs_.scratch_bytes;
-      // With one piece of depth, a strip of C is finished as soon as it is begun.
+      // If the depth is a single piece, each strip of C is complete after one pass, so scratch
+      // holds one strip rather than a whole block.
       const int64_t rows = std::min(m_, depth_ == k_ ? epilogue_rows_ + kTileRows : kTallestBlock);
-      tiles_offset_ =
-          block_offset_ + (in_scratch_ ? RoundUp(rows * block_stride_ * item_, kAlignment) : 0);
+      tiles_offset_ = block_offset_ +
+                      (in_scratch_ ? RoundUp(rows * block_stride_ * item_size_, kAlignment) : 0);
       needs_.scratch_bytes = tiles_offset_ + epilogue_.scratch_bytes;
       needs_.nanoseconds +=
           epilogue_.nanoseconds * static_cast<double>(n_) / static_cast<double>(widest_);
       needs_.flops += epilogue_.flops;
+      needs_.code_bytes = epilogue_.code_bytes;
     }
-    needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
+    needs_.uses_threads = needs_.nanoseconds >= scheduling::kWorthSplittingNanoseconds;
     block_ = {.a_row_stride = a_.row_stride,
               .a_depth_stride = a_.column_stride,
               .b_panel_stride =
@@ -135,7 +150,8 @@ class ProductKernel final : public Kernel {
     int64_t columns;
   };
 
-  // In a small cell, finding the blocks would take as long as the product.
+  // The fast path for small products, as in a small RNN cell, where computing the blocking would
+  // take as long as the product itself.
   void RunAtOnce(const Buffers& buffers, const KernelContext& context) const {
     const int64_t row = context.rows.Begin(m_);
     ProductBlock block = block_;
@@ -151,12 +167,13 @@ class ProductKernel final : public Kernel {
   }
 
   [[gnu::noinline]] void RunInBlocks(const Buffers& buffers, KernelContext& context) const {
-    // A share of the rows is a share of the batch, if there is one.
+    // `context.rows` selects a part of the batch if there is one, and otherwise a part of the rows.
     const bool batched = batch_ > 1;
     const int64_t first_batch = batched ? context.rows.Begin(batch_) : 0;
     const int64_t batches = batched ? context.rows.End(batch_) - first_batch : 1;
     const int64_t first_row = batched ? 0 : context.rows.Begin(m_);
     const int64_t rows = batched ? m_ : context.rows.End(m_) - first_row;
+    if (streams_) return Stream(buffers, context, first_row, rows);
     if (!batched && n_ <= widest_ && rows <= kTallestBlock &&
         (!needs_.uses_threads || context.threads == 1)) {
       return RunBlock(buffers, context, 0, first_row, rows, 0, n_);
@@ -179,9 +196,26 @@ class ProductKernel final : public Kernel {
     });
   }
 
-  // As few blocks as the caches allow, and then more until the threads get equal numbers. A cut of
-  // the columns reads A again, and a cut of the rows packs B again, so the longer side is cut, with
-  // a leaning to rows unless by_columns_.
+  // The threads get even shares of the panels of B, and read a few at a time from end to end.
+  void Stream(const Buffers& buffers, KernelContext& context, int64_t row, int64_t rows) const {
+    const int64_t lanes = functions_.lanes;
+    const int64_t panels = CeilDiv(n_, lanes);
+    const int64_t groups =
+        std::min(panels, RoundUp(CeilDiv(panels, kStreamedPanels), context.threads));
+    const int64_t tasks = context.TasksFor(needs_.nanoseconds, groups);
+    context.ParallelFor(tasks, [&](int64_t task, KernelContext& own) {
+      for (int64_t group = groups * task / tasks; group < groups * (task + 1) / tasks; ++group) {
+        const int64_t column = panels * group / groups * lanes;
+        const int64_t end = std::min(n_, panels * (group + 1) / groups * lanes);
+        RunBlock(buffers, own, 0, row, rows, column, end - column);
+      }
+    });
+  }
+
+  // Chooses how many blocks to split the rows and the columns into. It starts with as few as the
+  // caches allow, and adds more until they divide evenly among the threads. Splitting the columns
+  // reads A again, and splitting the rows packs B again, so the longer side is split, with a bias
+  // toward rows unless by_columns_ is set.
   Cuts Cut(int64_t batches, int64_t rows, int64_t threads) const {
     const int64_t grains = CeilDiv(n_, grain_);
     Cuts cuts = {CeilDiv(rows, kTallestBlock), CeilDiv(grains, CeilDiv(widest_, grain_))};
@@ -206,7 +240,7 @@ class ProductKernel final : public Kernel {
   [[gnu::always_inline]] std::byte* Element(const Buffers& buffers, const Matrix& x, int64_t batch,
                                             int64_t row, int64_t column) const {
     const int64_t start = x.layout.offset + (batch == 0 ? 0 : x.batches.Locate(batch));
-    return buffers[x.buffer] + (start + row * x.row_stride + column * x.column_stride) * item_;
+    return buffers[x.buffer] + (start + row * x.row_stride + column * x.column_stride) * item_size_;
   }
 
   int64_t Padded(int64_t columns) const {
@@ -215,21 +249,21 @@ class ProductKernel final : public Kernel {
 
   const std::byte* PackedPiece(const Buffers& buffers, int64_t k, int64_t column) const {
     const int64_t before = column == 0 ? 0 : functions_.PackedSize(k_, column);
-    return buffers[b_.buffer] + (before + k * functions_.lanes) * item_;
+    return buffers[b_.buffer] + (before + k * functions_.lanes) * item_size_;
   }
 
-  // Starts `upcoming` afresh with a share of the piece of B at `k`; or past the last piece, of the
-  // first one of the next block.
-  void AnnounceWeights(const Buffers& buffers, int64_t k, int64_t column, int64_t columns,
-                       RowShare share, Prefetcher& upcoming) const {
+  // Resets `upcoming` to prefetch `share` of the panels of packed B at depth `k`. If `k` is past
+  // the last piece, it prefetches from the first piece of the next block of columns instead.
+  void QueueWeightPrefetch(const Buffers& buffers, int64_t k, int64_t column, int64_t columns,
+                           RowShare share, Prefetcher& upcoming) const {
     upcoming.Clear();
     const int64_t next = k < k_ ? column : column + columns;
     if (!cold_weights_ || next == n_) return;
     const int64_t lanes = functions_.lanes;
     const int64_t panels = CeilDiv(std::min(columns, n_ - next), lanes);
     const int64_t first = panels * share.begin / share.parts;
-    upcoming.Add(PackedPiece(buffers, k % k_, next + first * lanes), depth_ * lanes * item_,
-                 panels * share.end / share.parts - first, block_.b_panel_stride * item_);
+    upcoming.Add(PackedPiece(buffers, k % k_, next + first * lanes), depth_ * lanes * item_size_,
+                 panels * share.end / share.parts - first, block_.b_panel_stride * item_size_);
   }
 
   void RunBlock(const Buffers& buffers, const KernelContext& context, int64_t batch, int64_t row,
@@ -253,23 +287,24 @@ class ProductKernel final : public Kernel {
                          columns, scratch, block.b_panel_stride});
       }
       if (!fused || k + depth < k_) {
-        AnnounceWeights(buffers, k + depth, column, columns, {0, 1, 1}, upcoming);
-        functions_.multiply(block);
+        QueueWeightPrefetch(buffers, k + depth, column, columns, {0, 1, 1}, upcoming);
+        multiply_(block);
         continue;
       }
       for (int64_t done = 0; done < rows; done += block.rows) {
         block.rows = rows - done <= epilogue_rows_ + kTileRows ? rows - done : epilogue_rows_;
         block.continues = done + block.rows < rows;
-        AnnounceWeights(buffers, k_, column, columns, {done, done + block.rows, rows}, upcoming);
+        QueueWeightPrefetch(buffers, k_, column, columns, {done, done + block.rows, rows},
+                            upcoming);
         if (cold_epilogue_) {
-          epilogue_.Announce(buffers, in_scratch_, batch * m_ + row + done, block.rows, column,
-                             columns, upcoming);
+          epilogue_.QueuePrefetch(buffers, in_scratch_, batch * m_ + row + done, block.rows, column,
+                                  columns, upcoming);
         }
-        functions_.multiply(block);
+        multiply_(block);
         epilogue_.RunBlock(buffers, scratch + tiles_offset_, in_scratch_, block.c,
                            batch * m_ + row + done, block.rows, column, columns);
-        block.a += block.rows * a_.row_stride * item_;
-        if (k > 0 || !in_scratch_) block.c += block.rows * block.c_row_stride * item_;
+        block.a += block.rows * a_.row_stride * item_size_;
+        if (k > 0 || !in_scratch_) block.c += block.rows * block.c_row_stride * item_size_;
       }
     }
   }
@@ -278,23 +313,28 @@ class ProductKernel final : public Kernel {
   Matrix b_;
   Matrix c_;
   ProductFunctions functions_;
-  int64_t item_;
+  int64_t item_size_;
   bool packed_;
-  bool small_;  // It is one strip of one block, on one thread.
-  // What the epilogue touches, or a packed B, is too large to be in L2 already.
+  bool small_;  // Whether the whole product is one strip of one block, on one thread.
+  // Whether the epilogue's operands, or the packed B, are too large to be in L2 already, and so are
+  // worth prefetching.
   bool cold_epilogue_ = false;
   bool cold_weights_;
-  bool direct_;  // B is read where it lies.
-  // Each thread gets a range of columns, so that each packs only its part of B. A transposed A
-  // makes a weight's gradient, whose update writes in place. Prefetchers run on to the end of a
-  // page, so threads that wrote parts of the same rows would take lines from each other: up to
-  // twice the time, on Zen 3.
+  bool streams_;  // See kStreamedRows.
+  void (*multiply_)(const ProductBlock&);
+  bool direct_;  // Whether B is read in place, without packing.
+  // Whether each thread gets a range of columns, so that it packs only its own part of B. With a
+  // transposed A this requires long rows: such a product is a weight's gradient, whose update
+  // writes in place. Hardware prefetchers run on to the end of a page, so threads that wrote parts
+  // of the same short rows would steal cache lines from each other, which takes up to twice the
+  // time on Zen 3.
   bool by_columns_;
-  // A packed B of no great size is cheap for every thread to read. Each then keeps its rows from
-  // layer to layer; otherwise MobileNet's depthwise layers take twice as long, on Zen 4.
+  // Whether each thread gets a range of rows. That suits a small packed B, which every thread can
+  // read cheaply. Each thread then keeps the same rows from layer to layer; without that,
+  // MobileNet's depthwise layers take twice as long on Zen 4.
   bool by_rows_;
 
-  ProductBlock block_;  // What all blocks have in common, with the size of the whole.
+  ProductBlock block_;  // The fields that all blocks share, with the sizes of the whole product.
   int64_t batch_;
   int64_t m_;
   int64_t n_;
@@ -313,28 +353,28 @@ class ProductKernel final : public Kernel {
 
 class PackKernel final : public Kernel {
  public:
-  PackKernel(Operand matrix, int packed)
+  PackKernel(Operand matrix, int packed, Isa isa)
       : matrix_(std::move(matrix)),
         packed_(packed),
-        functions_(ActiveLibrary().product(matrix_.dtype)) {
-    constexpr double kNanosecondsPerElement = 0.2;
-    needs_.nanoseconds = kNanosecondsPerElement * static_cast<double>(matrix_.size());
-    needs_.uses_threads = needs_.nanoseconds >= kWorthSplittingNanoseconds;
+        functions_(LibraryFor(isa).product(matrix_.dtype)) {
+    needs_.nanoseconds = frozen::kMatrixPackNanoseconds * static_cast<double>(matrix_.size());
+    needs_.uses_threads = needs_.nanoseconds >= scheduling::kWorthSplittingNanoseconds;
   }
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
     const Layout& layout = matrix_.layout;
-    const int64_t item = ItemSize(matrix_.dtype);
+    const int64_t item_size = ItemSize(matrix_.dtype);
     const int64_t depth = layout.shape[0];
     const int64_t panels = CeilDiv(layout.shape[1], functions_.lanes);
     const int64_t tasks = context.TasksFor(needs_.nanoseconds, panels);
     context.ParallelFor(tasks, [&](int64_t task, KernelContext&) {
       const int64_t begin = panels * task / tasks * functions_.lanes;
       const int64_t end = std::min(layout.shape[1], panels * (task + 1) / tasks * functions_.lanes);
-      functions_.pack({buffers[matrix_.buffer] + (layout.offset + begin * layout.strides[1]) * item,
-                       layout.strides[0], layout.strides[1], depth, end - begin,
-                       buffers[packed_] + functions_.PackedSize(depth, begin) * item,
-                       functions_.PanelStride(depth)});
+      functions_.pack(
+          {buffers[matrix_.buffer] + (layout.offset + begin * layout.strides[1]) * item_size,
+           layout.strides[0], layout.strides[1], depth, end - begin,
+           buffers[packed_] + functions_.PackedSize(depth, begin) * item_size,
+           functions_.PanelStride(depth)});
     });
   }
 
@@ -347,8 +387,8 @@ class PackKernel final : public Kernel {
 }  // namespace
 
 bool IsTunedProduct(const PrimitiveCall& call) {
-  const Layout& c = call.output.layout;
-  return call.def != nullptr && call.def->Is(kProduct) && call.inputs[0].size() > 0 &&
+  const Layout& c = call.output().layout;
+  return call.def == ops::kProduct && call.inputs[0].size() > 0 &&
          (c.shape.back() == 1 || c.strides.back() == 1);
 }
 
@@ -362,11 +402,19 @@ std::unique_ptr<Kernel> MakeFusedProductKernel(const PrimitiveCall& call,
 }
 
 int64_t PackedSize(const Operand& matrix) {
-  return PackedRoom(matrix.shape()[0], matrix.shape()[1], ItemSize(matrix.dtype));
+  return MaxPackedSize(matrix.shape()[0], matrix.shape()[1], ItemSize(matrix.dtype));
 }
 
-std::unique_ptr<Kernel> MakePackKernel(const Operand& matrix, int packed_buffer) {
-  return std::make_unique<PackKernel>(matrix, packed_buffer);
+TensorType PanelsType(const Operand& matrix, Isa isa) {
+  const ProductFunctions functions = LibraryFor(isa).product(matrix.dtype);
+  const int64_t lanes = functions.lanes;
+  return {
+      matrix.dtype,
+      {CeilDiv(matrix.shape()[1], lanes), functions.PanelStride(matrix.shape()[0]) / lanes, lanes}};
+}
+
+std::unique_ptr<Kernel> MakePackKernel(const Operand& matrix, int packed_buffer, Isa isa) {
+  return std::make_unique<PackKernel>(matrix, packed_buffer, isa);
 }
 
 }  // namespace oarlock::cpu

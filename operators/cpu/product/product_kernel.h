@@ -5,16 +5,16 @@
 #include <memory>
 #include <span>
 
-#include "framework/kernel.h"
+#include "framework/program/kernel.h"
 
 namespace oarlock::cpu {
 
 struct ProductOptions {
-  // The buffer of the right operand, a matrix, holds what a pack kernel wrote.
+  // Whether the right operand, which must be a matrix, has already been packed by a pack kernel.
   bool packed = false;
-  // Elementwise calls of the product's size that run on each block of it while it is in cache. They
-  // must be able to share a tile program with the product's rows. The product's own output buffer
-  // is then never touched: it exists a block at a time.
+  // Elementwise calls of the product's size, which run on each block of the result while it is in
+  // cache. They must be able to share a tile program that has the product's rows. If the product's
+  // output is a temporary, it is never stored whole: it exists in scratch, a block at a time.
   std::span<const PrimitiveCall> epilogue = {};
 };
 
@@ -26,8 +26,11 @@ std::unique_ptr<Kernel> MakeProductKernel(const PrimitiveCall& call);
 std::unique_ptr<Kernel> MakeFusedProductKernel(const PrimitiveCall& call,
                                                const ProductOptions& options);
 
-// Lays a matrix out as products read it, in a buffer of PackedSize elements.
+// The pack kernel writes a matrix in the packed layout that products read, to a buffer of
+// PackedSize elements.
 int64_t PackedSize(const Operand& matrix);
-std::unique_ptr<Kernel> MakePackKernel(const Operand& matrix, int packed_buffer);
+// What the pack kernel of this instruction set writes; see operators/math/panels.h.
+TensorType PanelsType(const Operand& matrix, Isa isa);
+std::unique_ptr<Kernel> MakePackKernel(const Operand& matrix, int packed_buffer, Isa isa);
 
 }  // namespace oarlock::cpu

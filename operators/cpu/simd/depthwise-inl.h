@@ -12,14 +12,15 @@
 #include <algorithm>
 #include <array>
 
-#include "operators/cpu/image_library.h"
-#include "operators/cpu/winograd-inl.h"
+#include "operators/cpu/simd/image_library.h"
+#include "operators/cpu/simd/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
-// One vector of channels of up to kDepthwiseRun pixels. Each input is loaded once for all the
-// windows that hold it. Bit i of `inside` says that the i-th column that they span is in the image.
+// Computes one vector of channels for up to kDepthwiseRun output pixels. Each input is loaded once
+// for all the windows that contain it. Bit i of `inside` is set if the i-th column that the windows
+// span is inside the image.
 template <int kTaps, int kStride, bool kWhole, class D, class T>
 HWY_INLINE void SlideChannels(D d, const DepthwiseLine& line, const T* image, int64_t first,
                               unsigned inside, const T* weights, T* out, int64_t pixels) {

@@ -1,5 +1,5 @@
-// The table of elementwise steps. Those that lanewise-inl.h does not take are plain loops, which
-// the compiler vectorises for each instruction set.
+// The table of elementwise vector functions. Those that lanewise-inl.h does not implement are plain
+// loops, which the compiler vectorises for each instruction set.
 #if defined(OARLOCK_CPU_ELEMENTWISE_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
 #ifdef OARLOCK_CPU_ELEMENTWISE_INL_H_
@@ -14,8 +14,8 @@
 #include <type_traits>
 
 #include "operators/convert.h"
-#include "operators/cpu/elementary-inl.h"
-#include "operators/cpu/lanewise-inl.h"
+#include "operators/cpu/simd/lanewise-inl.h"
+#include "operators/lanes/elementary-inl.h"
 
 #undef OARLOCK_INDEPENDENT
 #if HWY_COMPILER_CLANG
@@ -27,7 +27,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
-// One input's row. A broadcast one is read once, before the loop.
+// One row of an input. A broadcast input is read once, before the loop.
 template <class T, bool kBroadcast>
 struct InputRow {
   HWY_INLINE explicit InputRow(const T* start) : row(start), value(kBroadcast ? *start : T{}) {}
@@ -77,7 +77,6 @@ struct MultiplyOp { template <class T> static HWY_INLINE T Apply(T a, T b) { ret
 struct NegateOp { template <class T> static HWY_INLINE T Apply(T x) { return -x; } };
 struct MaximumOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return ((a > b) | (a != a)) ? a : b; } };
 struct MinimumOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return ((a < b) | (a != a)) ? a : b; } };
-struct PowerOp { static HWY_INLINE double Apply(double a, double b) { return ScalarPower(a, b); } };
 struct EqualOp { template <class T> static HWY_INLINE bool Apply(T a, T b) { return a == b; } };
 struct NotEqualOp { template <class T> static HWY_INLINE bool Apply(T a, T b) { return a != b; } };
 struct LessOp { template <class T> static HWY_INLINE bool Apply(T a, T b) { return a < b; } };
@@ -105,121 +104,95 @@ void Copy(const VectorStep& step, std::byte* const* pointers, int64_t rows, int6
   }
 }
 
+// These find an op's function for inputs of type T, or give null if it has none for that type.
+
 template <class T>
-VectorFunction FindOnFloats(const VectorForm& form) {
-  if (form.name == "add") return Lanewise<AddLanes, T, T, T>::Find(form);
-  if (form.name == "subtract") return Lanewise<SubtractLanes, T, T, T>::Find(form);
-  if (form.name == "multiply") return Lanewise<MultiplyLanes, T, T, T>::Find(form);
-  if (form.name == "divide") return Lanewise<DivideLanes, T, T, T>::Find(form);
-  if (form.name == "maximum") return Lanewise<MaximumLanes, T, T, T>::Find(form);
-  if (form.name == "minimum") return Lanewise<MinimumLanes, T, T, T>::Find(form);
-  if (form.name == "negate") return Lanewise<NegateLanes, T, T>::Find(form);
-  if (form.name == "abs") return Lanewise<AbsLanes, T, T>::Find(form);
-  if (form.name == "exp") return Lanewise<ExpOp, T, T>::Find(form);
-  if (form.name == "log") return Lanewise<LogOp, T, T>::Find(form);
-  if (form.name == "sqrt") return Lanewise<SqrtOp, T, T>::Find(form);
-  if (form.name == "sin") return Lanewise<WaveOp<false>, T, T>::Find(form);
-  if (form.name == "cos") return Lanewise<WaveOp<true>, T, T>::Find(form);
-  if (form.name == "tanh") return Lanewise<TanhOp, T, T>::Find(form);
-  if (form.name == "sigmoid") return Lanewise<SigmoidOp, T, T>::Find(form);
-  if (form.name == "erf") return Lanewise<ErfOp, T, T>::Find(form);
-  if (form.name == "atan") return Lanewise<AtanOp, T, T>::Find(form);
-  if (form.name == "floor") return Lanewise<FloorOp, T, T>::Find(form);
-  if (form.name == "power") return Map<PowerOp, T, T, T>::Find(form);
+inline constexpr bool kIsFloat = std::is_floating_point_v<T>;
+template <class T>
+inline constexpr bool kIsFlag = std::is_same_v<T, Flag>;
+
+template <class Op, class T, class... More>
+VectorFunction OnFloats(const VectorForm& form) {
+  if constexpr (kIsFloat<T>) return Lanewise<Op, T, T, More...>::Find(form);
   return nullptr;
 }
 
-template <class T>
-VectorFunction FindOnIntegers(const VectorForm& form) {
-  if (form.name == "add") return Map<AddOp, T, T, T>::Find(form);
-  if (form.name == "subtract") return Map<SubtractOp, T, T, T>::Find(form);
-  if (form.name == "multiply") return Map<MultiplyOp, T, T, T>::Find(form);
-  if (form.name == "negate") return Map<NegateOp, T, T>::Find(form);
-  if (form.name == "maximum") return Map<MaximumOp, T, T, T>::Find(form);
-  if (form.name == "minimum") return Map<MinimumOp, T, T, T>::Find(form);
+template <class FloatOp, class IntegerOp, class T, class... More>
+VectorFunction OnNumbers(const VectorForm& form) {
+  if constexpr (!kIsFloat<T> && !kIsFlag<T>) return Map<IntegerOp, T, T, More...>::Find(form);
+  return OnFloats<FloatOp, T, More...>(form);
+}
+
+template <class Op, class T, class... More>
+VectorFunction OnFlags(const VectorForm& form) {
+  if constexpr (kIsFlag<T>) return Map<Op, T, T, More...>::Find(form);
   return nullptr;
 }
 
-template <class First, class Second, bool kOnRight, class T>
-VectorFunction FindPairOf(const VectorForm& form) {
-  return Lanewise<PairLanes<First, Second, kOnRight>, T, T, T, T>::Find(form);
-}
-
-template <class First, class T>
-VectorFunction FindPairFrom(const VectorForm& form) {
-  if (form.then == "add") return FindPairOf<First, AddLanes, false, T>(form);
-  if (form.then == "multiply") return FindPairOf<First, MultiplyLanes, false, T>(form);
-  if (form.then != "subtract") return nullptr;
-  return form.then_on_right ? FindPairOf<First, SubtractLanes, true, T>(form)
-                            : FindPairOf<First, SubtractLanes, false, T>(form);
-}
-
-// Pairs only save time, and they are many, so they exist only for float32 on real vectors.
-template <class T>
-VectorFunction FindPair(const VectorForm& form) {
-  if constexpr (kLanes<T> * sizeof(T) >= 32) {
-    if (form.input != DTypeOf<T>()) return nullptr;
-    // A bias with its ReLU, and a clip.
-    if (form.name == "add" && form.then == "maximum" && !form.then_on_right)
-      return FindPairOf<AddLanes, MaximumLanes, false, T>(form);
-    if (form.name == "maximum" && form.then == "minimum" && !form.then_on_right)
-      return FindPairOf<MaximumLanes, MinimumLanes, false, T>(form);
-    if (form.name == "add") return FindPairFrom<AddLanes, T>(form);
-    if (form.name == "subtract") return FindPairFrom<SubtractLanes, T>(form);
-    if (form.name == "multiply") return FindPairFrom<MultiplyLanes, T>(form);
-    if (form.name == "divide") return FindPairFrom<DivideLanes, T>(form);
-  }
+template <class Op, class T>
+VectorFunction Comparison(const VectorForm& form) {
+  if constexpr (!kIsFlag<T>) return Map<Op, Flag, T, T>::Find(form);
   return nullptr;
 }
 
 template <class T>
 VectorFunction FindCast(const VectorForm& form) {
-  if (form.output == DType::kFloat32) return Map<CastOp<float>, float, T>::Find(form);
-  if (form.output == DType::kFloat64) return Map<CastOp<double>, double, T>::Find(form);
-  if (form.output == DType::kInt32) return Map<CastOp<int32_t>, int32_t, T>::Find(form);
-  if (form.output == DType::kInt64) return Map<CastOp<int64_t>, int64_t, T>::Find(form);
-  return nullptr;
+  return VisitDType(form.output, [&]<class To>(To) -> VectorFunction {
+    if constexpr (sizeof(To) > 1) return Map<CastOp<To>, To, T>::Find(form);
+    return nullptr;
+  });
 }
 
 template <class T>
 VectorFunction FindFor(const VectorForm& form) {
-  if (form.name == "copy") return form.single ? Map<SameOp, T, T>::Find(form) : Copy<T>;
+  using enum ElementwiseOp;
   using Where = std::conditional_t<std::is_same_v<T, float>, Lanewise<WhereLanes, T, Flag, T, T>,
                                    Map<WhereOp, T, Flag, T, T>>;
-  if (form.name == "where") return Where::Find(form);
-  if (form.name == "cast") return FindCast<T>(form);
-  if constexpr (std::is_same_v<T, Flag>) {
-    if (form.name == "logical_and") return Map<AndOp, T, T, T>::Find(form);
-    if (form.name == "logical_or") return Map<OrOp, T, T, T>::Find(form);
-    if (form.name == "logical_not") return Map<NotOp, T, T>::Find(form);
-    return nullptr;
-  } else {
-    if (form.name == "equal") return Map<EqualOp, Flag, T, T>::Find(form);
-    if (form.name == "not_equal") return Map<NotEqualOp, Flag, T, T>::Find(form);
-    if (form.name == "less") return Map<LessOp, Flag, T, T>::Find(form);
-    if (form.name == "less_equal") return Map<LessEqualOp, Flag, T, T>::Find(form);
-    if constexpr (std::is_floating_point_v<T>) {
-      return FindOnFloats<T>(form);
-    } else {
-      return FindOnIntegers<T>(form);
-    }
+  // clang-format off
+  switch (form.op) {
+    case kCopy: return form.single ? Map<SameOp, T, T>::Find(form) : Copy<T>;
+    case kCast: return FindCast<T>(form);
+    case kWhere: return Where::Find(form);
+    case kAdd: return OnNumbers<AddLanes, AddOp, T, T>(form);
+    case kSubtract: return OnNumbers<SubtractLanes, SubtractOp, T, T>(form);
+    case kMultiply: return OnNumbers<MultiplyLanes, MultiplyOp, T, T>(form);
+    case kDivide: return OnFloats<DivideLanes, T, T>(form);
+    case kMaskedMultiply: return OnFloats<MaskedLanes<MultiplyLanes>, T, T>(form);
+    case kMaskedDivide: return OnFloats<MaskedLanes<DivideLanes>, T, T>(form);
+    case kPower: return OnFloats<PowerOp, T, T>(form);
+    case kRemainder: return OnFloats<RemainderOp, T, T>(form);
+    case kMaximum: return OnNumbers<MaximumLanes, MaximumOp, T, T>(form);
+    case kMinimum: return OnNumbers<MinimumLanes, MinimumOp, T, T>(form);
+    case kNegate: return OnNumbers<NegateLanes, NegateOp, T>(form);
+    case kAbs: return OnFloats<AbsLanes, T>(form);
+    case kExp: return OnFloats<ExpOp, T>(form);
+    case kLog: return OnFloats<LogOp, T>(form);
+    case kSqrt: return OnFloats<SqrtOp, T>(form);
+    case kSin: return OnFloats<SinCosOp<false>, T>(form);
+    case kCos: return OnFloats<SinCosOp<true>, T>(form);
+    case kTanh: return OnFloats<TanhOp, T>(form);
+    case kSigmoid: return OnFloats<SigmoidOp, T>(form);
+    case kErf: return OnFloats<ErfOp, T>(form);
+    case kAtan: return OnFloats<AtanOp, T>(form);
+    case kFloor: return OnFloats<FloorOp, T>(form);
+    case kEqual: return Comparison<EqualOp, T>(form);
+    case kNotEqual: return Comparison<NotEqualOp, T>(form);
+    case kLess: return Comparison<LessOp, T>(form);
+    case kLessEqual: return Comparison<LessEqualOp, T>(form);
+    case kLogicalAnd: return OnFlags<AndOp, T, T>(form);
+    case kLogicalOr: return OnFlags<OrOp, T, T>(form);
+    case kLogicalNot: return OnFlags<NotOp, T>(form);
+    case kFloorDivide: case kFoldKey: break;  // Their reference kernels run.
   }
+  // clang-format on
+  return nullptr;
 }
 
 inline VectorFunction FindElementwise(const VectorForm& form) {
-  if (!form.then.empty()) return FindPair<float>(form);
-  switch (form.input) {
-    case DType::kFloat32:
-      return FindFor<float>(form);
-    case DType::kFloat64:
-      return FindFor<double>(form);
-    case DType::kInt32:
-      return FindFor<int32_t>(form);
-    case DType::kInt64:
-      return FindFor<int64_t>(form);
-    default:
-      return FindFor<Flag>(form);
-  }
+  return VisitDType(form.input, [&]<class T>(T) {
+    constexpr bool kIsByte = std::is_same_v<T, bool> || std::is_same_v<T, uint8_t>;
+    return FindFor<std::conditional_t<kIsByte, Flag, T>>(form);
+  });
 }
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE

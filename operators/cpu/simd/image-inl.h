@@ -12,10 +12,10 @@
 #include <algorithm>
 #include <array>
 
-#include "operators/cpu/depthwise-inl.h"
-#include "operators/cpu/image_library.h"
-#include "operators/cpu/product-inl.h"
-#include "operators/cpu/winograd-inl.h"
+#include "operators/cpu/simd/depthwise-inl.h"
+#include "operators/cpu/simd/image_library.h"
+#include "operators/cpu/simd/product-inl.h"
+#include "operators/cpu/simd/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
@@ -24,7 +24,7 @@ inline constexpr int kPanelVectors = TileVectors(kTileRows);
 template <class T>
 inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes<T>;
 
-// The register tile of product-inl.h, with a pointer for each row.
+// The register tile of product-inl.h, except that each row of A and C has its own offset.
 template <class T, int kVectors>
 HWY_INLINE void MultiplyIndexedTile(const IndexedProduct& block, const int64_t* a_rows, T* c,
                                     const int64_t* c_rows, bool accumulate) {
@@ -65,7 +65,8 @@ HWY_INLINE void MultiplyIndexedTile(const IndexedProduct& block, const int64_t* 
   }
 }
 
-// A tile that sticks out of C repeats its last row, and goes by way of the stack.
+// Handles a partial tile at the edge of C. Missing rows repeat the last row of A. The full tile is
+// computed into a stack buffer, and only its valid part is written to C.
 template <class T, int kVectors>
 HWY_NOINLINE void MultiplyIndexedEdge(const IndexedProduct& block, int64_t first) {
   const int64_t rows = std::min(kTileRows, block.rows - first);
@@ -120,7 +121,7 @@ void PackIndexed(const IndexedPack& given) {
   }
 }
 
-// kRows rows at a time, so that their chains overlap and share the loads of B.
+// Computes kRows rows at a time, so that their FMA chains overlap and share the loads of B.
 template <int kRows, class D>
 HWY_INLINE void MultiplyChannels(D d, const ChannelwiseProduct& block, int64_t row,
                                  int64_t column) {
@@ -166,7 +167,7 @@ void MultiplyChannelwise(const ChannelwiseProduct& given) {
   MultiplyChannelRows<T, 1>(block, MultiplyChannelRows<T, 3>(block, row));
 }
 
-// The taps of one window that lie in the image, as offsets in it.
+// The taps of one window that are inside the image, as offsets into the image.
 struct Taps {
   int64_t first;
   int64_t rows;
@@ -241,7 +242,7 @@ ImageFunctions ImageFunctionsOf() {
 }
 
 inline ImageFunctions FindImageFunctions(DType dtype) {
-  return dtype == DType::kFloat32 ? ImageFunctionsOf<float>() : ImageFunctionsOf<double>();
+  return VisitFloat(dtype, []<class T>(T) { return ImageFunctionsOf<T>(); });
 }
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE

@@ -5,14 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "framework/prefetcher.h"
+#include "framework/platform/prefetcher.h"
 #include "operators/image/window.h"
 
 namespace oarlock::cpu {
 
 // c[c_rows[i] + j] = sum over k of a[a_rows[i] + a_depths[k]] * b[k][j], or += with `accumulate`.
-// With offsets into an image, `a` is the matrix of its patches, or the transpose of that, without
-// ever being written out. Each sum is one chain of fused multiply-adds from zero.
+// When the offsets point into an image, `a` acts as its im2col matrix, or the transpose of that,
+// without being materialised. Each sum is one chain of fused multiply-adds that starts from zero.
 struct IndexedProduct {
   const std::byte* a;
   const int64_t* a_rows;
@@ -21,13 +21,13 @@ struct IndexedProduct {
   std::byte* c;
   const int64_t* c_rows;
   int64_t rows;
-  int64_t columns;  // At most the width.
+  int64_t columns;  // At most the panel width.
   int64_t depth;
   bool accumulate;
   Prefetcher* upcoming = nullptr;
 };
 
-// panel[k][j] = from[depths[k] + j * column_stride], filled up with zeros to the width.
+// panel[k][j] = from[depths[k] + j * column_stride], padded with zeros to the panel width.
 struct IndexedPack {
   const std::byte* from;
   const int64_t* depths;
@@ -37,40 +37,44 @@ struct IndexedPack {
   std::byte* panel;
 };
 
-// The same sum, where each column has its own `a`: a[a_rows[i] + a_depths[k] + j] * b[b_depths[k] +
-// j]. It takes any number of columns.
+// The depthwise form of IndexedProduct, in which each column j reads its own elements of `a`:
+//   sum over k of a[a_rows[i] + a_depths[k] + j] * b[b_depths[k] + j]
+// It takes any number of columns.
 struct ChannelwiseProduct : IndexedProduct {
   const int64_t* b_depths;
 };
 
-// One row of windows of one image, for pick_maxima of x itself, or for spread_maxima.
+// One row of pooling windows in one image, for max pooling (pick_maxima with x as both inputs) or
+// for its gradient (spread_maxima).
 struct MaximaRow {
   const Window* window;
   int64_t row;
   int64_t channels;
   const std::byte* image;
-  std::byte* pooled;  // The row.
-  std::byte* spread;  // Null, or the image to which the pooled row is added.
+  std::byte* pooled;  // The pooled row: written by pick_maxima, read by spread_maxima.
+  std::byte* spread;  // The image that spread_maxima adds to, or null for pick_maxima.
 };
 
-// A stretch of one line of a depthwise convolution's output. Each sum is one chain of fused
+// A part of one line of a depthwise convolution's output. Each sum is one chain of fused
 // multiply-adds from zero, over the taps that lie in the image.
 struct DepthwiseLine {
-  const std::byte* image;    // The first line that the windows hold.
-  const std::byte* weights;  // [taps, channels], from that line's taps on.
+  const std::byte* image;    // The first image line that the windows cover.
+  const std::byte* weights;  // [taps, channels], starting at the taps of that line.
   std::byte* out;
-  int64_t rows;  // The lines of the image that the windows hold.
+  int64_t rows;  // The number of image lines that the windows cover.
   int64_t width;
   int64_t channels;
   int64_t left;  // Where the first window starts, perhaps in the padding.
   int64_t pixels;
 };
 
-// The pixels that are taken at a time. Their sums and five weights fit 16 registers.
+// The number of output pixels computed at a time. Their accumulators and five weights fit in 16
+// registers.
 inline constexpr int64_t kDepthwiseRun = 7;
 using DepthwiseFunction = void (*)(const DepthwiseLine&);
 
-// A square of 2, 3 or 4 cells a side, and its 16 planes. Each of those holds `count` channels.
+// The operands of one Winograd transform: a square of 2 x 2, 3 x 3 or 4 x 4 cells, and its 16
+// planes. Each cell and each plane holds `count` channels.
 struct WinogradSquare {
   std::byte* const* cells;
   std::byte* planes;
@@ -80,7 +84,7 @@ struct WinogradSquare {
 
 using WinogradTransform = void (*)(const WinogradSquare&);
 
-// From the cells to the planes, or back.
+// The from_* functions transform cells into planes, and the to_* functions planes into cells.
 struct WinogradFunctions {
   WinogradTransform from_patch;
   WinogradTransform from_weights;
@@ -90,17 +94,17 @@ struct WinogradFunctions {
 };
 
 struct ImageFunctions {
-  int64_t width;  // Of a panel.
+  int64_t width;  // The number of columns in a panel.
   void (*multiply)(const IndexedProduct&);
   void (*pack)(const IndexedPack&);
   void (*multiply_channelwise)(const ChannelwiseProduct&);
   void (*maxima)(const MaximaRow&);
   WinogradFunctions winograd;
-  // For windows of this width and stride. Null if there is none.
+  // Returns the function for windows of this width and stride, or null if there is none.
   DepthwiseFunction (*find_depthwise)(int64_t taps, int64_t stride);
 };
 
-// For the instruction set of ActiveLibrary().
-ImageFunctions ActiveImageFunctions(DType dtype);
+// For the instruction set that LibraryFor chooses.
+ImageFunctions ImageFunctionsFor(Isa wanted, DType dtype);
 
 }  // namespace oarlock::cpu

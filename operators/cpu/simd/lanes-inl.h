@@ -12,7 +12,8 @@
 #include <array>
 #include <utility>
 
-#include "operators/cpu/vector_library.h"
+#include "operators/cpu/simd/vector_library.h"
+#include "operators/lanes/highway-inl.h"
 
 // A test builds the library with narrower vectors, to show that their width changes no bit.
 #ifndef OARLOCK_VECTOR_BYTES
@@ -22,19 +23,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <class T>
 using Tag = hn::CappedTag<T, OARLOCK_VECTOR_BYTES / sizeof(T)>;
 
 template <class T>
 inline constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
 
-// The elements of a cache line.
+// The number of elements in a cache line.
 template <class T>
 inline constexpr int64_t kLine = 64 / sizeof(T);
 
-// The first `count` lanes, which are fewer than all. The others are zero, and are not read.
+// Loads the first `count` lanes, where `count` is less than a full vector. The other lanes are
+// zero, and their memory is not read.
 template <class T>
 HWY_INLINE hn::Vec<Tag<T>> LoadFirst(const T* from, int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT
@@ -61,20 +61,8 @@ HWY_INLINE void StoreFirst(hn::Vec<Tag<T>> values, T* to, int64_t count) {
 #endif
 }
 
-// These give `x` on a tie, or if either is NaN. x86's own instructions give their second operand.
-template <class V>
-HWY_INLINE V AtMost(V x, V limit) {
-  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) return hn::Min(limit, x);
-  return hn::IfThenElse(hn::Gt(x, limit), limit, x);
-}
-
-template <class V>
-HWY_INLINE V AtLeast(V x, V limit) {
-  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) return hn::Max(limit, x);
-  return hn::IfThenElse(hn::Lt(x, limit), limit, x);
-}
-
-// Operand `index` of a step. It is a copy, which the compiler can keep in registers.
+// The rows of one operand of a step. The address and stride are copied here so that the compiler
+// can keep them in registers.
 template <class T>
 struct Rows {
   HWY_INLINE Rows(const VectorStep& step, std::byte* const* pointers, size_t index)
@@ -96,7 +84,8 @@ struct Rows {
 
 constexpr bool IsSet(unsigned bits, size_t index) { return (bits >> index & 1) != 0; }
 
-// The function of an elementwise family for a form. Any inputs may be broadcast, but not all.
+// Selects the instantiation of an elementwise `Family` that matches the form's broadcast inputs.
+// Any subset of the inputs may be broadcast, except all of them.
 template <class Family, unsigned kBroadcast = 0, size_t... kInput>
 VectorFunction Choose(const VectorForm& form, std::index_sequence<kInput...> inputs) {
   if (form.single) return Family::template Single<kInput...>;

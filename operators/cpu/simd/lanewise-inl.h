@@ -1,5 +1,5 @@
-// Elementwise steps on floats, a vector at a time. An output may be the very memory of an input,
-// but never overlaps one in part.
+// Elementwise steps on floats, a vector at a time. An output may alias an input exactly, but must
+// not overlap one partially.
 #if defined(OARLOCK_CPU_LANEWISE_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
 #ifdef OARLOCK_CPU_LANEWISE_INL_H_
@@ -13,7 +13,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "operators/cpu/lanes-inl.h"
+#include "operators/cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
@@ -21,7 +21,7 @@ namespace oarlock::cpu::HWY_NAMESPACE {
 // A bool is read and written as its byte.
 using Flag = uint8_t;
 
-// One input's row, which gives vectors of D, or masks if it holds flags.
+// One row of an input. Indexing it gives vectors of D, or masks if the row holds flags.
 template <class D, class T, bool kBroadcast>
 struct LaneRow {
   static HWY_INLINE auto Read(const T* at) {
@@ -49,8 +49,9 @@ struct LaneRow {
 // `Op::Apply` takes a tag, and a vector for each of `In`.
 template <class Op, class T, class... In>
 struct Lanewise {
-  // The row holds a vector or more. Its last vector overlaps the one before, and so is computed
-  // first. Pairs of vectors give the elementary functions two chains.
+  // The row is at least one vector long. The remainder is handled by a last vector that overlaps
+  // the previous one. It is computed first, because the output may alias an input. The loop takes
+  // two vectors at a time, which gives the elementary functions two independent dependency chains.
   template <class D, class... Row>
   static HWY_INLINE void RunRow(D d, T* out, const T* ahead, int64_t columns, const Row... in) {
     constexpr int64_t kWidth = hn::MaxLanes(D());
@@ -76,7 +77,7 @@ struct Lanewise {
   template <unsigned kBroadcast, size_t... kInput>
   static HWY_INLINE void RunRows(int64_t rows, int64_t columns, const Rows<T> out,
                                  const Rows<T> ahead, const Rows<In>... in) {
-    // With AVX-512, a row may be half a vector: the few channels of a pixel, for one.
+    // With AVX-512 a row may be only half a vector, such as the few channels of one pixel.
     using Half = hn::CappedTag<T, std::min<int64_t>(kLanes<T>, 32 / sizeof(T))>;
     using One = hn::CappedTag<T, 1>;
     if (HWY_LIKELY(columns >= kLanes<T>)) {
@@ -133,13 +134,14 @@ struct AddLanes { template <class D, class V> static HWY_INLINE V Apply(D, V a, 
 struct SubtractLanes { template <class D, class V> static HWY_INLINE V Apply(D, V a, V b) { return hn::Sub(a, b); } };
 struct MultiplyLanes { template <class D, class V> static HWY_INLINE V Apply(D, V a, V b) { return hn::Mul(a, b); } };
 struct DivideLanes { template <class D, class V> static HWY_INLINE V Apply(D, V a, V b) { return hn::Div(a, b); } };
+template <class Op> struct MaskedLanes { template <class D, class V> static HWY_INLINE V Apply(D d, V a, V b) { return hn::IfThenZeroElse(hn::Eq(a, hn::Zero(d)), Op::Apply(d, a, b)); } };
 struct NegateLanes { template <class D, class V> static HWY_INLINE V Apply(D, V x) { return hn::Neg(x); } };
 struct AbsLanes { template <class D, class V> static HWY_INLINE V Apply(D, V x) { return hn::Abs(x); } };
 struct SameLanes { template <class D, class V> static HWY_INLINE V Apply(D, V x) { return x; } };
 struct WhereLanes { template <class D, class M, class V> static HWY_INLINE V Apply(D, M c, V a, V b) { return hn::IfThenElse(c, a, b); } };
 // clang-format on
 
-// These two keep a NaN on either side.
+// MaximumLanes and MinimumLanes propagate a NaN from either operand.
 struct MaximumLanes {
   template <class D, class V>
   static HWY_INLINE V Apply(D, V a, V b) {
@@ -151,15 +153,6 @@ struct MinimumLanes {
   template <class D, class V>
   static HWY_INLINE V Apply(D, V a, V b) {
     return hn::IfThenElse(hn::IsNaN(a), a, AtMost(b, a));
-  }
-};
-
-template <class First, class Second, bool kOnRight>
-struct PairLanes {
-  template <class D, class V>
-  static HWY_INLINE V Apply(D d, V a, V b, V c) {
-    const V first = First::Apply(d, a, b);
-    return kOnRight ? Second::Apply(d, c, first) : Second::Apply(d, first, c);
   }
 };
 

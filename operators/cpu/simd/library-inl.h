@@ -11,10 +11,10 @@
 
 #include <algorithm>
 
-#include "operators/cpu/elementwise-inl.h"
-#include "operators/cpu/product-inl.h"
-#include "operators/cpu/reduce-inl.h"
-#include "operators/cpu/softmax-inl.h"
+#include "operators/cpu/simd/elementwise-inl.h"
+#include "operators/cpu/simd/product-inl.h"
+#include "operators/cpu/simd/reduce-inl.h"
+#include "operators/cpu/simd/softmax-inl.h"
 #include "operators/random/philox.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,7 +22,8 @@ namespace oarlock::cpu::HWY_NAMESPACE {
 
 template <class T>
 void RandomUnitsOf(uint64_t key, int64_t first, int64_t count, T* out) {
-  constexpr int64_t kCounters = 32;  // At a time, so that the compiler gives each a lane.
+  // Philox counters per batch. The compiler vectorises across them, one per lane.
+  constexpr int64_t kCounters = 32;
   constexpr int64_t kUnits = kCounters * kUnitsPerCounter<T>;
   for (int64_t start = first - first % kUnits; start < first + count; start += kUnits) {
     std::array<T, kUnits> units;
@@ -38,14 +39,12 @@ void RandomUnitsOf(uint64_t key, int64_t first, int64_t count, T* out) {
 }
 
 inline void RandomUnits(DType dtype, int64_t key, int64_t first, int64_t count, std::byte* out) {
-  if (dtype == DType::kFloat32)
-    return RandomUnitsOf(key, first, count, reinterpret_cast<float*>(out));
-  RandomUnitsOf(key, first, count, reinterpret_cast<double*>(out));
+  VisitFloat(dtype,
+             [&]<class T>(T) { RandomUnitsOf(key, first, count, reinterpret_cast<T*>(out)); });
 }
 
 inline VectorFunction Find(const VectorForm& form) {
-  const VectorFunction reduction = FindReduction(form);
-  return reduction != nullptr ? reduction : FindElementwise(form);
+  return form.reduce == VectorForm::Reduce::kNone ? FindElementwise(form) : FindReduction(form);
 }
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE

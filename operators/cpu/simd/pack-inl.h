@@ -12,13 +12,14 @@
 #include <algorithm>
 #include <array>
 
-#include "operators/cpu/lanes-inl.h"
+#include "operators/cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
-// A few rows at a time, so that reads run along rows and writes fill whole cache lines. The next
-// few are fetched meanwhile, since short runs in many pages are more than the hardware follows.
+// Packs a row-major matrix a few rows at a time, so that reads run along rows and writes fill whole
+// cache lines. It prefetches the next few rows, since the hardware prefetcher cannot follow short
+// runs in many pages.
 template <class T>
 HWY_INLINE void PackRows(const PackBlock block) {
   constexpr int64_t kRowsTogether = 8;
@@ -56,7 +57,7 @@ HWY_INLINE hn::Vec<D> LoadBlocks(D d, const T* from, const int64_t* offsets) {
   }
 }
 
-// Each block of these vectors is a square, which is transposed.
+// Transposes the kSide x kSide square formed by each 16-byte block of these vectors.
 template <class T, class V>
 HWY_INLINE std::array<V, kSide<T>> TransposeSquares(const std::array<V, kSide<T>>& r) {
   const Tag<T> d;
@@ -73,8 +74,9 @@ HWY_INLINE std::array<V, kSide<T>> TransposeSquares(const std::array<V, kSide<T>
   }
 }
 
-// One panel of a transposed matrix, whose depth is at least kSide. Lanes past `width` read the last
-// column again and are cleared. The last squares overlap those before.
+// Packs one panel of a transposed matrix, whose depth is at least kSide. Lanes past `width` reread
+// the last column and are then zeroed. If the depth has a remainder, the last squares overlap the
+// previous ones.
 template <class T>
 HWY_INLINE void PackColumns(const T* from, int64_t stride, int64_t depth, int64_t width, T* to) {
   const Tag<T> d;
@@ -83,7 +85,8 @@ HWY_INLINE void PackColumns(const T* from, int64_t stride, int64_t depth, int64_
   const auto used = hn::FirstN(d, width);
   for (int64_t next = 0; next < depth; next += kSide<T>) {
     const int64_t k = std::min(next, depth - kSide<T>);
-    // Four turns cover a line of each column, and fetch one for each column of the next panel.
+    // Four iterations consume one cache line of each column. Together they prefetch one line for
+    // each column of the next panel.
     for (int64_t j = next / kSide<T> % 4; j < kLanes<T>; j += 4)
       FetchIntoL2(from + (kLanes<T> + j) * stride + k);
     std::array<hn::Vec<Tag<T>>, kSide<T>> rows;

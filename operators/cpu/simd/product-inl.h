@@ -13,9 +13,10 @@
 #include <array>
 #include <utility>
 
+#include "framework/program/frozen_costs.h"
 #include "framework/shape.h"
-#include "operators/cpu/lanes-inl.h"
-#include "operators/cpu/pack-inl.h"
+#include "operators/cpu/simd/lanes-inl.h"
+#include "operators/cpu/simd/pack-inl.h"
 
 #ifndef OARLOCK_VECTOR_REGISTERS
 #define OARLOCK_VECTOR_REGISTERS (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32)
@@ -24,7 +25,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
-// The widest tile whose sums, one row of B and one element of A fit in the registers.
+// The width in vectors of the widest tile whose accumulators, one row of B and one broadcast
+// element of A fit in the registers.
 constexpr int TileVectors(int rows) {
   return std::min(4, (OARLOCK_VECTOR_REGISTERS - 1) / (rows + 1));
 }
@@ -42,8 +44,9 @@ struct TileOperands {
   int64_t depth;
   bool accumulate;
   Prefetcher* upcoming;
-  // What A holds for later strips is cold, and lies in short runs that the hardware does not
-  // follow. So the tiles fetch it, in pieces of kTileRows lines.
+  // The part of A that later strips read is not in cache, and consists of short runs that the
+  // hardware prefetcher does not follow. So the tiles prefetch it, in pieces of kTileRows cache
+  // lines.
   const T* ahead = nullptr;
   int64_t pieces_ahead = 0;
   int64_t pieces_at_once = 0;
@@ -51,20 +54,22 @@ struct TileOperands {
   int64_t line_stride = 0;
 };
 
-// A tile this deep takes long enough for its part of C to arrive from L3.
+// A tile this deep runs long enough for a prefetch of its part of C to arrive from L3.
 inline constexpr int64_t kDepthWorthPrefetching = 64;
-// With more to fetch, it takes its depth in this many parts, and fetches a little before each.
+// When `upcoming` has work, a tile splits its depth into this many parts and issues a burst of
+// prefetches before each.
 inline constexpr int64_t kParts = 4;
 
-// `upcoming`, set to be done when tiles of so many parts have covered these rows; or null if there
-// is nothing to fetch.
+// Paces `upcoming` so that it finishes with the last tile, given `across` tiles per strip of `rows`
+// and `parts` bursts per tile. Returns it, or null if there is nothing to prefetch.
 HWY_INLINE Prefetcher* Paced(Prefetcher* upcoming, int64_t rows, int64_t across, int64_t parts) {
   if (upcoming == nullptr || upcoming->empty()) return nullptr;
   upcoming->SpreadOver(CeilDiv(rows, kTileRows) * across * parts);
   return upcoming;
 }
 
-// Asks for one column of lines of the tile's part of C, and for some of what lies ahead in A.
+// Prefetches the cache line at `column` in each row of the tile's part of C, and some of the rows
+// of A that later strips read.
 template <class T, int kRows>
 HWY_INLINE void Prefetch(TileOperands<T>& tile, int64_t column) {
 #pragma GCC unroll 6
@@ -77,9 +82,9 @@ HWY_INLINE void Prefetch(TileOperands<T>& tile, int64_t column) {
   }
 }
 
-// The loops are unrolled by hand: otherwise the sums live in memory, at a fifth of the speed. The
-// prefetches are spread over the depth, since a burst of them holds up the loads of B (a tenth of
-// the time, on Skylake).
+// The loops are unrolled explicitly, because otherwise the accumulators are kept in memory, at a
+// fifth of the speed. The prefetches are spread over the depth, since a burst of them stalls the
+// loads of B (which costs a tenth of the time on Skylake).
 template <class T, int kRows, int kVectors, bool kDeep>
 HWY_INLINE void MultiplyTile(TileOperands<T>& tile) {
   const Tag<T> d;
@@ -134,7 +139,7 @@ HWY_NOINLINE void MultiplyEach(TileOperands<T>& tile, int64_t count) {
   }
 }
 
-// `count` tiles side by side, which moves `tile` past them.
+// Computes `count` tiles side by side, and advances `tile` past them.
 template <class T, int kRows, int kVectors>
 HWY_INLINE void MultiplyTiles(TileOperands<T>& tile, int64_t count) {
   if (tile.depth < kDepthWorthPrefetching)
@@ -142,18 +147,19 @@ HWY_INLINE void MultiplyTiles(TileOperands<T>& tile, int64_t count) {
   MultiplyEach<T, kRows, kVectors, true>(tile, count);
 }
 
-// One narrower tile.
+// Computes the one tile of remaining columns, which is `vectors` wide.
 template <class T, int kRows, int kVectors = TileVectors(kRows)>
-HWY_INLINE void MultiplyRest(TileOperands<T>& tile, int64_t vectors) {
+HWY_INLINE void MultiplyRemainder(TileOperands<T>& tile, int64_t vectors) {
   if (vectors == kVectors) return MultiplyTiles<T, kRows, kVectors>(tile, 1);
-  if constexpr (kVectors > 1) MultiplyRest<T, kRows, kVectors - 1>(tile, vectors);
+  if constexpr (kVectors > 1) MultiplyRemainder<T, kRows, kVectors - 1>(tile, vectors);
 }
 
 template <class T, int kRows>
 void MultiplyStrip(TileOperands<T>& tile, int64_t columns) {
   constexpr int64_t kWidth = TileVectors(kRows) * kLanes<T>;
-  if constexpr (TileVectors(kRows) ==
-                3) {  // A last tile of one vector would wait for its own sums.
+  if constexpr (TileVectors(kRows) == 3) {
+    // A last tile only one vector wide would be bound by the latency of its accumulators, so the
+    // last four vectors run as two tiles of two.
     if (columns % kWidth == kLanes<T> && columns > kWidth) {
       if (columns > 2 * kWidth) MultiplyTiles<T, kRows, 3>(tile, columns / kWidth - 1);
       return MultiplyTiles<T, kRows, 2>(tile, 2);
@@ -161,14 +167,15 @@ void MultiplyStrip(TileOperands<T>& tile, int64_t columns) {
   }
   if (columns >= kWidth) MultiplyTiles<T, kRows, TileVectors(kRows)>(tile, columns / kWidth);
   const int64_t rest = columns % kWidth;
-  if (rest % kLanes<T> == 0) return MultiplyRest<T, kRows>(tile, rest / kLanes<T>);
+  if (rest % kLanes<T> == 0) return MultiplyRemainder<T, kRows>(tile, rest / kLanes<T>);
 
-  // The last vector sticks out of C, so its tile goes by way of the stack.
+  // The last vector is partial, so its tile is computed into a stack buffer, and only the valid
+  // columns are written to C.
   std::array<T, kRows * kWidth> edge;
   T* const c = std::exchange(tile.c, edge.data());
   const int64_t stride = std::exchange(tile.c_row_stride, kWidth);
   const bool accumulate = std::exchange(tile.accumulate, false);
-  MultiplyRest<T, kRows>(tile, rest / kLanes<T> + 1);
+  MultiplyRemainder<T, kRows>(tile, rest / kLanes<T> + 1);
   const Tag<T> d;
   for (int64_t i = 0; i < kRows; ++i) {
     T* const row = c + i * stride;
@@ -182,12 +189,13 @@ void MultiplyStrip(TileOperands<T>& tile, int64_t columns) {
   }
 }
 
-// A transposed A has each step of a tile in another cache line, often of the same set. Its strip is
-// gathered once if this many vectors of B will reuse it.
+// With a transposed A, each depth index of a tile reads a different cache line, often in the same
+// L1 set. So the strip of A is gathered into a contiguous buffer if at least this many vectors of B
+// will reuse it.
 inline constexpr int64_t kVectorsWorthGathering = 6;
 inline constexpr int64_t kGatheredStride = 8;
 
-// With `spare`, there are at least kGatheredStride rows to read.
+// `spare` means that at least kGatheredStride rows can be read, which allows whole-vector loads.
 template <class T>
 HWY_INLINE void GatherStrip(TileOperands<T>& tile, int64_t rows, bool spare, T* strip) {
   const hn::CappedTag<T, std::min(kGatheredStride, kLanes<T>)> d;
@@ -204,7 +212,7 @@ HWY_INLINE void GatherStrip(TileOperands<T>& tile, int64_t rows, bool spare, T* 
   tile.a_depth_stride = kGatheredStride;
 }
 
-// For the strip of `rows` that starts at `row`.
+// Sets up the prefetching of A that is done while the strip of `rows` rows at `row` is computed.
 template <class T>
 HWY_INLINE void LookAhead(TileOperands<T>& tile, int64_t row, int64_t rows, int64_t columns) {
   if (tile.a_depth_stride == 1) {
@@ -213,7 +221,8 @@ HWY_INLINE void LookAhead(TileOperands<T>& tile, int64_t row, int64_t rows, int6
     tile.piece_stride = kLine<T>;
     tile.line_stride = tile.a_row_stride;
   } else {
-    // The strips that start in one column of lines share the fetching of the next but one.
+    // A is transposed, so one column of cache lines spans several strips. Those strips share the
+    // prefetching of the column two ahead.
     const int64_t place = row % kLine<T>;
     const int64_t begin = place < rows ? 0 : place * tile.depth / kLine<T>;
     const int64_t end = std::min(place + rows, kLine<T>) * tile.depth / kLine<T>;
@@ -226,15 +235,16 @@ HWY_INLINE void LookAhead(TileOperands<T>& tile, int64_t row, int64_t rows, int6
   tile.pieces_at_once = (static_cast<uint32_t>(tile.pieces_ahead) + bursts - 1) / bursts;
 }
 
-// Rows that lie a multiple of this apart compete for the same sets of L1, so their strip is copied.
+// Rows of A whose stride is a multiple of this compete for the same L1 sets, so their strip is
+// copied to a buffer.
 inline constexpr int64_t kConflictingStrideBytes = 2048;
 
 template <class T>
 HWY_INLINE void CopyStrip(TileOperands<T>& tile, int64_t rows, T* strip) {
   for (int64_t i = 0; i < rows; ++i)
-    std::copy_n(tile.a + i * tile.a_row_stride, tile.depth, strip + i * kMaxDepth);
+    std::copy_n(tile.a + i * tile.a_row_stride, tile.depth, strip + i * frozen::kProductDepth);
   tile.a = strip;
-  tile.a_row_stride = kMaxDepth;
+  tile.a_row_stride = frozen::kProductDepth;
 }
 
 template <class T>
@@ -260,14 +270,14 @@ HWY_INLINE TileOperands<T> StripAt(const ProductBlock& block, int64_t row, Prefe
 
 template <class T>
 HWY_NOINLINE void MultiplyStrips(const ProductBlock& block, Prefetcher* upcoming) {
-  HWY_ALIGN std::array<T, kMaxDepth * kGatheredStride> strip;
+  HWY_ALIGN std::array<T, frozen::kProductDepth * kGatheredStride> strip;
   const bool gather = block.a_row_stride == 1 && block.a_depth_stride > kGatheredStride &&
                       block.columns >= kVectorsWorthGathering * kLanes<T>;
   const bool copy = block.a_depth_stride == 1 &&
                     block.a_row_stride * sizeof(T) % kConflictingStrideBytes == 0 &&
                     block.columns >= 2 * kVectorsWorthGathering * kLanes<T>;
   for (int64_t row = 0; row < block.rows;) {
-    // The strips are of nearly equal height, since a low one cannot keep the units busy.
+    // The strips have nearly equal heights, since a short strip cannot keep the FMA units busy.
     const int64_t left = block.rows - row;
     const auto strips = static_cast<uint32_t>((left + kTileRows - 1) / kTileRows);
     const int64_t rows = strips == 1 ? left : (static_cast<uint32_t>(left) + strips - 1) / strips;
@@ -292,9 +302,60 @@ void Multiply(const ProductBlock& block) {
   if (block.rows > 0) kStrips<T>[block.rows - 1](tile, block.columns);
 }
 
+// A register tile of few rows that is `vectors` wide.
+template <class T, int kRows, int kVectors>
+void StreamTile(const ProductBlock& block, int64_t vectors) {
+  if constexpr (kVectors > TileVectors(kRows) + 1) {
+    if (vectors < kVectors) return StreamTile<T, kRows, kVectors - 1>(block, vectors);
+  }
+  const Tag<T> d;
+  std::array<std::array<hn::Vec<Tag<T>>, kVectors>, kRows> sums;
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
+  const auto* a = reinterpret_cast<const T*>(block.a);
+  const auto* b = reinterpret_cast<const T*>(block.b);
+  for (int64_t k = 0; k < block.depth; ++k, a += block.a_depth_stride, b += block.b_depth_stride) {
+#pragma GCC unroll 12
+    for (int v = 0; v < kVectors; ++v) {
+      const auto factor = hn::LoadU(d, b + v * block.b_panel_stride);
+#pragma GCC unroll 4
+      for (int i = 0; i < kRows; ++i)
+        sums[i][v] = hn::MulAdd(hn::Set(d, a[i * block.a_row_stride]), factor, sums[i][v]);
+    }
+  }
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    T* const c = reinterpret_cast<T*>(block.c) + i / kVectors * block.c_row_stride +
+                 i % kVectors * kLanes<T>;
+    const auto sum = sums[i / kVectors][i % kVectors];
+    hn::StoreU(block.accumulate ? hn::Add(hn::LoadU(d, c), sum) : sum, d, c);
+  }
+}
+
+template <class T, int kRows = kStreamedRows>
+void Stream(const ProductBlock& given) {
+  if constexpr (kRows > 1) {
+    if (given.rows < kRows) return Stream<T, kRows - 1>(given);
+  }
+  constexpr int kWidest =
+      std::min<int>(kStreamedPanels, (OARLOCK_VECTOR_REGISTERS - 1 - kRows) / kRows);
+  ProductBlock block = given;
+  while (kWidest > TileVectors(kRows) && block.columns / kLanes<T> > TileVectors(kRows)) {
+    const int64_t left = block.columns / kLanes<T>;
+    const int64_t vectors =
+        std::max<int64_t>(CeilDiv(left, CeilDiv(left, kWidest)), TileVectors(kRows) + 1);
+    StreamTile<T, kRows, kWidest>(block, vectors);
+    block.b += vectors * block.b_panel_stride * sizeof(T);
+    block.c += vectors * kLanes<T> * sizeof(T);
+    block.columns -= vectors * kLanes<T>;
+  }
+  if (block.columns > 0) Multiply<T>(block);
+}
+
 template <class T>
 double Spin(int64_t rounds) {
-  constexpr int kChains = 12;  // More than latency times units, on any core known.
+  // More than the FMA latency times the number of FMA units, on any known core.
+  constexpr int kChains = 12;
   const Tag<T> d;
   const volatile T unknown = 0.5;
   const auto factor = hn::Set(d, unknown);
@@ -310,8 +371,9 @@ double Spin(int64_t rounds) {
 }
 
 inline ProductFunctions FindProduct(DType dtype) {
-  if (dtype == DType::kFloat32) return {kLanes<float>, Multiply<float>, Pack<float>, Spin<float>};
-  return {kLanes<double>, Multiply<double>, Pack<double>, Spin<double>};
+  return VisitFloat(dtype, []<class T>(T) {
+    return ProductFunctions{kLanes<T>, Multiply<T>, Stream<T>, Pack<T>, Spin<T>};
+  });
 }
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE

@@ -1,24 +1,23 @@
-#include "operators/cpu/vector_library.h"
+#include "operators/cpu/simd/vector_library.h"
 
 #include "framework/error.h"
 #include "framework/flags.h"
 
 // Highway compiles this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "operators/cpu/vector_library.cc"
+#define HWY_TARGET_INCLUDE "operators/cpu/simd/vector_library.cc"
 #include <hwy/foreach_target.h>  // Must come before highway.h.
 #include <hwy/highway.h>
 
-#include "operators/cpu/library-inl.h"
+#include "operators/cpu/simd/library-inl.h"
 
 #if HWY_ONCE
 namespace oarlock::cpu {
 
-const VectorLibrary& ActiveLibrary() {
+const VectorLibrary& LibraryFor(Isa wanted) {
   static const int64_t supported = hwy::SupportedTargets();
-  const Flags flags = CurrentFlags();
-  const std::string_view isa = flags.cpu_isa;
-  const bool best = isa == "auto" || isa == "reference";
+  const std::string_view isa = Name(wanted);
+  const bool best = wanted == Isa::kAuto || wanted == Isa::kReference;
 #if HWY_TARGETS & HWY_AVX3
   static constexpr VectorLibrary avx512 = N_AVX3::MakeLibrary("avx512");
   if ((supported & HWY_AVX3) != 0 && (best || isa == avx512.isa)) return avx512;

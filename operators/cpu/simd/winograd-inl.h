@@ -11,19 +11,20 @@
 
 #include <array>
 
-#include "operators/cpu/image_library.h"
-#include "operators/cpu/lanes-inl.h"
+#include "operators/cpu/simd/image_library.h"
+#include "operators/cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
-// Channels mostly come in eights, which may leave half a vector over.
+// Channel counts are mostly multiples of 8, so the remainder is often half a vector.
 template <class T>
 inline constexpr int64_t kHalfLanes = (kLanes<T> + 1) / 2;
 template <class T>
 using HalfTag = hn::CappedTag<T, kHalfLanes<T>>;
 
-// Each maps one line of a square. It is applied to the rows, and then to the columns.
+// Each of these structs is a 1-D transform. It is applied to a square's rows, and then to its
+// columns.
 
 struct FromPatch {
   static constexpr int kFrom = 4, kTo = 4;

@@ -1,5 +1,5 @@
-// Kernels on dense arrays. Each function is called for every index `i` below a count, on any
-// thread, and takes its words in the order in which it reads them. None uses an atomic.
+// Kernels on dense arrays. Each function is called once for every index `i` below a count, on any
+// thread. Its arguments are in `w`, in the order in which it reads them. None uses atomics.
 #pragma once
 
 #include "elementwise.cuh"
@@ -34,7 +34,7 @@ void RandomUnit(i64 i, Words w) {
                       : static_cast<T>(half >> 11) * static_cast<T>(0x1p-53);
 }
 
-// For each byte of the bits.
+// Packs bools into bits, or unpacks them. `i` indexes the packed bytes.
 template <bool kPack>
 void Repack(i64 i, Words w) {
   u8& byte = w.Array<u8>()[i];
@@ -66,8 +66,9 @@ T op_assign(T, T b) {
   return b;
 }
 
-// `order` sorts the indices. The thread at the start of a run of equal ones takes all of the run.
-template <class T, T (*kCombine)(T, T)>
+// `order` is the permutation that sorts the indices. The thread at the start of a run of equal
+// indices combines the whole run.
+template <class T, Wide<T> (*kCombine)(Wide<T>, Wide<T>)>
 void Scatter(i64 i, Words w) {
   T* const table = w.Array<T>();
   const i64* const indices = w.Array<i64>();
@@ -79,13 +80,13 @@ void Scatter(i64 i, Words w) {
   i64 place = i / width;
   const i64 row = indices[order[place]];
   if (row < 0 || row >= table_rows || (place > 0 && indices[order[place - 1]] == row)) return;
-  T value = Load(table + row * width + i % width);
+  Wide<T> value = Load(table + row * width + i % width);
   for (; place < count && indices[order[place]] == row; ++place)
     value = kCombine(value, Load(rows + order[place] * width + i % width));
   table[row * width + i % width] = value;
 }
 
-// For each of the [outer, inner] lines of [outer, length, inner].
+// Scans an [outer, length, inner] array along its middle axis. `i` indexes [outer, inner].
 template <class T, bool kFactors>
 void Scan(i64 i, Words w) {
   T* const y = w.Array<T>();
@@ -94,10 +95,11 @@ void Scan(i64 i, Words w) {
   const i64 length = w.Number();
   const i64 inner = w.Number();
   i64 at = i / inner * length * inner + i % inner;
-  T value = y[at] = terms[at];
+  Wide<T> value = y[at] = terms[at];
   for (i64 k = 1; k < length; ++k) {
     at += inner;
-    y[at] = value = op_add(kFactors ? op_multiply(factors[at], value) : value, terms[at]);
+    if (kFactors) value = op_multiply<Wide<T>>(factors[at], value);
+    y[at] = value = op_add<Wide<T>>(value, terms[at]);
   }
 }
 
@@ -120,8 +122,9 @@ void ArgMax(i64 i, Words w) {
   out[i] = best;
 }
 
-// One pass of a stable merge sort of rows, in which each element finds its own place. With `runs`
-// of 0 it sorts runs of kThreads elements, and else it merges pairs of runs of that length.
+// One pass of a stable merge sort of each row, in which each element computes its own destination.
+// If `runs` is 0 it sorts runs of kThreads elements. Otherwise it merges pairs of runs of that
+// length.
 template <class T>
 void SortPass(i64 i, Words w) {
   i64* sorted = w.Array<i64>();
@@ -155,12 +158,12 @@ void SortPass(i64 i, Words w) {
   sorted[own - own % (2 * runs) + own % runs + low - other] = order[own];
 }
 
-// The rest are called once by every thread.
+// The remaining functions take no index, and are called once by every thread.
 
-// From [outer, length, inner] to [outer, pieces, inner]. A block takes one piece of several
-// outputs, with `lanes` threads for each.
+// Reduces [outer, length, inner] to [outer, pieces, inner]. A block reduces one piece for several
+// outputs, with `lanes` threads per output.
 template <class Reduction, class T>
-void FoldPieces(Words w) {
+void ReducePieces(Words w) {
   T* const out = w.Array<T>();
   const T* const in = w.Array<T>();
   const i64 outputs = w.Number();
@@ -177,12 +180,12 @@ void FoldPieces(Words w) {
   const i64 end = output < outputs ? length * (piece + 1) / pieces : 0;
   T value = Reduction::Start();
   for (i64 k = length * piece / pieces + lane; k < end; k += lanes)
-    value = Reduction::Fold(value, in[(outer * length + k) * inner + column]);
-  value = FoldLanes<Reduction>(value, lane, lanes, spacing);
+    value = Reduction::Combine(value, in[(outer * length + k) * inner + column]);
+  value = ReduceLanes<Reduction>(value, lane, lanes, spacing);
   if (lane == 0 && output < outputs) out[(outer * pieces + piece) * inner + column] = value;
 }
 
-// As one block, which so can tell the first index that is out of range.
+// Runs as a single block, so that it can report the first index that is out of range.
 template <int kWords>
 void CheckIndices(const Arguments<kWords>& arguments) {
   Words w = {arguments.words};
@@ -199,7 +202,7 @@ void CheckIndices(const Arguments<kWords>& arguments) {
     for (i64 k = 0; k < exceptions; ++k) allowed |= index == w.next[k];
     if (!allowed && i < first) first = i;
   }
-  first = FoldLanes<op_reduce_min<i64>>(first, threadIdx.x, kThreads, 1);
+  first = ReduceLanes<reduce_minimum<i64>>(first, threadIdx.x, kThreads, 1);
   if (threadIdx.x == 0 && first < count) {
     *arguments.failure = {
         arguments.kernel, arguments.step, arguments.segment_start, first, indices[first], size};

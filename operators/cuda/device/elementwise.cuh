@@ -1,14 +1,27 @@
-// The primitives that fused kernels are made of. The one named x is op_x, and its first template
-// argument is the type of its result. A primitive that has no such name here runs on the host.
+// The building blocks of fused kernels. For each ElementwiseOp named x there is a function op_x,
+// whose first template argument is its result type. The reduction that combines with x is reduce_x.
+// The elementary functions of floats are only declared. Each kernel brings those that it needs.
 #pragma once
 
-#include "elementary.cuh"
+#include "bits.cuh"
 
-// Integers wrap around.
+// Converts to a type whose arithmetic wraps around on overflow. Floats are unchanged.
 template <class T>
 typename Limits<T>::Wrapping Wrapping(T x) {
   return static_cast<typename Limits<T>::Wrapping>(x);
 }
+
+// Long sums of floats are kept as doubles.
+template <class T>
+struct Widened {
+  using Type = T;
+};
+template <>
+struct Widened<float> {
+  using Type = double;
+};
+template <class T>
+using Wide = typename Widened<T>::Type;
 
 // The quotient rounded down, and the remainder with the divisor's sign.
 template <class T>
@@ -35,20 +48,16 @@ struct Division {
 
 template <class T>
 T op_power(T base, T exponent) {
-  if constexpr (kIsFloat<T>) {
-    return pow(base, exponent);
-  } else {
-    if (static_cast<i64>(exponent) < 0 && base != 1 && base != static_cast<T>(-1)) return 0;
-    auto result = Wrapping<T>(1);
-    auto square = Wrapping(base);
-    for (auto bits = static_cast<u64>(exponent); bits != 0; bits >>= 1, square *= square) {
-      if ((bits & 1) != 0) result *= square;
-    }
-    return result;
+  if (static_cast<i64>(exponent) < 0 && base != 1 && base != static_cast<T>(-1)) return 0;
+  auto result = Wrapping<T>(1);
+  auto square = Wrapping(base);
+  for (auto bits = static_cast<u64>(exponent); bits != 0; bits >>= 1, square *= square) {
+    if ((bits & 1) != 0) result *= square;
   }
+  return result;
 }
 
-// As operators/convert.h.
+// Matches the conversions of operators/convert.h.
 template <class To, class From>
 To op_cast(From x) {
   if constexpr (kIsFloat<From> && static_cast<To>(0.5) == 0) {
@@ -59,7 +68,7 @@ To op_cast(From x) {
   }
 }
 
-// As operators/random/philox.h.
+// Matches the generator of operators/random/philox.h.
 struct Philox {
   u64 first;
   u64 second;
@@ -83,21 +92,23 @@ template <class T> T op_add(T a, T b) { return Wrapping(a) + Wrapping(b); }
 template <class T> T op_subtract(T a, T b) { return Wrapping(a) - Wrapping(b); }
 template <class T> T op_multiply(T a, T b) { return Wrapping(a) * Wrapping(b); }
 template <class T> T op_divide(T a, T b) { return a / b; }
+template <class T> T op_masked_multiply(T a, T b) { return a == 0 ? 0 : a * b; }
+template <class T> T op_masked_divide(T a, T b) { return a == 0 ? 0 : a / b; }
 template <class T> T op_floor_divide(T a, T b) { return Division<T>(a, b).quotient; }
 template <class T> T op_remainder(T a, T b) { return Division<T>(a, b).remainder; }
 template <class T> T op_negate(T x) { return -Wrapping(x); }
 template <class T> T op_abs(T x) { return x <= 0 ? op_subtract<T>(0, x) : x; }
 template <class T> T op_maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> T op_minimum(T a, T b) { return a < b || a != a ? a : b; }
-template <class T> T op_exp(T x) { return Exp(x); }
-template <class T> T op_log(T x) { return Log(x); }
+template <class T> T op_exp(T x);
+template <class T> T op_log(T x);
 template <class T> T op_sqrt(T x) { return sqrt(x); }
-template <class T> T op_sin(T x) { return sin(x); }
-template <class T> T op_cos(T x) { return Cos(x); }
-template <class T> T op_tanh(T x) { return tanh(x); }
-template <class T> T op_sigmoid(T x) { return 1 / (1 + Exp(-x)); }
-template <class T> T op_erf(T x) { return Erf(x); }
-template <class T> T op_atan(T x) { return atan(x); }
+template <class T> T op_sin(T x);
+template <class T> T op_cos(T x);
+template <class T> T op_tanh(T x);
+template <class T> T op_sigmoid(T x);
+template <class T> T op_erf(T x);
+template <class T> T op_atan(T x);
 template <class T> T op_floor(T x) { return floor(x); }
 template <class T> T op_where(bool condition, T a, T b) { return condition ? a : b; }
 template <class T> T op_logical_and(T a, T b) { return a && b; }
@@ -109,7 +120,7 @@ template <class R, class T> R op_not_equal(T a, T b) { return a != b; }
 template <class R, class T> R op_less(T a, T b) { return a < b; }
 template <class R, class T> R op_less_equal(T a, T b) { return a <= b; }
 
-template <class T> struct op_reduce_sum { static T Start() { return 0; } static T Fold(T a, T b) { return op_add(a, b); } };
-template <class T> struct op_reduce_max { static T Start() { return Limits<T>::Least(); } static T Fold(T a, T b) { return op_maximum(a, b); } };
-template <class T> struct op_reduce_min { static T Start() { return Limits<T>::Most(); } static T Fold(T a, T b) { return op_minimum(a, b); } };
+template <class T> struct reduce_add { static T Start() { return 0; } static T Combine(T a, T b) { return op_add(a, b); } };
+template <class T> struct reduce_maximum { static T Start() { return Limits<T>::Least(); } static T Combine(T a, T b) { return op_maximum(a, b); } };
+template <class T> struct reduce_minimum { static T Start() { return Limits<T>::Most(); } static T Combine(T a, T b) { return op_minimum(a, b); } };
 // clang-format on

@@ -1,5 +1,5 @@
-// What every kernel starts from. NVRTC compiles these files with no standard headers, and takes
-// each function for a device's. The tests compile them for the host too.
+// The definitions that every kernel includes. NVRTC compiles these files without standard headers,
+// and treats every function as a device function. The tests also compile them for the host.
 #pragma once
 
 using i64 = long long;
@@ -7,11 +7,11 @@ using u64 = unsigned long long;
 using u32 = unsigned;
 using u8 = unsigned char;
 
-constexpr int kThreads = 256;  // Of every block.
+constexpr int kThreads = 256;  // The number of threads in every block.
 
 // Why a kernel has rejected its data. executor/cuda/stream.h has the same fields.
 struct Failure {
-  i64 kernel;  // 0 until one does.
+  i64 kernel;  // 0 until a kernel fails.
   i64 step;
   i64 segment_start;
   i64 position;
@@ -19,7 +19,8 @@ struct Failure {
   i64 size;
 };
 
-// Sizes, strides and addresses are all words, so that a new shape needs no new kernel.
+// Sizes, strides and addresses are all passed as 64-bit words, so that a new shape needs no newly
+// compiled kernel.
 template <int kWords>
 struct Arguments {
   Failure* failure;
@@ -29,7 +30,7 @@ struct Arguments {
   i64 words[kWords];
 };
 
-// Takes the words one after another.
+// Reads a kernel's arguments in order.
 struct Words {
   const i64* next;
 
@@ -61,11 +62,11 @@ T Load(const T* place) {
 // A fed bool may be any byte.
 inline bool Load(const bool* place) { return *reinterpret_cast<const u8*>(place) != 0; }
 
-// Where the element with this row-major index lies. `axes` has a size and a stride for each axis
-// from the last to the second, and then the stride of the first.
+// Returns the offset of the element with this row-major index. `axes` holds a size and a stride for
+// each axis from the last to the second, and then the stride of the first.
 template <int kRank, class Index>
 Index Locate(Index index, const i64* axes) {
-  using Unsigned = typename Limits<Index>::Wrapping;  // It divides faster.
+  using Unsigned = typename Limits<Index>::Wrapping;  // Unsigned division is faster.
   auto rest = static_cast<Unsigned>(index);
   Index place = 0;
 #pragma unroll
@@ -77,16 +78,16 @@ Index Locate(Index index, const i64* axes) {
   return place + static_cast<Index>(rest) * static_cast<Index>(axes[0]);
 }
 
-// Folds the values of `lanes` threads that lie `spacing` apart, in a fixed order. Lane 0 gets the
+// Reduces the values of `lanes` threads that lie `spacing` apart, in a fixed order. Lane 0 gets the
 // result. All threads of the block must call it, and `lanes` is a power of two.
 template <class Reduction, class T>
-T FoldLanes(T value, int lane, int lanes, int spacing) {
+T ReduceLanes(T value, int lane, int lanes, int spacing) {
   __shared__ T cells[kThreads];
   T* const own = cells + threadIdx.x;
   *own = value;
   __syncthreads();
   for (int half = lanes / 2; half > 0; half /= 2) {
-    if (lane < half) *own = Reduction::Fold(*own, own[half * spacing]);
+    if (lane < half) *own = Reduction::Combine(*own, own[half * spacing]);
     __syncthreads();
   }
   return *own;

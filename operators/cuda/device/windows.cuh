@@ -1,5 +1,5 @@
-// Convolution and pooling where cuDNN has no way, in the form of arrays.cuh. Each thread gathers
-// one element of the result.
+// Convolution and pooling for the cases that cuDNN does not support. The functions follow the
+// conventions of arrays.cuh, and each thread computes one element of the result.
 #pragma once
 
 #include "arrays.cuh"
@@ -16,7 +16,8 @@ struct Axis {
         dilation(w.Number()),
         before(w.Number()) {}
 
-  // These give -1 where there is none.
+  // Source maps an output position and a tap to an input position, and Position is its inverse.
+  // Both return -1 if there is no such position.
   i64 Source(i64 position, i64 tap) const {
     const i64 source = position * stride + tap * dilation - before;
     return source >= 0 && source < input ? source : -1;
@@ -27,7 +28,8 @@ struct Axis {
   }
 };
 
-// Pixels are numbered through the batch, and are -1 where there is none.
+// Like Axis, in two dimensions. Pixel numbers count over all images of the batch, and -1 means that
+// there is no such pixel.
 struct Window {
   Axis down, across;
 
@@ -90,7 +92,8 @@ void Convolve(i64 i, Words w) {
   out[i] = sum;
 }
 
-// The element of x that is the first maximum of this element's window, or -1.
+// Returns the index in x of the first maximum in the window of the output element `pooled`, or -1
+// if the window holds only padding.
 template <class X>
 i64 FirstMaximum(const X* x, const Window& window, i64 channels, i64 pooled) {
   i64 best = -1;

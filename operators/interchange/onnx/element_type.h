@@ -17,9 +17,10 @@ constexpr int ElementType(DType dtype) {
       return 9;
     case DType::kFloat64:
       return 11;
-    default:
+    case DType::kFloat32:
       return 1;
   }
+  __builtin_unreachable();
 }
 
 }  // namespace oarlock::onnx

@@ -1,4 +1,4 @@
-#include "executor/convert/paddle/arguments.h"
+#include "operators/interchange/paddle/arguments.h"
 
 #include <utility>
 
@@ -47,6 +47,7 @@ Arguments::Found Arguments::Find(std::string_view names) const {
       for (const std::string& variable : slot->second) {
         const Values& list = translator.ReadList(variable);
         found.values.insert(found.values.end(), list.begin(), list.end());
+        found.variable = &variable;
       }
     }
     if (!found.values.empty()) return found;
@@ -132,7 +133,10 @@ Sizes Arguments::SizeList(std::string_view names) const {
   Sizes sizes;
   for (const Value value : found.values) {
     constexpr int64_t kMostSizes = 32;
-    const int64_t count = value.shape().Count();
+    int64_t count = value.shape().Count();
+    // Inputs take any size, but the length of a shape is a rank, and must be as declared.
+    if (count == kUnknownSize && found.values.size() == 1)
+      count = Declared(*found.variable).value_or(value.shape()).Count();
     if (count == kUnknownSize || count > kMostSizes)
       Fail(ErrorKind::kUnsupported, "the length of its argument ", Words(names).back(),
            " is not known");

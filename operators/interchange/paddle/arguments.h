@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "executor/convert/paddle/translator.h"
+#include "operators/interchange/paddle/translator.h"
 #include "operators/ops.h"
 
 namespace oarlock::paddle {
@@ -27,7 +27,7 @@ class Arguments {
   Value Optional(std::string_view names) const;
   Values List(std::string_view names) const;
 
-  // These must not depend on data. Without a fallback, they must be there.
+  // These read arguments that must not depend on data. Without a fallback, the op must have them.
   int64_t Int(std::string_view names, std::optional<int64_t> fallback = {}) const;
   double Float(std::string_view names, std::optional<double> fallback = {}) const;
   bool Bool(std::string_view names, bool fallback = false) const {
@@ -42,7 +42,7 @@ class Arguments {
     return NormalizeAxis(Int(names, fallback), rank);
   }
 
-  // These may. A number is 0-d and of the given type.
+  // These read arguments that may depend on data. A number is 0-d and of the given type.
   Sizes SizeList(std::string_view names) const;
   Value Number(std::string_view names, DType dtype, double fallback) const;
 
@@ -60,6 +60,7 @@ class Arguments {
   struct Found {
     Values values;
     const Attribute* attribute = nullptr;
+    const std::string* variable = nullptr;  // The last variable that the values are from.
   };
 
   std::optional<Shape> Declared(const std::string& variable) const;

@@ -1,13 +1,13 @@
-#include "executor/convert/paddle/import.h"
+#include "operators/interchange/paddle/import.h"
 
 #include <algorithm>
 #include <set>
 #include <utility>
 
-#include "executor/convert/imported.h"
-#include "executor/convert/paddle/translator.h"
-#include "executor/convert/paddle/weights.h"
 #include "framework/formats/paddle_tensors.h"
+#include "operators/interchange/imported.h"
+#include "operators/interchange/paddle/translator.h"
+#include "operators/interchange/paddle/weights.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -79,25 +79,25 @@ Model Translate(const SourceProgram& source, std::map<std::string, Tensor> value
   return FinishImport(program, feeds, fetches, std::move(values));
 }
 
-SourceProgram ReadSource(const std::filesystem::path& program, bool is_json) {
+SourceProgram ReadSource(const InputFile& program, bool is_json) {
   constexpr int64_t kLargestProgram = 256 << 20;
   return Loading(program, [&] {
-    const std::string bytes =
-        ReadWholeFile(program, kLargestProgram, "a program of Paddle's cannot be above 256 MiB");
+    Require(program.size() <= kLargestProgram, "a program of Paddle's cannot be above 256 MiB");
+    const std::string bytes = program.ReadText(0, program.size());
     return is_json ? ReadJsonProgram(bytes) : ReadProgramDesc(bytes);
   });
 }
 
-void AddSteps(const SourceBlock& block, bool nested, Outline& outline) {
+void AddNodes(const SourceBlock& block, bool nested, Outline& outline) {
   const auto names = [](const auto& slots) {
     Names all;
     for (const auto& [slot, some] : slots) all.insert(all.end(), some.begin(), some.end());
     return all;
   };
   for (const SourceOp& op : block.ops) {
-    outline.steps.push_back({op.type, names(op.inputs), names(op.outputs),
+    outline.nodes.push_back({op.type, names(op.inputs), names(op.outputs),
                              FindTranslation(op.type) != nullptr, nested});
-    for (const SourceBlock& inner : op.blocks) AddSteps(inner, true, outline);
+    for (const SourceBlock& inner : op.blocks) AddNodes(inner, true, outline);
   }
 }
 
@@ -115,19 +115,21 @@ Outline OutlineOf(const SourceProgram& source) {
   Outline outline{source.positional ? "Paddle's JSON" : "Paddle's ProgramDesc"};
   for (const Port& feed : source.feeds) outline.inputs.push_back(port(feed));
   for (const Port& fetch : source.fetches) outline.outputs.push_back(port(fetch));
-  AddSteps(source.root, false, outline);
+  AddNodes(source.root, false, outline);
   return outline;
 }
 
 }  // namespace
 
-Model Import(const std::filesystem::path& program, bool is_json,
-             const std::filesystem::path& weights, Outline* outline) {
+Model Import(const InputFile& program, bool is_json, WeightsSource weights, Outline* outline) {
   const SourceProgram source = ReadSource(program, is_json);
   if (outline != nullptr) *outline = OutlineOf(source);
   Loading(program, [&] { CheckSupport(source); });
-  std::map<std::string, Tensor> values = ReadWeights(source, program, weights);
-  return Loading(program, [&] { return Translate(source, std::move(values)); });
+  Weights read = ReadWeights(source, program.path(), std::move(weights));
+  Model model = Loading(program, [&] { return Translate(source, std::move(read.values)); });
+  model.files = std::move(read.files);
+  if (!program.path().empty()) model.files.push_back(program.path());
+  return model;
 }
 
 }  // namespace oarlock::paddle

@@ -1,4 +1,4 @@
-#include "executor/convert/paddle/program.h"
+#include "operators/interchange/paddle/program.h"
 
 #include <array>
 #include <cmath>

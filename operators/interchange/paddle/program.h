@@ -49,7 +49,7 @@ struct Declaration {
   bool has_sequences = false;  // LoD
 };
 
-// Under the name that users know it by, the variable that the ops know.
+// An input, an output or a weight: its name for users, and the variable that the ops refer to.
 struct Port {
   std::string name;
   std::string variable;

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <limits>
 
-#include "executor/convert/paddle/program.h"
 #include "framework/error.h"
 #include "framework/formats/json.h"
+#include "operators/interchange/paddle/program.h"
 
 namespace oarlock::paddle {
 namespace {
 
 using Json = nlohmann::json;
 
-// Without the number of its dialect.
+// Returns the tag without the number of its dialect.
 std::string TagOf(const Json& object) {
   const auto& tag = object.at("#").get_ref<const std::string&>();
   return tag.substr(tag.find('.') + 1);
@@ -25,7 +25,7 @@ std::string ValueName(const Json& number) {
 void AddPayload(const Json& payload, Attribute& attribute, int depth) {
   Require(depth <= kDeepestNesting, "it is damaged: an attribute nests too deeply");
   if (payload.is_array()) {
-    for (const Json& item : payload) AddPayload(item, attribute, depth + 1);
+    for (const Json& element : payload) AddPayload(element, attribute, depth + 1);
   } else if (payload.contains("D")) {
     AddPayload(payload.at("D"), attribute, depth + 1);
   } else if (payload.contains("VD")) {  // Not finite.
@@ -124,7 +124,7 @@ class JsonReader {
     if (desc.at("#").get_ref<const std::string&>().starts_with("0.") &&
         (op.type == "split" || op.type == "slice"))
       op.type = "list_" + op.type;
-    // It marks the variant that works in place.
+    // A final underscore marks the variant of an op that works in place.
     const bool in_place = op.type.ends_with('_');
     if (in_place) op.type.pop_back();
     Names& inputs = op.inputs[""];
@@ -132,8 +132,10 @@ class JsonReader {
       const std::string name = ValueName(input.at("%"));
       inputs.push_back(aliases_.contains(name) ? aliases_[name] : name);
     }
-    // These overwrite only their statistics or their random state.
-    if (in_place && !inputs.empty() && !op.type.ends_with("batch_norm") && op.type != "rnn")
+    // These ops overwrite only their running statistics or their random state.
+    const bool keeps_input =
+        op.type == "batch_norm" || op.type == "sync_batch_norm" || op.type == "rnn";
+    if (in_place && !inputs.empty() && !keeps_input)
       op.overwritten = op.type == "assign_out" ? inputs.back() : inputs.front();
     Names& outputs = op.outputs[""];
     for (const Json& output : desc.at("O"))

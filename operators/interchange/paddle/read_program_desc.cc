@@ -2,9 +2,9 @@
 #include <limits>
 #include <set>
 
-#include "executor/convert/paddle/program.h"
 #include "framework/error.h"
-#include "framework/program_desc.pb.h"
+#include "framework/formats/program_desc.pb.h"
+#include "operators/interchange/paddle/program.h"
 
 namespace oarlock::paddle {
 namespace {

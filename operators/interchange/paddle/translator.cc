@@ -1,9 +1,9 @@
-#include "executor/convert/paddle/translator.h"
+#include "operators/interchange/paddle/translator.h"
 
 #include <algorithm>
 
-#include "executor/convert/imported.h"
-#include "executor/convert/paddle/arguments.h"
+#include "operators/interchange/imported.h"
+#include "operators/interchange/paddle/arguments.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -36,7 +36,7 @@ const Translation* FindTranslation(const std::string& type) {
 }
 
 void Translator::Translate(const SourceBlock& block) {
-  RequireRoomForBlock(program);
+  RequireBlockLimit(program);
   for (size_t index = 0; index < block.ops.size(); ++index) {
     const SourceOp& op = block.ops[index];
     const Translation& translation = *FindTranslation(op.type);

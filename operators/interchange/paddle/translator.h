@@ -12,8 +12,8 @@
 #include <string>
 #include <string_view>
 
-#include "executor/convert/paddle/program.h"
 #include "framework/program.h"
+#include "operators/interchange/paddle/program.h"
 
 namespace oarlock::paddle {
 
@@ -40,7 +40,8 @@ class Translator {
  public:
   Translator(const SourceProgram& source, Program& program) : source(source), program(program) {}
 
-  // At the program's cursor. An inner block is translated by a copy, so that its names stay there.
+  // Writes the block at the program's cursor. An inner block is translated by a copy of the
+  // translator, so that its names are not visible outside it.
   void Translate(const SourceBlock& block);
 
   // A variable of JSON may be a list of tensors.

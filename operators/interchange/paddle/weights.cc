@@ -1,10 +1,11 @@
-#include "executor/convert/paddle/weights.h"
+#include "operators/interchange/paddle/weights.h"
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
-#include "executor/convert/content.h"
-#include "executor/convert/own_files.h"
+#include "framework/formats/content.h"
+#include "framework/formats/own_files.h"
 #include "framework/formats/paddle_tensors.h"
 
 namespace oarlock::paddle {
@@ -38,7 +39,8 @@ fs::path FindWeights(const SourceProgram& program, const fs::path& program_file)
     return Exists(OwnFile(folder, weight.name, program_file));
   };
   if (std::ranges::any_of(program.weights, has_file)) return folder;
-  // Under another name, unless another program is there that they might belong to.
+  // Accepts a weights file of another name, unless the folder has another program that the file
+  // might belong to.
   std::vector<fs::path> found;
   int programs = 0;
   std::error_code ignored;
@@ -46,7 +48,7 @@ fs::path FindWeights(const SourceProgram& program, const fs::path& program_file)
     const std::string name = entry.path().filename().string();
     if (name.starts_with('.') || !Exists(OwnFile(folder, name, program_file))) continue;
     const Content content = KindOfFile(entry.path()).content;
-    programs += content == Content::kPaddleProgram || content == Content::kPaddleJson ? 1 : 0;
+    programs += IsPaddleProgram(content) ? 1 : 0;
     if (content == Content::kPaddleWeights || name == "params") found.push_back(entry.path());
   }
   if (found.size() == 1 && programs == 1) return found.front();
@@ -54,14 +56,15 @@ fs::path FindWeights(const SourceProgram& program, const fs::path& program_file)
        usual.filename(), " beside it, and no file for each weight");
 }
 
-void ReadRecords(const fs::path& path, const SourceProgram& program, std::span<const Port> weights,
-                 std::map<std::string, Tensor>& values) {
-  if (!Exists(path)) Fail(ErrorKind::kFileNotFound, "the weights file ", path, " is missing");
+void ReadRecords(InputFile input, const SourceProgram& program, std::span<const Port> weights,
+                 Weights& read) {
+  const std::string title =
+      input.path().empty() ? input.name() : "the weights file " + input.name();
   try {
-    const FileKind kind = KindOfFile(path);
-    Require(kind.content != Content::kOther, "it is ", kind.what);
-    Require(kind.content == Content::kPaddleWeights, "it holds a program, not weights");
-    PaddleTensorFile file(path);
+    const FileKind kind = KindOfFile(input);
+    Require(!IsPaddleProgram(kind.content), "it holds a program, not weights");
+    Require(kind.content == Content::kPaddleWeights, "it is ", kind.what);
+    PaddleTensorFile file(std::move(input));
     for (const auto& [name, variable] : weights) {
       Tensor tensor = file.ReadNext(name);
       const auto found = program.declarations.find(variable);
@@ -72,33 +75,48 @@ void ReadRecords(const fs::path& path, const SourceProgram& program, std::span<c
         tensor = Tensor::Share({tensor.dtype(), declared.shape}, tensor.storage());
       Require(Compatible(tensor.type(), declared), "it belongs to another model: '", name, "' is ",
               declared, " in the program but ", tensor.type(), " in this file");
-      values[name] = std::move(tensor);
+      read.values[name] = std::move(tensor);
     }
     Require(file.at_end(),
             "it belongs to another model: it goes on after the program's last weight");
   } catch (const Error& reason) {
-    Fail(reason.kind(), "cannot load the weights file ", path, ": ", reason.what());
+    Fail(reason.kind(), "cannot load ", title, ": ", reason.what());
   }
+}
+
+// Opens a file of weights, and notes it among the model's files.
+InputFile OpenWeights(const fs::path& path, Weights& read) {
+  if (!Exists(path)) Fail(ErrorKind::kFileNotFound, "the weights file ", path, " is missing");
+  read.files.push_back(path);
+  return InputFile(path);
 }
 
 }  // namespace
 
-std::map<std::string, Tensor> ReadWeights(const SourceProgram& program,
-                                          const fs::path& program_file, const fs::path& given) {
-  std::map<std::string, Tensor> values;
-  if (program.weights.empty()) return values;
+Weights ReadWeights(const SourceProgram& program, const fs::path& program_file,
+                    WeightsSource source) {
+  Weights read;
+  if (program.weights.empty()) return read;
+  if (auto* const in_memory = std::get_if<InputFile>(&source)) {
+    Require(in_memory->size() > 0,
+            "the model in memory is a Paddle program with weights, but no buffer of weights came "
+            "with it");
+    ReadRecords(std::move(*in_memory), program, program.weights, read);
+    return read;
+  }
+  const fs::path& given = std::get<fs::path>(source);
   const fs::path place = given.empty() ? FindWeights(program, program_file) : given;
   if (!IsFolder(place)) {
-    ReadRecords(place, program, program.weights, values);
-    return values;
+    ReadRecords(OpenWeights(place, read), program, program.weights, read);
+    return read;
   }
   for (const Port& weight : program.weights) {
     const fs::path file = OwnFile(place, weight.name, program_file);
     Require(!file.empty(), "cannot load ", program_file, ": the weight '", weight.name,
             "' names no file in the model's folder");
-    ReadRecords(file, program, {&weight, 1}, values);
+    ReadRecords(OpenWeights(file, read), program, {&weight, 1}, read);
   }
-  return values;
+  return read;
 }
 
 }  // namespace oarlock::paddle

@@ -14,7 +14,7 @@ from oarlock import _core
 class Port(NamedTuple):
     name: str
     type: str
-    value: str  # What the steps call it.
+    value: str  # Its name in the inputs and outputs of the steps.
 
 
 class Step(NamedTuple):
@@ -26,7 +26,7 @@ class Step(NamedTuple):
 
 
 class Outline(NamedTuple):
-    """A model in the words of its own format."""
+    """A model as its own format describes it, before it is translated to Oarlock's ops."""
 
     format: str
     inputs: list[Port]
@@ -35,7 +35,7 @@ class Outline(NamedTuple):
 
 
 class Loaded(NamedTuple):
-    """A model in our own ops, with its weights."""
+    """The op counts and weight sizes of a model after its translation to Oarlock's ops."""
 
     ops: dict[str, int]
     tensors: int
@@ -44,7 +44,7 @@ class Loaded(NamedTuple):
 
 
 def read(path: Path) -> tuple[Outline, Loaded | str]:
-    """The text is the reason why the model does not load."""
+    """Returns the outline, with the loaded model's sizes or the reason why it does not load."""
     (kind, inputs, outputs, steps), outcome = _core.inspect(path)
     ports = [[Port(*port) for port in some] for some in (inputs, outputs)]
     outline = Outline(kind, ports[0], ports[1], [Step(*step) for step in steps])
@@ -52,13 +52,13 @@ def read(path: Path) -> tuple[Outline, Loaded | str]:
 
 
 def printable(text: str) -> str:
-    """A name from a file must not steer the terminal."""
+    """Escapes control characters, so that a name in a file cannot send commands to the terminal."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
-def _tally(counts: Mapping[str, int]) -> list[str]:
+def _format_counts(counts: Mapping[str, int]) -> list[str]:
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    # The space that does not break keeps a name on the line of its count.
+    # A no-break space keeps each name on the same line as its count.
     text = ", ".join(f"{printable(name)}\N{NO-BREAK SPACE}{count}" for name, count in ranked)
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in textwrap.wrap(text, 84)]
 
@@ -69,8 +69,10 @@ def describe(outline: Outline, loaded: Loaded | str) -> str:
         "format": [outline.format],
         "inputs": [f"{port.name}: {port.type}" for port in outline.inputs],
         "outputs": [f"{port.name}: {port.type}" for port in outline.outputs],
-        "ops": [f"{ops.total():,} in all", *_tally(ops)],
-        "unsupported": _tally(Counter(step.type for step in outline.steps if not step.supported)),
+        "ops": [f"{ops.total():,} in all", *_format_counts(ops)],
+        "unsupported": _format_counts(
+            Counter(step.type for step in outline.steps if not step.supported)
+        ),
     }
     if isinstance(loaded, str):
         rows["error"] = loaded.splitlines()
@@ -79,7 +81,7 @@ def describe(outline: Outline, loaded: Loaded | str) -> str:
             f"{loaded.tensors:,} tensors, {loaded.numbers:,} numbers, {loaded.size:,} bytes"
         ]
         if loaded.ops != ops:
-            rows["loaded as"] = _tally(loaded.ops)
+            rows["loaded as"] = _format_counts(loaded.ops)
     lines = [
         f"{'' if index else title:<13}{printable(line)}"
         for title, some in rows.items()
@@ -98,14 +100,14 @@ def _label(*lines: str) -> str:
 def to_dot(outline: Outline) -> str:
     """The outermost graph, without weights and constants. Ops that Oarlock lacks are red."""
     lines = ["digraph {", "  node [shape=box, style=rounded, fontname=Helvetica];"]
-    makers: dict[str, int] = {}
+    producers: dict[str, int] = {}
 
-    def add(looks: str, inputs: list[str], outputs: list[str]) -> None:
+    def add(attributes: str, inputs: list[str], outputs: list[str]) -> None:
         node = len(lines)
-        lines.append(f"  {node} [{looks}];")
-        sources = sorted({makers[name] for name in inputs if name in makers})
+        lines.append(f"  {node} [{attributes}];")
+        sources = sorted({producers[name] for name in inputs if name in producers})
         lines.extend(f"  {source} -> {node};" for source in sources)
-        makers.update({name: node for name in outputs if name})
+        producers.update({name: node for name in outputs if name})
 
     for port in outline.inputs:
         add(f"{_label(port.name, port.type)}, style=filled", [], [port.value])

@@ -1,4 +1,4 @@
-"""Branches and loops that data decide. Their functions are called while the program is built."""
+"""Branches and loops that depend on data. Their functions run while the program is built."""
 
 from __future__ import annotations
 
@@ -7,12 +7,23 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from oarlock import _core, _dtype, _unique_name
-from oarlock._build import call, constant, integer, located, program_of, promote, var_in, variable
-from oarlock._errors import blamed, fail
-from oarlock._nest import leaves, outline, rebuild
-from oarlock._program import program_guard
-from oarlock._variable import Variable
+from oarlock import _core
+from oarlock._graph import dtypes, unique_name
+from oarlock._graph.build import (
+    call,
+    constant,
+    integer,
+    program_of,
+    promote,
+    record_source_line,
+    resolve_var,
+    var_in,
+    variable,
+)
+from oarlock._graph.errors import add_source_line, fail
+from oarlock._graph.nest import describe_structure, leaves, rebuild
+from oarlock._graph.program import program_guard
+from oarlock._graph.variable import Variable
 
 __all__ = ["case", "cond", "switch_case", "while_loop"]
 
@@ -25,55 +36,57 @@ def _callable(function: str, what: str, given: Any) -> Any:
     return given
 
 
-def _one(function: str, what: str, x: object, dtypes: Sequence[str]) -> Variable:
-    """A variable of one element, as 0-d."""
+def _scalar(function: str, what: str, x: object, allowed: Sequence[str]) -> Variable:
+    """Checks that `x` has one element and an allowed type, and returns it as 0-d."""
     x = variable(function, x)
-    if x.dtype not in dtypes:
-        fail(TypeError, f"{function}: {what} must be {' or '.join(dtypes)}, but it is {x!r}")
+    if x.dtype not in allowed:
+        fail(TypeError, f"{function}: {what} must be {' or '.join(allowed)}, but it is {x!r}")
     if any(size not in (1, -1) for size in x.shape):
         fail(ValueError, f"{function}: {what} must have one element, but it is {x!r}")
     return x.reshape([]) if x.ndim else x
 
 
 def _as_variable(function: str, leaf: Any, dtype: str | None = None) -> Variable:
-    """A number takes `dtype`, unless it is a fraction and that is no float type."""
+    """Converts a number to a constant of `dtype`. A float never becomes an integer."""
     if isinstance(leaf, Variable):
         return leaf
     if not isinstance(leaf, int | float | np.ndarray | np.generic):
         fail(TypeError, f"{function}: a variable or a number is needed, not {type(leaf).__name__}")
     if isinstance(leaf, np.ndarray | np.generic):
-        dtype = _dtype.resolve(leaf.dtype)
-    elif dtype is None or (isinstance(leaf, float) and not _dtype.is_float(dtype)):
+        dtype = dtypes.resolve(leaf.dtype)
+    elif dtype is None or (isinstance(leaf, float) and not dtypes.is_float(dtype)):
         return promote(leaf)[0]
     return constant(leaf, dtype)
 
 
 def _choose(function: str, selector: Variable, branches: Sequence[Branch]) -> Any:
+    """Builds a block for each branch, and appends the op that runs the one that is selected."""
     program = program_of([selector])
     returned: list[Any] = []
 
-    def trace(branch: Branch) -> _core.Block:
+    def build_branch(branch: Branch) -> _core.Block:
         return _core.build_branch(program._desc, lambda: returned.append(branch()))
 
     results: list[list[_core.Var]] = [[] for _ in branches]
-    with program_guard(program):  # For ops without inputs.
-        blocks = [trace(branch) for branch in branches]
-        outlines = list(dict.fromkeys(map(outline, returned)))
-        if len(outlines) > 1:
+    with program_guard(program):  # Ops without inputs must go to this program too.
+        blocks = [build_branch(branch) for branch in branches]
+        structures = list(dict.fromkeys(map(describe_structure, returned)))
+        if len(structures) > 1:
             fail(
                 ValueError,
-                f"{function}: one branch returns {outlines[0]} and another {outlines[1]}",
+                f"{function}: one branch returns {structures[0]} and another {structures[1]}",
             )
-        for alike in zip(*map(leaves, returned), strict=True):
-            if alike[0] is None:
+        for corresponding in zip(*map(leaves, returned), strict=True):
+            if corresponding[0] is None:
                 continue
-            types = [x.dtype for x in alike if isinstance(x, Variable)]
-            if any(isinstance(x, float) for x in alike):
-                types.append(_dtype.get_default_dtype())
-            for own, leaf in zip(results, alike, strict=True):
-                own.append(var_in(program, _as_variable(function, leaf, next(iter(types), None))))
-    located(program)
-    with blamed():
+            types = [x.dtype for x in corresponding if isinstance(x, Variable)]
+            if any(isinstance(x, float) for x in corresponding):
+                types.append(dtypes.get_default_dtype())
+            for branch_results, leaf in zip(results, corresponding, strict=True):
+                result = _as_variable(function, leaf, next(iter(types), None))
+                branch_results.append(resolve_var(function, program, result))
+    record_source_line(program)
+    with add_source_line():
         chosen = _core.choose(var_in(program, selector), blocks, results)
     outputs = (Variable(program, var) for var in chosen)
     return rebuild(returned[0], (x if x is None else next(outputs) for x in leaves(returned[0])))
@@ -94,7 +107,7 @@ def cond(
         (lambda: None) if given is None else _callable("cond", what, given)
         for what, given in (("true_fn", true_fn), ("false_fn", false_fn))
     ]
-    return _choose("cond", _one("cond", "pred", pred, ["bool"]), branches)
+    return _choose("cond", _scalar("cond", "pred", pred, ["bool"]), branches)
 
 
 def _pairs(function: str, what: str, given: Any) -> list[tuple[Any, Branch]]:
@@ -108,7 +121,7 @@ def _pairs(function: str, what: str, given: Any) -> list[tuple[Any, Branch]]:
     return [(key, _callable(function, "each branch", branch)) for key, branch in given]
 
 
-def _first_that_holds(
+def _choose_first_true(
     function: str, pairs: list[tuple[Variable, Branch]], default: Branch | None
 ) -> Any:
     branches = [branch for _, branch in pairs]
@@ -116,10 +129,10 @@ def _first_that_holds(
         pairs = pairs[:-1]
     else:
         branches.append(_callable(function, "default", default))
-    near = [pred for pred, _ in pairs]
-    index = constant(len(pairs), "int64", near)
+    program_from = [pred for pred, _ in pairs]
+    index = constant(len(pairs), "int64", program_from)
     for position, (pred, _) in reversed(list(enumerate(pairs))):
-        index = call("where", pred, constant(position, "int64", near), index)
+        index = call("where", pred, constant(position, "int64", program_from), index)
     return _choose(function, index, branches)
 
 
@@ -130,10 +143,10 @@ def case(
 ) -> Any:
     """Runs the first function whose predicate holds; if none does, `default` or else the last."""
     pairs = [
-        (_one("case", "each predicate", pred, ["bool"]), branch)
+        (_scalar("case", "each predicate", pred, ["bool"]), branch)
         for pred, branch in _pairs("case", "pred_fn_pairs", pred_fn_pairs)
     ]
-    return _first_that_holds("case", pairs, default)
+    return _choose_first_true("case", pairs, default)
 
 
 def switch_case(
@@ -143,7 +156,7 @@ def switch_case(
     name: str | None = None,
 ) -> Any:
     """Runs the function of this index; if there is none, `default` or else that of the largest."""
-    index = _one("switch_case", "branch_index", branch_index, ["int32", "int64", "uint8"])
+    index = _scalar("switch_case", "branch_index", branch_index, ["int32", "int64", "uint8"])
     given: Any = list(branch_fns.items()) if isinstance(branch_fns, Mapping) else branch_fns
     if isinstance(given, list | tuple) and all(map(callable, given)):
         given = list(enumerate(given))
@@ -154,7 +167,7 @@ def switch_case(
         branches[key] = branch
     index = index.cast("int64")
     pairs = [(index == key, branches[key]) for key in sorted(branches)]
-    return _first_that_holds("switch_case", pairs, default)
+    return _choose_first_true("switch_case", pairs, default)
 
 
 def while_loop(
@@ -167,7 +180,7 @@ def while_loop(
     """Replaces `loop_vars` with `body(*loop_vars)` while `cond(*loop_vars)` holds.
 
     A loop variable keeps its type and rank. If `body` changes a size, it is called once more, with
-    that size as -1. `is_test` has no effect: a history is kept only for a gradient that runs.
+    that size as -1. `is_test` has no effect: states are kept only if a gradient needs them.
     """
     _callable("while_loop", "cond", cond)
     _callable("while_loop", "body", body)
@@ -176,36 +189,36 @@ def while_loop(
     if not leaves(loop_vars):
         fail(ValueError, "while_loop: loop_vars is empty")
     program = program_of(leaves(loop_vars))
-    rewinds: list[Callable[[], None]] = []
+    restorers: list[Callable[[], None]] = []
 
     def nested(states: list[_core.Var]) -> list[Any]:
         return list(rebuild(loop_vars, (Variable(program, var) for var in states)))
 
-    def test(states: list[_core.Var]) -> _core.Var:
-        holds = _one("while_loop", "what cond returns", cond(*nested(states)), ["bool"])
-        located(program)
+    def build_condition(states: list[_core.Var]) -> _core.Var:
+        holds = _scalar("while_loop", "what cond returns", cond(*nested(states)), ["bool"])
+        record_source_line(program)
         return var_in(program, holds)
 
-    def trip(states: list[_core.Var]) -> list[_core.Var]:
-        # A body that is built again must find the parameters that it made the first time.
-        rewinds.append(_unique_name.rewinder())
-        rewinds[0]()
+    def build_body(states: list[_core.Var]) -> list[_core.Var]:
+        # If the body is built again, it must generate the same names, to reuse its parameters.
+        restorers.append(unique_name.save_counters())
+        restorers[0]()
         returned = body(*nested(states))
-        if len(loop_vars) == 1 and outline([returned]) == outline(loop_vars):
+        if len(loop_vars) == 1 and describe_structure([returned]) == describe_structure(loop_vars):
             returned = [returned]
-        if outline(returned) != outline(loop_vars):
+        if describe_structure(returned) != describe_structure(loop_vars):
             fail(
                 ValueError,
-                f"while_loop: loop_vars is {outline(loop_vars)}, "
-                f"but body returns {outline(returned)}",
+                f"while_loop: loop_vars is {describe_structure(loop_vars)}, "
+                f"but body returns {describe_structure(returned)}",
             )
         results = [
             var_in(program, _as_variable("while_loop", leaf, state.dtype))
             for leaf, state in zip(leaves(returned), states, strict=True)
         ]
-        located(program)
+        record_source_line(program)
         return results
 
-    with program_guard(program):  # For ops without inputs.
-        first = [var_in(program, _as_variable("while_loop", x)) for x in leaves(loop_vars)]
-        return nested(_core.while_loop(test, trip, first))
+    with program_guard(program):  # Ops without inputs must go to this program too.
+        initial = [var_in(program, _as_variable("while_loop", x)) for x in leaves(loop_vars)]
+        return nested(_core.while_loop(build_condition, build_body, initial))

@@ -1,4 +1,4 @@
-"""Ops that leave the program: printing, and calling Python."""
+"""Ops with effects outside the program: printing, and calling Python."""
 
 from __future__ import annotations
 
@@ -9,10 +9,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from oarlock import _core
-from oarlock._build import as_list, call, integer, located, program_of, var_in, variable
-from oarlock._dtype import Array
-from oarlock._errors import blamed, fail, source_line
-from oarlock._variable import Variable
+from oarlock._graph.build import (
+    as_list,
+    call,
+    integer,
+    program_of,
+    record_source_line,
+    resolve_var,
+    var_in,
+    variable,
+)
+from oarlock._graph.dtypes import Array
+from oarlock._graph.errors import add_source_line, fail, source_line
+from oarlock._graph.variable import Variable
 
 __all__ = ["Print", "py_func"]
 
@@ -31,7 +40,7 @@ def Print(
     print_tensor_lod: bool = True,
     print_phase: str = "both",
 ) -> Variable:
-    """Prints `input` in every run, and returns it. The gradient that reaches the result is printed.
+    """Prints `input` in every run, and returns it. It can print the result's gradient too.
 
     It prints `summarize` elements, or all for -1, and stops after `first_n` times. A tensor has no
     layout or LoD to print.
@@ -57,10 +66,11 @@ def Print(
 def _checked(
     what: str, function: Callable[..., Any], like: list[Variable], *, allow_none: bool
 ) -> Callable[..., list[Array | None]]:
-    """`function`, made to return an array for each of `like`, of its type."""
+    """Wraps `function` to check and convert its results: one array for each variable of `like`."""
     if not callable(function):
         fail(TypeError, f"py_func: {what} must be callable, not {type(function).__name__}")
-    expected = [(x.name, x.dtype) for x in like]  # Not the variables, which hold their program.
+    # The program will hold the wrapper, so holding the variables would make a reference cycle.
+    expected = [(x.name, x.dtype) for x in like]
     place = f".\n  built at {source_line()}"
 
     def convert(result: Any, name: str, dtype: str) -> Array | None:
@@ -106,13 +116,13 @@ def py_func(
         if output.is_data:
             fail(ValueError, f"py_func: {output.name!r} is data; make `out` with create_var")
     names = [item.name for item in arguments + outputs]
-    skipped_names = {item.name for item in skipped}
+    program = program_of(arguments + outputs)
+    skipped_names = {resolve_var("py_func", program, item).name for item in skipped}
     for name in skipped_names.difference(names):
         fail(ValueError, f"py_func: {name!r} is to be skipped, but is in neither x nor out")
-    program = program_of(arguments + outputs)
-    with blamed():
+    with add_source_line():
         _core.call_host(
-            located(program),
+            record_source_line(program),
             _checked("func", func, outputs, allow_none=False),
             [var_in(program, item) for item in arguments],
             [var_in(program, item) for item in outputs],

@@ -1,4 +1,4 @@
-"""StaticRNN."""
+"""StaticRNN: a loop over time whose step is a block of ops."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from oarlock import _core
-from oarlock._build import constant, integer, located, program_of, var_in, variable
-from oarlock._errors import blamed, fail
-from oarlock._variable import Variable
+from oarlock._graph.build import constant, integer, program_of, record_source_line, var_in, variable
+from oarlock._graph.errors import add_source_line, fail
+from oarlock._graph.variable import Variable
 
 
 class StaticRNN:
@@ -20,7 +20,7 @@ class StaticRNN:
     row, past which its memories are held and its outputs are zero.
     """
 
-    @blamed()
+    @add_source_line()
     def __init__(
         self,
         name: str | None = None,
@@ -32,14 +32,14 @@ class StaticRNN:
         if steps is not None and not isinstance(steps, Variable):
             steps = constant(integer("StaticRNN", steps), "int64")
         self._rnn = _core.StaticRnn(
-            located(self._program),
+            record_source_line(self._program),
             bool(reverse),
             None if steps is None else self._var(steps),
             None if sequence_length is None else self._var(sequence_length),
         )
 
     def _var(self, x: Variable) -> _core.Var:
-        located(self._program)
+        record_source_line(self._program)
         if not variable("StaticRNN", x).persistable and x._program is not self._program:
             fail(ValueError, f"StaticRNN: {x.name!r} belongs to another program")
         return var_in(self._program, x)
@@ -47,23 +47,23 @@ class StaticRNN:
     @contextmanager
     def step(self) -> Iterator[None]:
         """The ops built inside it make up one step."""
-        located(self._program)
-        with blamed():
+        record_source_line(self._program)
+        with add_source_line():
             self._rnn.open()
         try:
             yield
-            located(self._program)
-            with blamed():
+            record_source_line(self._program)
+            with add_source_line():
                 self._rnn.close()
         finally:
             self._rnn.abandon()  # Does nothing once it is closed.
 
-    @blamed()
+    @add_source_line()
     def step_input(self, x: Variable) -> Variable:
         """This step's entry of the time-major `x`."""
         return Variable(self._program, self._rnn.step_input(self._var(x)))
 
-    @blamed()
+    @add_source_line()
     def memory(
         self,
         init: Variable | None = None,
@@ -88,11 +88,11 @@ class StaticRNN:
         )
         return Variable(self._program, previous)
 
-    @blamed()
+    @add_source_line()
     def update_memory(self, mem: Variable, var: Variable) -> None:
         self._rnn.update_memory(self._var(mem), self._var(var))
 
-    @blamed()
+    @add_source_line()
     def step_output(self, o: Variable) -> None:
         self._rnn.step_output(self._var(o))
 
@@ -100,12 +100,12 @@ class StaticRNN:
         for output in outputs:
             self.step_output(output)
 
-    @blamed()
+    @add_source_line()
     def final(self, memory: Variable) -> Variable:
         """A memory's state after the last step."""
         return Variable(self._program, self._rnn.final(self._var(memory)))
 
-    @blamed()
+    @add_source_line()
     def __call__(self) -> Any:
         """The step output stacked over time, or a list if there are several."""
         outputs = [Variable(self._program, var) for var in self._rnn.outputs()]

@@ -7,20 +7,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from oarlock import _core
-from oarlock._executor import Executor
-from oarlock._files import Path, Variables, load, model_ends, save_inference_model
-from oarlock._program import Program
-from oarlock._strategy import CompiledProgram
+from oarlock._formats.files import (
+    Path,
+    Variables,
+    load,
+    resolve_feeds_and_fetches,
+    save_inference_model,
+    set_loaded_values,
+)
+from oarlock._graph.program import Program
+from oarlock._runtime.executor import Executor
+from oarlock._runtime.scope import global_scope
+from oarlock._runtime.strategy import CompiledProgram, program_and_strategy
 
 
 def normalize_program(
     program: Program | CompiledProgram | None, feed_vars: Variables, fetch_vars: Variables
 ) -> Program:
     """The ops from feeds to fetches, in test mode: what `save_inference_model` would write."""
-    source, feeds, fetches = model_ends("normalize_program", program, feed_vars, fetch_vars)
+    source, feeds, fetches = resolve_feeds_and_fetches(
+        "normalize_program", program, feed_vars, fetch_vars
+    )
     if not fetches:
         raise ValueError("normalize_program: there is nothing to fetch")
-    cut = Program._of(_core.cut_for_inference(source._desc, feeds, fetches))
+    cut = source._copy_with_desc(_core.cut_for_inference(source._desc, feeds, fetches))
     for var in cut.list_vars():
         if var.is_data and var.persistable:
             raise ValueError(f"normalize_program: {var.name!r} is persistable, and so no feed")
@@ -73,10 +83,19 @@ def serialize_persistables(
 def deserialize_persistables(
     program: Program | CompiledProgram, data: bytes, executor: Executor | None = None
 ) -> None:
-    """Gives the program's persistables their values. If that fails, it changes nothing."""
+    """Gives the program's persistables their values. If that fails, it changes nothing.
+
+    A deserialized program gets weights of its own, as from `load_inference_model`.
+    """
+    source = program_and_strategy(program)[0]
     with _scratch_file() as path:
         path.write_bytes(_bytes("deserialize_persistables", data))
-        load(program, path)
+        if not source._is_parsed:
+            load(source, path)
+            return
+        read = global_scope()._scratch()
+        _core.load_checkpoint(path, source._desc, read._values, [], source._match_names)
+        set_loaded_values(source, read._read(read.local_var_names()))
 
 
 def save_to_file(path: Path, content: bytes) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import math
+import pickletools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,14 +16,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from oarlock._dtype import Array
+from oarlock._graph.dtypes import Array
 
 
 class Refused(ValueError):
-    """The message is the reason, as a clause about the file."""
+    """The file cannot be read. The message completes "cannot load FILE: ..."."""
 
 
-class _Source:
+class _BoundedReader:
     """A file that checks each length against what is left before it allocates."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -42,7 +43,7 @@ class _Source:
 
 
 @dataclass(frozen=True)
-class _Name:
+class _Global:
     """A class or a function that the file names."""
 
     make: Callable[..., Any]
@@ -50,7 +51,7 @@ class _Name:
 
 @dataclass
 class _Unfinished:
-    """An array or a type, which is made empty and then given its state."""
+    """An array or a dtype that REDUCE has created, and that waits for its state from BUILD."""
 
     finish: Callable[..., Any]
     value: Any = None
@@ -83,7 +84,7 @@ def _array(data: bytes | str, dtype: np.dtype[Any], shape: tuple[int, ...], orde
     return shaped.astype(dtype.newbyteorder("="), order="C")
 
 
-def _empty_array(kind: _Name, shape: object, code: object) -> _Unfinished:
+def _empty_array(kind: _Global, shape: object, code: object) -> _Unfinished:
     return _Unfinished(
         lambda version, shape, dtype, fortran, data: _array(
             data, dtype, shape, "F" if fortran else "C"
@@ -125,7 +126,7 @@ def _identity(value: object) -> object:
 
 _ALLOWED: dict[str, Callable[..., Any]] = {
     "numpy.dtype": _dtype,
-    "numpy.ndarray": lambda *arguments: _expect(False),  # Only ever an argument.
+    "numpy.ndarray": lambda *arguments: _expect(False),  # It is passed, but never called.
     "numpy.core.multiarray._reconstruct": _empty_array,
     "numpy.core.multiarray.scalar": lambda dtype, data: _array(data, dtype, (), "C")[()],
     "numpy.core.numeric._frombuffer": _array,
@@ -141,11 +142,11 @@ def _forbidden(module: str, name: str) -> Refused:
     return Refused(f"it needs {module}.{name}, and only NumPy arrays and plain data are read")
 
 
-def _find(module: str, name: str) -> _Name:
+def _find(module: str, name: str) -> _Global:
     usual = module.replace("numpy._core", "numpy.core").replace("__builtin__", "builtins")
     if f"{usual}.{name}" not in _ALLOWED:
         raise _forbidden(module, name)
-    return _Name(_ALLOWED[f"{usual}.{name}"])
+    return _Global(_ALLOWED[f"{usual}.{name}"])
 
 
 _LITERAL = re.compile(
@@ -153,7 +154,9 @@ _LITERAL = re.compile(
 )
 
 
-class _Machine:
+class _StackMachine:
+    """Executes pickle opcodes, one at a time."""
+
     def __init__(self) -> None:
         self.stack: list[Any] = []
         self._below_marks: list[list[Any]] = []
@@ -209,7 +212,7 @@ class _Machine:
                 return _find(*self._pop(2))
             case "REDUCE":
                 name, arguments = self._pop(2)
-                _expect(isinstance(name, _Name) and isinstance(arguments, tuple))
+                _expect(isinstance(name, _Global) and isinstance(arguments, tuple))
                 return name.make(*arguments)
             case "BUILD":
                 empty, state = self._pop(2)
@@ -225,10 +228,8 @@ class _Machine:
 
 def unpickle(file: IO[bytes]) -> Any:
     """The next object in the file: arrays, numbers and text, in dicts, lists and tuples."""
-    import pickletools  # It is slow to import, and seldom needed.
-
-    machine = _Machine()
-    source: Any = _Source(file)
+    machine = _StackMachine()
+    source: Any = _BoundedReader(file)
     try:
         for opcode, argument, _ in pickletools.genops(source):
             machine.step(opcode.name, argument)

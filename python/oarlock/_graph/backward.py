@@ -1,4 +1,4 @@
-"""Writing gradient ops into a program."""
+"""Appends the ops that compute gradients."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from oarlock import _core
-from oarlock._build import as_list, located, var_in, variable
-from oarlock._errors import blamed, fail, unsupported
-from oarlock._program import Program
-from oarlock._variable import Variable
+from oarlock._graph.build import as_list, record_source_line, resolve_var, variable
+from oarlock._graph.errors import add_source_line, fail, unsupported
+from oarlock._graph.program import Program
+from oarlock._graph.variable import Variable
 
 Named: TypeAlias = Iterable[Variable | str] | None
 
@@ -20,7 +20,7 @@ def vars_named(function: str, program: Program, items: Named | Variable) -> list
         var = (
             program._desc.find_var(item)
             if isinstance(item, str)
-            else var_in(program, variable(function, item))
+            else resolve_var(function, program, item)
         )
         if var is None:
             fail(ValueError, f"{function}: the program has no variable named {item!r}")
@@ -28,7 +28,7 @@ def vars_named(function: str, program: Program, items: Named | Variable) -> list
     return found
 
 
-@blamed()
+@add_source_line()
 def append_backward(
     loss: Variable,
     parameter_list: Named = None,
@@ -45,7 +45,7 @@ def append_backward(
         distop_context=distop_context is not None,
     )
     program = variable("append_backward", loss)._program
-    located(program)
+    record_source_line(program)
     parameters = vars_named("append_backward", program, parameter_list)
     if parameter_list is not None and not parameters:
         return []  # The core would take an empty list for all of them.
@@ -59,30 +59,30 @@ def append_backward(
     ]
 
 
-@blamed()
+@add_source_line()
 def gradients(
     targets: Variable | Sequence[Variable],
     inputs: Variable | Sequence[Variable],
     target_gradients: Variable | Sequence[Variable | None] | None = None,
     no_grad_set: Named = None,
 ) -> list[Variable | None]:
-    """The gradient of the sum of the targets for each input.
+    """Returns the gradient of the sum of the targets with respect to each input.
 
-    It is None for an input that they do not depend on, or that has `stop_gradient` set, as data
-    has by default. For an input that is overwritten, it is for the first value that an op reads or
-    writes.
+    It is None for an input that they do not depend on, or that has `stop_gradient` set, as data has
+    by default. If an input is overwritten, the gradient is with respect to the first of its values
+    that an op reads or writes.
     """
     outputs = [variable("gradients", target) for target in as_list(targets)]
     if not outputs:
         fail(ValueError, "gradients: there is no target")
     program = outputs[0]._program
-    located(program)
+    record_source_line(program)
     weights = [
-        None if w is None else var_in(program, variable("gradients", w))
+        None if w is None else resolve_var("gradients", program, w)
         for w in as_list(target_gradients)
     ]
     found = _core.gradients(
-        [target._var for target in outputs],
+        [resolve_var("gradients", program, target) for target in outputs],
         vars_named("gradients", program, inputs),
         weights,
         vars_named("gradients", program, no_grad_set),

@@ -1,4 +1,4 @@
-"""What every operator function shares: appending an op, and reading its arguments."""
+"""Helpers that all tensor functions use, to read their arguments and to append an op."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from oarlock import _core, _dtype
-from oarlock._errors import blamed, fail, source_line
-from oarlock._mirroring import forced_mirroring
-from oarlock._program import Program, default_main_program, is_guarded
-from oarlock._variable import Operand, Variable
+from oarlock import _core
+from oarlock._graph import dtypes
+from oarlock._graph.errors import add_source_line, fail, source_line
+from oarlock._graph.mirroring import forced_mirroring
+from oarlock._graph.program import Program, default_main_program, is_guarded
+from oarlock._graph.variable import Operand, Variable
 
 # Sizes may be variables of one integer, and a whole shape may be a variable too.
 Size: TypeAlias = int | Variable
@@ -20,13 +21,14 @@ ShapeLike: TypeAlias = Sequence[Size] | Variable
 
 
 def variable(function: str, x: object) -> Variable:
+    """Returns `x`, or raises if it is not a Variable. `function` is the name for the message."""
     if not isinstance(x, Variable):
         fail(TypeError, f"{function}: it takes a Variable, not {type(x).__name__}")
     return x
 
 
 def as_list(items: Any) -> list[Any]:
-    """One thing or several, as a list. None is none."""
+    """Wraps a single item in a list, and converts an iterable to one. None gives an empty list."""
     if items is None:
         return []
     if isinstance(items, np.ndarray):
@@ -39,50 +41,76 @@ def as_list(items: Any) -> list[Any]:
 
 
 def program_of(operands: Iterable[object]) -> Program:
-    """Where an op on these goes. A persistable may be used from any program."""
+    """Returns the program that an op on these operands belongs to.
+
+    That is the program of the first variable that is not persistable, since a persistable may be
+    used from any program.
+    """
     variables = [x for x in operands if isinstance(x, Variable)]
     for x in variables:
         if not x.persistable:
             return x._program
-    return variables[0]._program if variables and not is_guarded() else default_main_program()
+    if variables and not is_guarded():
+        variables[0]._attach()
+        return variables[0]._program
+    return default_main_program()
 
 
-def located(program: Program) -> _core.Program:
+def record_source_line(program: Program) -> _core.Program:
+    """Returns the program's C++ object, after telling it the user's line for the ops to come."""
     program._desc.locate(source_line(), forced_mirroring.get())
     return program._desc
 
 
 def var_in(program: Program, x: Variable) -> _core.Var:
+    """Returns the C++ variable for `x`. A persistable of another program is declared here first."""
+    x._attach(program)
     if x._program is program or not x.persistable:
         return x._var
     is_new = program._desc.find_var(x.name) is None
     var = program._desc.persistable(x.name, x.shape, x.dtype)
     if is_new:
         var.is_parameter, var.stop_gradient = x.is_parameter, x.stop_gradient
+        program._share_loaded(x._program, x.name)
     return var
+
+
+def resolve_var(function: str, program: Program, x: object) -> _core.Var:
+    """Returns the variable of `program` that `x` refers to. `x` may belong to a clone of it."""
+    given = variable(function, x)
+    return (
+        var_in(program, given) if given.persistable else program._corresponding_var(function, given)
+    )
 
 
 def call_many(
     op: str, inputs: Sequence[Variable], outputs: Sequence[Variable | None] = (), /, **attrs: Any
 ) -> list[Variable]:
-    """It overwrites `outputs`, and makes a new variable for each that is None or left out."""
+    """Appends an op and returns its outputs.
+
+    The op overwrites the variables in `outputs`, and makes a new one for each that is None or left
+    out.
+    """
     given = [x for x in outputs if x is not None]
     program = program_of([variable(op, x) for x in (*inputs, *given)])
     for name, value in attrs.items():
         if any(isinstance(x, Variable) for x in (value if isinstance(value, list) else [value])):
             fail(TypeError, f"{op}: the argument {name!r} cannot be a Variable")
-    with blamed(f"{op}: "):
+    with add_source_line(f"{op}: "):
         written = [None if x is None else var_in(program, x) for x in outputs]
-        made = located(program).append(op, [var_in(program, x) for x in inputs], attrs, written)
+        made = record_source_line(program).append(
+            op, [var_in(program, x) for x in inputs], attrs, written
+        )
     return [Variable(program, var) for var in made]
 
 
 def call(op: str, /, *inputs: Variable, **attrs: Any) -> Variable:
+    """Appends an op and returns its first output."""
     return call_many(op, inputs, **attrs)[0]
 
 
-def constant(value: Any, dtype: str, near: Iterable[object] = ()) -> Variable:
-    """A constant in the program of the variables `near`."""
+def constant(value: Any, dtype: str, program_from: Iterable[object] = ()) -> Variable:
+    """Appends a constant to the program of the variables in `program_from`."""
     given = np.asarray(value)
     if given.dtype.kind not in "biuf":
         fail(TypeError, f"a constant must hold numbers of at most 64 bits, not {value!r}")
@@ -92,8 +120,10 @@ def constant(value: Any, dtype: str, near: Iterable[object] = ()) -> Variable:
         array, np.trunc(given) if given.dtype.kind == "f" else given
     ):
         fail(ValueError, f"{dtype} cannot hold {value!r}")
-    program = program_of(near)
-    return Variable(program, located(program).append("constant", [], {"value": array}, [])[0])
+    program = program_of(program_from)
+    return Variable(
+        program, record_source_line(program).append("constant", [], {"value": array}, [])[0]
+    )
 
 
 def convert(x: Variable, dtype: str) -> Variable:
@@ -101,11 +131,11 @@ def convert(x: Variable, dtype: str) -> Variable:
 
 
 def as_type_of(x: Variable, value: Operand) -> Variable:
-    """A value that is to be written into `x`."""
+    """Converts a value that is to be written into `x` to the type of `x`."""
     return convert(value, x.dtype) if isinstance(value, Variable) else constant(value, x.dtype, [x])
 
 
-def promote(*operands: Operand, near: Iterable[object] = ()) -> list[Variable]:
+def promote(*operands: Operand, program_from: Iterable[object] = ()) -> list[Variable]:
     """The operands as variables of one type, by Paddle's rules.
 
     A number takes the type of the variable beside it, unless it is of a wider kind: a fraction
@@ -113,18 +143,20 @@ def promote(*operands: Operand, near: Iterable[object] = ()) -> list[Variable]:
     for the op to refuse.
     """
     types = {x.dtype for x in operands if isinstance(x, Variable)}
-    if len(types) > 1 and not all(map(_dtype.is_float, types)):
+    if len(types) > 1 and not all(map(dtypes.is_float, types)):
         return [
             x if isinstance(x, Variable) else constant(x, "float64", operands) for x in operands
         ]
-    dtype = max(types, key=_dtype.NAMES.index, default="bool")
+    dtype = max(types, key=dtypes.NAMES.index, default="bool")
     kinds = {np.asarray(x).dtype.kind for x in operands if not isinstance(x, Variable)}
-    if "f" in kinds and not _dtype.is_float(dtype):
-        dtype = _dtype.get_default_dtype()
+    if "f" in kinds and not dtypes.is_float(dtype):
+        dtype = dtypes.get_default_dtype()
     elif kinds - {"b"} and dtype == "bool":
         dtype = "int64"
     return [
-        convert(x, dtype) if isinstance(x, Variable) else constant(x, dtype, (*operands, *near))
+        convert(x, dtype)
+        if isinstance(x, Variable)
+        else constant(x, dtype, (*operands, *program_from))
         for x in operands
     ]
 
@@ -136,8 +168,8 @@ def integer(function: str, value: Any) -> int:
         fail(TypeError, f"{function}: an integer is needed, not {value!r}")
 
 
-def sizes(function: str, shape: ShapeLike, near: Iterable[object] = ()) -> Variable:
-    """A shape as an int64 vector."""
+def sizes(function: str, shape: ShapeLike, program_from: Iterable[object] = ()) -> Variable:
+    """Converts a shape to an int64 vector variable."""
 
     def checked(size: Variable) -> Variable:
         if "int" not in size.dtype:
@@ -149,28 +181,28 @@ def sizes(function: str, shape: ShapeLike, near: Iterable[object] = ()) -> Varia
     if isinstance(shape, Variable):
         return checked(shape)
     items = as_list(shape)
-    near = (*items, *near)
+    program_from = (*items, *program_from)
     if not any(isinstance(size, Variable) for size in items):
-        return constant([integer(function, size) for size in items], "int64", near)
-    one = constant([1], "int64", near)
+        return constant([integer(function, size) for size in items], "int64", program_from)
+    one = constant([1], "int64", program_from)
     parts = [
         call("reshape", checked(size), one)
         if isinstance(size, Variable)
-        else constant([integer(function, size)], "int64", near)
+        else constant([integer(function, size)], "int64", program_from)
         for size in items
     ]
     return call("concat", *parts)
 
 
-def scalar_size(function: str, size: Size, near: Iterable[object] = ()) -> Variable:
-    """A size or a count as a 0-d int64."""
+def scalar_size(function: str, size: Size, program_from: Iterable[object] = ()) -> Variable:
+    """Converts a size or a count to a 0-d int64 variable."""
     if not isinstance(size, Variable):
-        return constant(integer(function, size), "int64", near)
+        return constant(integer(function, size), "int64", program_from)
     return call("reshape", sizes(function, size), constant([], "int64", [size]))
 
 
 def size_of(x: Variable, axis: int) -> Size:
-    """One size of `x`: a number if it is known, and else a variable."""
+    """Returns the size of one axis: a number if it is known already, and else a variable."""
     return x.shape[axis] if x.shape[axis] >= 0 else call("shape", x)[axis]
 
 
@@ -181,4 +213,4 @@ def axis_of(function: str, axis: int, rank: int) -> int:
 
 
 def random_key(program: Program) -> Variable:
-    return Variable(program, located(program).random_key())
+    return Variable(program, record_source_line(program).random_key())

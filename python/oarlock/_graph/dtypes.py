@@ -5,16 +5,24 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from oarlock._errors import fail
+from oarlock import _core
+from oarlock._graph.errors import fail
 
 Array: TypeAlias = NDArray[Any]
 
-NAMES = ("bool", "uint8", "int32", "int64", "float32", "float64")
+# The core's types, from the narrowest to the widest in the order of promotion.
+NAMES = tuple(
+    sorted(
+        _core.dtypes(),
+        key=lambda name: ("buif".index(np.dtype(name).kind), np.dtype(name).itemsize),
+    )
+)
+_FLOATS = frozenset(name for name in NAMES if np.dtype(name).kind == "f")
 _default = "float32"
 
 
 def resolve(dtype: DTypeLike | None) -> str:
-    """The name of a type, however it is given. None is the default float type."""
+    """Returns the name of a type that is given in any of NumPy's ways. None means the default."""
     if dtype is None:
         return _default
     if isinstance(dtype, str) and dtype in NAMES:
@@ -29,7 +37,7 @@ def resolve(dtype: DTypeLike | None) -> str:
 
 
 def is_float(dtype: str) -> bool:
-    return dtype.startswith("float")
+    return dtype in _FLOATS
 
 
 def get_default_dtype() -> str:

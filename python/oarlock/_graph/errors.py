@@ -19,7 +19,7 @@ def _describe(file: str, line: int) -> str:
 
 
 def source_line() -> str:
-    """The innermost line on the stack that is the user's."""
+    """Returns the file, number and text of the innermost line on the stack that is user code."""
     frame = sys._getframe(1)
     while frame.f_back is not None:
         module = frame.f_globals.get("__name__", "")
@@ -31,11 +31,12 @@ def source_line() -> str:
 
 
 def fail(kind: type[Exception], message: str) -> NoReturn:
+    """Raises an error whose message ends with the user's line."""
     raise kind(f"{message}.\n  built at {source_line()}")
 
 
 def unsupported(function: str, **given: bool) -> None:
-    """Raises for the first argument that is marked as having been given."""
+    """Raises NotImplementedError for the first keyword that is True, naming it as an argument."""
     for name, is_given in given.items():
         if is_given:
             fail(NotImplementedError, f"{function}: the argument {name!r} is not supported")
@@ -44,7 +45,7 @@ def unsupported(function: str, **given: bool) -> None:
 def number(
     function: str, name: str, value: object, least: float = -math.inf, most: float = math.inf
 ) -> float:
-    """An argument that must be a finite number within these bounds."""
+    """Checks that an argument is a finite number within these bounds, and returns it."""
     if not isinstance(value, Real):
         fail(TypeError, f"{function}: {name} must be a number, not {value!r}")
     if not (math.isfinite(value) and least <= float(value) <= most):
@@ -53,7 +54,7 @@ def number(
 
 
 def count(function: str, name: str, value: object, least: int = 1) -> int:
-    """An argument that must be an integer of at least `least`."""
+    """Checks that an argument is an integer of at least `least`, and returns it."""
     if not isinstance(value, Integral):
         fail(TypeError, f"{function}: {name} must be an integer, not {value!r}")
     if int(value) < least:
@@ -68,8 +69,8 @@ def one_of(function: str, name: str, value: str, *choices: str) -> str:
 
 
 @contextmanager
-def blamed(subject: str = "") -> Iterator[None]:
-    """Adds the user's line to a complaint of the core that no op has put one on."""
+def add_source_line(subject: str = "") -> Iterator[None]:
+    """Adds the user's line, and `subject` as a prefix, to an error that has no such line yet."""
     try:
         yield
     except (TypeError, ValueError, RuntimeError) as error:

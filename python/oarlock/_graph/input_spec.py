@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype
-from oarlock._build import as_list, integer, variable
-from oarlock._errors import fail
-from oarlock._variable import Variable
+from oarlock._graph import dtypes
+from oarlock._graph.build import as_list, integer, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
 
 
 class InputSpec:
@@ -25,7 +25,7 @@ class InputSpec:
         if not isinstance(shape, list | tuple):
             fail(TypeError, f"InputSpec: the shape must be a list or a tuple, not {shape!r}")
         self.shape = tuple(-1 if size is None else integer("InputSpec", size) for size in shape)
-        self.dtype = _dtype.resolve(dtype)
+        self.dtype = dtypes.resolve(dtype)
         self.name = name
         self.stop_gradient = stop_gradient
 
@@ -34,7 +34,7 @@ class InputSpec:
         return cls(variable("InputSpec", tensor).shape, tensor.dtype, name or tensor.name)
 
     @classmethod
-    def from_numpy(cls, ndarray: _dtype.Array, name: str | None = None) -> InputSpec:
+    def from_numpy(cls, ndarray: dtypes.Array, name: str | None = None) -> InputSpec:
         return cls(ndarray.shape, ndarray.dtype, name)
 
     def batch(self, batch_size: int | Sequence[int]) -> InputSpec:

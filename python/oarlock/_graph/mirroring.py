@@ -1,4 +1,4 @@
-"""Telling backward which ops to compute again."""
+"""Marks ops whose results the backward pass recomputes instead of keeping them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -5,34 +5,34 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from oarlock._errors import fail
+from oarlock._graph.errors import fail
 
 
 def leaves(nest: Any) -> list[Any]:
-    """In a fixed order: a dict's go by their keys."""
+    """Returns the values in a fixed order, in which a dict is sorted by key."""
     found: list[Any] = []
     map_nest(found.append, nest)
     return found
 
 
-def outline(nest: Any) -> str:
-    """The structure as text. A list and a tuple count as the same."""
+def describe_structure(nest: Any) -> str:
+    """Returns the nesting as text, for comparisons and messages. Lists and tuples read the same."""
     if isinstance(nest, dict):
-        entries = (f"{key!r}: {outline(nest[key])}" for key in sorted(nest, key=repr))
+        entries = (f"{key!r}: {describe_structure(nest[key])}" for key in sorted(nest, key=repr))
         return f"{{{', '.join(entries)}}}"
     if isinstance(nest, list | tuple):
-        return f"[{', '.join(map(outline, nest))}]"
+        return f"[{', '.join(map(describe_structure, nest))}]"
     return "None" if nest is None else "value"
 
 
 def rebuild(like: Any, new_leaves: Iterable[Any]) -> Any:
-    """The structure of `like`, around other leaves."""
+    """Returns a nest with the structure of `like` and with these leaves."""
     source = iter(new_leaves)
     return map_nest(lambda _: next(source), like)
 
 
 def _keys(item: Any) -> list[Any] | None:
-    """None for a leaf."""
+    """Returns the keys or the indices of a container, or None for a leaf."""
     if isinstance(item, dict):
         return sorted(item, key=repr)
     return list(range(len(item))) if isinstance(item, list | tuple) else None
@@ -41,7 +41,7 @@ def _keys(item: Any) -> list[Any] | None:
 def map_nest(
     function: Callable[..., Any], *nests: Any, is_leaf: Callable[[Any], bool] = lambda _: False
 ) -> Any:
-    """A nest like the first, of `function` of the leaves that are in the same place in each."""
+    """Calls `function` on corresponding leaves, and nests the results like the first nest."""
     first = nests[0]
     if is_leaf(first):
         return function(*nests)

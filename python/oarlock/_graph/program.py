@@ -4,27 +4,30 @@ from __future__ import annotations
 
 import operator
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from oarlock import _core, _dtype, _unique_name
-from oarlock._dtype import Array
-from oarlock._errors import blamed
+from oarlock import _core
+from oarlock._formats.pdparams import by_variable_name
+from oarlock._graph import dtypes, unique_name
+from oarlock._graph.dtypes import Array
+from oarlock._graph.errors import add_source_line, fail
+from oarlock._graph.variable import Variable
 from oarlock._missing import explains_missing
-from oarlock._pdparams import by_variable_name
-from oarlock._scope import Scope, global_scope, is_random_state, seed, to_array
-from oarlock._variable import Variable
+from oarlock._runtime.loaded_weights import LoadedWeights, Users, matching_names
+from oarlock._runtime.scope import Scope, global_scope, is_random_state, seed, to_array
 
 if TYPE_CHECKING:
     from oarlock.optimizer._schedule import Schedule
     from oarlock.regularizer import WeightDecayRegularizer
 
 
-class Treatment(NamedTuple):
-    """What a parameter's ParamAttr asks of optimizers and averages."""
+class ParamSettings(NamedTuple):
+    """The settings of a parameter's ParamAttr that optimizers and moving averages read."""
 
     learning_rate: float = 1.0
     regularizer: WeightDecayRegularizer | None = None
@@ -101,10 +104,10 @@ class Block:
         dtype: DTypeLike | None = None,
     ) -> Variable:
         """A variable without a value, for an op such as `py_func` to write."""
-        with blamed("create_var: "):
+        with add_source_line("create_var: "):
             sizes = [-1 if size is None else operator.index(size) for size in shape]
-        name = name or _unique_name.generate("_generated_var")
-        var = self.program._desc.create_var(self.idx, name, sizes, _dtype.resolve(dtype))
+        name = name or unique_name.generate("_generated_var")
+        var = self.program._desc.create_var(self.idx, name, sizes, dtypes.resolve(dtype))
         return Variable(self.program, var)
 
     def all_parameters(self) -> list[Variable]:
@@ -126,34 +129,91 @@ class Program:
 
     def __init__(self) -> None:
         self._desc = _core.Program()
-        self._startup: Program | None = None  # Where its parameters get their first values.
-        self._treatments: dict[str, Treatment] = {}  # By parameter.
+        self._startup: Program | None = None  # The program that initializes its parameters.
+        self._param_settings: dict[str, ParamSettings] = {}  # By parameter.
         self._schedules: dict[str, Schedule] = {}  # By the persistable that holds the rate.
         self._random_seed = 0
         self._loaded_names: frozenset[str] = frozenset()  # No new parameter may take one of them.
+        self._loaded_weights: dict[str, Users] = {}
+        # For each scope, this program's version when its names were last checked against it.
+        self._scopes: WeakKeyDictionary[LoadedWeights, int] = WeakKeyDictionary()
+        # Whether it was read from bytes, which do not record the program that they came from.
+        self._is_parsed = False
+        # The (optimizer, loss, parameter, block) of each update that `minimize` has appended.
+        self._steps: set[tuple[str, str, str, int]] = set()
 
     @staticmethod
-    def _of(desc: _core.Program) -> Program:
+    def _from_parsed(desc: _core.Program) -> Program:
         program = Program()
-        program._desc = desc
+        program._desc, program._is_parsed = desc, True
         return program
+
+    def _copy_with_desc(self, desc: _core.Program) -> Program:
+        """Wraps a clone or a part of this program, with a copy of the Python-side state."""
+        copy = Program()
+        copy._desc, copy._is_parsed = desc, self._is_parsed
+        copy._startup, copy._random_seed = self._startup, self._random_seed
+        copy._param_settings, copy._loaded_names = dict(self._param_settings), self._loaded_names
+        for name in self._loaded_weights:
+            copy._share_loaded(self, name)
+        return copy
 
     def clone(self, for_test: bool = False) -> Program:
         """A copy. For testing, it has the forward ops alone, and dropout is off."""
         if self._desc.current_block() != 0:
             raise RuntimeError("a program cannot be cloned inside a step block")
-        copy = Program._of(self._desc.clone(bool(for_test)))
-        copy._startup, copy._random_seed = self._startup, self._random_seed
-        copy._treatments, copy._loaded_names = dict(self._treatments), self._loaded_names
-        copy._schedules = {} if for_test else dict(self._schedules)
+        copy = self._copy_with_desc(self._desc.clone(bool(for_test)))
+        if not for_test:
+            copy._schedules, copy._steps = dict(self._schedules), set(self._steps)
         return copy
 
-    def _treatment(self, parameter: str) -> Treatment:
-        """A parameter may have been made in another program, with the same startup program."""
+    def _share_loaded(self, other: Program, name: str) -> None:
+        """If `name` is a loaded weight of `other`, makes its renames apply here too."""
+        if name in other._loaded_weights and self._desc.find_var(name) is not None:
+            self._loaded_weights[name] = other._loaded_weights[name]
+            self._loaded_weights[name].add(self)
+
+    def _rename(self, name: str, new: str) -> None:
+        self._desc.rename(self.global_block().var(name)._var, new)
+        self._loaded_weights[new] = self._loaded_weights.pop(name)
+
+    def _corresponding_var(self, function: str, x: Variable) -> _core.Var:
+        """Returns this program's variable for `x`: `x` itself, or its copy in a clone.
+
+        Persistables of one name share a value, so they correspond in any two programs.
+        """
+        if x._program is self:
+            return x._var
+        var = self._desc.find_var(x.name)
+        if var is None or not (
+            var.origin == x._var.origin
+            or (var.persistable and x.persistable)
+            or (
+                self._is_parsed
+                and not x._program._is_parsed
+                and _was_saved_as(x, Variable(self, var))
+            )
+        ):
+            fail(
+                ValueError,
+                f"{function}: {x!r} belongs to another program, and this one has no copy of it",
+            )
+        return var
+
+    def _match_names(self, stored: Iterable[str]) -> dict[str, str]:
+        """Maps names in a saved state to this program's, where a loaded weight was renamed."""
+        return matching_names(stored, (var.name for var in self._desc.vars() if var.persistable))
+
+    def _with_matched_names(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        renamed = self._match_names(values)
+        return {renamed.get(name, name): value for name, value in values.items()}
+
+    def _settings_of(self, parameter: str) -> ParamSettings:
+        """Also looks in the startup program, since another main program may have made it."""
         for program in (self, self._startup or default_startup_program()):
-            if parameter in program._treatments:
-                return program._treatments[parameter]
-        return Treatment()
+            if parameter in program._param_settings:
+                return program._param_settings[parameter]
+        return ParamSettings()
 
     @property
     def random_seed(self) -> int:
@@ -196,13 +256,13 @@ class Program:
         scope = scope or global_scope()
         if mode != "param":
             self._write_schedules(scope)
-        return {
-            var.name: scope._values.get(var.name)
+        return scope._read(
+            var.name
             for var in self.list_vars()
             if var.persistable
             and mode in ("all", "param" if var.is_parameter else "opt")
             and (scope._values.has(var.name) or not is_random_state(var.name))
-        }
+        )
 
     def set_state_dict(
         self, state_dict: Mapping[str, ArrayLike], scope: Scope | None = None
@@ -211,7 +271,8 @@ class Program:
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"the state must be a dict of arrays, not {type(state_dict).__name__}")
         scope, arrays = scope or global_scope(), {}
-        state_dict = by_variable_name(dict(state_dict))
+        scope._loaded.resolve_collisions(self)
+        state_dict = self._with_matched_names(by_variable_name(dict(state_dict)))
         for name, value in state_dict.items():
             var = self._desc.find_var(name)
             if var is None or not var.persistable:
@@ -224,8 +285,7 @@ class Program:
                 )
         if unused := [name for name in state_dict if name not in arrays]:
             warnings.warn(f"the program has no persistables named {unused}", stacklevel=2)
-        for name, array in arrays.items():
-            scope._values.set(name, array)
+        scope._write(arrays)
         for schedule in self._schedules.values():
             schedule.read(scope, arrays)
 
@@ -239,7 +299,7 @@ class Program:
 
     @staticmethod
     def parse_from_string(binary_str: bytes) -> Program:
-        return Program._of(_core.Program.parse(bytes(binary_str)))
+        return Program._from_parsed(_core.Program.parse(bytes(binary_str)))
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
         return str(self._desc)
@@ -254,7 +314,22 @@ class Program:
         return Program.parse_from_string, (self.serialize_to_string(),)
 
 
-# The outermost pair is the one in force outside every guard.
+def _was_saved_as(built: Variable, parsed: Variable) -> bool:
+    """Whether `parsed`, of a program that was read from bytes, is the saved form of `built`.
+
+    It is if they have one type, and either `parsed` is an input or the same op, from the same
+    source line, writes both.
+    """
+
+    def writers(x: Variable) -> set[tuple[int, str, bytes]]:
+        ops = x.block._block.ops
+        return {(op.id, op.type, op.place) for op in ops if x._var in op.outputs}
+
+    same_type = (built.dtype, built.shape) == (parsed.dtype, parsed.shape)
+    return same_type and (parsed.is_data or not writers(built).isdisjoint(writers(parsed)))
+
+
+# A stack of (main, startup) programs. The first pair applies outside every guard.
 _defaults = [(Program(), Program())]
 
 
@@ -267,6 +342,7 @@ def default_startup_program() -> Program:
 
 
 def is_guarded() -> bool:
+    """Whether the caller is inside a `program_guard`."""
     return len(_defaults) > 1
 
 
@@ -285,8 +361,8 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
 
 
 @contextmanager
-def updating(main: Program, startup: Program | None = None) -> Iterator[None]:
-    """A program_guard whose ops belong to the training step, so that test clones leave them out."""
+def update_guard(main: Program, startup: Program | None = None) -> Iterator[None]:
+    """A `program_guard` that marks its ops as parameter updates, which test clones leave out."""
     if startup is None and main is not default_main_program():
         startup = main._startup
     role = _core.swap_role(main._desc, "update")

@@ -8,22 +8,22 @@ _generators: list[tuple[str, Counter[str]]] = [("", Counter())]
 
 
 def generate(key: str) -> str:
-    """`key_0`, then `key_1`, and so on."""
+    """Returns `key_0` on the first call, then `key_1`, and so on."""
     prefix, counts = _generators[-1]
     counts[key] += 1
     return f"{prefix}{key}_{counts[key] - 1}"
 
 
-def rewinder() -> Callable[[], None]:
-    """A function that puts the counters back to where they are now."""
+def save_counters() -> Callable[[], None]:
+    """Returns a function that restores the counters to their present values."""
     counts = _generators[-1][1]
     saved = counts.copy()
 
-    def rewind() -> None:
+    def restore() -> None:
         counts.clear()
         counts.update(saved)
 
-    return rewind
+    return restore
 
 
 @contextmanager

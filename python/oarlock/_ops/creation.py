@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from oarlock import _dtype
-from oarlock._build import (
+from oarlock._graph import dtypes
+from oarlock._graph.build import (
     ShapeLike,
     Size,
     call,
@@ -18,14 +18,14 @@ from oarlock._build import (
     constant,
     convert,
     integer,
-    located,
+    record_source_line,
     scalar_size,
     sizes,
     variable,
 )
-from oarlock._errors import blamed, fail, unsupported
-from oarlock._program import default_main_program
-from oarlock._variable import Variable
+from oarlock._graph.errors import add_source_line, fail, unsupported
+from oarlock._graph.program import default_main_program
+from oarlock._graph.variable import Variable
 
 __all__ = [
     "arange",
@@ -46,7 +46,7 @@ __all__ = [
 ]
 
 
-@blamed()
+@add_source_line()
 def data(
     name: str, shape: Sequence[int | None], dtype: DTypeLike | None = None, lod_level: int = 0
 ) -> Variable:
@@ -54,15 +54,19 @@ def data(
     unsupported("data", lod_level=lod_level != 0)
     program = default_main_program()
     declared = [-1 if size is None else integer("data", size) for size in shape]
-    return Variable(program, located(program).data(name, declared, _dtype.resolve(dtype)))
+    return Variable(
+        program, record_source_line(program).data(name, declared, dtypes.resolve(dtype))
+    )
 
 
-def _literal(value: ArrayLike, dtype: DTypeLike | None, near: Sequence[object] = ()) -> Variable:
+def _literal(
+    value: ArrayLike, dtype: DTypeLike | None, program_from: Sequence[object] = ()
+) -> Variable:
     if dtype is None:
         dtype = np.asarray(value).dtype
         if dtype.kind == "f" and not isinstance(value, np.ndarray | np.generic):
             dtype = None
-    return constant(value, _dtype.resolve(dtype), near)
+    return constant(value, dtypes.resolve(dtype), program_from)
 
 
 def to_tensor(
@@ -72,7 +76,7 @@ def to_tensor(
     stop_gradient: bool = True,
 ) -> Variable:
     if isinstance(data, Variable):
-        result = call("cast", data, dtype=_dtype.resolve(dtype or data.dtype))
+        result = call("cast", data, dtype=dtypes.resolve(dtype or data.dtype))
     else:
         result = _literal(data, dtype)
     result.stop_gradient = stop_gradient
@@ -104,10 +108,10 @@ def full(
 ) -> Variable:
     size = sizes("full", shape, [fill_value])
     if isinstance(fill_value, Variable):
-        fill = convert(fill_value.reshape([]), _dtype.resolve(dtype))
+        fill = convert(fill_value.reshape([]), dtypes.resolve(dtype))
     else:
         is_flag = dtype is None and isinstance(fill_value, bool)
-        fill = constant(fill_value, "bool" if is_flag else _dtype.resolve(dtype), [size])
+        fill = constant(fill_value, "bool" if is_flag else dtypes.resolve(dtype), [size])
     return call("broadcast_to", fill, size)
 
 
@@ -136,7 +140,7 @@ def ones_like(x: Variable, dtype: DTypeLike | None = None, name: str | None = No
     return full_like(x, 1, dtype)
 
 
-# Every run gives the same bits, so even these hold zeros.
+# Uninitialized memory would differ from run to run, so these hold zeros.
 empty = zeros
 empty_like = zeros_like
 
@@ -163,7 +167,7 @@ def arange(
     values = (
         call("iota", sizes("arange", [count]), dtype="int64" if whole else "float64") * step + start
     )
-    return convert(values, "int64" if dtype is None and whole else _dtype.resolve(dtype))
+    return convert(values, "int64" if dtype is None and whole else dtypes.resolve(dtype))
 
 
 def linspace(
@@ -173,7 +177,10 @@ def linspace(
     dtype: DTypeLike | None = None,
     name: str | None = None,
 ) -> Variable:
-    """Each half is measured from its own end, so that both ends are exact."""
+    """`num` evenly spaced values.
+
+    Each half is computed from its own end, so both ends are exact.
+    """
     count = scalar_size("linspace", num, [start, stop])
     first, last = (
         convert(end.reshape([]), "float64")
@@ -185,7 +192,7 @@ def linspace(
     steps = convert(count - 1, "float64")
     step = (last - first) / steps.maximum(1)
     values = call("where", done * 2 <= steps, first + done * step, last - (steps - done) * step)
-    return convert(values, _dtype.resolve(dtype))
+    return convert(values, dtypes.resolve(dtype))
 
 
 def eye(
@@ -196,4 +203,4 @@ def eye(
 ) -> Variable:
     shape = [num_rows, num_rows if num_columns is None else num_columns]
     rows, columns = (call("iota", sizes("eye", [size], shape)) for size in shape)
-    return convert(rows.unsqueeze(1) == columns, _dtype.resolve(dtype))
+    return convert(rows.unsqueeze(1) == columns, dtypes.resolve(dtype))

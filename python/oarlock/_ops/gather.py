@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock._build import ShapeLike, as_list, as_type_of, axis_of, call, size_of, variable
-from oarlock._creation import zeros
-from oarlock._errors import fail
-from oarlock._variable import Operand, Variable
+from oarlock._graph.build import ShapeLike, as_list, as_type_of, axis_of, call, size_of, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Operand, Variable
+from oarlock._ops.creation import zeros
 
 __all__ = [
     "gather",
@@ -47,7 +47,7 @@ def _integers(function: str, index: Variable) -> Variable:
 
 
 def _positions(function: str, index: Variable) -> Variable:
-    """A number or a vector, which may be given as a column."""
+    """Reads an index that is a number, a vector or a matrix of one column."""
     if _integers(function, index).ndim == 2 and index.shape[1] in (1, -1):
         return call("squeeze", index, axes=[1])
     if index.ndim > 1:
@@ -142,7 +142,10 @@ def put_along_axis(
 def scatter(
     x: Variable, index: Variable, updates: Variable, overwrite: bool = True, name: str | None = None
 ) -> Variable:
-    """Replaces rows. Of one row's updates it takes the last, or without `overwrite` the sum."""
+    """Replaces rows.
+
+    Of several updates to one row the last wins, or without `overwrite` their sum.
+    """
     reduce = "assign" if overwrite else "add"
     return call(
         "index_put",

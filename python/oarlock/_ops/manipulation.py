@@ -1,4 +1,4 @@
-"""Changing shapes, and taking and joining parts."""
+"""Changing shapes, slicing, splitting and concatenating."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oarlock._build import (
+from oarlock._graph.build import (
     ShapeLike,
     Size,
     as_list,
@@ -20,8 +20,8 @@ from oarlock._build import (
     sizes,
     variable,
 )
-from oarlock._errors import fail
-from oarlock._variable import Variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
 
 __all__ = [
     "broadcast_to",
@@ -41,7 +41,7 @@ __all__ = [
 END = 2**63 - 1
 
 
-def _product(items: Sequence[Size]) -> Size:
+def _multiply_sizes(items: Sequence[Size]) -> Size:
     known: Size = math.prod(size for size in items if not isinstance(size, Variable))
     for size in items:
         if isinstance(size, Variable):
@@ -50,18 +50,18 @@ def _product(items: Sequence[Size]) -> Size:
 
 
 def shape(input: Variable) -> Variable:
-    """The sizes of a run, as an int64 vector."""
+    """The sizes of `x` at run time, as an int64 vector."""
     return call("shape", input)
 
 
 def numel(x: Variable, name: str | None = None) -> Variable:
-    """How many elements it has in a run, as a 0-d int64."""
-    count = _product([size_of(x, axis) for axis in range(variable("numel", x).ndim)])
+    """The number of elements at run time, as a 0-d int64."""
+    count = _multiply_sizes([size_of(x, axis) for axis in range(variable("numel", x).ndim)])
     return scalar_size("numel", count, [x])
 
 
 def reshape(x: Variable, shape: ShapeLike, name: str | None = None) -> Variable:
-    """One size may be -1, for what is left. A 0 copies the size of that axis of `x`."""
+    """One size may be -1, and is then inferred. A 0 copies the size of that axis of `x`."""
     variable("reshape", x)
     if isinstance(shape, Variable):
         return call("reshape", x, sizes("reshape", shape))
@@ -71,7 +71,7 @@ def reshape(x: Variable, shape: ShapeLike, name: str | None = None) -> Variable:
         axis for axis, size in numbers.items() if size == 0 and axis < x.ndim and 0 not in x.shape
     ]
     free = [axis for axis, size in numbers.items() if size == -1]
-    # The copied sizes cancel, so what is left may be known even where they are not.
+    # Copied sizes are on both sides and cancel, so the -1 can be inferred even if they are unknown.
     rest = [size for axis, size in enumerate(x.shape) if axis not in copied]
     fixed = math.prod(size for axis, size in numbers.items() if axis not in copied + free)
     if (
@@ -96,7 +96,9 @@ def flatten(
         fail(ValueError, f"flatten: start_axis {start_axis} lies after stop_axis {stop_axis}")
     old = [size_of(x, axis) for axis in range(x.ndim)]
     return call(
-        "reshape", x, sizes("flatten", [*old[:start], _product(old[start:stop]), *old[stop:]], [x])
+        "reshape",
+        x,
+        sizes("flatten", [*old[:start], _multiply_sizes(old[start:stop]), *old[stop:]], [x]),
     )
 
 
@@ -107,14 +109,13 @@ def transpose(x: Variable, perm: Sequence[int], name: str | None = None) -> Vari
 def broadcast_to(x: Variable, shape: ShapeLike, name: str | None = None) -> Variable:
     """A -1 keeps the size that `x` has there."""
     rank = variable("broadcast_to", x).ndim
-    if not isinstance(shape, Variable):
-        shape = [
-            size_of(x, axis)
-            if not isinstance(size, Variable) and size == -1 and axis >= 0
-            else size
-            for axis, size in enumerate(shape, rank - len(shape))
-        ]
-    return call("broadcast_to", x, sizes("broadcast_to", shape, [x]))
+    if isinstance(shape, Variable) or any(isinstance(size, Variable) for size in shape):
+        return call("expand", x, sizes("broadcast_to", shape, [x]))
+    target = [
+        size_of(x, axis) if size == -1 and axis >= 0 else size
+        for axis, size in enumerate(shape, rank - len(shape))
+    ]
+    return call("broadcast_to", x, sizes("broadcast_to", target, [x]))
 
 
 def squeeze(
@@ -153,14 +154,14 @@ def stack(x: Sequence[Variable], axis: int = 0, name: str | None = None) -> Vari
 def split(
     x: Variable, num_or_sections: int | Sequence[int], axis: int = 0, name: str | None = None
 ) -> list[Variable]:
-    """Into so many equal parts, or into sections of which one may be -1."""
+    """Splits into equal parts, or into sections of given sizes, of which one may be -1."""
     if isinstance(num_or_sections, int | np.integer | Variable):
         return call_many("split", [x], axis=axis, count=integer("split", num_or_sections))
     return call_many("split", [x], axis=axis, count=0, sections=as_list(num_or_sections))
 
 
 def clamped(position: int) -> int:
-    """Into the range of int64. No axis is so long that this changes its meaning."""
+    """Clamps an index to the range of int64. No axis is so long that this changes its meaning."""
     return max(-END, min(integer("slice", position), END))
 
 

@@ -9,10 +9,10 @@ from typing import Any, Protocol, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype
-from oarlock._build import as_list, call, convert, integer, promote, variable
-from oarlock._errors import fail, unsupported
-from oarlock._variable import Operand, Variable
+from oarlock._graph import dtypes
+from oarlock._graph.build import as_list, call, convert, integer, promote, variable
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.variable import Operand, Variable
 
 __all__ = [
     "abs",
@@ -30,9 +30,11 @@ __all__ = [
     "clip",
     "cos",
     "cosh",
+    "digamma",
     "divide",
     "equal",
     "erf",
+    "erfinv",
     "exp",
     "expm1",
     "floor",
@@ -42,6 +44,7 @@ __all__ = [
     "greater_than",
     "less_equal",
     "less_than",
+    "lgamma",
     "log",
     "log1p",
     "log2",
@@ -85,9 +88,9 @@ class _Binary(Protocol):
 
 
 def _floating(function: str, x: Variable) -> Variable:
-    """An integer variable becomes float."""
+    """Casts an integer variable to the default float type."""
     is_integer = "int" in variable(function, x).dtype
-    return convert(x, _dtype.get_default_dtype()) if is_integer else x
+    return convert(x, dtypes.get_default_dtype()) if is_integer else x
 
 
 def _unary(op: str, *, floats: bool = True) -> _Unary:
@@ -124,6 +127,9 @@ cos = _unary("cos")
 tanh = _unary("tanh")
 sigmoid = _unary("sigmoid")
 erf = _unary("erf")
+erfinv = _unary("erfinv")
+lgamma = _unary("lgamma")
+digamma = _unary("digamma")
 expm1 = _unary("expm1")
 log1p = _unary("log1p")
 log2 = _unary("log2")
@@ -175,10 +181,10 @@ def trunc(input: Variable, name: str | None = None) -> Variable:
 
 
 def round(x: Variable, decimals: int = 0, name: str | None = None) -> Variable:
-    """A half goes to the even neighbour."""
+    """Rounds to the nearest integer, and a tie to the even one."""
     if integer("round", decimals) == 0 or ("int" in variable("round", x).dtype and decimals > 0):
         return _rounding("round")(x)
-    wide, unit = x if _dtype.is_float(x.dtype) else convert(x, "float64"), 10.0**decimals
+    wide, unit = x if dtypes.is_float(x.dtype) else convert(x, "float64"), 10.0**decimals
     return convert(
         round(wide * unit) / unit
         if decimals > 0
@@ -217,7 +223,7 @@ def scale(
     if variable("scale", x).dtype in ("int32", "int64") and whole:
         wide, scale, bias = x, int(scale), int(bias)  # type: ignore[arg-type]
     else:
-        wide = x if _dtype.is_float(x.dtype) else convert(x, "float64")
+        wide = x if dtypes.is_float(x.dtype) else convert(x, "float64")
     if bias == 0:
         return convert(wide * scale, x.dtype)
     return convert(wide * scale + bias if bias_after_scale else (wide + bias) * scale, x.dtype)
@@ -235,7 +241,7 @@ def clip(
 ) -> Variable:
     if isinstance(min, int | float) and isinstance(max, int | float) and min > max:
         fail(ValueError, f"clip: min, {min}, is above max, {max}")
-    if _dtype.is_float(variable("clip", x).dtype) or x.dtype == "bool":
+    if dtypes.is_float(variable("clip", x).dtype) or x.dtype == "bool":
         lowest, highest = -np.inf, np.inf
     else:
         lowest, highest = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
@@ -245,7 +251,7 @@ def clip(
 
 
 def cast(x: Variable, dtype: DTypeLike) -> Variable:
-    return call("cast", x, dtype=_dtype.resolve(dtype))
+    return call("cast", x, dtype=dtypes.resolve(dtype))
 
 
 @overload
@@ -260,7 +266,7 @@ def where(
         return variable("where", condition).nonzero(as_tuple=True)
     if x is None or y is None:
         fail(ValueError, "where: give both x and y, or neither")
-    return call("where", condition, *promote(x, y, near=[condition]))
+    return call("where", condition, *promote(x, y, program_from=[condition]))
 
 
 def _logical(op: str, *operands: Variable) -> Variable:

@@ -1,4 +1,4 @@
-"""Products, and the parts of matrices."""
+"""Matrix products, diagonals and triangles."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock._build import (
+from oarlock._graph.build import (
     as_list,
     as_type_of,
     axis_of,
@@ -17,9 +17,9 @@ from oarlock._build import (
     size_of,
     variable,
 )
-from oarlock._creation import arange, zeros
-from oarlock._errors import fail
-from oarlock._variable import Operand, Variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Operand, Variable
+from oarlock._ops.creation import arange, zeros
 
 __all__ = [
     "addmm",
@@ -85,7 +85,7 @@ def addmm(
 
 
 def dot(x: Variable, y: Variable, name: str | None = None) -> Variable:
-    """Of two vectors, or of each row of two matrices."""
+    """The dot product of two vectors, or of each pair of rows of two matrices."""
     shapes = zip(variable("dot", x).shape, variable("dot", y).shape, strict=False)
     if x.ndim != y.ndim or x.ndim > 2 or any(a != b and min(a, b) >= 0 for a, b in shapes):
         fail(ValueError, f"dot: it takes two vectors or matrices of one shape, not {x} and {y}")
@@ -100,7 +100,11 @@ def outer(x: Variable, y: Variable, name: str | None = None) -> Variable:
 def tensordot(
     x: Variable, y: Variable, axes: int | Sequence[Any] = 2, name: str | None = None
 ) -> Variable:
-    """`axes` is a count of last axes of `x` and first of `y`, a list for both, or one for each."""
+    """Sums the products over `axes`.
+
+    A number n means the last n axes of `x` and the first n of `y`. One list names the same axes of
+    both, and two lists name those of each.
+    """
     if not isinstance(axes, Sequence):
         if integer("tensordot", axes) < 0:
             fail(ValueError, f"tensordot: axes cannot be {axes}")
@@ -128,7 +132,7 @@ def inner(x: Variable, y: Variable, name: str | None = None) -> Variable:
 
 
 def cross(x: Variable, y: Variable, axis: int | None = 9, name: str | None = None) -> Variable:
-    """By default along the first axis of size 3. Paddle spells that default 9."""
+    """The cross product. The default axis, which Paddle writes as 9, is the first of size 3."""
     shape = variable("cross", x).shape
     if axis is None or axis == 9:
         axis = shape.index(3) if 3 in shape else 0

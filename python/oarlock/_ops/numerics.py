@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from oarlock import _dtype
-from oarlock._build import call, convert, promote, variable
-from oarlock._math import clip, where
-from oarlock._variable import Operand, Variable
+from oarlock._graph import dtypes
+from oarlock._graph.build import call, convert, promote, variable
+from oarlock._graph.variable import Operand, Variable
+from oarlock._ops.math import clip, where
 
 __all__ = [
     "allclose",
@@ -26,7 +26,7 @@ __all__ = [
 
 
 def _float(function: str, x: Variable) -> Variable:
-    return x if _dtype.is_float(variable(function, x).dtype) else convert(x, "float64")
+    return x if dtypes.is_float(variable(function, x).dtype) else convert(x, "float64")
 
 
 def isnan(x: Variable, name: str | None = None) -> Variable:
@@ -69,7 +69,7 @@ def allclose(
 def equal_all(x: Variable, y: Variable, name: str | None = None) -> Variable:
     """Whether the shapes and all elements are the same."""
     if variable("equal_all", x).ndim != variable("equal_all", y).ndim:
-        return promote(False, near=[x])[0]
+        return promote(False, program_from=[x])[0]
     a, b = x.flatten(), y.flatten()
     same = a[: b.numel()] == b[: a.numel()]
     return same.all() & (call("shape", x) == call("shape", y)).all()
@@ -83,7 +83,7 @@ def nan_to_num(
     name: str | None = None,
 ) -> Variable:
     """By default an infinity becomes the finite number nearest to it."""
-    if not _dtype.is_float(variable("nan_to_num", x).dtype):
+    if not dtypes.is_float(variable("nan_to_num", x).dtype):
         return call("assign", x)
     largest = float(np.finfo(x.dtype).max)
     result = where(x == math.inf, largest if posinf is None else posinf, x)
@@ -92,7 +92,7 @@ def nan_to_num(
 
 
 def lerp(x: Variable, y: Variable, weight: Operand, name: str | None = None) -> Variable:
-    """Measured from the nearer end, so that the weights 0 and 1 give `x` and `y` exactly."""
+    """Interpolates from the nearer end, so that the weights 0 and 1 give `x` and `y` exactly."""
     x, y, weight = promote(variable("lerp", x), y, weight)
     return where(weight.abs() < 0.5, x + weight * (y - x), y - (1 - weight) * (y - x))
 
@@ -103,8 +103,12 @@ def logit(x: Variable, eps: float | None = None, name: str | None = None) -> Var
 
 
 def logaddexp(x: Variable, y: Variable, name: str | None = None) -> Variable:
-    """The shift is a constant, so that the gradient is smooth where `x` equals `y`."""
+    """`log(exp(x) + exp(y))`, shifted by the maximum so that it cannot overflow.
+
+    No gradient passes through the shift, so the gradient is smooth where `x` equals `y`.
+    """
     top = variable("logaddexp", x).maximum(y).detach()
     shift = where(isfinite(top), top, 0)
-    a, b = x - shift, y - shift
-    return shift + (a.maximum(b).expm1() + a.minimum(b).exp()).log1p()
+    empty = top == -math.inf  # There, the derivative of the logarithm would give NaN.
+    a, b = where(empty, 0, x - shift), where(empty, 0, y - shift)
+    return where(empty, top, shift + (a.maximum(b).expm1() + a.minimum(b).exp()).log1p())

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype
-from oarlock._build import (
+from oarlock._graph import dtypes
+from oarlock._graph.build import (
     ShapeLike,
     Size,
     call,
@@ -19,9 +19,9 @@ from oarlock._build import (
     sizes,
     variable,
 )
-from oarlock._creation import full_like
-from oarlock._errors import fail
-from oarlock._variable import Operand, Variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Operand, Variable
+from oarlock._ops.creation import full_like
 
 __all__ = [
     "bernoulli",
@@ -40,7 +40,7 @@ def draw(op: str, shape: ShapeLike, dtype: DTypeLike | None, seed: int, **attrs:
     """Random values. With a seed other than 0 they are the same in every run."""
     size = sizes(op, shape)
     key = constant(seed, "int64", [size]) if seed else random_key(program_of([size]))
-    return call(op, key, size, dtype=_dtype.resolve(dtype), **attrs)
+    return call(op, key, size, dtype=dtypes.resolve(dtype), **attrs)
 
 
 def uniform(
@@ -86,7 +86,7 @@ def randint(
 ) -> Variable:
     """From `low` up to, but not including, `high`. With one bound, from 0 up to that."""
     low, high = (integer("randint", b) for b in ((0, low) if high is None else (low, high)))
-    dtype = _dtype.resolve(dtype or "int64")
+    dtype = dtypes.resolve(dtype or "int64")
     if dtype not in ("int32", "int64"):
         fail(TypeError, f"randint: dtype must be int32 or int64, not {dtype}")
     if dtype == "int32" and not -(2**31) <= low <= high <= 2**31:
@@ -96,7 +96,7 @@ def randint(
 
 
 def randperm(n: Size, dtype: DTypeLike = "int64", name: str | None = None) -> Variable:
-    return convert(rand([n], "float64").argsort(), _dtype.resolve(dtype))
+    return convert(rand([n], "float64").argsort(), dtypes.resolve(dtype))
 
 
 def bernoulli(x: Variable, p: float | None = None, name: str | None = None) -> Variable:
@@ -108,7 +108,7 @@ def bernoulli(x: Variable, p: float | None = None, name: str | None = None) -> V
 def multinomial(
     x: Variable, num_samples: Size = 1, replacement: bool = False, name: str | None = None
 ) -> Variable:
-    """Positions along the last axis, each as likely as its weight in `x` says."""
+    """Draws indices along the last axis, with probabilities in proportion to the weights in `x`."""
     key = random_key(program_of([variable("multinomial", x)]))
     count = scalar_size("multinomial", num_samples, [key])
     return call("multinomial", key, x, count, replacement=bool(replacement))

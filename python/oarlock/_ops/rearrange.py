@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock._build import (
+from oarlock._graph.build import (
     ShapeLike,
     Size,
     as_list,
@@ -17,9 +17,9 @@ from oarlock._build import (
     sizes,
     variable,
 )
-from oarlock._errors import fail, unsupported
-from oarlock._manipulation import broadcast_to, slice_axis, split
-from oarlock._variable import Variable
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.variable import Variable
+from oarlock._ops.manipulation import broadcast_to, slice_axis, split
 
 __all__ = [
     "broadcast_tensors",
@@ -88,7 +88,7 @@ def roll(
     axis: int | Sequence[int] | None = None,
     name: str | None = None,
 ) -> Variable:
-    """Without an axis, the elements roll as one row."""
+    """Shifts cyclically. Without an axis, the elements are shifted as one flat vector."""
     if axis is None:
         return call("reshape", roll(variable("roll", x).flatten(), shifts, 0), call("shape", x))
     steps = list(shifts) if isinstance(shifts, Variable) and shifts.ndim > 0 else as_list(shifts)
@@ -119,7 +119,7 @@ def broadcast_tensors(input: Sequence[Variable], name: str | None = None) -> lis
 
 
 def meshgrid(*args: Any, name: str | None = None, indexing: str | None = None) -> list[Variable]:
-    """Of vectors, or of one list of them. `indexing` is "ij", the default, or "xy"."""
+    """Takes vectors, or one list of them. `indexing` is "ij", the default, or "xy"."""
     vectors = as_list(args[0] if len(args) == 1 else args)
     if indexing not in (None, "ij", "xy") or any(variable("meshgrid", v).ndim > 1 for v in vectors):
         fail(ValueError, "meshgrid: it takes vectors, and the indexing 'ij' or 'xy'")

@@ -1,4 +1,4 @@
-"""Reductions that are one op each. Those that are made of them are in _statistics.py."""
+"""Reductions that are one op each. Those that are made of them are in statistics.py."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype
-from oarlock._build import as_list, axis_of, call, convert, variable
-from oarlock._errors import fail
-from oarlock._math import cast
-from oarlock._variable import Variable
+from oarlock._graph import dtypes
+from oarlock._graph.build import as_list, axis_of, call, convert, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
+from oarlock._ops.math import cast
 
 __all__ = ["argmax", "argmin", "logsumexp", "max", "mean", "min", "sum"]
 
@@ -32,7 +32,7 @@ def sum(
     """Integers and bools are summed as int64, unless `dtype` says otherwise."""
     if dtype is None:
         return _reduce("sum", x, axis, keepdim)
-    return convert(_reduce("sum", cast(x, dtype), axis, keepdim), _dtype.resolve(dtype))
+    return convert(_reduce("sum", cast(x, dtype), axis, keepdim), dtypes.resolve(dtype))
 
 
 def mean(
@@ -58,7 +58,7 @@ def logsumexp(
 
 
 def _position(op: str, x: Variable, axis: int | None, keepdim: bool, dtype: DTypeLike) -> Variable:
-    if _dtype.resolve(dtype) not in ("int32", "int64"):
+    if dtypes.resolve(dtype) not in ("int32", "int64"):
         fail(TypeError, f"{op}: dtype must be int32 or int64, not {dtype}")
     if variable(op, x).ndim == 0 or axis is None:
         axis_of(op, axis or 0, 1)
@@ -66,7 +66,7 @@ def _position(op: str, x: Variable, axis: int | None, keepdim: bool, dtype: DTyp
     else:
         found = call(op, x, axis=axis)
         found = found if keepdim else call("squeeze", found, axes=[axis])
-    return convert(found, _dtype.resolve(dtype))
+    return convert(found, dtypes.resolve(dtype))
 
 
 def argmax(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oarlock._build import (
+from oarlock._graph.build import (
     Size,
     axis_of,
     call,
@@ -14,9 +14,9 @@ from oarlock._build import (
     sizes,
     variable,
 )
-from oarlock._creation import zeros
-from oarlock._errors import fail, unsupported
-from oarlock._variable import Variable
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.variable import Variable
+from oarlock._ops.creation import zeros
 
 __all__ = [
     "argsort",
@@ -119,7 +119,7 @@ def median(
     mode: str = "avg",
     name: str | None = None,
 ) -> Variable:
-    """Of an even count, it is the mean of the middle two. A NaN makes it NaN."""
+    """For an even count, it is the mean of the middle two. Any NaN makes the result NaN."""
     unsupported("median", mode=mode != "avg")
     if axis is None:
         return median(variable("median", x).flatten(), 0).reshape([1] * x.ndim * bool(keepdim))

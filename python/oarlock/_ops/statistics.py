@@ -1,14 +1,16 @@
-"""Running sums, and the reductions that are made of simpler ones."""
+"""Cumulative sums, and the reductions that are composed of simpler ones."""
 
 from __future__ import annotations
 
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype, _math, _reductions
-from oarlock._build import as_list, axis_of, call, convert, integer, variable
-from oarlock._errors import fail
-from oarlock._reductions import Axes
-from oarlock._variable import Variable
+from oarlock._graph import dtypes
+from oarlock._graph.build import as_list, axis_of, call, convert, integer, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
+from oarlock._ops import math as _math
+from oarlock._ops import reductions
+from oarlock._ops.reductions import Axes
 
 __all__ = [
     "all",
@@ -26,13 +28,13 @@ __all__ = [
     "var",
 ]
 
-amax = _reductions.max
-amin = _reductions.min
+amax = reductions.max
+amin = reductions.min
 
 
 def _typed(function: str, x: Variable, dtype: DTypeLike | None) -> Variable:
     variable(function, x)
-    return x if dtype is None else convert(x, _dtype.resolve(dtype))
+    return x if dtype is None else convert(x, dtypes.resolve(dtype))
 
 
 def _running(op: str, x: Variable, axis: int | None) -> Variable:
@@ -45,7 +47,10 @@ def _running(op: str, x: Variable, axis: int | None) -> Variable:
 def cumsum(
     x: Variable, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Variable:
-    """Without an axis, of all elements. Integers are summed as int64, unless `dtype` is given."""
+    """The cumulative sum, over all elements if there is no axis.
+
+    Integers are summed as int64, unless `dtype` is given.
+    """
     return _typed("cumsum", _running("cumsum", _typed("cumsum", x, dtype), axis), dtype)
 
 
@@ -120,7 +125,10 @@ def std(
     keepdim: bool = False,
     name: str | None = None,
 ) -> Variable:
-    return var(x, axis, unbiased, keepdim).sqrt()
+    """The standard deviation. Where it is 0, its gradient is 0 and not NaN."""
+    return call(
+        "std", x, axes=as_list(axis), keepdim=bool(keepdim), correction=float(bool(unbiased))
+    )
 
 
 def nansum(

@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from oarlock import _core, profiler
-from oarlock._dtype import Array
+from oarlock._graph.dtypes import Array
+from oarlock._graph.program import Program
+from oarlock._graph.variable import Variable
 from oarlock._missing import explains_missing
-from oarlock._place import CUDAPlace, Place, to_place
-from oarlock._program import Program
-from oarlock._scope import Scope, global_scope, to_array
-from oarlock._strategy import CompiledProgram, program_and_strategy
-from oarlock._variable import Variable
+from oarlock._runtime.place import CUDAPlace, Place, to_place
+from oarlock._runtime.scope import Scope, global_scope, to_array
+from oarlock._runtime.strategy import CompiledProgram, program_and_strategy
 
 FetchList: TypeAlias = Sequence[Variable | str] | Variable | str | None
 # A DataLoader yields a list of feeds, with one for each place.
@@ -39,17 +39,18 @@ def _feeds(program: Program, feed: Feed) -> dict[str, Array]:
     return arrays
 
 
-def _fetches(fetch_list: FetchList) -> list[str]:
+def _fetches(program: Program, fetch_list: FetchList) -> list[str]:
     if fetch_list is None:
         return []
     names = []
     for item in fetch_list if isinstance(fetch_list, list | tuple) else [fetch_list]:
         if isinstance(item, Variable):
-            names.append(item._var.name)
+            item._attach(program)
+            names.append(program._corresponding_var("fetch_list", item).name)
         elif isinstance(item, str):
             names.append(item)
         elif isinstance(item, list | tuple):
-            names += _fetches(item)
+            names += _fetches(program, item)
         else:
             raise TypeError(f"fetch_list takes variables and names, not {item!r}")
     return names
@@ -84,12 +85,14 @@ class Executor:
     ) -> list[Array]:
         """Runs what the fetches and the writes to persistables need, and returns the fetches.
 
-        A run that raises, Ctrl-C included, changes no persistable.
+        A run happens whole or not at all. If it fails, no persistable has changed. It may have
+        happened when KeyboardInterrupt arrives.
         """
         if use_prune:
             raise NotImplementedError("use_prune is not supported; run a clone(for_test=True)")
         source, strategy = program_and_strategy(program)
         scope = scope or global_scope()
+        scope._loaded.resolve_collisions(source)
         if source._schedules:
             for schedule in source._schedules.values():
                 schedule.write(scope)
@@ -97,7 +100,7 @@ class Executor:
             source._desc,
             scope._values,
             _feeds(source, feed),
-            _fetches(fetch_list),
+            _fetches(source, fetch_list),
             strategy,
             profiler._active.recorder,
         )
@@ -115,10 +118,10 @@ class Executor:
             source._desc,
             (scope or global_scope())._values,
             _feeds(source, feed),
-            _fetches(fetch_list),
+            _fetches(source, fetch_list),
             strategy,
         )
 
     def close(self) -> None:
-        """Gives back the cached plans and the arena."""
+        """Frees the cached plans and their memory."""
         self._executor.clear()

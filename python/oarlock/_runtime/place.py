@@ -63,7 +63,7 @@ _default: Place = CPUPlace()
 
 
 def to_place(place: Place | str | None) -> Place:
-    """None is the place that `set_device` chose."""
+    """Converts a place or its name to a Place. None means the one that `set_device` chose."""
     if place is None:
         return _default
     if isinstance(place, Place):

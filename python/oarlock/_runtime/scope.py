@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,11 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from oarlock import _core
-from oarlock._dtype import Array
+from oarlock._graph.dtypes import Array
+from oarlock._runtime.loaded_weights import LoadedWeights
 
 
 def to_array(name: str, value: Any, dtype: str) -> Array:
-    """Python numbers and lists take the type that is expected, if it is of their kind or wider."""
+    """Converts a value to an array.
+
+    Python numbers and lists get `dtype` if it can hold their kind. Other values keep their type,
+    for the caller to check.
+    """
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -34,28 +39,56 @@ def to_array(name: str, value: Any, dtype: str) -> Array:
 
 
 class ScopeVariable:
-    """A variable of a scope, and its tensor. NumPy reads it as a copy."""
+    """Stands for both a variable of a scope and its tensor. `numpy.array` copies its value."""
 
     def __init__(self, scope: Scope, name: str) -> None:
-        self._values = scope._values
+        self._scope = scope
         self._name = name
 
     def get_tensor(self) -> ScopeVariable:
         return self
 
     def set(self, array: ArrayLike, place: object = None) -> None:
-        self._values.set(self._name, np.asarray(array))
+        self._scope._write({self._name: np.asarray(array)})
 
     def shape(self) -> list[int]:
-        return list(self._values.get(self._name).shape)
+        return list(self._scope._value(self._name).shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.asarray(self._values.get(self._name), dtype)
+        return np.asarray(self._scope._value(self._name), dtype)
 
 
 class Scope:
+    """Holds the values of persistables. Any thread may use it, and never sees a run half done."""
+
     def __init__(self) -> None:
-        self._values = _core.Scope()
+        self._hold(_core.Scope())
+
+    def _hold(self, values: _core.Scope) -> None:
+        self._values = values
+        self._loaded = LoadedWeights(values)
+
+    def _scratch(self) -> Scope:
+        """Returns an empty scope for internal runs, which uses this scope's random stream."""
+        scratch = Scope.__new__(Scope)
+        scratch._hold(self._values.scratch())
+        return scratch
+
+    def _read(self, names: Iterable[str]) -> dict[str, Array]:
+        """Copies the values atomically, and raises if one is missing."""
+        wanted = list(names)
+        found = self._values.get(wanted)
+        for name in wanted:
+            if name not in found:
+                raise RuntimeError(f"{name!r} has no value; run the startup program first")
+        return {name: found[name] for name in wanted}
+
+    def _value(self, name: str) -> Array:
+        return self._read([name])[name]
+
+    def _write(self, values: Mapping[str, Array]) -> None:
+        """Sets all of the values atomically."""
+        self._values.set(dict(values))
 
     def find_var(self, name: str) -> ScopeVariable | None:
         """None if the variable has no value."""
@@ -89,14 +122,14 @@ def scope_guard(scope: Scope) -> Iterator[None]:
 
 
 def is_random_state(name: str) -> bool:
-    """Such a persistable gets its first value from the first run that draws a number."""
+    """Whether this persistable is a random generator's state, which its first use initializes."""
     return name.startswith("@random_state")
 
 
-class HostStreams:
-    """Hands out the keys of random streams for Python's side, such as a sampler's."""
+class HostRandomStreams:
+    """Gives a distinct key to each user of random numbers in Python, such as a sampler."""
 
-    current: HostStreams
+    current: HostRandomStreams
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
@@ -106,10 +139,10 @@ class HostStreams:
         return [self._seed, next(self._numbers)]
 
 
-HostStreams.current = HostStreams(0)
+HostRandomStreams.current = HostRandomStreams(0)
 
 
 def seed(seed: int) -> None:
-    """Restarts the random numbers of samplers and of the global scope, and those of new scopes."""
+    """Seeds the random numbers of samplers, of the global scope, and of scopes made later."""
     global_scope()._values.seed((operator.index(seed) + 2**63) % 2**64 - 2**63)
-    HostStreams.current = HostStreams(operator.index(seed) % 2**64)
+    HostRandomStreams.current = HostRandomStreams(operator.index(seed) % 2**64)

@@ -1,16 +1,16 @@
-"""The settings that a program runs by."""
+"""The settings with which a program is compiled and run."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from oarlock import _core
+from oarlock._graph.program import Program, default_main_program
 from oarlock._missing import explains_missing
-from oarlock._program import Program, default_main_program
 
 
 class _Switch:
-    """A bool of the C++ strategy, under one of its names."""
+    """A descriptor for a bool field of the C++ strategy. A field may have several Python names."""
 
     def __init__(self, field: str) -> None:
         self._field = field
@@ -70,7 +70,7 @@ class BuildStrategy:
 
 @explains_missing
 class CompiledProgram:
-    """A program, with the strategy to run it by."""
+    """A program together with its BuildStrategy."""
 
     def __init__(
         self, program_or_graph: Program, build_strategy: BuildStrategy | None = None

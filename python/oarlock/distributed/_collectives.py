@@ -1,4 +1,4 @@
-"""What all ranks do together. For a variable it is an op; for a NumPy array it happens at once."""
+"""Collective operations. On a variable they append an op; on a NumPy array they run at once."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oarlock._build import call, integer, located, variable
-from oarlock._creation import assign, zeros
-from oarlock._dtype import Array
-from oarlock._errors import blamed, fail, unsupported
-from oarlock._executor import Executor
-from oarlock._program import Program, is_guarded
-from oarlock._scope import Scope
-from oarlock._variable import Variable
+from oarlock._graph.build import call, integer, record_source_line, variable
+from oarlock._graph.dtypes import Array
+from oarlock._graph.errors import add_source_line, fail, unsupported
+from oarlock._graph.program import Program, is_guarded
+from oarlock._graph.variable import Variable
+from oarlock._ops.creation import assign, zeros
+from oarlock._runtime.executor import Executor
+from oarlock._runtime.scope import global_scope
 from oarlock.distributed._ranks import init_parallel_env
 
 _Tensor = TypeVar("_Tensor", Variable, Array)
@@ -34,20 +34,22 @@ def _executor() -> Executor:
     return Executor("cpu", num_threads=1)
 
 
-def exchanged(op: str, array: Array, **attrs: Any) -> Array:
-    """Runs a program of one collective."""
+def run_collective(op: str, array: Array, **attrs: Any) -> Array:
+    """Runs one collective op on an array, at once."""
     init_parallel_env()
     program = Program()
     data = program._desc.data("array", list(array.shape), array.dtype.name)
-    (result,) = located(program).append(op, [data], attrs, [])
-    return _executor().run(program, {"array": array}, [result.name], scope=Scope())[0]
+    (result,) = record_source_line(program).append(op, [data], attrs, [])
+    return _executor().run(
+        program, {"array": array}, [result.name], scope=global_scope()._scratch()
+    )[0]
 
 
-@blamed()
+@add_source_line()
 def _apply(op: str, tensor: _Tensor, group: None, sync_op: bool, **attrs: Any) -> _Tensor:
     unsupported(op, group=group is not None, sync_op=not sync_op)
     if isinstance(tensor, np.ndarray):
-        return exchanged(op, tensor, **attrs)
+        return run_collective(op, tensor, **attrs)
     init_parallel_env()
     return call(op, variable(op, tensor), **attrs)
 
@@ -85,7 +87,7 @@ def all_gather(
 
 
 def wait_for_all() -> None:
-    exchanged("barrier", np.zeros((), "float32"))
+    run_collective("barrier", np.zeros((), "float32"))
 
 
 def barrier(group: None = None) -> None:

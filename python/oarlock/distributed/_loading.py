@@ -7,21 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from oarlock._scope import Scope
-from oarlock.distributed._collectives import exchanged
+from oarlock._runtime.scope import Scope
+from oarlock.distributed._collectives import run_collective
 from oarlock.distributed._ranks import get_rank
 
 
 def _from_first_rank(message: Any) -> Any:
     text = np.frombuffer(json.dumps(message).encode(), "uint8")
     length = int(
-        exchanged("broadcast", np.array(len(text)), label="static.load, which all ranks must call")
+        run_collective(
+            "broadcast", np.array(len(text)), label="static.load, which all ranks must call"
+        )
     )
-    return json.loads(exchanged("broadcast", np.resize(text, length)).tobytes())
+    return json.loads(run_collective("broadcast", np.resize(text, length)).tobytes())
 
 
-def load_for_all(load: Callable[[], None], names: list[str], scope: Scope) -> None:
-    """Only rank 0 calls `load`. The others get these values, or the same kind of error."""
+def load_and_broadcast(load: Callable[[], None], names: list[str], scope: Scope) -> None:
+    """Calls `load` on rank 0 only, and sends the other ranks the named values or its error."""
     if get_rank() != 0:
         report = _from_first_rank(None)
         if "error" in report:
@@ -34,9 +36,8 @@ def load_for_all(load: Callable[[], None], names: list[str], scope: Scope) -> No
         except Exception as error:
             _from_first_rank({"error": type(error).__name__, "message": str(error)})
             raise
-        values = {name: scope._values.get(name) for name in names if scope._values.has(name)}
+        values = scope._values.get(names)
         _from_first_rank({"values": [(k, x.shape, x.dtype.name) for k, x in values.items()]})
     for name, value in values.items():
-        values[name] = exchanged("broadcast", value, label=repr(name))
-    for name, value in values.items():
-        scope._values.set(name, value)
+        values[name] = run_collective("broadcast", value, label=repr(name))
+    scope._write(values)

@@ -1,9 +1,9 @@
-"""This process's place among the ranks. The first use of any of these names joins the others."""
+"""This process's rank. The first use of any name here connects it to the other ranks."""
 
 import os
 
 from oarlock import _core
-from oarlock._errors import unsupported
+from oarlock._graph.errors import unsupported
 from oarlock._missing import explains_missing
 
 

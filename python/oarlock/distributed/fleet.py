@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from oarlock import _core
-from oarlock._backward import Named
-from oarlock._build import located
-from oarlock._errors import blamed, fail, number, unsupported
+from oarlock._graph.backward import Named
+from oarlock._graph.build import record_source_line
+from oarlock._graph.errors import add_source_line, fail, number, unsupported
+from oarlock._graph.program import Operator, Program, default_startup_program, update_guard
+from oarlock._graph.variable import Variable
 from oarlock._missing import explain_missing
-from oarlock._program import Operator, Program, default_startup_program, updating
-from oarlock._variable import Variable
 from oarlock.distributed._collectives import wait_for_all
 from oarlock.distributed._ranks import get_rank, get_world_size, init_parallel_env
 from oarlock.incubate.optimizer import GradientMergeOptimizer
@@ -28,9 +28,9 @@ __all__ = [
 
 
 class DistributedStrategy:
-    """The most megabytes in a bucket of gradients, and whether there are buckets at all.
+    """Sets whether gradients are averaged in buckets, and a bucket's largest size in megabytes.
 
-    Neither changes a result.
+    Neither setting changes a result.
     """
 
     __slots__ = ("fuse_all_reduce_ops", "fuse_grad_size_in_MB")
@@ -93,19 +93,20 @@ class _DistributedOptimizer:
         parameters: Named = None,
     ) -> tuple[list[Operator], Pairs]:
         """Returns the update ops, and each parameter with its mean gradient."""
-        chosen = parameters if parameter_list is None else parameter_list
-        pairs = self._inner.backward(loss, startup_program, chosen, no_grad_set)
-        return self._apply(trained_pairs(pairs), startup_program)
+        given = parameters if parameter_list is None else parameter_list
+        with self._inner._once(loss, given) as chosen:
+            pairs = self._inner.backward(loss, startup_program, chosen, no_grad_set)
+            return self._apply(trained_pairs(pairs), startup_program)
 
     def apply_gradients(self, params_grads: GivenPairs) -> list[Operator]:
         return self._apply(trained_pairs(params_grads), None)[0]
 
-    @blamed()
+    @add_source_line()
     def _apply(self, pairs: Pairs, startup: Program | None) -> tuple[list[Operator], Pairs]:
         main = pairs[0][0]._program
-        with updating(main, startup):
-            _core.share_first_values(located(default_startup_program()))
-            located(main)
+        with update_guard(main, startup):
+            _core.share_first_values(record_source_line(default_startup_program()))
+            record_source_line(main)
             means = _core.average_gradients(
                 [(p._var, g._var) for p, g in pairs], self._bucket_bytes
             )
@@ -121,10 +122,10 @@ class _DistributedOptimizer:
 def distributed_optimizer(
     optimizer: Optimizer | GradientMergeOptimizer, strategy: DistributedStrategy | None = None
 ) -> _DistributedOptimizer:
-    """Its steps are by the mean gradient of all ranks, which start from the weights of rank 0.
+    """Wraps an optimizer so that it uses the mean gradient of all ranks.
 
-    The mean is ((g0 + g1) + ...) times 1 / ranks, as in GradientMergeOptimizer. Clipping and decay
-    see that result.
+    All ranks start from the weights of rank 0. The mean is ((g0 + g1) + ...) times 1 / ranks, as in
+    GradientMergeOptimizer. Clipping and decay see that result.
     """
     if not isinstance(optimizer, Optimizer | GradientMergeOptimizer):
         fail(TypeError, f"distributed_optimizer takes an optimizer, not {optimizer!r}")

@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from oarlock.examples._picture import require_matplotlib
+
 
 def whole_number(least: int) -> Callable[[str], int]:
-    """The `type` of an option."""
+    """Returns an argparse `type` for integers of at least `least`."""
 
     def parse(text: str) -> int:
         if not (text.isdecimal() and least <= int(text) < 2**63):
@@ -24,7 +26,7 @@ def whole_number(least: int) -> Callable[[str], int]:
 
 
 def prepare_folder(folder: Path) -> None:
-    """Makes it, and finds out before training, not after it, whether it takes a file."""
+    """Creates the folder and checks that it is writable, before any training."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -33,7 +35,7 @@ def prepare_folder(folder: Path) -> None:
 
 
 def _picture_path(text: str) -> Path:
-    """Finds out before training, not after it, whether the picture can be written."""
+    """Checks that the picture can be written, so that a failure comes before training."""
     path = Path(text)
     if path.suffix.lower() != ".svg" or path.is_dir():
         raise argparse.ArgumentTypeError(f"it must name a file that ends in .svg, not {text}")
@@ -47,7 +49,7 @@ def _picture_path(text: str) -> Path:
 def make_parser(
     name: str, description: str | None, picture: bool = True, **counts: int
 ) -> argparse.ArgumentParser:
-    """With --seed, --picture, and an option for each count, such as `steps=100`."""
+    """Returns a parser with --seed, --picture, and an option for each of `counts`."""
     parser = argparse.ArgumentParser(prog=name, description=description)
     add = parser.add_argument
     for option, default in (counts | {"seed": 0}).items():
@@ -60,9 +62,9 @@ def make_parser(
 
 @contextmanager
 def short_errors(name: str) -> Iterator[None]:
-    """Bad input ends the process with one line, and Ctrl-C with none."""
+    """Ends the process with a one-line message on bad input, and quietly on Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # The terminal may lack some of a text's alphabet.
+        sys.stdout.reconfigure(errors="replace")  # The terminal's encoding may lack a character.
     try:
         yield
     except (OSError, ValueError, NotImplementedError) as error:
@@ -73,4 +75,7 @@ def short_errors(name: str) -> Iterator[None]:
 
 def launch(parser: argparse.ArgumentParser, run: Callable[[argparse.Namespace], None]) -> None:
     with short_errors(parser.prog):
-        run(parser.parse_args())
+        args = parser.parse_args()
+        if "picture" in args:
+            require_matplotlib()  # Before the training, whose result would otherwise be lost.
+        run(args)

@@ -1,50 +1,39 @@
-"""Pictures of results, as SVG files."""
+"""Sets Matplotlib up for the examples' pictures."""
 
-from html import escape
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+from oarlock.examples._extras import require_extra
 
-BLACK, GREY, BLUE, RED = "#222", "#999", "#1763b8", "#d42a20"
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_STYLE = {
+    "text.parse_math": False,  # Otherwise text between two dollar signs would be set as a formula.
+    "svg.fonttype": "none",  # Text stays text, which the viewer can draw in any alphabet.
+    "svg.hashsalt": "oarlock",  # Otherwise the file's ids would be random.
+}
 
 
-class Picture:
-    """A white page. Positions are in pixels, from its top left corner."""
+def require_matplotlib() -> None:
+    require_extra("matplotlib.figure", "drawing")
 
-    def __init__(self, width: int, height: int) -> None:
-        self._parts = [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-            'font-family="sans-serif" font-size="13" text-anchor="middle">',
-            f'<rect width="{width}" height="{height}" fill="white"/>',
-        ]
 
-    def text(self, x: float, y: float, words: str, colour: str = BLACK) -> None:
-        """Centred on the position."""
-        self._parts.append(f'<text x="{x:g}" y="{y + 4:g}" fill="{colour}">{escape(words)}</text>')
+@contextmanager
+def drawing(path: Path, width: float, height: float) -> Iterator[Figure]:
+    """Yields an empty figure of this size in inches, and then saves it as SVG.
 
-    def line(self, xs: NDArray[Any], ys: NDArray[Any], colour: str = BLACK) -> None:
-        points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
-        self._parts.append(
-            f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
-        )
+    The user's matplotlibrc is ignored, so the same result always gives the same file.
+    """
+    require_matplotlib()
+    from matplotlib import style
+    from matplotlib.figure import Figure
 
-    def dots(self, xs: NDArray[Any], ys: NDArray[Any], colour: str = BLACK) -> None:
-        for x, y in zip(xs, ys, strict=True):
-            self._parts.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="1.5" fill="{colour}"/>')
-
-    def image(self, x: int, y: int, values: NDArray[Any], cell: int) -> None:
-        """A matrix as squares of `cell` pixels, from white for 0 to black for 1."""
-        self._parts.append(
-            f'<g transform="translate({x} {y}) scale({cell})" shape-rendering="crispEdges">'
-        )
-        for (row, column), value in np.ndenumerate(values):
-            if (shade := round(255 * (1 - float(value)))) < 255:
-                self._parts.append(
-                    f'<path d="M{column} {row}h1v1h-1z" fill="#{f"{shade:02x}" * 3}"/>'
-                )
-        self._parts.append("</g>")
-
-    def save(self, path: Path) -> None:
-        path.write_text("\n".join([*self._parts, "</svg>\n"]), "utf-8")
+    with style.context(_STYLE, after_reset=True):
+        figure = Figure((width, height), layout="constrained")
+        yield figure
+        figure.savefig(path, format="svg", metadata={"Date": None})

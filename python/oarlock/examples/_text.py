@@ -1,6 +1,5 @@
 """Reading text files as people save them, and cutting a text into batches of characters."""
 
-import codecs
 import hashlib
 import re
 import unicodedata
@@ -12,69 +11,48 @@ from typing import SupportsFloat, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from oarlock.examples._extras import require_extra
+
 Ids: TypeAlias = NDArray[np.int64]
 
 WINDOW = 100
 BATCH = 32
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-# Control codes, but for those that text does hold: bell to carriage return, Ctrl-Z and escape.
+# Among more 8-bit encodings, the library often guesses wrong for Western European text.
+_ENCODINGS = [
+    "utf_8",
+    "utf_16",
+    "utf_16_le",
+    "utf_16_be",
+    "utf_32",
+    "utf_32_le",
+    "utf_32_be",
+    "cp1252",
+]
+# Control codes other than those that text can hold: bell to carriage return, Ctrl-Z and escape.
 _BINARY = re.compile("[\x00-\x06\x0e-\x19\x1c-\x1f]")
 
 
-def _guess_wide_encoding(data: bytes) -> str:
-    """Nearly any bytes decode as UTF-16, but only the right reading has spaces and line ends."""
-
-    def blanks(encoding: str) -> int:
-        text = data.decode(encoding, "replace")
-        return 0 if _BINARY.search(text) else sum(map(text.count, " \n\r"))
-
-    best = max(("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"), key=blanks)
-    return best if blanks(best) else "utf-8"
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    if 0 not in data:
-        return "utf-8"
-    # Wide text has a zero byte for each blank. A few zeros in good UTF-8 are damage instead.
-    rest = data.replace(b"\0", b"").decode("utf-8", "replace")
-    few = data.count(0) < sum(map(rest.count, " \n"))
-    if few and not ("\ufffd" in rest or _BINARY.search(rest)):
-        return "utf-8"
-    return _guess_wide_encoding(data)
-
-
 def read_text(path: Path) -> str:
-    """The file's UTF-8, UTF-16 or UTF-32 text in NFC, with LF line ends and no byte order marks.
+    """Returns the file's text in NFC, with LF line ends and no byte order marks.
 
-    Raises ValueError, with one line for the user, if it cannot be read or is not such text.
+    Raises ValueError, with one line for the user, if the file cannot be read or is not text.
     """
+    require_extra("charset_normalizer", "reading a text file")
+    from charset_normalizer import from_path
+
     try:
-        data = path.read_bytes()
+        match = from_path(path, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    encoding = _encoding(data)
-    text = data.decode(encoding, "replace")
+    if match is None:
+        raise ValueError(f"{path} is not a text file in a known encoding; save it as UTF-8")
+    text = str(match)
     if found := _BINARY.search(text):
         line = text.count("\n", 0, found.start()) + 1
-        raise ValueError(f"{path} is not a text file: line {line} has the code {found[0]!r}")
-    try:
-        data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding).count("\n") + 1
         raise ValueError(
-            f"{path} is not {encoding.upper()} text at line {line}; save it as UTF-8"
-        ) from None
+            f"{path} is not a text file: line {line} has the control code {found[0]!r}"
+        )
     return unicodedata.normalize("NFC", re.sub("\r+\n|\r", "\n", text.replace("\ufeff", "")))
 
 
@@ -113,7 +91,7 @@ def windows(ids: Ids, starts: Ids) -> dict[str, Ids]:
 
 
 def load_corpus(path: Path | None) -> Corpus:
-    """Of the file, or else of the Python manual."""
+    """Returns the corpus of this file, or of the Python manual if there is none."""
     if path is None:
         return Corpus("\n".join(topics.values()))
     text = read_text(path)

@@ -18,7 +18,7 @@ import oarlock as paddle
 import oarlock.nn.functional as F
 from oarlock import io, nn, static
 from oarlock.examples._command import launch, make_parser
-from oarlock.examples._picture import BLACK, GREY, RED, Picture
+from oarlock.examples._picture import drawing
 
 Array: TypeAlias = NDArray[Any]
 
@@ -107,18 +107,17 @@ class Classifier:
         return np.asarray(np.concatenate(logits).argmax(1))
 
 
-def draw(images: Array, labels: Array, predictions: Array) -> Picture:
-    """A wrong prediction is red, with the true class below it."""
-    rows, columns, names = 4, 8, CLASSES.split()
-    picture = Picture(100 * columns + 16, 130 * rows + 16)
-    for i, image in enumerate(images[: rows * columns]):
-        x, y = 16 + 100 * (i % columns), 16 + 130 * (i // columns)
-        right = predictions[i] == labels[i]
-        picture.image(x, y, image[0], cell=3)
-        picture.text(x + 42, y + 95, names[predictions[i]], BLACK if right else RED)
-        if not right:
-            picture.text(x + 42, y + 111, f"true: {names[labels[i]]}", GREY)
-    return picture
+def draw(path: Path, images: Array, labels: Array, predictions: Array) -> None:
+    """Shows the first images. A wrong prediction is red, with the true class below it."""
+    names = CLASSES.split()
+    with drawing(path, 8.5, 5.5) as figure:
+        for i, image in enumerate(images[:32]):
+            axes = figure.add_subplot(4, 8, i + 1, xticks=[], yticks=[], frame_on=False)
+            axes.imshow(image[0], cmap="gray_r", vmin=0, vmax=1, interpolation="none")
+            if predictions[i] == labels[i]:
+                axes.set_xlabel(names[predictions[i]])
+            else:
+                axes.set_xlabel(f"{names[predictions[i]]}\ntrue: {names[labels[i]]}", color="red")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -127,7 +126,7 @@ def run(args: argparse.Namespace) -> None:
     classifier.train(args.epochs)
     predictions = classifier.predict(images)
     print(f"test accuracy: {np.mean(predictions == labels):.2%}")
-    draw(images, labels, predictions).save(args.picture)
+    draw(args.picture, images, labels, predictions)
     print(f"Drew test images and their predicted classes in {args.picture}.")
 
 

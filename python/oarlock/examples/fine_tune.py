@@ -21,28 +21,31 @@ BATCH = 32
 STEPS = 600
 LEARNING_RATE = 5e-3
 ENLARGED = 2 * SIDE  # For a model that takes any size.
-# What models that were trained on ImageNet expect to be taken from each channel, and to divide it.
+# Models that were trained on ImageNet expect each channel to be normalised by these.
 MEANS = np.array([0.485, 0.456, 0.406], "float32")[:, None, None]
 DEVIATIONS = np.array([0.229, 0.224, 0.225], "float32")[:, None, None]
 
 
 def features_of(program: static.Program) -> static.Variable:
-    """What the last layer reads. A value can also be had by the name that it has in the file."""
-    products = [op for op in program.global_block().ops if op.type == "matmul"]
-    if not products:
+    """Returns the input of the last dense layer.
+
+    `Block.var` also finds a value by its ONNX name.
+    """
+    matmuls = [op for op in program.global_block().ops if op.type == "matmul"]
+    if not matmuls:
         raise ValueError("the model does not end in a dense layer")
-    return program.global_block().var(products[-1].input_arg_names[0])
+    return program.global_block().var(matmuls[-1].input_arg_names[0])
 
 
 def prepared(images: Array, sizes: tuple[int, ...]) -> Array:
-    """Grey images, in the colours and at the height and width that a model takes."""
+    """Converts grey images to the normalised colour images, of this size, that the model takes."""
     height, width = (size if size > 0 else ENLARGED for size in sizes)
     images = images[:, :, np.arange(height) * SIDE // height]
     return np.asarray((images[..., np.arange(width) * SIDE // width] - MEANS) / DEVIATIONS)
 
 
 class Tuner:
-    """The weights live in the global scope."""
+    """The model, its programs and its executor. The weights live in the global scope."""
 
     def __init__(self, model: Path, steps: int) -> None:
         self.executor = static.Executor(paddle.CPUPlace())
@@ -89,8 +92,8 @@ def batches(images: Array, labels: Array, steps: int, seed: int) -> Iterator[tup
 
 
 def run(args: argparse.Namespace) -> None:
-    originals = [args.model, Path(f"{args.model}.onnx"), *args.model.glob("*.onnx")]
-    if args.output.exists() and any(map(args.output.samefile, filter(Path.exists, originals))):
+    snapshots = [args.model, Path(f"{args.model}.onnx"), *args.model.glob("*.onnx")]
+    if args.output.exists() and any(map(args.output.samefile, filter(Path.exists, snapshots))):
         raise ValueError(f"{args.output} is the model itself; give another --output")
     if args.output.is_dir():
         raise ValueError(f"{args.output} is a folder; --output takes a file")

@@ -1,12 +1,17 @@
 """Trains a small GPT on the characters of a text.
 
 It prints the loss on the last tenth of the text, which it does not train on, and a sample.
+Sampling keeps the keys and values of earlier characters in a cache, and computes only the new one.
 """
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 import oarlock as paddle
@@ -24,6 +29,27 @@ BATCH = 8
 PEAK_RATE = 4e-3
 SAMPLE_LENGTH = 400
 TEMPERATURE = 0.7
+KEPT = WINDOW // 2  # The characters of context with which sampling starts a new window.
+
+# From queries, keys and values to the result. Each is [batch, time, heads, width of a head].
+Attention: TypeAlias = Callable[[Variable, Variable, Variable], Variable]
+
+
+def causal_attention(q: Variable, k: Variable, v: Variable) -> Variable:
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+def cached_attention(position: Variable, q: Variable, k: Variable, v: Variable) -> Variable:
+    """The attention of the one character at `position`, whose key and value it adds to a cache.
+
+    The cache keeps its contents between runs. It has a row for every position, so all runs have
+    the same shapes, and a mask hides the rows after `position`.
+    """
+    shape = [1, WINDOW, HEADS, WIDTH // HEADS]
+    keys, values = (static.create_global_var(shape, 0, "float32", True) for _ in range(2))
+    keys[:, position] = k[:, 0]
+    values[:, position] = v[:, 0]
+    return F.scaled_dot_product_attention(q, keys, values, paddle.arange(WINDOW) <= position)
 
 
 class Block(nn.Layer):
@@ -41,11 +67,11 @@ class Block(nn.Layer):
             nn.Linear(4 * WIDTH, WIDTH),
         )
 
-    def forward(self, x: Variable) -> Variable:
+    def forward(self, x: Variable, attention: Attention) -> Variable:
         # A size of 0 keeps that of the input: here the batch and the time.
         heads = self.qkv(self.norm(x)).reshape([0, 0, 3 * HEADS, WIDTH // HEADS])
         q, k, v = paddle.split(heads, 3, axis=2)
-        x = x + self.mix(F.scaled_dot_product_attention(q, k, v, is_causal=True).flatten(2))
+        x = x + self.mix(attention(q, k, v).flatten(2))
         return paddle.add(x, self.mlp(x))
 
 
@@ -56,13 +82,24 @@ class GPT(nn.Layer):
         super().__init__()
         self.characters = nn.Embedding(characters, WIDTH)
         self.positions = nn.Embedding(WINDOW, WIDTH)
-        self.layers = nn.Sequential(
-            *(Block() for _ in range(LAYERS)), nn.LayerNorm(WIDTH), nn.Linear(WIDTH, characters)
+        self.layers = nn.LayerList(
+            [*(Block() for _ in range(LAYERS)), nn.LayerNorm(WIDTH), nn.Linear(WIDTH, characters)]
         )
 
     def forward(self, ids: Variable) -> Variable:
-        times = paddle.arange(paddle.shape(ids)[1])
-        logits: Variable = self.layers(self.characters(ids) + self.positions(times))
+        return self._logits(ids, paddle.arange(paddle.shape(ids)[1]), causal_attention)
+
+    def step(self, character: Variable, position: Variable) -> Variable:
+        """The logits after one character. Earlier runs must have had the positions before it."""
+        attention = partial(cached_attention, position)
+        return self._logits(character.reshape([1, 1]), position, attention)[0, 0]
+
+    def _logits(self, ids: Variable, times: Variable, attention: Attention) -> Variable:
+        *blocks, norm, head = self.layers
+        x = self.characters(ids) + self.positions(times)
+        for block in blocks:
+            x = block(x, attention)
+        logits: Variable = head(norm(x))
         return logits
 
 
@@ -93,6 +130,12 @@ class Learner:
                 apply_decay_param_fun=lambda name: name in matrices,
                 grad_clip=nn.ClipGradByGlobalNorm(1.0),
             ).minimize(self.loss)
+
+        # A program of its own shares the weights, and keeps the cache out of checkpoints of `main`.
+        self.decoder = static.Program()
+        with static.program_guard(self.decoder, startup):
+            character = static.data("character", [], "int64")
+            self.cached_logits = model.step(character, static.data("position", [], "int64"))
         self.executor = static.Executor(paddle.CPUPlace())
         self.executor.run(startup)
 
@@ -109,13 +152,27 @@ class Learner:
             lambda feed: self.executor.run(self.test, feed, [self.loss])[0]
         )
 
+    def step(self, character: int, position: int) -> NDArray[np.float32]:
+        """Puts a character at this position of the window, and returns the logits of the next."""
+        feed = {"character": character, "position": position}
+        return self.executor.run(self.decoder, feed, [self.cached_logits])[0]
+
     def sample(self) -> str:
-        """Starts as the text does, and draws each further character from the model."""
+        """Starts as the text does, and draws each further character from the model.
+
+        Keys and values depend on their positions, so the window cannot slide. When it is full, a
+        new one starts with the last KEPT characters.
+        """
         generator = np.random.default_rng(self.seed)
         ids = [int(self.corpus.train[0])]
+        position = 0
         while len(ids) < SAMPLE_LENGTH:
-            feed = {"ids": np.array(ids[-WINDOW:])[:, None]}
-            (logits,) = self.executor.run(self.test, feed, [self.next_logits])
+            if position == WINDOW:
+                for position, character in enumerate(ids[-KEPT - 1 : -1]):
+                    self.step(character, position)
+                position = KEPT
+            logits = self.step(ids[-1], position)
+            position += 1
             # The largest logit after Gumbel noise is a draw from the softmax.
             ids.append(int(np.argmax(logits / TEMPERATURE + generator.gumbel(size=logits.shape))))
         return self.corpus.decode(ids)

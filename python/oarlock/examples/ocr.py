@@ -5,7 +5,6 @@ recogniser gives each column a distribution over characters. The lines must be l
 """
 
 import argparse
-import importlib
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from oarlock import inference
 from oarlock.examples._command import launch
+from oarlock.examples._extras import require_extra
 from oarlock.examples._text import read_text
 
 Array: TypeAlias = NDArray[Any]
@@ -37,12 +37,13 @@ class Box(NamedTuple):
 
 def open_image(path: Path) -> Image:
     """Upright, and on white where it is transparent."""
-    try:
-        images, operations = map(importlib.import_module, ("PIL.Image", "PIL.ImageOps"))
-    except ImportError:
-        raise ValueError("reading pictures needs Pillow: pip install pillow") from None
-    image = operations.exif_transpose(images.open(path)).convert("RGBA")
-    return images.alpha_composite(images.new("RGBA", image.size, "white"), image).convert("RGB")
+    require_extra("PIL.Image", "reading a picture")
+    import PIL.Image
+    import PIL.ImageOps
+
+    image = PIL.ImageOps.exif_transpose(PIL.Image.open(path)).convert("RGBA")
+    white = PIL.Image.new("RGBA", image.size, "white")
+    return PIL.Image.alpha_composite(white, image).convert("RGB")
 
 
 def predict(predictor: inference.Predictor, image: Image, mean: Any, deviation: Any) -> Array:

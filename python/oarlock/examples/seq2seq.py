@@ -8,6 +8,7 @@ prints how many unseen dates come out exactly right, and draws where the decoder
 import argparse
 import string
 from datetime import date, timedelta
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ import oarlock as paddle
 import oarlock.nn.functional as F
 from oarlock import nn, static
 from oarlock.examples._command import launch, make_parser
-from oarlock.examples._picture import Picture
+from oarlock.examples._picture import drawing
 from oarlock.static import Variable
 
 ALPHABET = "^$ ,-./" + string.digits + string.ascii_letters
@@ -56,15 +57,15 @@ class Translator(nn.Layer):
     def read(self, source: Variable) -> None:
         """Sets what the decoder attends to, and the state that it starts from."""
         present = source != END
-        self.notes, last = self.encoder(self.embedding(source), sequence_length=present.sum(1))
+        self.encoded, last = self.encoder(self.embedding(source), sequence_length=present.sum(1))
         self.mask = paddle.where(present, 0.0, -1e9)
         self.first_state = paddle.concat([last[0], last[1]], 1)
 
     def step(self, previous: Variable, state: Variable) -> tuple[Variable, Variable, Variable]:
         """The logits of the next character, the new state, and the attention over the source."""
-        scores = (self.notes * self.query(state).unsqueeze(1)).sum(2)
+        scores = (self.encoded * self.query(state).unsqueeze(1)).sum(2)
         attention = F.softmax(scores + self.mask)
-        context = (self.notes * attention.unsqueeze(2)).sum(1)
+        context = (self.encoded * attention.unsqueeze(2)).sum(1)
         _, state = self.cell(paddle.concat([self.embedding(previous), context], 1), state)
         return self.output(paddle.concat([state, context], 1)), state, attention
 
@@ -97,16 +98,16 @@ class Translator(nn.Layer):
         return [ids[:, 1:], maps]
 
 
-def draw(source: str, answer: str, attention: NDArray[Any]) -> Picture:
-    """A row for each character written, which is dark under those that it was read from."""
-    cell = 26
-    picture = Picture(cell * (len(source) + 3), cell * (len(answer) + 3))
-    picture.image(2 * cell, 2 * cell, attention[: len(answer), : len(source)], cell)
-    for column, character in enumerate(source):
-        picture.text(cell * (column + 2.5), cell * 1.5, character)
-    for row, character in enumerate(answer):
-        picture.text(cell * 1.5, cell * (row + 2.5), character)
-    return picture
+def draw(path: Path, source: str, answer: str, attention: NDArray[Any]) -> None:
+    """Each character of the answer gets a row, which is dark where the decoder looked."""
+    rows = max(len(answer), 1)  # An untrained decoder may stop at once.
+    with drawing(path, 0.3 * (len(source) + 2), 0.3 * (rows + 2)) as figure:
+        axes = figure.add_subplot()
+        weights = attention[:rows, : len(source)]
+        axes.imshow(weights, cmap="gray_r", vmin=0, vmax=1, interpolation="none")
+        axes.set_xticks(range(len(source)), list(source))
+        axes.set_yticks(range(len(answer)), list(answer))
+        axes.xaxis.tick_top()
 
 
 def run(args: argparse.Namespace) -> None:
@@ -137,7 +138,7 @@ def run(args: argparse.Namespace) -> None:
     for source, answer in zip(sources[:5], answers, strict=False):
         print(f"{source:>{SOURCE_LENGTH}} -> {answer}")
     print(f"exact matches: {np.mean(np.array(answers) == np.array(targets)):.1%}")
-    draw(sources[0], answers[0], maps[0]).save(args.picture)
+    draw(args.picture, sources[0], answers[0], maps[0])
     print(f"Drew the attention for the first date in {args.picture}.")
 
 

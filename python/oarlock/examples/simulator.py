@@ -6,6 +6,7 @@ path. It prints the constants that it found, and draws the readings and the fitt
 """
 
 import argparse
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ import oarlock as paddle
 import oarlock.nn.functional as F
 from oarlock import nn, static
 from oarlock.examples._command import launch, make_parser
-from oarlock.examples._picture import BLUE, GREY, RED, Picture
+from oarlock.examples._picture import drawing
 from oarlock.static import Variable
 
 Array: TypeAlias = NDArray[Any]
@@ -51,7 +52,7 @@ def simulate(signal: Variable, length: Any, damping: Any, gain: Any) -> Variable
 
 
 def positive_parameter(guess: float) -> Variable:
-    """Its logarithm is trained, so it stays above zero and moves by a share of its size."""
+    """Its logarithm is trained, so it stays above zero and moves in proportion to its size."""
     first = nn.initializer.Constant(float(np.log(guess)))
     return paddle.exp(paddle.create_parameter([], "float64", default_initializer=first))
 
@@ -65,24 +66,13 @@ def experiment(executor: static.Executor, seed: int) -> dict[str, Array]:
     return {"signal": signal, "readings": np.random.default_rng(seed).normal(angles, NOISE)}
 
 
-def draw(readings: Array, guessed: Array, fitted: Array) -> Picture:
-    picture = Picture(860, 400)
-    scale = 160 / np.abs([readings, guessed, fitted]).max()
-    xs = 70 + 38 * TIMES
-    for second in range(0, 21, 5):
-        picture.text(70 + 38 * second, 385, f"{second} s")
-    for angle in (-1, 0, 1):
-        picture.text(30, 205 - scale * angle, f"{angle} rad")
-    picture.dots(xs, 205 - scale * readings, GREY)
-    picture.line(xs, 205 - scale * guessed, RED)
-    picture.line(xs, 205 - scale * fitted, BLUE)
-    for x, words, colour in (
-        (330, "readings", GREY),
-        (430, "first guess", RED),
-        (510, "fit", BLUE),
-    ):
-        picture.text(x, 20, words, colour)
-    return picture
+def draw(path: Path, readings: Array, guessed: Array, fitted: Array) -> None:
+    with drawing(path, 9, 4) as figure:
+        axes = figure.add_subplot(xlabel="time (s)", ylabel="angle (rad)")
+        axes.plot(TIMES, readings, ".", color="grey", markersize=3, label="readings")
+        axes.plot(TIMES, guessed, color="tab:red", label="first guess")
+        axes.plot(TIMES, fitted, color="tab:blue", label="fit")
+        axes.legend(loc="upper right")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -108,7 +98,7 @@ def run(args: argparse.Namespace) -> None:
     for name, constant in zip(constants, found, strict=True):
         print(f"{name}: {constant:.3f} (first guess {GUESS[name]}, truth {TRUTH[name]})")
     print(f"root mean square error: {np.sqrt(value):.3f} (the noise is {NOISE})")
-    draw(feed["readings"], guessed, fitted).save(args.picture)
+    draw(args.picture, feed["readings"], guessed, fitted)
     print(f"Drew the readings and the fit in {args.picture}.")
 
 

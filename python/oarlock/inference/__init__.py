@@ -5,20 +5,24 @@ from oarlock._missing import explain_missing
 from oarlock.inference._config import Config, PlaceType, PrecisionType
 from oarlock.inference._predictor import (
     DataType,
+    ModelMetadata,
     Predictor,
     PredictorPool,
     Tensor,
+    TensorInfo,
     create_predictor,
 )
 
 __all__ = [
     "Config",
     "DataType",
+    "ModelMetadata",
     "PlaceType",
     "PrecisionType",
     "Predictor",
     "PredictorPool",
     "Tensor",
+    "TensorInfo",
     "create_predictor",
     "get_version",
 ]

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import enum
 import importlib.util
+import operator
 import os
 import pathlib
 from numbers import Integral
 
 from oarlock import _core
-from oarlock._files import Path
+from oarlock._formats.files import Path
 from oarlock._missing import explains_missing
-from oarlock._place import CUDAPlace
+from oarlock._runtime.place import CUDAPlace
+
+_Buffer = bytes | bytearray | memoryview
 
 
 class PlaceType(enum.Enum):
@@ -29,13 +32,29 @@ class PrecisionType(enum.Enum):
 
 
 def _wheel_library() -> str:
-    """ONNX Runtime's library in the installed wheel, which is not imported; or else nothing."""
+    """Finds ONNX Runtime's library in its wheel, if that is installed, without importing it."""
     spec = importlib.util.find_spec("onnxruntime")
     folders = spec.submodule_search_locations if spec is not None else None
     for folder in folders or ():
         if found := sorted(pathlib.Path(folder).glob("capi/libonnxruntime.so*")):
             return str(found[-1])
     return ""
+
+
+def _own_bytes(name: str, buffer: _Buffer, size: int | None) -> bytes:
+    """The first `size` bytes of the argument `name`_buffer, in an object that cannot change."""
+    try:
+        view = memoryview(buffer)
+    except TypeError:
+        given = type(buffer).__name__
+        raise TypeError(f"set_model_buffer: {name}_buffer must be bytes, not {given}") from None
+    size = view.nbytes if size is None else operator.index(size)
+    if not 0 <= size <= view.nbytes:
+        raise ValueError(
+            f"set_model_buffer: {name}_size is {size}, but the buffer has {view.nbytes} bytes"
+        )
+    # A slice of all of a bytes object is that object, so the usual call copies nothing.
+    return (buffer if type(buffer) is bytes else view.tobytes())[:size]
 
 
 @explains_missing
@@ -46,6 +65,7 @@ class Config:
     """
 
     def __init__(self, model_file: Path = "", params_file: Path = "") -> None:
+        self._buffers: tuple[bytes, bytes] | None = None
         self.set_model(model_file, params_file)
         self._threads = 1
         self._ir_optim = True
@@ -60,9 +80,32 @@ class Config:
 
     def set_prog_file(self, path: Path) -> None:
         self._model = os.fspath(path)
+        self._buffers = None
 
     def set_params_file(self, path: Path) -> None:
         self._params = os.fspath(path)
+        self._buffers = None
+
+    def set_model_buffer(
+        self,
+        prog_buffer: _Buffer,
+        prog_size: int | None = None,
+        params_buffer: _Buffer = b"",
+        params_size: int | None = None,
+    ) -> None:
+        """Takes the contents of an ONNX model, of an .oarmodel, or of Paddle's two files.
+
+        A size that is left out is that of the whole buffer. The caller may change or free the
+        buffers afterwards. A config has either paths or buffers: setting one kind drops the other.
+        """
+        self._buffers = (
+            _own_bytes("prog", prog_buffer, prog_size),
+            _own_bytes("params", params_buffer, params_size),
+        )
+        self._model = self._params = ""
+
+    def model_from_memory(self) -> bool:
+        return self._buffers is not None
 
     def model_dir(self) -> str:
         return self._model if os.path.isdir(self._model) else ""
@@ -173,6 +216,8 @@ class Config:
 
     def _for_core(self) -> _core.PredictorConfig:
         config = _core.PredictorConfig(self._model, self._params)
+        if self._buffers is not None:
+            config.share_model_buffer(*self._buffers)
         config.set_threads(self._threads)
         config.switch_ir_optim(self._ir_optim)
         if self._onnxruntime:

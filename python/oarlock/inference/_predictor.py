@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import enum
+import functools
 import operator
-from collections.abc import Sequence
-from typing import overload
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, overload
 
 import numpy as np
 
-from oarlock import _core
-from oarlock._dtype import Array
+from oarlock import _core, profiler
+from oarlock._graph.dtypes import Array
 from oarlock._missing import explains_missing
 from oarlock.inference._config import Config
 
@@ -26,7 +27,37 @@ class DataType(enum.Enum):
     FLOAT64 = 7
 
 
+class TensorInfo(NamedTuple):
+    """An input or an output as the model declares it."""
+
+    name: str
+    dtype: str  # NumPy's name, such as "float32".
+    shape: list[int]  # A size that may vary is -1.
+
+
+class ModelMetadata(NamedTuple):
+    """What a model says about itself, under ONNX Runtime's names.
+
+    What it does not state is empty or 0. Bytes that are not UTF-8 read as U+FFFD.
+    """
+
+    producer_name: str
+    producer_version: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+def _quoted(names: Iterable[object]) -> str:
+    return ", ".join(map(repr, names)) or "none"
+
+
 def _array(function: str, data: object) -> Array:
+    if type(data) is np.ndarray:  # The usual case, which a run meets once for each input.
+        return data
     if not isinstance(data, np.ndarray | np.generic):
         raise TypeError(f"{function} takes NumPy arrays, not {type(data).__name__}")
     return np.asarray(data)
@@ -46,15 +77,15 @@ class Tensor:
         return DataType[self._handle.dtype().upper()]
 
     def shape(self) -> list[int]:
-        """That of the value or the last `reshape`; before either, the model's, perhaps with -1."""
+        """The shape of the value or of the last `reshape`. Before either, it may contain -1."""
         return self._handle.shape()
 
     def reshape(self, shape: Sequence[int]) -> None:
-        """Another shape than the present one takes an input's value away."""
+        """Sets an input's shape. If that differs from the present one, the value is dropped."""
         self._handle.reshape([operator.index(size) for size in shape])
 
     def copy_from_cpu(self, data: Array) -> None:
-        """Gives an input the array's shape, and copies once, to where the back end reads."""
+        """Copies the array, with its shape, straight into the back end's input buffer."""
         self._handle.copy_from(_array("copy_from_cpu", data))
 
     def share_external_data(self, data: Array) -> None:
@@ -94,22 +125,55 @@ class Predictor:
     def get_output_handle(self, name: str) -> Tensor:
         return Tensor(self._predictor.output(name))
 
+    def get_inputs(self) -> list[TensorInfo]:
+        """The declared name, type and shape of each input, in the model's order."""
+        return [TensorInfo(*port) for port in self._predictor.input_types()]
+
+    def get_outputs(self) -> list[TensorInfo]:
+        """The same for each output, with the sizes that follow from the inputs' declared shapes."""
+        return [TensorInfo(*port) for port in self._predictor.output_types()]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        """Only an ONNX model has metadata, and a model that was converted from one."""
+        return ModelMetadata(**self._predictor.metadata())
+
     @overload
     def run(self) -> bool: ...
     @overload
-    def run(self, inputs: Sequence[Array]) -> list[Array]: ...
-    def run(self, inputs: Sequence[Array] | None = None) -> bool | list[Array]:
-        """From the input handles to the output handles, or from a list of arrays to another.
+    def run(self, inputs: Sequence[Array] | Mapping[str, Array]) -> list[Array]: ...
+    def run(
+        self, inputs: Sequence[Array] | Mapping[str, Array] | None = None
+    ) -> bool | list[Array]:
+        """From the input handles to the output handles, or from arrays to a list of arrays.
 
-        The arrays that it returns are the output handles' values, not copies. No later run writes
-        to them.
+        `inputs` is a list in the order of the input names, or a dict by those names. The arrays
+        that it returns are the output handles' values, not copies. No later run writes to them.
         """
+        recorder = profiler._active.recorder
         if inputs is None:
-            self._predictor.run()
+            self._predictor.run(recorder)
             return True
         if not isinstance(inputs, list | tuple):
-            raise TypeError(f"run takes a list of arrays, not {type(inputs).__name__}")
-        return self._predictor.run_on([_array("run", x) for x in inputs])
+            if not isinstance(inputs, Mapping):
+                given = type(inputs).__name__
+                raise TypeError(f"run takes a list of arrays or a dict of them, not {given}")
+            inputs = self._in_order(inputs)
+        return self._predictor.run_on([_array("run", x) for x in inputs], recorder)
+
+    @functools.cached_property
+    def _input_names(self) -> list[str]:
+        return self._predictor.input_names()
+
+    def _in_order(self, inputs: Mapping[str, Array]) -> list[Array]:
+        names = self._input_names
+        if inputs.keys() == set(names):
+            return [inputs[name] for name in names]
+        faults = []
+        if missing := [name for name in names if name not in inputs]:
+            faults.append(f"was not given {_quoted(missing)}")
+        if unknown := [name for name in inputs if name not in names]:
+            faults.append(f"was given the unknown {_quoted(unknown)}")
+        raise ValueError(f"the run {' and '.join(faults)}; the model's inputs are {_quoted(names)}")
 
     def clone(self) -> Predictor:
         """A predictor with handles of its own. It shares the weights, and may outlive this one."""
@@ -118,7 +182,7 @@ class Predictor:
         return clone
 
     def try_shrink_memory(self) -> None:
-        """Gives back what is held only to make the next run quicker."""
+        """Frees the memory that is kept only to make the next run quicker."""
         self._predictor.shrink()
 
     def clear_intermediate_tensor(self) -> None:
@@ -126,7 +190,7 @@ class Predictor:
 
 
 def create_predictor(config: Config) -> Predictor:
-    """Loads the model and prepares it for the config's back end, never for the other instead."""
+    """Loads the model for the config's back end. It never falls back to another back end."""
     return Predictor(config)
 
 

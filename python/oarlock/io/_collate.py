@@ -43,7 +43,7 @@ def _fields(batch: Any) -> Iterator[Any]:
 
 
 def as_feed(batch: Any, names: list[str]) -> dict[str, Any]:
-    """Gives the names to the fields in order, unless the batch is a dict that has them all."""
+    """Pairs the batch's fields with the names in order, unless it is a dict that has all names."""
     if isinstance(batch, Mapping) and all(name in batch for name in names):
         return {name: batch[name] for name in names}
     fields = list(_fields(batch))

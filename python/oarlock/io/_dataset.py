@@ -11,8 +11,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oarlock._errors import count, fail, unsupported
-from oarlock._scope import HostStreams
+from oarlock._graph.errors import count, fail, unsupported
+from oarlock._runtime.scope import HostRandomStreams
 
 _Sample = TypeVar("_Sample")
 
@@ -119,17 +119,17 @@ class Subset(Dataset[_Sample]):
 def random_split(
     dataset: Dataset[_Sample], lengths: Sequence[float], generator: None = None
 ) -> list[Subset[_Sample]]:
-    """Parts that share no sample, chosen by `seed`. `lengths` are counts, or shares that make 1."""
+    """Disjoint subsets, chosen by `seed`. `lengths` are counts, or fractions that add up to 1."""
     unsupported("random_split", generator=generator is not None)
     total = len(dataset)
     if min(lengths, default=-1) >= 0 and math.isclose(sum(lengths), 1):
-        sizes = [math.floor(total * share) for share in lengths]
+        sizes = [math.floor(total * fraction) for fraction in lengths]
         for part in range(total - sum(sizes)):
             sizes[part % len(sizes)] += 1
     else:
         sizes = [count("random_split", "a length", length, least=0) for length in lengths]
     if sum(sizes) != total:
         fail(ValueError, f"random_split: the lengths {sizes} do not make {total} samples")
-    order = np.random.default_rng(HostStreams.current.new_key()).permutation(total).tolist()
+    order = np.random.default_rng(HostRandomStreams.current.new_key()).permutation(total).tolist()
     ends = itertools.pairwise([0, *itertools.accumulate(sizes)])
     return [Subset(dataset, order[begin:end]) for begin, end in ends]

@@ -1,4 +1,4 @@
-"""The sampler that deals a data set out among the ranks."""
+"""The sampler that divides a data set among the ranks."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from oarlock._errors import count, fail
+from oarlock._graph.errors import count, fail
 from oarlock.distributed._ranks import get_rank, get_world_size
 from oarlock.io._sampler import BatchSampler
 
 
 class DistributedBatchSampler(BatchSampler):
-    """Each step, the ranks take the next `batch_size` indices each, in rank order.
+    """In each step, every rank takes the next `batch_size` indices, in rank order.
 
-    All get as many batches, of the same sizes. For that the first few indices come once more,
-    unless their number divides by that of the ranks. The order depends on the epoch alone, which
-    goes up by one with each shuffled pass.
+    All ranks get the same number of batches, of the same sizes. To make that possible, the first
+    few indices are repeated if the ranks do not divide the samples evenly. The order depends only
+    on the epoch, which goes up by one with each shuffled pass.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class DistributedBatchSampler(BatchSampler):
 
     @property
     def num_samples(self) -> int:
-        """Of each rank."""
+        """The number of samples that each rank gets."""
         return -(-len(self.dataset) // self.nranks)
 
     def __iter__(self) -> Iterator[list[int]]:

@@ -8,15 +8,15 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import closing
 from typing import Any
 
-from oarlock._build import as_list, variable
-from oarlock._errors import count, fail, number
+from oarlock._graph.build import as_list, variable
+from oarlock._graph.errors import count, fail, number
+from oarlock._graph.variable import Variable
 from oarlock._missing import explains_missing
-from oarlock._place import Place, to_place
-from oarlock._variable import Variable
+from oarlock._runtime.place import Place, to_place
 from oarlock.io._collate import as_feed, default_collate_fn
 from oarlock.io._dataset import IterableDataset
 from oarlock.io._sampler import BatchSampler, in_batches, set_state_of, state_of
-from oarlock.io._workers import WorkerInfo, dealt, in_turn, this_worker
+from oarlock.io._workers import WorkerInfo, distribute, round_robin, this_worker
 
 
 @explains_missing
@@ -28,7 +28,7 @@ class DataLoader:
 
     Batches are prepared ahead by `num_workers` threads; if that is 0, by one thread, or by the
     caller's if `use_buffer_reader` is off. Their order never depends on timing. Each worker reads
-    all of an IterableDataset, which should take its share by `get_worker_info`.
+    all of an IterableDataset, which should pick its shard by `get_worker_info`.
     """
 
     def __init__(
@@ -74,8 +74,8 @@ class DataLoader:
         self.prefetch_factor = count("DataLoader", "prefetch_factor", prefetch_factor)
         self.timeout = number("DataLoader", "timeout", timeout, least=0)
         self.use_buffer_reader, self.worker_init_fn = use_buffer_reader, worker_init_fn
-        # Of the latest pass, unless that has ended: the sampler's state before it, and how many of
-        # its batches have been handed out.
+        # The position in an unfinished pass: the sampler's state before the pass, and how many
+        # batches have been handed out.
         self._position: dict[str, Any] | None = None
         self._resumes = False
 
@@ -116,35 +116,35 @@ class DataLoader:
         self._position, self._resumes = copy.deepcopy(dict(state_dict)), True
 
     def _batches(self, skipped: int) -> Generator[Any, None, None]:
-        """A pass, but for its first batches. Only those of a stream are read in order to skip."""
-        hands = max(self.num_workers, 1)
-        shares: Sequence[Iterator[Sequence[int]] | None] = [None] * hands
+        """Yields one pass without its first `skipped` batches. Only a stream must read those."""
+        readers = max(self.num_workers, 1)
+        shards: Sequence[Iterator[Sequence[int]] | None] = [None] * readers
         if not self._is_stream:
-            # The sampler starts on this thread, so that its draw has a fixed place among others.
+            # The sampler starts on this thread, so that its random key does not depend on timing.
             indices = itertools.islice(self.batch_sampler, skipped, None)
             first = list(itertools.islice(indices, 1))
-            shares, skipped = dealt(itertools.chain(first, indices), hands), 0
-        sources = [self._read(worker, share) for worker, share in enumerate(shares)]
+            shards, skipped = distribute(itertools.chain(first, indices), readers), 0
+        sources = [self._read(worker, shard) for worker, shard in enumerate(shards)]
         batches = sources[0]
         if self.num_workers > 0 or self.use_buffer_reader:
-            batches = in_turn(sources, self.prefetch_factor, self.timeout or None)
+            batches = round_robin(sources, self.prefetch_factor, self.timeout or None)
         with closing(batches):
             yield from itertools.islice(batches, skipped, None)
 
     def _read(
-        self, worker: int, share: Iterator[Sequence[int]] | None
+        self, worker: int, shard: Iterator[Sequence[int]] | None
     ) -> Generator[Any, None, None]:
-        """One worker's batches: of its share of the indices, or of a stream."""
+        """Yields one worker's batches, from its shard of the indices or from a stream."""
         dataset = self.dataset
         if self.num_workers > 0:
             dataset = copy.copy(dataset)
             this_worker.info = WorkerInfo(worker, self.num_workers, dataset)
             if self.worker_init_fn is not None:
                 self.worker_init_fn(worker)
-        if share is None:
+        if shard is None:
             groups = in_batches(dataset, self._size, self.drop_last)
         else:
-            groups = ([dataset[i] for i in indices] for indices in share)
+            groups = ([dataset[i] for i in indices] for indices in shard)
         for samples in groups:
             if self.batch_size is not None:
                 batch = (self.collate_fn or default_collate_fn)(samples)

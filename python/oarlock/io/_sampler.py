@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oarlock._errors import count, fail
-from oarlock._scope import HostStreams
+from oarlock._graph.errors import count, fail
+from oarlock._runtime.scope import HostRandomStreams
 
 _Item = TypeVar("_Item")
 
@@ -40,7 +40,7 @@ class Sampler(Generic[_Item]):
 
 
 def state_of(sampler: object) -> dict[str, Any]:
-    """Any iterable may serve as a sampler."""
+    """Returns a sampler's state. Any iterable may serve as a sampler, so it need not have one."""
     return dict(sampler.state_dict()) if hasattr(sampler, "state_dict") else {}
 
 
@@ -76,11 +76,11 @@ class _Shuffler(Sampler[int]):
     other users of random numbers, do not change this sampler's later orders.
     """
 
-    _streams: HostStreams | None = None
+    _streams: HostRandomStreams | None = None
 
     def state_dict(self) -> dict[str, Any]:
-        if self._streams is not HostStreams.current:
-            self.set_state_dict({"key": HostStreams.current.new_key(), "passes": 0})
+        if self._streams is not HostRandomStreams.current:
+            self.set_state_dict({"key": HostRandomStreams.current.new_key(), "passes": 0})
         return {"key": list(self._key), "passes": self._passes}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -88,7 +88,7 @@ class _Shuffler(Sampler[int]):
             raise ValueError(f"{state_dict} is not the state of a {type(self).__name__}")
         key = [count("set_state_dict", "the key", part, least=0) for part in state_dict["key"]]
         self._passes = count("set_state_dict", "passes", state_dict["passes"], least=0)
-        self._key, self._streams = key, HostStreams.current
+        self._key, self._streams = key, HostRandomStreams.current
 
     def _next_pass(self) -> np.random.Generator:
         state = self.state_dict()
@@ -149,7 +149,7 @@ class SubsetRandomSampler(_Shuffler):
 
 
 class WeightedRandomSampler(_Shuffler):
-    """`num_samples` indices, each drawn with a chance in proportion to its weight."""
+    """`num_samples` indices, each drawn with a probability in proportion to its weight."""
 
     def __init__(self, weights: ArrayLike, num_samples: int, replacement: bool = True) -> None:
         owner = "WeightedRandomSampler"

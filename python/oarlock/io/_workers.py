@@ -26,7 +26,7 @@ this_worker = _Local()
 
 
 def get_worker_info() -> WorkerInfo | None:
-    """Inside a worker of a DataLoader whose `num_workers` is above 0: which one it is."""
+    """Describes the calling DataLoader worker. It is None elsewhere, and if `num_workers` is 0."""
     return this_worker.info
 
 
@@ -34,7 +34,7 @@ class _Worker:
     """Runs through an iterator on a thread, at most `depth` items ahead of `take`."""
 
     def __init__(self, items: Iterator[Any], depth: int) -> None:
-        self._room = threading.Semaphore(depth)
+        self._capacity = threading.Semaphore(depth)
         # Each entry is an item, or else the exception that ended them.
         self._ready: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
         self._stopped = False
@@ -45,7 +45,7 @@ class _Worker:
 
     def _work(self, items: Iterator[Any]) -> None:
         try:
-            while self._room.acquire() and not self._stopped:
+            while self._capacity.acquire() and not self._stopped:
                 self._ready.put((next(items), None))
         except BaseException as error:  # StopIteration too: `take` raises it again.
             self._ready.put((None, error))
@@ -57,16 +57,16 @@ class _Worker:
             raise TimeoutError(f"DataLoader: no batch came within {timeout} seconds") from None
         if error is not None:
             raise error
-        self._room.release()
+        self._capacity.release()
         return item
 
     def stop(self) -> None:
         """The thread ends when it has finished the item that it is working on."""
         self._stopped = True
-        self._room.release()
+        self._capacity.release()
 
 
-def in_turn(
+def round_robin(
     sources: Sequence[Iterator[_Item]], depth: int, timeout: float | None
 ) -> Generator[_Item, None, None]:
     """An item from each source in turn, until all have ended. Each source runs on its own thread.
@@ -92,19 +92,20 @@ def in_turn(
     finally:
         for worker in workers:
             worker.stop()
-        # The collector may close a generator on any thread, and at exit daemons no longer run.
+        # Garbage collection may close this generator on a worker's own thread, which cannot join
+        # itself. At exit, daemon threads no longer run, so a join would never return.
         if not may_be_stuck and not sys.is_finalizing():
             for worker in workers:
                 if worker.thread is not threading.current_thread():
                     worker.thread.join(timeout)
 
 
-def dealt(items: Iterator[_Item], hands: int) -> list[Iterator[_Item]]:
-    """Deals the items round, to iterators that different threads may read."""
+def distribute(items: Iterator[_Item], readers: int) -> list[Iterator[_Item]]:
+    """Splits the items round-robin among `readers` iterators, which different threads may read."""
     lock = threading.Lock()
 
-    def hand(copy: Iterator[_Item], first: int) -> Iterator[_Item]:
-        mine = itertools.islice(copy, first, None, hands)
+    def shard(copy: Iterator[_Item], first: int) -> Iterator[_Item]:
+        mine = itertools.islice(copy, first, None, readers)
         while True:
             with lock:
                 taken = list(itertools.islice(mine, 1))
@@ -112,4 +113,4 @@ def dealt(items: Iterator[_Item], hands: int) -> list[Iterator[_Item]]:
                 return
             yield taken[0]
 
-    return [hand(copy, first) for first, copy in enumerate(itertools.tee(items, hands))]
+    return [shard(copy, first) for first, copy in enumerate(itertools.tee(items, readers))]

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import math
 
-from oarlock import _unique_name
-from oarlock._build import call, constant, convert, size_of, sizes, variable
-from oarlock._creation import assign
-from oarlock._dtype import is_float
-from oarlock._errors import count, fail, unsupported
-from oarlock._manipulation import concat
-from oarlock._math import where
-from oarlock._parameter import create_global_var
-from oarlock._program import program_guard
-from oarlock._variable import Variable
+from oarlock._graph import unique_name
+from oarlock._graph.build import call, constant, convert, size_of, sizes, variable
+from oarlock._graph.dtypes import is_float
+from oarlock._graph.errors import count, fail, unsupported
+from oarlock._graph.parameter import create_global_var
+from oarlock._graph.program import program_guard
+from oarlock._graph.variable import Variable
+from oarlock._ops.creation import assign
+from oarlock._ops.manipulation import concat
+from oarlock._ops.math import where
 
 
 def _checked(index: Variable, size: int | Variable, what: str) -> Variable:
-    """`index`, from an op that fails the run if an element is outside [0, size)."""
+    """Returns `index` through an op that fails the run if an element is outside [0, size)."""
     return call("check_index", index, sizes(what, [size], [index])[0], what=what)
 
 
 def _labels(function: str, scores: Variable, label: Variable) -> Variable:
-    """An int64 for each row of `scores`, from labels that may have a last axis of size 1."""
+    """Returns one int64 label for each row of `scores`. `label` may have a last axis of size 1."""
     if not is_float(variable(function, scores).dtype) or scores.ndim < 2:
         fail(TypeError, f"{function}: it takes floats of [batch, classes], not {scores}")
     if "int" not in variable(function, label).dtype:
@@ -53,7 +53,7 @@ def accuracy(
     total: Variable | None = None,
     name: str | None = None,
 ) -> Variable:
-    """The share of rows whose label is among the `k` highest scores, as a 0-d float32.
+    """The fraction of rows whose label is among the `k` highest scores, as a 0-d float32.
 
     `correct` and `total`, if given, are overwritten with the two counts.
     """
@@ -66,15 +66,15 @@ def accuracy(
 
 
 def _running_sum(x: Variable) -> Variable:
-    """Of a vector, by doubling the reach of each element."""
-    reach = 1
-    while reach < len(x):
-        x, reach = concat([x[:reach], x[reach:] + x[:-reach]]), 2 * reach
+    """The prefix sums of a vector, in log2(n) steps that each double the stride."""
+    stride = 1
+    while stride < len(x):
+        x, stride = concat([x[:stride], x[stride:] + x[:-stride]]), 2 * stride
     return x
 
 
 def _area(positives: Variable, negatives: Variable) -> Variable:
-    """From counts by bucket: the chance that a positive outscores a negative. A tie is a half."""
+    """The probability that a positive outscores a negative, from histograms. A tie counts half."""
     positives, negatives = positives.astype("float64"), negatives.astype("float64")
     wins = (positives * (_running_sum(negatives) - negatives / 2)).sum()
     return wins / (positives.sum() * negatives.sum()).maximum(1)
@@ -89,11 +89,12 @@ def auc(
     slide_steps: int = 1,
     ins_tag_weight: None = None,
 ) -> tuple[Variable, Variable, list[Variable]]:
-    """The area under the ROC curve, where the last column of `input` is the chance of class 1.
+    """The area under the ROC curve. The last column of `input` is the probability of class 1.
 
-    Returns the area over all runs so far; the area over the last `slide_steps` runs, or all if that
-    is 0; and the persistables that count positives and negatives for the latter and for the former.
-    Every run adds to these, a test clone's too. Set them to zeros to start again.
+    Returns the area over all runs so far; the area over the last `slide_steps` runs, or over all if
+    that is 0; and the persistables that count positives and negatives, first for the last runs and
+    then for all. Every run adds to the counts, including a run of a test clone. Set them to zeros
+    to start again.
     """
     unsupported(
         "auc", curve=curve != "ROC", topk=topk != 1, ins_tag_weight=ins_tag_weight is not None
@@ -101,13 +102,15 @@ def auc(
     buckets = count("auc", "num_thresholds", num_thresholds) + 1
     window = count("auc", "slide_steps", slide_steps, least=0)
     label = _labels("auc", input, label).flatten()
-    chance = input.detach()[..., -1].flatten()
-    # What is no chance, NaN included, becomes the bucket -1, which fails the check.
-    bucket = where((chance >= 0) & (chance <= 1), chance * num_thresholds, -1).astype("int64")
+    probability = input.detach()[..., -1].flatten()
+    # NaN, or a value outside [0, 1], gets the bucket -1, which fails the range check.
+    bucket = where(
+        (probability >= 0) & (probability <= 1), probability * num_thresholds, -1
+    ).astype("int64")
     bucket = _checked(bucket, buckets, "a prediction is outside [0, 1]: its bucket")
     zeros = constant(0, "int64", [label]).broadcast_to([buckets])
 
-    name, recent, overall = _unique_name.generate("auc"), [], []
+    name, recent, overall = unique_name.generate("auc"), [], []
     with program_guard(label._program):
         for kind, members in (("positives", label != 0), ("negatives", label == 0)):
             new = call("scatter_add", zeros, bucket, members.astype("int64")).unsqueeze(0)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oarlock._build import as_list, constant
-from oarlock._dtype import Array
-from oarlock._errors import count, unsupported
-from oarlock._variable import Variable
+from oarlock._graph.build import as_list, constant
+from oarlock._graph.dtypes import Array
+from oarlock._graph.errors import count, unsupported
+from oarlock._graph.variable import Variable
 from oarlock.metric._in_program import label_ranks
 
 
@@ -35,12 +35,12 @@ class Metric(ABC):
     def name(self) -> Any: ...
 
 
-def _share(part: float, whole: float) -> float:
+def _ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else 0.0
 
 
 class Accuracy(Metric):
-    """For each k, the share of labels among the k highest scores. Several ks give a list."""
+    """For each k, the fraction of labels among the k highest scores. Several ks give a list."""
 
     total: list[int]  # For each k, the hits so far.
     count: list[int]  # For each k, the rows so far.
@@ -75,14 +75,14 @@ class Accuracy(Metric):
         hits = [int(np.count_nonzero(marks[..., :k])) for k in self.topk]
         self.total = [old + new for old, new in zip(self.total, hits, strict=True)]
         self.count = [old + rows for old in self.count]
-        return self._shares(hits, rows)
+        return self._ratios(hits, rows)
 
-    def _shares(self, hits: list[int], rows: int) -> float | list[float]:
-        shares = [_share(number, rows) for number in hits]
-        return shares if len(shares) > 1 else shares[0]
+    def _ratios(self, hits: list[int], rows: int) -> float | list[float]:
+        ratios = [_ratio(number, rows) for number in hits]
+        return ratios if len(ratios) > 1 else ratios[0]
 
     def accumulate(self) -> float | list[float]:
-        return self._shares(self.total, self.count[0])
+        return self._ratios(self.total, self.count[0])
 
     def reset(self) -> None:
         self.total = [0] * len(self.topk)
@@ -122,7 +122,7 @@ class _Binary(Metric):
 
 
 class Precision(_Binary):
-    """Of the predictions from 0.5 up, the share whose label is 1."""
+    """Of the predictions from 0.5 up, the fraction whose label is 1."""
 
     def __init__(self, name: str = "precision") -> None:
         super().__init__(name, 2)
@@ -131,11 +131,11 @@ class Precision(_Binary):
         return preds.ravel() >= 0.5
 
     def accumulate(self) -> float:
-        return _share(self._counts[1, 1], self._counts[:, 1].sum())
+        return _ratio(self._counts[1, 1], self._counts[:, 1].sum())
 
 
 class Recall(_Binary):
-    """Of the labels that are 1, the share whose prediction is above 0.5."""
+    """Of the labels that are 1, the fraction whose prediction is above 0.5."""
 
     def __init__(self, name: str = "recall") -> None:
         super().__init__(name, 2)
@@ -144,11 +144,11 @@ class Recall(_Binary):
         return preds.ravel() > 0.5
 
     def accumulate(self) -> float:
-        return _share(self._counts[1, 1], self._counts[1].sum())
+        return _ratio(self._counts[1, 1], self._counts[1].sum())
 
 
 class Auc(_Binary):
-    """The area under the ROC curve. The last column of the predictions is the chance of class 1."""
+    """The area under the ROC curve. The predictions' last column is the probability of class 1."""
 
     def __init__(self, curve: str = "ROC", num_thresholds: int = 4095, name: str = "auc") -> None:
         unsupported("Auc", curve=curve != "ROC")
@@ -163,4 +163,4 @@ class Auc(_Binary):
     def accumulate(self) -> float:
         negatives, positives = self._counts
         wins = (positives * (np.cumsum(negatives) - negatives / 2)).sum()
-        return _share(wins, positives.sum() * negatives.sum())
+        return _ratio(wins, positives.sum() * negatives.sum())

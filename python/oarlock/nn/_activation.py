@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from oarlock._variable import Variable
+from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._function_layer import FunctionLayer
 from oarlock.nn._layer import Attr, Layer

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from oarlock._build import as_list, integer
-from oarlock._errors import fail
+from oarlock._graph.build import as_list, integer
+from oarlock._graph.errors import fail
 
 # One number for all axes, or one for each.
 Extent: TypeAlias = int | Sequence[int]

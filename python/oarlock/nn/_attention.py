@@ -4,28 +4,23 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from oarlock import _dtype
-from oarlock._build import convert, size_of, variable
-from oarlock._creation import zeros
-from oarlock._errors import fail
-from oarlock._manipulation import concat
-from oarlock._matrices import matmul
-from oarlock._variable import Variable
-from oarlock.nn import functional as F
+from oarlock._graph import dtypes
+from oarlock._graph.build import call, convert, size_of, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
+from oarlock._ops.creation import zeros
+from oarlock._ops.manipulation import concat
 from oarlock.nn._arguments import check_divisible, check_positive
 from oarlock.nn._common import Linear
 from oarlock.nn._layer import Attr, Layer
+from oarlock.nn.functional._attention import mask_and_key
 
 __all__ = ["MultiHeadAttention"]
 
-# What a mask of flags adds to the score of a hidden key. It is finite, so that a query from which
-# every key is hidden gives no NaN.
-_HIDDEN = -1e9
 
-
-def _additive(mask: Variable, dtype: str) -> Variable:
-    numbers = convert(variable("MultiHeadAttention", mask), dtype)
-    return numbers if _dtype.is_float(mask.dtype) else (1 - numbers) * _HIDDEN
+def _mask_for(mask: Variable, dtype: str) -> Variable:
+    is_added = dtypes.is_float(variable("MultiHeadAttention", mask).dtype)
+    return convert(mask, dtype if is_added else "bool")
 
 
 def _swap_heads(x: Variable) -> Variable:
@@ -82,7 +77,11 @@ class MultiHeadAttention(Layer):
     def gen_cache(
         self, key: Variable, value: Variable | None = None, type: type = Cache
     ) -> Cache | StaticCache:
-        """A StaticCache of their projections, or a Cache: of both as they are, or else empty."""
+        """Makes a cache.
+
+        For StaticCache it holds the projected key and value. Otherwise it is a Cache of `key` and
+        `value` as they are, or an empty one if there is no `value`.
+        """
         if type is self.StaticCache:
             return self.StaticCache(*self.compute_kv(key, key if value is None else value))
         if value is None:
@@ -100,7 +99,8 @@ class MultiHeadAttention(Layer):
         """The output; or a tuple that adds the weights if they are needed, and the cache if given.
 
         `key` and `value` are by default the query. The mask broadcasts to [batch, heads, queries,
-        keys]. Floats are added to the scores; among flags or integers, 0 hides a key.
+        keys]. Floats are added to the scores; among flags or integers, 0 hides a key. A query
+        that sees no key attends to nothing, and gets only the bias of the output's projection.
         """
         q = self._heads(self.q_proj, query)
         if isinstance(cache, self.StaticCache):
@@ -109,21 +109,14 @@ class MultiHeadAttention(Layer):
             k, v = self.compute_kv(query if key is None else key, query if value is None else value)
             if cache is not None:
                 k, v = cache = self.Cache(concat([cache.k, k], 2), concat([cache.v, v], 2))
-        mask = None if attn_mask is None else _additive(attn_mask, q.dtype)
+        mask = None if attn_mask is None else _mask_for(attn_mask, q.dtype)
 
+        inputs = [_swap_heads(x) for x in (q, k, v)]
+        inputs += mask_and_key(inputs, mask, self.dropout if self.training else 0)
+        mixed = call("attention", *inputs, p=self.dropout)
         extras: list[Any] = []
         if self.need_weights:
-            scores = matmul(q * self.head_dim**-0.5, k, transpose_y=True)
-            weights = F.softmax(scores if mask is None else scores + mask)
-            if self.dropout != 0:
-                weights = F.dropout(weights, self.dropout, training=self.training)
-            mixed = _swap_heads(weights @ v)
-            extras.append(weights)
-        else:
-            q, k, v = map(_swap_heads, (q, k, v))
-            mixed = F.scaled_dot_product_attention(
-                q, k, v, mask, self.dropout, training=self.training
-            )
+            extras.append(call("attention_weights", *inputs, p=self.dropout))
         if cache is not None:
             extras.append(cache)
         output = self.out_proj(mixed.flatten(2))

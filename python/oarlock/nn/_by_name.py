@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from oarlock import _math
-from oarlock._errors import fail
-from oarlock._variable import Variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
+from oarlock._ops import math as _math
 from oarlock.nn.functional import _activation
 
 _Function = Callable[[Variable], Variable]

@@ -8,13 +8,19 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from oarlock._build import size_of, variable
-from oarlock._creation import full
-from oarlock._errors import fail
-from oarlock._math import sigmoid, tanh
-from oarlock._matrices import matmul
-from oarlock._nest import leaves, map_nest
-from oarlock._variable import Variable
+from oarlock._graph.build import (
+    convert,
+    program_of,
+    promote,
+    record_source_line,
+    size_of,
+    var_in,
+    variable,
+)
+from oarlock._graph.errors import add_source_line, fail
+from oarlock._graph.nest import leaves, map_nest
+from oarlock._graph.variable import Operand, Variable
+from oarlock._ops.creation import full
 from oarlock.nn._arguments import check_positive
 from oarlock.nn._by_name import activation_named
 from oarlock.nn._layer import Attr, Layer
@@ -65,7 +71,7 @@ class RNNCellBase(Layer):
 
 
 class _GatedCell(RNNCellBase):
-    """A weight and a bias for the input and for the output before, each with all gates' rows.
+    """A weight and a bias for the input and for the hidden state, each with all gates' rows.
 
     An attr of False gives a constant that is not trained: ones for a weight, and zeros for a bias.
     """
@@ -98,12 +104,29 @@ class _GatedCell(RNNCellBase):
             parameter = self.create_parameter(shape, attr, None, is_bias, Uniform(-limit, limit))
         return parameter
 
-    def _summed_gates(self, inputs: Variable, hidden: Variable) -> Variable:
-        """The biases are added to each other first, which a loop then does once for all steps."""
-        from_input = matmul(inputs, self.weight_ih, transpose_y=True) + (
-            self.bias_ih + self.bias_hh
-        )
-        return from_input + matmul(hidden, self.weight_hh, transpose_y=True)
+    def _parameters_by_use(self) -> list[Variable]:
+        """The parameters, in the order in which the cell's ops first read them."""
+        return [self.weight_ih, self.bias_ih, self.bias_hh, self.weight_hh]
+
+    def _append_cell(
+        self, op: str, operands: Sequence[Operand], *more: Variable, **attrs: Any
+    ) -> list[Variable]:
+        """Appends the ops of a composite from operators/nn/cells.cc, and returns its outputs.
+
+        `operands` are the input and the states, and `more` are inputs that follow the weights.
+        The program gets the cell's arithmetic as separate ops, and not the composite itself:
+        random numbers are keyed by op ids, so the number of ops is part of a seeded result.
+        """
+        weights = [self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh]
+        given = [x if isinstance(x, Variable) else promote(x, self.weight_hh)[0] for x in operands]
+        program = program_of([*given, *weights])
+        with add_source_line(f"{type(self).__name__}: "):
+            # A second program that uses the layer lists its parameters in this order.
+            for parameter in self._parameters_by_use():
+                var_in(program, parameter)
+            inputs = [var_in(program, x) for x in (*given, *weights, *more)]
+            outputs = record_source_line(program).append_lowering(op, inputs, attrs)
+        return [Variable(program, var) for var in outputs]
 
     @property
     def state_shape(self) -> Any:
@@ -137,7 +160,8 @@ class SimpleRNNCell(_GatedCell):
         self, inputs: Variable, states: Variable | None = None
     ) -> tuple[Variable, Variable]:
         previous = self.get_initial_states(inputs) if states is None else states
-        hidden = self._activation(self._summed_gates(inputs, previous))
+        (summed,) = self._append_cell("simple_rnn_cell", [inputs, previous], activation="identity")
+        hidden = self._activation(summed)
         return hidden, hidden
 
 
@@ -176,11 +200,10 @@ class LSTMCell(_GatedCell):
         if states is not None and (isinstance(states, Variable) or len(states) != 2):
             fail(ValueError, f"LSTMCell: the states must be (output, cell), not {states}")
         hidden, cell = self.get_initial_states(inputs) if states is None else states
-        admit, keep, candidate, emit = self._summed_gates(inputs, hidden).split(4, -1)
-        cell = sigmoid(keep) * cell + sigmoid(admit) * tanh(candidate)
-        hidden = sigmoid(emit) * tanh(cell)
-        if self.proj_size:
-            hidden = hidden @ self.weight_ho
+        if isinstance(cell, Variable) and cell.dtype == "float32":
+            cell = convert(cell, self.weight_hh.dtype)  # The wider of the two types wins.
+        projection = [self.weight_ho] if self.proj_size else []
+        hidden, cell = self._append_cell("lstm_cell", [inputs, hidden, cell], *projection)
         return hidden, (hidden, cell)
 
 
@@ -200,13 +223,12 @@ class GRUCell(_GatedCell):
         attrs = (weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr)
         super().__init__(3, input_size, hidden_size, hidden_size, attrs)
 
+    def _parameters_by_use(self) -> list[Variable]:
+        return [self.weight_ih, self.bias_ih, self.weight_hh, self.bias_hh]
+
     def forward(
         self, inputs: Variable, states: Variable | None = None
     ) -> tuple[Variable, Variable]:
         previous = self.get_initial_states(inputs) if states is None else states
-        new = (matmul(inputs, self.weight_ih, transpose_y=True) + self.bias_ih).split(3, -1)
-        old = (matmul(previous, self.weight_hh, transpose_y=True) + self.bias_hh).split(3, -1)
-        reset, update = sigmoid(new[0] + old[0]), sigmoid(new[1] + old[1])
-        candidate = tanh(reset * old[2] + new[2])
-        hidden = (previous - candidate) * update + candidate
+        (hidden,) = self._append_cell("gru_cell", [inputs, previous])
         return hidden, hidden

@@ -5,10 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from oarlock._build import call, call_many
-from oarlock._errors import fail, unsupported
-from oarlock._program import updating
-from oarlock._variable import Variable
+from oarlock._graph.build import call, call_many
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.program import update_guard
+from oarlock._graph.variable import Variable
 
 __all__ = ["ClipGradByGlobalNorm", "ClipGradByNorm", "ClipGradByValue"]
 
@@ -19,10 +19,10 @@ class ClipGradBase(ABC):
     ) -> list[tuple[Variable, Variable]]:
         """The pairs that have a gradient, with it clipped unless `need_clip` is off."""
         pairs = [(p, gradient) for p, gradient in params_grads if gradient is not None]
-        chosen = [i for i, (p, _) in enumerate(pairs) if p._program._treatment(p.name).need_clip]
+        chosen = [i for i, (p, _) in enumerate(pairs) if p._program._settings_of(p.name).need_clip]
         if chosen:
             gradients = [pairs[i][1] for i in chosen]
-            with updating(gradients[0]._program):
+            with update_guard(gradients[0]._program):
                 for i, clipped in zip(chosen, self._clip(gradients), strict=True):
                     pairs[i] = (pairs[i][0], clipped)
         return pairs

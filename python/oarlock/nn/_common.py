@@ -7,9 +7,9 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from oarlock._errors import unsupported
-from oarlock._manipulation import flatten
-from oarlock._variable import Variable
+from oarlock._graph.errors import unsupported
+from oarlock._graph.variable import Variable
+from oarlock._ops.manipulation import flatten
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import check_positive
 from oarlock.nn._function_layer import FunctionLayer

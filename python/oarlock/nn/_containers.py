@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar
 
-from oarlock._variable import Variable
+from oarlock._graph.variable import Variable
 from oarlock.nn._layer import Layer
 
 __all__ = ["LayerDict", "LayerList", "ParameterList", "Sequential"]

@@ -7,8 +7,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from oarlock._errors import fail
-from oarlock._variable import Variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import Extent, Padding, check_divisible, check_positive, per_axis
 from oarlock.nn._layer import Attr, Layer
@@ -17,7 +17,7 @@ from oarlock.nn.initializer import Initializer, Normal, XavierUniform
 __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose"]
 
 
-def plan_filter(
+def filter_spec(
     function: str, inputs: int, outputs: int, window: list[int], groups: int, transposed: bool
 ) -> tuple[list[int], Initializer]:
     """A filter's shape, and its default initializer."""
@@ -32,7 +32,7 @@ def plan_filter(
     )
 
 
-class _Filtering(Layer):
+class _ConvBase(Layer):
     """A filter and a bias, with the settings to pass on to the function that applies them."""
 
     _AXES: int
@@ -49,14 +49,14 @@ class _Filtering(Layer):
         function = type(self).__name__
         self._channels, self._settings = channels, settings
         self._window = per_axis(function, "kernel_size", kernel_size, self._AXES)
-        shape, initializer = plan_filter(
+        shape, initializer = filter_spec(
             function, *channels, self._window, settings["groups"], "output_padding" in settings
         )
         self.weight = self.create_parameter(shape, attrs[0], dtype, False, initializer)
         self.bias = self.create_parameter([channels[1]], attrs[1], dtype, True)
 
-    def _reaching(self, output_size: Extent | None) -> dict[str, Any]:
-        """The settings of a transposed convolution. A size takes the place of output_padding."""
+    def _transposed_settings(self, output_size: Extent | None) -> dict[str, Any]:
+        """Returns the settings for one call. An `output_size` replaces `output_padding`."""
         if output_size is None:
             return self._settings
         return self._settings | {"output_size": output_size, "output_padding": 0}
@@ -66,7 +66,7 @@ class _Filtering(Layer):
         return f"{self._channels[0]}, {self._channels[1]}, kernel_size={self._window}{settings}"
 
 
-class _Conv(_Filtering):
+class _Conv(_ConvBase):
     _FORMAT: str  # The default data_format.
 
     def __init__(
@@ -129,7 +129,7 @@ class Conv2D(_Conv):
     _AXES, _FORMAT = 2, "NCHW"
 
 
-class Conv1DTranspose(_Filtering):
+class Conv1DTranspose(_ConvBase):
     """Its weight is [in_channels, out_channels / groups, length]."""
 
     _AXES = 1
@@ -161,10 +161,12 @@ class Conv1DTranspose(_Filtering):
         )
 
     def forward(self, x: Variable, output_size: Extent | None = None) -> Variable:
-        return F.conv1d_transpose(x, self.weight, self.bias, **self._reaching(output_size))
+        return F.conv1d_transpose(
+            x, self.weight, self.bias, **self._transposed_settings(output_size)
+        )
 
 
-class Conv2DTranspose(_Filtering):
+class Conv2DTranspose(_ConvBase):
     """Its weight is [in_channels, out_channels / groups, height, width]."""
 
     _AXES = 2
@@ -196,4 +198,6 @@ class Conv2DTranspose(_Filtering):
         )
 
     def forward(self, x: Variable, output_size: Extent | None = None) -> Variable:
-        return F.conv2d_transpose(x, self.weight, self.bias, **self._reaching(output_size))
+        return F.conv2d_transpose(
+            x, self.weight, self.bias, **self._transposed_settings(output_size)
+        )

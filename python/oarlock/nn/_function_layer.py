@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from oarlock._errors import blamed
+from oarlock._graph.errors import add_source_line
 from oarlock.nn._layer import Layer
 
 
@@ -34,7 +34,7 @@ class FunctionLayer(Layer):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
-        with blamed(f"{type(self).__name__}: "):
+        with add_source_line(f"{type(self).__name__}: "):
             self._settings = self._signature.bind(*args, **kwargs).arguments
 
     def forward(self, *inputs: Any, **named_inputs: Any) -> Any:

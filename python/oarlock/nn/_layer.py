@@ -1,4 +1,4 @@
-"""The base of layers: they make parameters once, and write ops each time they are called."""
+"""The base of layers: they make parameters once, and append ops each time they are called."""
 
 from __future__ import annotations
 
@@ -10,19 +10,20 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype, _parameter, _unique_name
-from oarlock._build import program_of, variable
-from oarlock._creation import assign
-from oarlock._errors import fail, unsupported
-from oarlock._program import program_guard
-from oarlock._scope import to_array
-from oarlock._variable import Variable
+from oarlock._graph import dtypes, unique_name
+from oarlock._graph.build import program_of, variable
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.program import program_guard
+from oarlock._graph.variable import Variable
+from oarlock._ops.creation import assign
+from oarlock._runtime import copies
+from oarlock._runtime.scope import to_array
+from oarlock.nn._parameter import ParamAttrLike, make_parameter
 from oarlock.nn.initializer import Constant, Initializer, XavierUniform
 
 __all__ = ["Layer"]
 
-# A string, because that module imports this package for the initializers.
-Attr: TypeAlias = "_parameter.ParamAttrLike"
+Attr: TypeAlias = ParamAttrLike
 _L = TypeVar("_L", bound="Layer")
 _T = TypeVar("_T")
 
@@ -39,7 +40,7 @@ def _joined(prefix: str, name: str) -> str:
 
 
 def _distinct(named: Iterator[tuple[str, _T | None]]) -> Iterator[tuple[str, _T]]:
-    """Each item under the first of its names."""
+    """Yields each item once, under the first of its names."""
     seen = set()
     for name, item in named:
         key = item.name if isinstance(item, Variable) else id(item)
@@ -51,7 +52,7 @@ def _distinct(named: Iterator[tuple[str, _T | None]]) -> Iterator[tuple[str, _T]
 class Layer:
     """A subclass defines `forward`. Parameters and layers that it sets as attributes are its own.
 
-    Parameters get their first values in the startup program that is current when they are made. The
+    Parameters are initialized in the startup program that is current when they are made. The
     ops of a call go to the program of its arguments, so several programs can share one layer.
     """
 
@@ -60,7 +61,7 @@ class Layer:
         self._sub_layers: dict[str, Layer | None] = {}
         self._buffers: dict[str, Variable | None] = {}
         self._unsaved_buffers: set[str] = set()
-        self._full_name = _unique_name.generate(name_scope or _snake_case(type(self).__name__))
+        self._full_name = unique_name.generate(name_scope or _snake_case(type(self).__name__))
         self._dtype = dtype
         self.training = True
 
@@ -75,7 +76,7 @@ class Layer:
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         fail(NotImplementedError, f"{type(self).__name__} does not define forward")
 
-    # Its own parts.
+    # Parameters, sublayers and buffers.
 
     def create_parameter(
         self,
@@ -93,7 +94,7 @@ class Layer:
             return None
         stem = f"{self._full_name}.{'b' if is_bias else 'w'}"
         default = default_initializer or (Constant() if is_bias else XavierUniform())
-        return _parameter.make_parameter(shape, _dtype.resolve(dtype), attr, stem, default)
+        return make_parameter(shape, dtypes.resolve(dtype), attr, stem, default)
 
     def add_parameter(self, name: str, parameter: Variable | None) -> Any:
         if parameter is not None and not variable("add_parameter", parameter).is_parameter:
@@ -152,7 +153,7 @@ class Layer:
 
     def __getattr__(self, name: str) -> Any:
         table = self._table_with(name)
-        # Asking again gives the reason, which may be an error inside a property.
+        # The normal lookup raises the real error, which may come from inside a property.
         return super().__getattribute__(name) if table is None else table[name]
 
     def __delattr__(self, name: str) -> None:
@@ -162,7 +163,7 @@ class Layer:
         else:
             del table[name]
 
-    # The tree of layers. A part that occurs twice is listed once.
+    # The tree of layers. A layer or a variable that occurs twice is listed once.
 
     def named_children(self) -> Iterator[tuple[str, Layer]]:
         return _distinct(iter(self._sub_layers.items()))
@@ -171,7 +172,7 @@ class Layer:
         return (child for _, child in self.named_children())
 
     def _walk(self, prefix: str, deep: bool = True) -> Iterator[tuple[str, Layer]]:
-        """This layer and those below it, each under all of its names."""
+        """Yields this layer and its descendants, a shared one once for each of its paths."""
         yield prefix, self
         for name, child in self._sub_layers.items():
             if deep and child is not None:
@@ -217,7 +218,10 @@ class Layer:
         return self
 
     def train(self: _L, mode: bool = True) -> _L:
-        """Decides what dropout and batch norm write from now on. Ops already written stay."""
+        """Sets the mode of the dropout and batch norm ops of later calls.
+
+        Earlier ops keep theirs.
+        """
         for layer in self.sublayers(include_self=True):
             layer.training = mode
         return self
@@ -234,7 +238,7 @@ class Layer:
         structured_name_prefix: str = "",
     ) -> dict[str, Variable]:
         """The parameters and saved buffers, by attribute path. `get_value()` reads one."""
-        state = {} if destination is None else destination
+        state = copies.StateDict() if destination is None else destination
         for path, layer in self._walk("", include_sublayers):
             for name, part in (layer._parameters | layer._buffers).items():
                 if part is not None and part.persistable and name not in layer._unsaved_buffers:
@@ -254,12 +258,14 @@ class Layer:
             for path, part in self.state_dict().items()
         }
         values = []
+        current = copies.values_of(x for x in state_dict.values() if isinstance(x, Variable))
         for key, part in own.items():
             if key not in state_dict:
                 continue
             given = state_dict[key]
-            value = given.get_value() if isinstance(given, Variable) else given
-            array = to_array(key, value, part.dtype)
+            if isinstance(given, Variable):
+                given = current[given.name] if given.name in current else given.get_value()
+            array = to_array(key, given, part.dtype)
             if array.shape != part.shape or array.dtype != np.dtype(part.dtype):
                 fail(
                     TypeError if array.shape == part.shape else ValueError,
@@ -267,12 +273,18 @@ class Layer:
                     f"{array.dtype}{list(array.shape)}",
                 )
             values.append((part, array))
-        for part, array in values:
-            part.set_value(array)
+        copies.set_values(values)
         missing = [key for key in own if key not in state_dict]
         return missing, [key for key in state_dict if key not in own]
 
     set_dict = load_dict = set_state_dict
+
+    def __getstate__(self) -> tuple[list[copies.Snapshot], dict[str, Any]]:
+        """Gives a deep copy or a pickle weights of its own, whose values are read atomically."""
+        return copies.snapshots([*self.parameters(), *self.buffers()]), vars(self)
+
+    def __setstate__(self, state: tuple[list[Variable], dict[str, Any]]) -> None:
+        vars(self).update(state[1])
 
     def extra_repr(self) -> str:
         """What its repr says besides its sublayers."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock._variable import Variable
+from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._function_layer import FunctionLayer
 

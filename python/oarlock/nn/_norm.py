@@ -6,14 +6,14 @@ import math
 
 from numpy.typing import DTypeLike
 
-from oarlock import _parameter
-from oarlock._build import as_list, variable
-from oarlock._errors import fail
-from oarlock._variable import Variable
+from oarlock._graph.build import as_list, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import Extent, channel_axis, check_divisible, check_positive
 from oarlock.nn._by_name import activation_named
 from oarlock.nn._layer import Attr, Layer
+from oarlock.nn._parameter import ParamAttr
 from oarlock.nn.initializer import Constant
 
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
 
 
 def format_for(function: str, x: Variable, data_format: str) -> str:
-    """The data format that has the channels where this one does, and the rank of `x`."""
+    """Returns the data format for the rank of `x` that keeps the channels first or last."""
     rank = variable(function, x).ndim
     if not 2 <= rank <= 5:
         fail(ValueError, f"{function}: it takes a rank from 2 to 5, not {x}")
@@ -39,7 +39,7 @@ def format_for(function: str, x: Variable, data_format: str) -> str:
 class _Norm(Layer):
     """A scale from 1 and a bias from 0. An attr of False omits one."""
 
-    _RANKS: tuple[int, ...] = (2, 3, 4, 5)  # Those of the inputs that it takes.
+    _RANKS: tuple[int, ...] = (2, 3, 4, 5)  # The ranks that an input may have.
 
     def __init__(
         self,
@@ -149,13 +149,13 @@ class InstanceNorm2D(_InstanceNorm):
     _RANKS = (4,)
 
 
-def statistic(name: str | None, first: float) -> _parameter.ParamAttr:
+def running_statistic_attr(name: str | None, first: float) -> ParamAttr:
     """Describes a running mean or variance, which is a parameter that is not trained."""
-    return _parameter.ParamAttr(name, Constant(first), trainable=False)
+    return ParamAttr(name, Constant(first), trainable=False)
 
 
 class _BatchNorm(_Norm):
-    """`momentum` is the share of the old running statistics that a training run keeps."""
+    """`momentum` is the fraction of the old running statistics that a training run keeps."""
 
     def __init__(
         self,
@@ -169,8 +169,8 @@ class _BatchNorm(_Norm):
         use_global_stats: bool | None,
     ) -> None:
         super().__init__(size, epsilon, attrs, dtype)
-        self._mean = self.create_parameter([size], statistic(names[0], 0), dtype)
-        self._variance = self.create_parameter([size], statistic(names[1], 1), dtype)
+        self._mean = self.create_parameter([size], running_statistic_attr(names[0], 0), dtype)
+        self._variance = self.create_parameter([size], running_statistic_attr(names[1], 1), dtype)
         self._momentum, self._data_format = momentum, data_format
         self._use_global_stats = use_global_stats
 
@@ -239,7 +239,7 @@ class BatchNorm(_BatchNorm):
     ) -> None:
         attrs = (param_attr, bias_attr)
         names = (moving_mean_name, moving_variance_name)
-        # None leaves the choice of statistics to the mode, and False takes those of the batch.
+        # With None, the layer's mode chooses the statistics. With False, the batch's are used.
         choice = use_global_stats or (False if trainable_statistics else None)
         super().__init__(num_channels, epsilon, attrs, dtype, names, momentum, data_layout, choice)
         self._activation = activation_named("BatchNorm", act)

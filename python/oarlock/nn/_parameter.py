@@ -1,24 +1,24 @@
-"""Parameters and other persistables."""
+"""Creates a parameter from its ParamAttr and its initializer."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 from numpy.typing import DTypeLike
 
-from oarlock import _core, _dtype, _unique_name
-from oarlock._build import integer
-from oarlock._creation import full
-from oarlock._errors import blamed, fail, number
-from oarlock._program import Treatment, default_main_program, default_startup_program, program_guard
-from oarlock._variable import Variable
+from oarlock._graph import dtypes, unique_name
+from oarlock._graph.build import integer
+from oarlock._graph.errors import add_source_line, fail, number
+from oarlock._graph.parameter import declare_persistable, new_name
+from oarlock._graph.program import ParamSettings, default_main_program, default_startup_program
+from oarlock._graph.variable import Variable
 from oarlock.nn.initializer import Constant, Initializer, XavierUniform
 from oarlock.regularizer import WeightDecayRegularizer
 
 
 class ParamAttr:
-    """A parameter's name, first value, and how it is trained. Equal names share a value.
+    """A parameter's name, initializer and training settings. Equal names share a value.
 
     `learning_rate` is a factor on the optimizer's rate, and `regularizer` takes the place of the
     optimizer's `weight_decay`.
@@ -48,23 +48,7 @@ class ParamAttr:
 ParamAttrLike: TypeAlias = ParamAttr | Initializer | str | bool | None
 
 
-def _new_name(stem: str) -> str:
-    """Equal names share a value, which a new layer must not do with a loaded model by chance."""
-    while (name := _unique_name.generate(stem)) in default_main_program()._loaded_names:
-        pass
-    return name
-
-
-@blamed()
-def _declare(name: str, first: Callable[[], Variable], *, parameter: bool) -> Variable:
-    main, startup = default_main_program(), default_startup_program()
-    main._startup = startup
-    with program_guard(startup, startup):
-        value = first()
-    return Variable(main, _core.state(main._desc, name, value._var, parameter))
-
-
-@blamed()
+@add_source_line()
 def make_parameter(
     shape: Sequence[int], dtype: str, attr: ParamAttrLike, default_name: str, default: Initializer
 ) -> Variable:
@@ -76,7 +60,7 @@ def make_parameter(
         attr = ParamAttr()
     elif not isinstance(attr, ParamAttr):
         fail(TypeError, f"a parameter is described by a ParamAttr, not {attr!r}")
-    name = attr.name or _new_name(default_name)
+    name = attr.name or new_name(default_name)
     known = [integer("create_parameter", size) for size in shape]
     if min(known, default=0) < 0:
         fail(ValueError, f"the parameter {name!r} needs known sizes, not {known}")
@@ -86,9 +70,11 @@ def make_parameter(
     main = default_main_program()
     if main._desc.find_var(name) is not None:
         return Variable(main, main._desc.persistable(name, known, dtype))
-    parameter = _declare(name, lambda: initializer._first_value(known, dtype), parameter=True)
+    parameter = declare_persistable(
+        name, lambda: initializer._initial_value(known, dtype), parameter=True
+    )
     parameter.trainable = attr.trainable
-    main._treatments[name] = default_startup_program()._treatments[name] = Treatment(
+    main._param_settings[name] = default_startup_program()._param_settings[name] = ParamSettings(
         attr.learning_rate, attr.regularizer, attr.need_clip, attr.do_model_average
     )
     return parameter
@@ -105,22 +91,6 @@ def create_parameter(
     """By default it starts Xavier uniform, or as zeros if it is a bias."""
     if attr is None and name is not None:
         attr = ParamAttr(name=name)
-    stem = f"{name or _unique_name.generate('create_parameter')}.{'b' if is_bias else 'w'}"
+    stem = f"{name or unique_name.generate('create_parameter')}.{'b' if is_bias else 'w'}"
     default = default_initializer or (Constant() if is_bias else XavierUniform())
-    return make_parameter(shape, _dtype.resolve(dtype), attr, stem, default)
-
-
-def create_global_var(
-    shape: Sequence[int],
-    value: float,
-    dtype: DTypeLike,
-    persistable: bool = False,
-    force_cpu: bool = False,
-    name: str | None = None,
-) -> Variable:
-    """A variable that the startup program fills. It keeps its value between runs in any case."""
-    return _declare(
-        name or _new_name("global_var"),
-        lambda: full(shape, value, dtype),
-        parameter=False,
-    )
+    return make_parameter(shape, dtypes.resolve(dtype), attr, stem, default)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from oarlock._build import as_list, variable
-from oarlock._errors import fail, number
-from oarlock._manipulation import concat, stack
-from oarlock._nest import leaves, map_nest, rebuild
-from oarlock._rnn import StaticRNN
-from oarlock._variable import Variable
+from oarlock._flow.rnn import StaticRNN
+from oarlock._graph.build import as_list, variable
+from oarlock._graph.errors import fail, number
+from oarlock._graph.nest import leaves, map_nest, rebuild
+from oarlock._graph.variable import Variable
+from oarlock._ops.manipulation import concat, stack
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import check_positive
 from oarlock.nn._cells import GRUCell, LSTMCell, RNNCellBase, SimpleRNNCell
@@ -26,13 +26,13 @@ def _swap_time_and_batch(x: Variable) -> Variable:
     return x.transpose([1, 0, *range(2, x.ndim)])
 
 
-def _fits(x: Variable, shape: tuple[int, ...]) -> bool:
+def _may_have_shape(x: Variable, shape: tuple[int, ...]) -> bool:
     """Whether it may turn out to have this shape, in which -1 is any size."""
     pairs = zip(x.shape, shape, strict=False)
     return x.ndim == len(shape) and all(a == b or -1 in (a, b) for a, b in pairs)
 
 
-def _run(
+def _run_over_time(
     cell: RNNCellBase,
     reverse: bool,
     inputs: Any,
@@ -93,7 +93,7 @@ class RNN(_OverTime):
     def _scan(
         self, inputs: Any, states: Any, lengths: Variable | None, /, **kwargs: Any
     ) -> tuple[Any, Any]:
-        return _run(self.cell, self.is_reverse, inputs, states, lengths, kwargs)
+        return _run_over_time(self.cell, self.is_reverse, inputs, states, lengths, kwargs)
 
 
 class BiRNN(_OverTime):
@@ -111,9 +111,9 @@ class BiRNN(_OverTime):
         if states is not None and (isinstance(states, Variable) or len(states) != 2):
             fail(ValueError, f"BiRNN: the states must be (forward, backward), not {states}")
         first, last = states or (None, None)
-        ahead, first = _run(self.cell_fw, False, inputs, first, lengths, kwargs)
-        back, last = _run(self.cell_bw, True, inputs, last, lengths, kwargs)
-        return map_nest(lambda *both: concat(both, -1), ahead, back), (first, last)
+        forward, first = _run_over_time(self.cell_fw, False, inputs, first, lengths, kwargs)
+        backward, last = _run_over_time(self.cell_bw, True, inputs, last, lengths, kwargs)
+        return map_nest(lambda *both: concat(both, -1), forward, backward), (first, last)
 
 
 class _Stack(_OverTime, LayerList):
@@ -169,7 +169,7 @@ class _Stack(_OverTime, LayerList):
         widths = leaves(next(self[0].children()).state_shape)
         parts = [variable(type(self).__name__, part) for part in leaves(states)]
         shapes = [(count, inputs.shape[1], width) for width in widths]
-        if len(parts) != len(shapes) or not all(map(_fits, parts, shapes)):
+        if len(parts) != len(shapes) or not all(map(_may_have_shape, parts, shapes)):
             fail(ValueError, f"{type(self).__name__}: the states must be {shapes}, not {states}")
         return [
             parts[0][i] if len(parts) == 1 else tuple(part[i] for part in parts)
@@ -179,7 +179,7 @@ class _Stack(_OverTime, LayerList):
     def _scan(
         self, inputs: Any, states: Any, lengths: Variable | None, /, **kwargs: Any
     ) -> tuple[Any, Any]:
-        if not _fits(variable(type(self).__name__, inputs), (-1, -1, self.input_size)):
+        if not _may_have_shape(variable(type(self).__name__, inputs), (-1, -1, self.input_size)):
             fail(
                 ValueError,
                 f"{type(self).__name__}: it takes sequences of rank 3 and width "

@@ -7,18 +7,18 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from oarlock import _parameter
-from oarlock._build import Size
-from oarlock._creation import arange, zeros
-from oarlock._errors import fail
-from oarlock._math import where
-from oarlock._variable import Variable
+from oarlock._graph.build import Size
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
+from oarlock._ops.creation import arange, zeros
+from oarlock._ops.math import where
 from oarlock.nn._attention import MultiHeadAttention
 from oarlock.nn._by_name import activation_named
 from oarlock.nn._common import Dropout, Linear
 from oarlock.nn._containers import LayerList
 from oarlock.nn._layer import Attr, Layer
 from oarlock.nn._norm import LayerNorm
+from oarlock.nn._parameter import ParamAttr
 
 __all__ = [
     "Transformer",
@@ -33,13 +33,13 @@ _Attrs: TypeAlias = "Attr | list[Attr] | tuple[Attr, ...]"
 
 
 def _for_branches(function: str, attrs: _Attrs, count: int) -> list[Attr]:
-    """A single attr that has a name gets the branch's number after it."""
+    """Returns an attr for each branch. A single named attr gets the branch's number appended."""
     if isinstance(attrs, list | tuple):
         if len(attrs) != count:
             fail(ValueError, f"{function}: it takes one attr or {count}, not {len(attrs)}")
         return list(attrs)
-    attr = _parameter.ParamAttr(attrs) if isinstance(attrs, str) else attrs
-    if not isinstance(attr, _parameter.ParamAttr) or not attr.name:
+    attr = ParamAttr(attrs) if isinstance(attrs, str) else attrs
+    if not isinstance(attr, ParamAttr) or not attr.name:
         return [attr] * count
     copies = [copy.copy(attr) for _ in range(count)]
     for number, numbered in enumerate(copies):
@@ -150,17 +150,19 @@ class _Stack(Layer):
         )
         self.num_layers, self.norm = num_layers, norm
 
-    def _through(self, x: Variable, caches: Sequence[Any] | None, *others: Variable | None) -> Any:
-        longer = []
+    def _run_layers(
+        self, x: Variable, caches: Sequence[Any] | None, *others: Variable | None
+    ) -> Any:
+        new_caches = []
         for depth, block in enumerate(self.layers):
             if caches is None:
                 x = block(x, *others)
             else:
                 x, cache = block(x, *others, cache=caches[depth])
-                longer.append(cache)
+                new_caches.append(cache)
         if self.norm is not None:
             x = self.norm(x)
-        return x if caches is None else (x, longer)
+        return x if caches is None else (x, new_caches)
 
 
 class TransformerEncoder(_Stack):
@@ -170,7 +172,7 @@ class TransformerEncoder(_Stack):
     def forward(
         self, src: Variable, src_mask: Variable | None = None, cache: Sequence[Any] | None = None
     ) -> Any:
-        return self._through(src, cache, src_mask)
+        return self._run_layers(src, cache, src_mask)
 
     def gen_cache(self, src: Variable) -> list[Any]:
         return [block.gen_cache(src) for block in self.layers]
@@ -188,7 +190,7 @@ class TransformerDecoder(_Stack):
         memory_mask: Variable | None = None,
         cache: Sequence[Any] | None = None,
     ) -> Any:
-        return self._through(tgt, cache, memory, tgt_mask, memory_mask)
+        return self._run_layers(tgt, cache, memory, tgt_mask, memory_mask)
 
     def gen_cache(self, memory: Variable, do_zip: bool = False) -> list[Any]:
         """A pair for each block, or with `do_zip` the first of each pair and then the second."""
@@ -196,9 +198,12 @@ class TransformerDecoder(_Stack):
         return list(zip(*caches, strict=True)) if do_zip else caches
 
 
-def _for_both(attrs: _Attrs) -> tuple[_Attrs, _Attrs]:
-    """For the encoder and the decoder. A list is (self-attention, cross-attention, feed-forward),
-    and where it is shorter its first entry fills in."""
+def _encoder_decoder_attrs(attrs: _Attrs) -> tuple[_Attrs, _Attrs]:
+    """Returns the attrs of the encoder and those of the decoder.
+
+    A list holds the attrs of self-attention, cross-attention and feed-forward. A shorter list is
+    filled up in front with its first entry.
+    """
     if not isinstance(attrs, list | tuple):
         return attrs, attrs
     if not 1 <= len(attrs) <= 3:
@@ -227,7 +232,7 @@ class Transformer(Layer):
         super().__init__()
         self.d_model, self.nhead = d_model, nhead
         shared = (d_model, nhead, dim_feedforward, dropout, activation, attn_dropout, act_dropout)
-        weights, biases = _for_both(weight_attr), _for_both(bias_attr)
+        weights, biases = _encoder_decoder_attrs(weight_attr), _encoder_decoder_attrs(bias_attr)
         if custom_encoder is None:
             encoding = TransformerEncoderLayer(*shared, normalize_before, weights[0], biases[0])
             custom_encoder = TransformerEncoder(encoding, num_encoder_layers, LayerNorm(d_model))

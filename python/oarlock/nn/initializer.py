@@ -1,4 +1,4 @@
-"""The first values of parameters."""
+"""The initial values of parameters."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oarlock._build import call, constant, convert, variable
-from oarlock._creation import assign, full
-from oarlock._errors import fail
-from oarlock._math import where
-from oarlock._matrices import matmul
+from oarlock._flow.rnn import StaticRNN
+from oarlock._graph.build import call, constant, convert, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.program import default_startup_program, program_guard
+from oarlock._graph.variable import Variable
 from oarlock._missing import explain_missing
-from oarlock._program import default_startup_program, program_guard
-from oarlock._random import draw, uniform
-from oarlock._rnn import StaticRNN
-from oarlock._variable import Variable
+from oarlock._ops.creation import assign, full
+from oarlock._ops.math import where
+from oarlock._ops.matrices import matmul
+from oarlock._ops.random import draw, uniform
 
 __all__ = [
     "Assign",
@@ -37,23 +37,24 @@ __all__ = [
 
 class Initializer(ABC):
     @abstractmethod
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         """Builds the value in the default program."""
 
     def __call__(self, param: Variable, block: object = None) -> None:
-        """Has the startup program give a parameter that exists this first value instead."""
+        """Makes the startup program initialize an existing parameter with this initializer."""
         if not variable(type(self).__name__, param).persistable:
             fail(ValueError, f"{type(self).__name__}: {param} is not a parameter")
+        param._attach()
         startup = param._program._startup or default_startup_program()
         with program_guard(startup, startup):
-            assign(self._first_value(list(param.shape), param.dtype), param)
+            assign(self._initial_value(list(param.shape), param.dtype), param)
 
 
 class Constant(Initializer):
     def __init__(self, value: float = 0.0) -> None:
         self._value = value
 
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         return full(shape, self._value, dtype)
 
 
@@ -61,7 +62,7 @@ class Assign(Initializer):
     def __init__(self, value: ArrayLike, name: str | None = None) -> None:
         self._value = np.array(value)
 
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         given = list(self._value.shape)
         if given != shape and (len(given) > 1 or self._value.size != math.prod(shape)):
             fail(
@@ -75,7 +76,7 @@ class Uniform(Initializer):
     def __init__(self, low: float = -1.0, high: float = 1.0, name: str | None = None) -> None:
         self._low, self._high = low, high
 
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         return uniform(shape, dtype, self._low, self._high)
 
 
@@ -83,7 +84,7 @@ class Normal(Initializer):
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
         self._mean, self._std = mean, std
 
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         return draw("normal", shape, dtype, 0, mean=self._mean, std=self._std)
 
 
@@ -100,7 +101,7 @@ def _inverse_erf(y: Variable) -> Variable:
 
 
 class TruncatedNormal(Initializer):
-    """Normal, given that it lies between `a` and `b`. These are values, not deviations."""
+    """A normal distribution cut to [a, b]. The bounds are values, not numbers of deviations."""
 
     # Further out than this, float64 cannot tell the distribution function from 0 or 1 well enough.
     _FURTHEST_DEVIATIONS = 6
@@ -119,25 +120,25 @@ class TruncatedNormal(Initializer):
             fail(ValueError, f"TruncatedNormal: [{a}, {b}] is too far from the mean, {mean}")
         self._mean, self._std, self._low, self._high = mean, std, a, b
 
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         unit = self._std * math.sqrt(2)
         bounds = (constant([self._low, self._high], "float64") - self._mean) / unit
         low, high = call("erf", bounds).clip(-1 + 2**-52, 1 - 2**-52)
-        shares = uniform(shape, "float64", 0, 1) * (high - low) + low
-        values = _inverse_erf(shares) * unit + self._mean
+        quantiles = uniform(shape, "float64", 0, 1) * (high - low) + low
+        values = _inverse_erf(quantiles) * unit + self._mean
         return convert(values.clip(self._low, self._high), dtype)
 
 
 class Orthogonal(Initializer):
     """As a matrix of `shape[0]` rows, it has orthonormal rows or columns, times `gain`."""
 
-    # Each step raises a small singular value by half, so this many reach 1 from 1e-9.
+    # Each step multiplies a small singular value by 1.5, so this many steps take 1e-9 to 1.
     _STEPS = 60
 
     def __init__(self, gain: float = 1.0, name: str | None = None) -> None:
         self._gain = gain
 
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         if len(shape) < 2:
             fail(ValueError, f"Orthogonal: the parameter needs two axes or more, not {shape}")
         rows, columns = shape[0], math.prod(shape[1:])
@@ -155,7 +156,7 @@ class Orthogonal(Initializer):
 
 
 def _fans(shape: list[int]) -> tuple[int, int]:
-    """A matrix is [in, out], and a convolution's filter [out, in, ...]."""
+    """Returns the fan-in and fan-out of a matrix [in, out] or of a filter [out, in, ...]."""
     if len(shape) > 2:
         window = math.prod(shape[2:])
         return shape[1] * window, shape[0] * window
@@ -180,18 +181,18 @@ class _Xavier(Initializer):
 
 
 class XavierUniform(_Xavier):
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         limit = math.sqrt(3) * self._deviation(shape)
         return uniform(shape, dtype, -limit, limit)
 
 
 class XavierNormal(_Xavier):
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         return draw("normal", shape, dtype, 0, std=self._deviation(shape))
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor that keeps a signal's size through it. `param` is the slope of leaky_relu."""
+    """The factor that preserves variance through this function. `param` is leaky_relu's slope."""
     slope = 0.01 if param is None else param
     linear = ["linear", "sigmoid"]
     for axes in "123":
@@ -231,13 +232,13 @@ class _Kaiming(Initializer):
 
 
 class KaimingUniform(_Kaiming):
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         limit = math.sqrt(3) * self._deviation(shape)
         return uniform(shape, dtype, -limit, limit)
 
 
 class KaimingNormal(_Kaiming):
-    def _first_value(self, shape: list[int], dtype: str) -> Variable:
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         return draw("normal", shape, dtype, 0, std=self._deviation(shape))
 
 

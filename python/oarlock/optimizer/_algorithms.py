@@ -1,12 +1,12 @@
-"""The optimizers: each names its update op, the states that the op keeps, and its arguments."""
+"""The optimizers: each names its update op and takes Paddle's arguments."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from oarlock._errors import fail, number, unsupported
-from oarlock._variable import Variable
+from oarlock._graph.errors import fail, number, unsupported
+from oarlock._graph.variable import Variable
 from oarlock.nn._clip import ClipGradBase
 from oarlock.optimizer._optimizer import Decay, Optimizer, Parameters, Rate, Settings
 from oarlock.regularizer import WeightDecayRegularizer
@@ -31,7 +31,6 @@ class Momentum(Optimizer):
     """`rescale_grad` multiplies each gradient, after clipping and before weight decay."""
 
     _op = "momentum"
-    _states = ("velocity",)
 
     def __init__(
         self,
@@ -76,7 +75,7 @@ class Adam(Optimizer):
         unsupported(type(self).__name__, lazy_mode=lazy_mode)
         own = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, **own)
-        self._states = ("moment1", "moment2", "moment2_max") if amsgrad else ("moment1", "moment2")
+        self._state_options = {"amsgrad": bool(amsgrad)}
 
 
 class AdamW(Adam):
@@ -141,7 +140,6 @@ class AdamW(Adam):
 
 class Adamax(Optimizer):
     _op = "adamax"
-    _states = ("moment", "inf_norm")
 
     def __init__(
         self,
@@ -160,7 +158,6 @@ class Adamax(Optimizer):
 
 class Adagrad(Optimizer):
     _op = "adagrad"
-    _states = ("moment",)
 
     def __init__(
         self,
@@ -173,14 +170,12 @@ class Adagrad(Optimizer):
         initial_accumulator_value: float = 0.0,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, epsilon=epsilon)
-        self._first_state = number(
-            "Adagrad", "initial_accumulator_value", initial_accumulator_value, least=0
-        )
+        first = number("Adagrad", "initial_accumulator_value", initial_accumulator_value, least=0)
+        self._state_options = {"initial_accumulator_value": first}
 
 
 class Adadelta(Optimizer):
     _op = "adadelta"
-    _states = ("avg_squared_grad", "avg_squared_update")
 
     def __init__(
         self,
@@ -213,14 +208,13 @@ class RMSProp(Optimizer):
     ) -> None:
         own = {"rho": rho, "epsilon": epsilon, "momentum": momentum}
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, **own)
-        self._states = ("momentum", "mean_square", *(["mean_grad"] if centered else []))
+        self._state_options = {"centered": bool(centered)}
 
 
 class Lamb(Optimizer):
     """Adam with a trust ratio for each parameter. `exclude_from_weight_decay_fn` takes one."""
 
     _op = "lamb"
-    _states = ("moment1", "moment2")
 
     def __init__(
         self,

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from oarlock import _unique_name
-from oarlock._build import variable
-from oarlock._creation import assign
-from oarlock._errors import number
-from oarlock._executor import Executor
-from oarlock._math import where
-from oarlock._parameter import create_global_var
-from oarlock._program import Program, default_main_program, program_guard, updating
-from oarlock._variable import Variable
+from oarlock._graph import unique_name
+from oarlock._graph.build import variable
+from oarlock._graph.errors import number
+from oarlock._graph.parameter import create_global_var
+from oarlock._graph.program import Program, default_main_program, program_guard, update_guard
+from oarlock._graph.variable import Variable
+from oarlock._ops.creation import assign
+from oarlock._ops.math import where
+from oarlock._runtime.executor import Executor
 
 
 class ExponentialMovingAverage:
@@ -26,7 +26,7 @@ class ExponentialMovingAverage:
     def __init__(
         self, decay: float = 0.999, thres_steps: Variable | None = None, name: str | None = None
     ) -> None:
-        owner, stem = "ExponentialMovingAverage", _unique_name.generate(name or "ema")
+        owner, stem = "ExponentialMovingAverage", unique_name.generate(name or "ema")
         self._main = default_main_program()
         self._limit = number(owner, "decay", decay, least=0, most=1)
         self._thres_steps = None if thres_steps is None else variable(owner, thres_steps)
@@ -35,7 +35,7 @@ class ExponentialMovingAverage:
         self._averages = [
             (p, create_global_var(p.shape, 0, p.dtype, name=f"{p.name}.{stem}.average"))
             for p in self._main.all_parameters()
-            if self._main._treatment(p.name).do_model_average
+            if self._main._settings_of(p.name).do_model_average
         ]
 
         # The trained values wait in persistables of these two programs alone, so that checkpoints
@@ -55,14 +55,14 @@ class ExponentialMovingAverage:
 
     def update(self) -> None:
         """Appends the ops that take in the parameters in each run. Call it after `minimize`."""
-        with updating(self._main):
+        with update_guard(self._main):
             assign(self._steps + 1, self._steps)
             if self._thres_steps is not None:
                 step = self._thres_steps.astype("float64").reshape([])
                 assign(((step + 1) / (step + 10)).minimum(self._limit), self._decay)
-            shares = (self._decay, 1 - self._decay)
+            factors = (self._decay, 1 - self._decay)
             for p, average in self._averages:
-                kept, taken = (share.astype(p.dtype) for share in shares)
+                kept, taken = (factor.astype(p.dtype) for factor in factors)
                 assign(average * kept + p * taken, average)
 
     @contextmanager

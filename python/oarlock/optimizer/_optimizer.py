@@ -1,20 +1,22 @@
-"""What all optimizers share: the way from a loss to the update ops."""
+"""The base of all optimizers, which appends the gradient and update ops for a loss."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from oarlock import _core, _unique_name
-from oarlock._backward import Named, append_backward
-from oarlock._build import as_list, located, var_in, variable
-from oarlock._errors import blamed, fail, number, unsupported
+from oarlock import _core
+from oarlock._graph import unique_name
+from oarlock._graph.backward import Named, append_backward
+from oarlock._graph.build import as_list, record_source_line, var_in, variable
+from oarlock._graph.errors import add_source_line, fail, number, unsupported
+from oarlock._graph.program import Operator, Program, default_startup_program, update_guard
+from oarlock._graph.variable import Variable
 from oarlock._missing import explains_missing
-from oarlock._program import Operator, Program, default_startup_program, updating
-from oarlock._scope import global_scope
-from oarlock._variable import Variable
+from oarlock._runtime.scope import global_scope
 from oarlock.nn._clip import ClipGradBase
 from oarlock.optimizer._schedule import Schedule
 from oarlock.optimizer.lr import LRScheduler
@@ -52,14 +54,13 @@ def _name_of(parameter: Variable | str) -> str:
 class Optimizer:
     """Its learning rate, step count and moments are persistables, which checkpoints hold.
 
-    A step clips the gradients, adds the regularizers' slopes, and updates. `parameters` may be a
+    A step clips the gradients, adds the regularizers' gradients, and updates. `parameters` may be a
     list of groups: dicts of "params" and of the arguments that differ for those. A group's
     "learning_rate" is a factor on the optimizer's, and each group is clipped by itself.
     """
 
-    _op: str  # Its arithmetic is in operators/training/updates.cc.
-    _states: tuple[str, ...] = ()
-    _first_state = 0.0
+    # The update op. operators/training/ has its arithmetic and the list of its states.
+    _op: str
 
     def __init__(
         self,
@@ -82,7 +83,8 @@ class Optimizer:
         )
         self._groups: dict[str, Settings] = {}  # By parameter. A group shares one dict.
         self._parameters = None if parameters is None else self._read_groups(parameters)
-        self._name = _unique_name.generate(name or self._op)
+        self._state_options: dict[str, Any] = {}  # The arguments of _core.StateOptions.
+        self._name = unique_name.generate(name or self._op)
 
     def _checked(self, settings: Settings) -> Settings:
         kind, checked = type(self).__name__, dict(settings)
@@ -103,16 +105,16 @@ class Optimizer:
         if isinstance(parameters, Mapping):
             fail(TypeError, "parameters must be a list of parameters or of groups, not one dict")
         members = []
-        for item in as_list(parameters):
-            if not isinstance(item, Mapping):
-                members.append(item)
+        for entry in as_list(parameters):
+            if not isinstance(entry, Mapping):
+                members.append(entry)
                 continue
             allowed = ["params", "learning_rate", *self._settings]
-            if "params" not in item or not set(item) <= set(allowed):
-                fail(ValueError, f"a group needs 'params' and takes {allowed}, not {list(item)}")
-            own = self._checked({key: item[key] for key in item if key != "params"})
+            if "params" not in entry or not set(entry) <= set(allowed):
+                fail(ValueError, f"a group needs 'params' and takes {allowed}, not {list(entry)}")
+            own = self._checked({key: entry[key] for key in entry if key != "params"})
             settings = self._settings | own
-            for member in as_list(item["params"]):
+            for member in as_list(entry["params"]):
                 if self._groups.setdefault(_name_of(member), settings) is not settings:
                     fail(ValueError, f"the parameter {_name_of(member)!r} is in two groups")
                 members.append(member)
@@ -126,8 +128,9 @@ class Optimizer:
         no_grad_set: Named = None,
     ) -> tuple[list[Operator], Pairs]:
         """Returns the update ops, and (parameter, gradient) for each trained parameter."""
-        pairs = self.backward(loss, startup_program, parameters, no_grad_set)
-        return self._apply(trained_pairs(pairs), startup_program), pairs
+        with self._once(loss, parameters) as chosen:
+            pairs = self.backward(loss, startup_program, chosen, no_grad_set)
+            return self._apply(trained_pairs(pairs), startup_program), pairs
 
     def backward(
         self,
@@ -146,28 +149,49 @@ class Optimizer:
         """The second half of `minimize`: clipping, regularizers and the updates."""
         return self._apply(trained_pairs(params_grads), None)
 
-    @blamed()
+    @contextmanager
+    def _once(self, loss: Variable, parameters: Named) -> Iterator[Named]:
+        """Wraps a `minimize`, and refuses to repeat one, which would double its step.
+
+        It yields the parameters to train, since the given ones may be an iterator.
+        """
+        main = variable("minimize", loss)._program
+        chosen = self._parameters if parameters is None else as_list(parameters)
+        block = main._desc.current_block()
+        steps = {
+            (self._name, loss.name, _name_of(parameter), block)
+            for parameter in (main.all_parameters() if chosen is None else chosen)
+        }
+        if not steps.isdisjoint(main._steps):
+            fail(
+                ValueError,
+                f"minimize: this {type(self).__name__} minimizes {loss.name!r} already, and a "
+                "second call would take two steps in each run",
+            )
+        yield chosen
+        main._steps |= steps
+
+    @add_source_line()
     def _apply(
-        self, pairs: Pairs, startup: Program | None, due: Variable | None = None
+        self, pairs: Pairs, startup: Program | None, condition: Variable | None = None
     ) -> list[Operator]:
-        """Appends a step, which only the runs where `due` holds take."""
+        """Appends a step. With a `condition`, only the runs in which it holds take the step."""
         main = pairs[0][0]._program
         rate_name = f"{self._name}.learning_rate"
-        with updating(main, startup):
+        with update_guard(main, startup):
             if isinstance(self._learning_rate, LRScheduler):
                 main._schedules[rate_name] = Schedule(self._learning_rate, self._name)
             pairs = [(p, self._regularized(p, gradient)) for p, gradient in self._clipped(pairs)]
-            located(main)
+            record_source_line(main)
             _core.apply_gradients(
                 [(parameter._var, gradient._var) for parameter, gradient in pairs],
-                located(default_startup_program()),
+                record_source_line(default_startup_program()),
                 self._op,
-                self._states,
-                self._first_state,
+                _core.StateOptions(**self._state_options),
                 self._given_rate(),
                 self._name,
                 {p.name: (self._rate_factor(p), self._attrs(p)) for p, _ in pairs},
-                None if due is None else due._var,
+                None if condition is None else condition._var,
             )
         block = main.current_block()
         updates = [op for op in block._block.ops if op.type == self._op][-len(pairs) :]
@@ -187,19 +211,19 @@ class Optimizer:
         return clipped
 
     def _regularizer(self, parameter: Variable) -> WeightDecayRegularizer | None:
-        """For a parameter whose ParamAttr names none."""
+        """The regularizer of a parameter whose ParamAttr names none."""
         regularizer: WeightDecayRegularizer | None = self._settings_of(parameter)["weight_decay"]
         return regularizer
 
     def _regularized(self, parameter: Variable, gradient: Variable) -> Variable:
-        own = parameter._program._treatment(parameter.name).regularizer
+        own = parameter._program._settings_of(parameter.name).regularizer
         regularizer = own or self._regularizer(parameter)
         if regularizer is None or regularizer._coeff == 0:
             return gradient
-        return gradient + regularizer._slope(parameter)
+        return gradient + regularizer._gradient(parameter)
 
     def _rate_factor(self, parameter: Variable) -> float:
-        own = parameter._program._treatment(parameter.name).learning_rate
+        own = parameter._program._settings_of(parameter.name).learning_rate
         return float(self._settings_of(parameter).get("learning_rate", own))
 
     def _attrs(self, parameter: Variable) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from oarlock._parameter import create_global_var
-from oarlock._scope import Scope
+from oarlock._graph.parameter import create_global_var
+from oarlock._runtime.scope import Scope
 from oarlock.optimizer.lr import LRScheduler
 
 
@@ -29,7 +29,7 @@ def _is_scalar(value: Any) -> bool:
 class Schedule:
     """Mirrors a scheduler in persistables of the default program.
 
-    The scheduler is the master: it is written to the scope before each run and each save, and is
+    The scheduler holds the state: it is written to the scope before each run and each save, and is
     read back only by a load. Each number of its state is a float64 "<optimizer>.schedule.<key>", in
     which NaN stands for None.
     """
@@ -56,15 +56,16 @@ class Schedule:
         rate = self._encode(self._scheduler())
         if not math.isfinite(rate):
             raise ValueError(f"{type(self._scheduler).__name__} gave the learning rate {rate}")
-        scope._values.set(self._rate, np.array(rate))
+        values = {self._rate: np.array(rate)}
         for name, value in self._position():
             if name in self._names and _is_scalar(value):
-                scope._values.set(name, np.array(self._encode(value)))
+                values[name] = np.array(self._encode(value))
             elif whole:
                 raise TypeError(
                     f"cannot save {name!r}, which is {value!r}: the state of a scheduler must be "
                     "single numbers or None, and all there by the time of minimize"
                 )
+        scope._write(values)
 
     def read(self, scope: Scope, loaded: Collection[str] | None = None) -> None:
         """Moves the scheduler to the position in the scope, as far as that has been `loaded`."""
@@ -75,7 +76,7 @@ class Schedule:
                 return {key: restored(value, f"{name}.{key}") for key, value in old.items()}
             if name not in names:
                 return old
-            value = float(scope._values.get(name))
+            value = float(scope._value(name))
             if math.isnan(value):
                 return None
             if isinstance(old, bool):

@@ -1,10 +1,7 @@
 """Building, running and saving programs, as in `paddle.static`."""
 
-from oarlock._average import ExponentialMovingAverage
-from oarlock._backward import append_backward, gradients
-from oarlock._creation import data
-from oarlock._executor import Executor
-from oarlock._files import (
+from oarlock._flow.host import Print, py_func
+from oarlock._formats.files import (
     load,
     load_inference_model,
     load_program_state,
@@ -12,22 +9,7 @@ from oarlock._files import (
     save_inference_model,
     set_program_state,
 )
-from oarlock._host import Print, py_func
-from oarlock._indexing import setitem
-from oarlock._input_spec import InputSpec
-from oarlock._mirroring import force_mirroring
-from oarlock._missing import explain_missing
-from oarlock._parameter import create_global_var, create_parameter
-from oarlock._place import cpu_places, cuda_places
-from oarlock._program import (
-    Program,
-    default_main_program,
-    default_startup_program,
-    name_scope,
-    program_guard,
-)
-from oarlock._scope import Scope, global_scope, scope_guard
-from oarlock._serialization import (
+from oarlock._formats.serialization import (
     deserialize_persistables,
     deserialize_program,
     load_from_file,
@@ -36,9 +18,28 @@ from oarlock._serialization import (
     serialize_persistables,
     serialize_program,
 )
-from oarlock._strategy import BuildStrategy, CompiledProgram
-from oarlock._variable import Variable
+from oarlock._graph.backward import append_backward, gradients
+from oarlock._graph.input_spec import InputSpec
+from oarlock._graph.mirroring import force_mirroring
+from oarlock._graph.parameter import create_global_var
+from oarlock._graph.program import (
+    Program,
+    default_main_program,
+    default_startup_program,
+    name_scope,
+    program_guard,
+)
+from oarlock._graph.variable import Variable
+from oarlock._missing import explain_missing
+from oarlock._ops.creation import data
+from oarlock._ops.indexing import setitem
+from oarlock._runtime.executor import Executor
+from oarlock._runtime.place import cpu_places, cuda_places
+from oarlock._runtime.scope import Scope, global_scope, scope_guard
+from oarlock._runtime.strategy import BuildStrategy, CompiledProgram
 from oarlock.metric._in_program import accuracy, auc
+from oarlock.nn._parameter import create_parameter
+from oarlock.optimizer._average import ExponentialMovingAverage
 from oarlock.static import nn
 
 __all__ = [

@@ -9,11 +9,18 @@ from pathlib import Path
 from typing import Any, ParamSpec
 
 from oarlock import _core
-from oarlock._build import as_list, call_many, located, program_of, var_in, variable
-from oarlock._errors import fail
-from oarlock._nest import leaves, rebuild
-from oarlock._program import Program, program_guard
-from oarlock._variable import Variable
+from oarlock._graph.build import (
+    as_list,
+    call_many,
+    program_of,
+    record_source_line,
+    var_in,
+    variable,
+)
+from oarlock._graph.errors import fail
+from oarlock._graph.nest import leaves, rebuild
+from oarlock._graph.program import Program, program_guard
+from oarlock._graph.variable import Variable
 
 Arguments = ParamSpec("Arguments")
 
@@ -65,7 +72,7 @@ def custom_gradient(
                 )
             return [None if x is None else var_in(program, variable(name, x)) for x in gradients]
 
-        located(program)
+        record_source_line(program)
         with program_guard(program):
             made = _core.custom_gradient(
                 [var_in(program, variable(name, y)) for y in leaves(outputs)],

@@ -1,7 +1,7 @@
 """The counters behind the default names of parameters."""
 
+from oarlock._graph.unique_name import generate, guard
 from oarlock._missing import explain_missing
-from oarlock._unique_name import generate, guard
 
 __all__ = ["generate", "guard"]
 

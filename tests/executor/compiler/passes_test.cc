@@ -1,5 +1,5 @@
 // Each pass, by the structure of the graph that it leaves.
-#include "executor/compiler/passes.h"
+#include "executor/cpu/passes.h"
 
 #include <gtest/gtest.h>
 
@@ -8,14 +8,15 @@
 #include <random>
 #include <set>
 
-#include "executor/compiler/clusters.h"
-#include "executor/compiler/lower.h"
-#include "executor/compiler/rules.h"
+#include "executor/compiler/emit/clusters.h"
+#include "executor/compiler/lowering/lower.h"
+#include "executor/compiler/passes.h"
+#include "executor/compiler/simplify/rules.h"
 #include "framework/passes/prune.h"
 #include "operators/control_flow/static_rnn.h"
 #include "operators/image/channels.h"
+#include "operators/math/panels.h"
 #include "operators/training/optimizer.h"
-
 namespace oarlock {
 namespace {
 
@@ -45,14 +46,14 @@ class Passes : public testing::Test {
 
   // Lowers what the values need, and runs the passes.
   Region& Run(const Values& fetched, const std::vector<void (*)(Graph&)>& passes) {
-    LowerRequest request{};
-    for (const Value value : fetched) request.fetches.push_back(VarOf(value).name);
-    pruned_ = Prune(program_, {request.fetches});
-    request.program = pruned_.get();
+    std::vector<std::string> fetches;
+    for (const Value value : fetched) fetches.push_back(VarOf(value).name);
+    pruned_ = Prune(program_, {fetches});
+    Specialization spec;
     for (const auto& var : pruned_->vars()) {
-      if (var->is_data) request.feed_shapes.push_back(var->shape);
+      if (var->is_data) spec.feed_shapes.push_back(var->shape);
     }
-    graph_ = Lower(request).graph;
+    graph_ = Lower({ProgramAnalysis(*pruned_, fetches), {.enable_fusion = false}, spec}).graph;
     RemoveDeadCode(*graph_);
     for (const auto pass : passes) {
       pass(*graph_);
@@ -114,6 +115,9 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
   const Value text = Data({60}, DType::kInt64);
   const Value letters = Call("gather", {Data({3, 6}), text});
   const Value tall = Data({60, 5});
+  const Value matrix =
+      program_.Emit(FromPanels(), Values{Data({3, 5, 8})}, {{"rows", 5}, {"columns", 20}}).front();
+  const Value repeated = Reshape(BroadcastTo(Data({2, 7, 2, 1, 4}), {2, 7, 2, 3, 4}), {2, 7, 6, 4});
   // With the rule, these ops, views included, are left.
   const std::map<std::string_view, std::pair<Value, Names>> examples = {
       {"a view that changes nothing", {Slice(Reshape(x, {6, 4}), 0, 0, 6), {}}},
@@ -131,8 +135,24 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
       {"x / 1", {x / 1, {}}},
       {"- -x", {-(-x), {}}},
       {"x + -y", {x + -y, {"subtract"}}},
+      {"where(c, x, x)", {Where(x > 0, x, x), {}}},
       {"cast to the same type", {Call("cast", {x}), {}}},
       {"sum of padded parts", {Gradients({halves}, {wide})[0], {"concat"}}},
+      {"add a padded part",
+       {Data({300, 4}) + Concat({Full(x, {100, 4}, 0), x, Full(x, {194, 4}, 0)}, 0),
+        {"reshape", "scatter_add"}}},
+      {"add scattered rows", {table + scattered, {"scatter_add"}}},
+      {"a row after a write",
+       {Call("gather",
+             {Call("scatter", {Data({300, 4}), Data({}, DType::kInt64), Data({4})}), text}),
+        {"equal", "less_equal", "logical_and", "less", "logical_and", "reshape", "gather",
+         "where"}}},
+      {"gather from panels",
+       {Call("gather", {Transpose(matrix, {1, 0}), text}),
+        {"floor_divide", "multiply", "add", "less", "less_equal", "logical_and", "where", "reshape",
+         "add", "reshape", "gather"}}},
+      {"attention on repeated heads",
+       {Call("attention", {Data({2, 3, 6, 4}), repeated, repeated}), {"reshape", "attention"}}},
       {"outer product", {MatMul(Data({6, 1}), Data({1, 4})), {"multiply"}}},
       {"product with one column",
        {MatMul(x, Data({4, 1})), {"transpose", "multiply", "reduce_sum"}}},
@@ -144,11 +164,12 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
       {"map channels last", {ChannelsLast(Exp(view) * 2), {"exp", "multiply"}}},
       {"reduce channels last", {ChannelsLast(Sum(view, {2, 3}, kKeepDims)), {"reduce_sum"}}},
       {"slice channels last", {ChannelsLast(Slice(view, 1, 0, 2)), {"slice"}}},
-      {"join channels last", {ChannelsLast(Concat({view, view}, 1)), {"concat"}}},
+      {"concat channels last", {ChannelsLast(Concat({view, view}, 1)), {"concat"}}},
       {"product of a small table", {MatMul(letters, wide), {"product", "gather"}}},
       {"gradient by a small table",
        {MatMul(Transpose(letters, {1, 0}), tall),
-        {"transpose", "broadcast_to", "scatter_add", "product"}}},
+        {"broadcast_to", "scatter_add", "abs", "reduce_sum", "not_equal", "where", "transpose",
+         "product"}}},
       {"gradient of a small table",
        {Call("scatter_add", {x, text, MatMul(tall, Data({5, 4}))}),
         {"broadcast_to", "scatter_add", "product", "add"}}},
@@ -229,7 +250,7 @@ TEST_F(Passes, AMatrixIsPackedOnceBeforeTheLoop) {
   PackWeights(calls);
   ASSERT_EQ(calls.root.groups.size(), 2);
   EXPECT_EQ(calls.root.groups[0].kind, Group::Kind::kPack);
-  const std::vector<Group>& step = calls.root.groups[1].loop->body.groups;
+  const std::vector<Group>& step = calls.root.groups[1].nested->body().groups;
   EXPECT_TRUE(step[0].packed && step[1].packed);
 }
 

@@ -5,9 +5,9 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
+from measuring.workloads.oarlock_side import build
 from oarlock import static
 from support import Runner, assert_close, assert_same_bytes, noise, parameter, state, variable, walk
-from workloads.oarlock_side import build
 
 
 def kernels(instructions):

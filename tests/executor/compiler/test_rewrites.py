@@ -23,10 +23,12 @@ def flops(runner, fetches, **feed):
 @pytest.mark.parametrize("flipped", [False, True])
 def test_a_long_sum_in_runs(m, n, k, flipped, dtype):
     a, b = noise(m, k).astype(dtype), noise(k, n, seed=1).astype(dtype)
-    feed = {"a": a.T if flipped else a, "b": b}
-    y = paddle.matmul(
-        static.data("a", feed["a"].shape, dtype), static.data("b", [k, n], dtype), flipped
-    )
+    feed = {"a": a if flipped else a.T, "b": b}
+    w = paddle.zeros([m, n], dtype)
+    w.stop_gradient = False
+    product = paddle.matmul(static.data("a", feed["a"].shape, dtype), w, flipped)
+    # Only backward sums are split, since a forward row must not depend on its batch.
+    (y,) = static.gradients(product, w, static.data("b", [k, n], dtype))
     assert len(Runner().explain([y], **feed).instructions) > 1
     (result,) = Runner(threads=1)([y], **feed)
     exact = a.astype(np.float64) @ b.astype(np.float64)

@@ -4,7 +4,7 @@
 
 #include "executor/executor.h"
 #include "executor/explain.h"
-#include "executor/plan.h"
+#include "executor/planning/plan.h"
 #include "operators/ops.h"
 #include "tests/testing.h"
 

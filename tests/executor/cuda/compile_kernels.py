@@ -5,6 +5,7 @@ optimised, which would take twice as long again.
 """
 
 import ctypes
+import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -13,6 +14,8 @@ from safetensors import safe_open
 
 ROOT = Path(__file__).resolve().parents[3]
 BATCH = 100
+# An elementary function, of which each kernel that needs it has a copy.
+FUNCTION = re.compile(r"^template <>.*?^}\n", re.MULTILINE | re.DOTALL)
 
 
 def compile_together(job):
@@ -21,6 +24,8 @@ def compile_together(job):
     settings = (ROOT / "build/release/CMakeCache.txt").read_text()
     nvrtc = ctypes.CDLL(settings.split("NVRTC_LIBRARY:FILEPATH=")[1].splitlines()[0])
     text = "".join(source.replace("\nrun(", f"\nrun{i}(") for i, source in enumerate(sources))
+    functions = "".join(sorted(set(FUNCTION.findall(text))))
+    text = '#include "windows.cuh"\n' + functions + FUNCTION.sub("", text)
     options = [*options, "--Ofast-compile=max", f"-I{ROOT}/operators/cuda/device"]
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), text.encode(), None, 0, None, None) == 0

@@ -46,10 +46,11 @@ def test_sorting_is_stable(length):
     check(lambda x: [paddle.argsort(x), paddle.argsort(x, descending=True), x.topk(9)[1]], x)
 
 
-def test_rows_of_one_index_are_added_in_the_cpus_order():
-    arrays = noise(40, 5), RANDOM.integers(-2, 42, 1100), noise(1100, 5)
-    function = Function(op("scatter_add"), arrays)
-    assert_same_bytes(function(*arrays), function(*arrays, isa="reference"))
+def test_rows_of_one_index_are_added_with_one_rounding():
+    table, indices, rows = noise(40, 5), RANDOM.integers(-2, 42, 1100), noise(1100, 5)
+    exact = table + (indices == np.arange(40)[:, None]) @ rows.astype("float64")
+    (found,) = Function(op("scatter_add"), [table, indices, rows])(table, indices, rows)
+    assert_same_bytes([found], [exact.astype("float32")])
 
 
 def test_a_long_chain_is_cut_to_fit_a_kernels_arguments():

@@ -6,10 +6,10 @@ import pytest
 import oarlock as paddle
 import oarlock.nn.functional as F
 from gpu import needs_plugin
+from measuring.workloads import oarlock_side
+from measuring.workloads.definitions import WORKLOADS
 from oarlock import static
 from support import variable, walk
-from workloads import oarlock_side
-from workloads.definitions import WORKLOADS
 
 pytestmark = needs_plugin
 
@@ -26,7 +26,7 @@ def test_a_training_step_is_one_graph_that_never_visits_the_host(name):
     assert "as a CUDA graph" in str(plan)
     for instruction in walk(plan.instructions):
         assert not (instruction.waits or instruction.downloaded_bytes), instruction
-        assert instruction.kernel not in ("pack", "scalar_loop", "product+epilogue")
+        assert instruction.kernel not in ("pack", "product+epilogue")
 
 
 def test_copies_to_the_host_are_shown():

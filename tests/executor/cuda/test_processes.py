@@ -6,8 +6,8 @@ import textwrap
 import pytest
 
 from gpu import KIND, needs_gpu, needs_plugin, needs_simulator
+from measuring.workloads.definitions import ALL_WORKLOADS
 from support import python
-from workloads.definitions import ALL_WORKLOADS
 
 START = """
 import os, numpy as np, oarlock as paddle
@@ -53,6 +53,16 @@ class TestOnTheSimulator:
     )
     def test_a_machine(self, setting, value, message):
         assert message in after_start(**{f"SIMULATED_GPU_{setting}": str(value)})
+
+    @pytest.mark.parametrize(
+        ("setting", "value", "usable"),
+        [("COUNT", 1, True), ("COUNT", 0, False), ("DRIVER", 0, False)],
+    )
+    def test_scripts_are_told_whether_the_gpu_can_be_used(self, setting, value, usable):
+        script = "print(paddle.is_compiled_with_cuda())"
+        assert after_start(script, **{f"SIMULATED_GPU_{setting}": str(value)}).strip() == str(
+            usable
+        )
 
     def test_a_gpu_that_is_not_there(self):
         assert "no GPU 3: the NVIDIA driver finds 1" in after_start(
@@ -100,7 +110,7 @@ class TestOnTheSimulator:
         script = """
             import sys, gpu
             from oarlock import static
-            from workloads import oarlock_side
+            from measuring.workloads import oarlock_side
             for name in sys.argv[1:]:
                 program, startup, feed, loss = oarlock_side.build(name)
                 executor, scope = static.Executor(gpu.PLACE), static.Scope()

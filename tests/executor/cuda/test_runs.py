@@ -10,10 +10,10 @@ import pytest
 import oarlock as paddle
 import oarlock.nn.functional as F
 from gpu import PLACE, count, needs_gpu, needs_simulator
+from measuring.common.environment import ROOT
+from measuring.workloads import oarlock_side
 from oarlock import inference, profiler, static
 from support import assert_close, assert_same_bytes, noise, scope_with, state
-from workloads import oarlock_side
-from workloads.environment import ROOT
 
 pytestmark = [needs_gpu, pytest.mark.gpu]
 CPU = paddle.CPUPlace()
@@ -182,11 +182,13 @@ def test_a_workload_trains_as_on_the_cpu(name):
 
 def test_the_bundle(tmp_path):
     some = ["--operators", "tanh", "gather", "conv", "cond", "--workloads", "mlp"]
-    pack = [sys.executable, "-m", "workloads.gpu_bundle", tmp_path / "bundle.tar.gz", *some]
+    pack = [sys.executable, "-m", "bench.gpu_bundle", tmp_path / "bundle.tar.gz", *some]
     subprocess.run(
         pack, check=True, env={"PYTHONPATH": f"{ROOT}/tools:{ROOT}/tests", "PATH": "/usr/bin"}
     )
     subprocess.run(["tar", "xzf", "bundle.tar.gz"], check=True, cwd=tmp_path)
-    done = subprocess.run([tmp_path / "gpu_check/run", "0"], capture_output=True, text=True)
+    done = subprocess.run(
+        [tmp_path / "gpu_check/run", "--seconds=0"], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "mlp: " in done.stdout and "programs agree with the CPU" in done.stdout

@@ -129,9 +129,7 @@ def collectives():
         dist.barrier()
     total = results["SUM"] + results["broadcast"] + gathered[0].T
     (results["gradient"],) = static.gradients(total * (rank + 1), x)
-    results["chosen"] = paddle.masked_select(
-        results["SUM"], results["SUM"] > 3
-    )  # A second stretch.
+    results["chosen"] = paddle.masked_select(results["SUM"], results["SUM"] > 3)  # A second stage.
     feed = {"x": np.array([[1 + rank, 2 - rank]], "float32")}
     values = static.Executor(PLACE).run(feed=feed, fetch_list=list(results.values()))
 

@@ -88,3 +88,16 @@ def test_the_children_of_a_rank_are_no_ranks(tmp_path):
 
 def test_slurm_without_mpi_is_not_taken_for_a_process_alone(tmp_path):
     assert "give it --mpi=pmix" in launch(0, "plan", tmp_path, SLURM_STEP_NUM_TASKS="4").reports[0]
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"PMI_RANK": "0", "PMI_SIZE": "4"}, "as rank 0 of 4, but MPI has it as rank 0 of 1"),
+        ({"PMI_RANK": "2"}, "as rank 2, but MPI has it as rank 0 of 1"),
+        ({"RANK": "1", "WORLD_SIZE": "2"}, "torchrun has started 2 processes without MPI"),
+        ({"PADDLE_TRAINER_ID": "0", "PADDLE_TRAINERS_NUM": "3"}, "started 3 processes without"),
+    ],
+)
+def test_a_launcher_that_mpi_does_not_confirm(tmp_path, variables, message):
+    assert message in launch(0, "plan", tmp_path, **variables).reports[0]

@@ -9,8 +9,8 @@ import pytest
 
 from executor.distributed.launching import needs_mpi
 from executor.distributed.scenarios import accumulated
+from measuring.ranks.network import two_machines
 from support import TESTS
-from workloads.network import two_machines
 
 
 @needs_mpi

@@ -1,8 +1,8 @@
 // The planner's two algorithms, against brute force.
 #include <algorithm>
 
-#include "executor/arena.h"
-#include "executor/dependencies.h"
+#include "executor/planning/arena.h"
+#include "executor/planning/dependencies.h"
 #include "framework/place.h"
 #include "tests/testing.h"
 

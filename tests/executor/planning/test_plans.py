@@ -27,9 +27,9 @@ def test_r9_memory_stays_flat_over_many_shapes(fused):
         loss = paddle.static.nn.fc(paddle.static.data("x", [-1, -1, 4]), 4, 2).tanh().mean()
         paddle.optimizer.Adam().minimize(loss)
         run.startup()
-        for i in range(2200):
-            run([loss], x=np.ones((1 + i % 50, 1 + i // 50, 4), "float32"))
-            if i in (199, 2199):
+        for i in range(8000):
+            run([loss], x=np.ones((1 + i % 100, 1 + i // 100, 4), "float32"))
+            if i in (3999, 7999):  # The cache of plans is full by the first.
                 print(Path("/proc/self/statm").read_text().split()[1])
     """
     # AddressSanitizer would otherwise hold on to what is freed.

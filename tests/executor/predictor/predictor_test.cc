@@ -1,12 +1,18 @@
 #include "executor/predictor/predictor.h"
 
+#include <unistd.h>
+
 #include <array>
+#include <filesystem>
 #include <thread>
 
 #include "executor/predictor/native/backend.h"
 #include "executor/predictor/native/fold.h"
+#include "executor/profiler.h"
+#include "framework/passes/clone.h"
 #include "operators/control_flow/flow.h"
 #include "operators/control_flow/static_rnn.h"
+#include "operators/interchange/onnx/export/export.h"
 #include "tests/testing.h"
 
 namespace oarlock::inference {
@@ -25,12 +31,17 @@ class Serving : public testing::Test {
   }
   void Fetch(Value y) { model.fetches.push_back(VarOf(y).name); }
 
+  // It shares the values.
+  Model CopyOfModel() const {
+    return {model.kind, Clone(*model.program), model.feeds, model.fetches, model.values};
+  }
+
   std::unique_ptr<Predictor> Native() {
-    return std::make_unique<Predictor>(model, MakeNativeBackend(model, {.threads = 1}));
+    return std::make_unique<Predictor>(model, MakeNativeBackend(CopyOfModel(), {.threads = 1}));
   }
 
   std::vector<std::string> FoldedOps() const {
-    const Model folded = Fold(model);
+    const Model folded = Fold(CopyOfModel());
     std::vector<std::string> names;
     for (const auto& op : folded.program->root().ops) {
       if (!ConstantOf(*op)) names.push_back(op->def->name);
@@ -46,7 +57,7 @@ TEST_F(Serving, ClonesServeOtherShapesAtOnceAndOutliveTheirParent) {
   constexpr int64_t kWidth = 32;
   const Value x = Feed("x", {-1, -1, kWidth});
   const Value first = Feed("first", {-1, kWidth});
-  const Value trips = Feed("trips", {}, DType::kInt64);
+  const Value iterations = Feed("iterations", {}, DType::kInt64);
   const Value w = Weight({kWidth, kWidth});
   StaticRnn rnn(*model.program);
   rnn.Step([&] {
@@ -56,7 +67,7 @@ TEST_F(Serving, ClonesServeOtherShapesAtOnceAndOutliveTheirParent) {
     rnn.StepOutput(hidden);
   });
   const Value zero = model.program->Constant(Tensor::Scalar(DType::kInt64, 0.0));
-  Fetch(While([&](const Values& v) { return v[0] < trips; },
+  Fetch(While([&](const Values& v) { return v[0] < iterations; },
               [&](const Values& v) { return Values{v[0] + 1, Tanh(MatMul(v[1], w, false, true))}; },
               {zero, rnn.outputs()[0]})[1]);
 
@@ -122,7 +133,7 @@ TEST_F(Serving, HandlesCopyAndRefuseMisuse) {
 
 // Notes where it read, and where it wrote.
 struct WatchedBackend final : Backend {
-  std::vector<Tensor> Run(std::span<const Tensor> inputs) override {
+  std::vector<Tensor> Run(std::span<const Tensor> inputs, Profiler* /*profiler*/) override {
     read = inputs[0].data();
     Tensor output = inputs[0].Clone();
     written = output.data();
@@ -173,7 +184,7 @@ TEST_F(Serving, FoldsNormsScalesAndShiftsIntoConvolutions) {
   y = norm(Call("conv_transpose", {Relu(y), Weight({4, 3, 2, 2})}, {{"groups", 2}}));
   Fetch(y);
   EXPECT_EQ(FoldedOps(), (std::vector<std::string>{"conv", "relu", "conv_transpose"}));
-  EXPECT_TRUE(Fold(model).values.empty());
+  EXPECT_TRUE(Fold(CopyOfModel()).values.empty());
 }
 
 TEST_F(Serving, FoldsNothingPastAValueThatOthersRead) {
@@ -194,6 +205,70 @@ TEST_F(Serving, EachCloneKeepsItsOwnState) {
   EXPECT_EQ(next(*parent), 1);
   EXPECT_EQ(next(*parent->Clone()), 1);
   EXPECT_EQ(next(*parent), 2);
+}
+
+TEST_F(Serving, TheBackEndFreesAWeightThatFoldingReplaces) {
+  Fetch(Call("conv", {Feed("x", {1, 3, 5, 5}), Weight({5, 3, 1, 1})}) * 2);
+  const std::weak_ptr<std::byte> weight = model.values.at("w0").storage();
+  const auto backend = MakeNativeBackend(std::exchange(model, {}), {.threads = 1});
+  EXPECT_TRUE(weight.expired());
+}
+
+TEST_F(Serving, AProfilerRecordsOnlyTheRunsThatItIsPassedTo) {
+  Fetch(Tanh(Feed("x", {-1})));
+  const auto predictor = Native();
+  const Tensor x = random.Floats({5});
+  predictor->GetInputHandle("x").CopyFromCpu(x);
+  Profiler profiler;
+  predictor->Run(&profiler);
+  predictor->Run({&x, 1}, &profiler);
+  predictor->Run();
+  ASSERT_FALSE(profiler.rows().empty());
+  for (const Profiler::Row& row : profiler.rows()) EXPECT_EQ(row.calls, 2);
+}
+
+TEST_F(Serving, AConfigKeepsItsOwnCopyOfAModelInMemory) {
+  Fetch(Feed("x", {400}) * Weight({400}));
+  Config config("absent");
+  {
+    std::string bytes = onnx::Export(model).bytes;
+    Config first;
+    first.SetModelBuffer(bytes.data(), bytes.size());
+    config = first;
+    bytes.assign(bytes.size(), '\0');
+  }
+  EXPECT_TRUE(config.model_from_memory());
+  const auto predictor = CreatePredictor(config);
+  config.SetModel("absent");
+  EXPECT_FALSE(config.model_from_memory());
+  const Tensor x = random.Floats({400});
+  EXPECT_TRUE(predictor->Run({&x, 1}) == Native()->Run({&x, 1}));
+  EXPECT_EQ(predictor->Clone()->GetModelMeta().producer_name, "oarlock");
+  EXPECT_EQ(ErrorOf([&] { config.SetModelBuffer(nullptr, 1); }).kind(), ErrorKind::kValue);
+}
+
+TEST_F(Serving, MetadataIsSavedWithAModel) {
+  Fetch(-Feed("x", {-1}));
+  const ModelMetadata metadata{.producer_name = "maker",
+                               .description = R"("checksum":"0")",
+                               .version = -(int64_t{1} << 60),
+                               .custom_metadata_map = {{"", std::string(1, '\0')}, {"b", "2"}}};
+  const std::filesystem::path file =
+      SaveInferenceModel(testing::TempDir() + Str("oarlock-metadata-", getpid()), *model.program,
+                         model.feeds, model.fetches, Scope(), metadata);
+  const auto predictor = CreatePredictor(Config(file));
+  std::filesystem::remove(file);
+  EXPECT_TRUE(predictor->GetModelMeta() == metadata);
+}
+
+TEST(ServedMetadata, MayGainKeysButNotBeDamaged) {
+  EXPECT_TRUE(ParseMetadata(R"({"domain":"d","later":[1]})") == ModelMetadata{.domain = "d"});
+  for (const char* json : {"", "[]", R"({"domain":1})", R"({"version":1e99})",
+                           R"({"custom_metadata_map":{"a":1}})", R"({"a":[[[[[]]]]]})"}) {
+    EXPECT_TRUE(std::string(ErrorOf([&] { ParseMetadata(json); }).what()).find("damaged") !=
+                std::string::npos)
+        << json;
+  }
 }
 
 }  // namespace

@@ -114,6 +114,58 @@ def test_later_runs_leave_results_alone(difference):
     assert_same_bytes([*first, *second, output.copy_to_cpu()], [full(2, 4), full(2, 7), full(2, 7)])
 
 
+def test_a_run_takes_its_inputs_by_name(difference):
+    predictor, _, _, output = difference
+    for each in (predictor, predictor.clone()):
+        results = each.run({"b": full(2, 1), "a": full(4, 5)[::2]})
+        assert isinstance(results, list)
+        assert_same_bytes([*results, output.copy_to_cpu()], [full(2, 4)] * 2)
+
+
+def test_wrong_names_in_a_dict_are_named(difference):
+    predictor, x = difference[0], full(1, 0)
+    for inputs, fault in [
+        ({"a": x}, "was not given 'b'"),
+        ({}, "was not given 'a', 'b'"),
+        ({"a": x, "b": x, 0: x}, "was given the unknown 0"),
+        ({"a": x, "B": x}, "was not given 'b' and was given the unknown 'B'"),
+    ]:
+        with pytest.raises(ValueError, match=f"^the run {fault}; the model's inputs are 'a', 'b'$"):
+            predictor.run(inputs)
+    with pytest.raises(TypeError, match=r"'b' must be float32\[-1, 2\], but it was given float64"):
+        predictor.run({"a": x, "b": np.zeros((1, 2))})
+    with pytest.raises(TypeError, match="NumPy arrays, not list"):
+        predictor.run({"a": x, "b": [[1.0, 2.0]]})
+
+
+def test_many_inputs_of_every_type_keep_their_places_and_declarations(serve):
+    types = ["float32", "float64", "int32", "int64", "uint8", "bool"]
+    feed = {f"x{i}": np.full((1 + i % 2, 2), i).astype(types[i % 6]) for i in range(63)}
+    inputs = [static.data(name, [-1, 2], value.dtype.name) for name, value in feed.items()]
+    predictor = serve(inputs, [x.astype("float32") + 1 for x in inputs[2:]])
+    expected = [value.astype("float32") + 1 for value in list(feed.values())[2:]]
+    assert_same_bytes(predictor.run(dict(sorted(feed.items()))), expected)
+    assert predictor.get_inputs() == [(name, x.dtype.name, [-1, 2]) for name, x in feed.items()]
+    assert predictor.get_outputs() == [
+        inference.TensorInfo(name, "float32", [-1, 2]) for name in predictor.get_output_names()
+    ]
+
+
+def test_the_profiler_sees_a_predictors_runs(saved):
+    predictor = inference.create_predictor(inference.Config(saved))
+    x = noise(4, 2)
+    predictor.get_input_handle("x").copy_from_cpu(x)
+    expected = predictor.run([x])
+    with paddle.profiler.Profiler() as profile:
+        assert_same_bytes(predictor.run([x]), expected)
+        predictor.run({"x": x})
+        predictor.run()
+    predictor.run()
+    del predictor
+    assert {row.calls for row in profile.rows} == {3}
+    assert "matmul" in str(profile)
+
+
 def test_outputs_of_one_and_of_no_elements(serve):
     x = static.data("x", [-1, 2])
     predictor = serve([x], [x.sum(), x * 2])

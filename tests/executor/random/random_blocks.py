@@ -9,8 +9,8 @@ import functools
 import numpy as np
 
 import oarlock as paddle
-from executor.random_ops import BINARY, SMOOTH, Ops
-from executor.random_values import Value
+from executor.random.random_ops import BINARY, SMOOTH, Ops
+from executor.random.random_values import Value
 from oarlock import static
 
 
@@ -56,7 +56,7 @@ class Block(Ops):
     def repeat(self):
         if self.depth >= 2:
             return
-        seed, trips = self.random.getrandbits(40), self.source([], below=4)
+        seed, iterations = self.random.getrandbits(40), self.source([], below=4)
         firsts = [self.pick() for _ in range(self.random.randint(1, 2))]
         arrays, shapes = [x.array for x in firsts], [x.shape for x in firsts]
 
@@ -67,8 +67,8 @@ class Block(Ops):
         variables = None
         if self.building:
             states = [0, *(x.var for x in firsts)]
-            variables = static.nn.while_loop(lambda i, *_: i < trips.var, body, states)[1:]
-        for _ in range(trips.array):
+            variables = static.nn.while_loop(lambda i, *_: i < iterations.var, body, states)[1:]
+        for _ in range(iterations.array):
             arrays = self.play(seed, [Value(array) for array in arrays], shapes, False)
         self.add_results(arrays, variables)
 
@@ -77,6 +77,7 @@ class Block(Ops):
         kinds += [self.where, self.broadcast, self.slice, self.split, self.concat, self.stack]
         kinds += [self.transpose, self.reshape, self.reduce, self.reduce, self.matmul, self.gates]
         kinds += [self.embedding, self.softmax, self.layer_norm, self.cross_entropy]
+        kinds += [self.masked, self.masked_rows]
         kinds += [self.loop] * (3 if self.depth == 0 else 1) + [self.branch, self.repeat]
         for _ in range(count):
             with self.program.mirroring():
@@ -105,7 +106,8 @@ class Loop:
         self.tokens = None
         if outer.chance(0.3):
             self.words = outer.size()
-            self.tokens = outer.source([self.steps, self.batch or outer.size()], below=self.words)
+            shape = [self.steps, self.batch or outer.size()]
+            self.tokens = outer.source(shape, below=self.words, unread=self.padding(2))
             self.sequences.append(self.tokens)
         self.firsts = [
             before.pick() if outer.chance(0.5) else before.source(before.new_shape())
@@ -138,7 +140,14 @@ class Loop:
         if shape and outer.chance(0.3):
             batch_major = outer.source([shape[0], self.steps, *shape[1:]])
             return outer.transposed(batch_major, [1, 0, *range(2, batch_major.rank)])
-        return outer.source([self.steps, *shape])
+        return outer.source([self.steps, *shape], unread=self.padding(1 + len(shape)))
+
+    def padding(self, rank):
+        """The places of a sequence that no row reads, or None."""
+        if self.lengths is None:
+            return None
+        padded = np.arange(self.steps)[:, None] >= self.lengths.array
+        return padded.reshape(padded.shape + (1,) * (rank - 2))
 
     def step(self, rows, states, building):
         """Returns the next states and the outputs."""

@@ -8,7 +8,7 @@ import os
 import pytest
 
 import oarlock as paddle
-from executor.random_program import RandomProgram
+from executor.random.random_program import RandomProgram
 from oarlock import static
 from support import Runner, scope_with, state
 

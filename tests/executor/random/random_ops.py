@@ -9,7 +9,7 @@ import numpy as np
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.random_values import Pool, Value, both
+from executor.random.random_values import Pool, Value, both
 
 
 def sigmoid(x):
@@ -92,6 +92,31 @@ class Ops(Pool):
             lambda m, a, b: paddle.where(m > 0, a, b),
             lambda m, a, b: np.where(m > 0, a, b),
             *(mask, x, self.partner(x)),
+        )
+
+    def masked(self):
+        """Of a value that holds anything where it is dropped, some ops before the mask."""
+        x = self.pick()
+        mask = self.source(x.shape, "constant data")
+        spoiled = self.source(x.shape, unread=mask.array <= 0)
+        y = self.apply(*self.random.choice(BINARY), *self.random.sample([x, spoiled], 2))
+        y = self.apply(*self.random.choice(SMOOTH), y)
+        return self.apply(
+            lambda m, a, b: paddle.where(m > 0, a, b),
+            lambda m, a, b: np.where(m > 0, a, b),
+            *(mask, y, x),
+        )
+
+    def masked_rows(self):
+        x = self.pick(2 - self.first_axis)
+        mask = self.source((*x.shape[:-1], 1), "constant data")
+        inner = self.size(x.array.size // x.shape[-1])
+        spoiled = self.source((*x.shape[:-1], inner), unread=mask.array <= 0)
+        y = self.apply(*SMOOTH[0], self.product(spoiled, self.weight(inner, x.shape[-1])))
+        return self.apply(
+            lambda m, a, b: paddle.where(m > 0, a, b),
+            lambda m, a, b: np.where(m > 0, a, b),
+            *(mask, y, x),
         )
 
     def broadcast(self):
@@ -248,6 +273,13 @@ class Ops(Pool):
         table = (
             self.find(lambda v: v.rank == 2) if self.batch is None and self.chance(0.4) else None
         )
+        if table is None and self.chance(0.4):
+            words = self.size()
+            unread = np.arange(words + 1)[:, None] == words
+            table = self.source([words + 1, self.size()], unread=unread)
+            return self.look_up(
+                self.source([self.batch or self.size(table.shape[1])], below=words), table
+            )
         table = table or self.source([self.size(), self.size()], "parameter")
         ids = self.source([self.batch or self.size(table.shape[1])], below=table.shape[0])
         return self.look_up(ids, table)

@@ -6,8 +6,8 @@ import random
 import numpy as np
 
 import oarlock as paddle
-from executor.random_blocks import Block
-from executor.random_values import Value, both
+from executor.random.random_blocks import Block
+from executor.random.random_values import Value, both
 from oarlock import static
 
 # The sizes of axes, and the most elements in a value. The last are enough for several threads.
@@ -43,7 +43,7 @@ class RandomProgram:
             self.write_forward(Block(self, rng.getrandbits(40), [], True))
             self.write_backward()
 
-    def source(self, name, shape, kind, scale, below):
+    def source(self, name, shape, kind, scale, below, unread=None):
         if name in self.sources:
             return self.sources[name]
         rng = np.random.default_rng(int(name[1:], 16))
@@ -59,7 +59,11 @@ class RandomProgram:
         else:
             var = static.data(name, [-1] * len(shape) if self.unknown_sizes else shape, array.dtype)
         var.stop_gradient = kind == "constant data"
-        (self.first_values if var.persistable else self.feed)[name] = array
+        given = array
+        if unread is not None:  # NumPy keeps the ordinary numbers.
+            garbage = [-7, 10**9] if below is not None else [np.nan, np.inf, -np.inf]
+            given = np.where(unread, rng.choice(garbage, shape), array).astype(array.dtype)
+        (self.first_values if var.persistable else self.feed)[name] = given
         wide = array if below is not None else array.astype("float64")
         self.sources[name] = Value(wide, var, writable=kind == "persistable")
         return self.sources[name]

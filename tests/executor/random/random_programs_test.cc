@@ -4,8 +4,9 @@
 
 #include "executor/explain.h"
 #include "executor/profiler.h"
-#include "operators/cpu/vector_library.h"
-#include "tests/executor/random_program.h"
+#include "framework/random_state.h"
+#include "operators/cpu/simd/vector_library.h"
+#include "tests/executor/random/random_program.h"
 
 namespace oarlock {
 namespace {
@@ -18,6 +19,7 @@ using Results = std::map<std::string, Tensor>;
 Results Train(const RandomProgram& program, Executor& executor, const BuildStrategy& strategy,
               int runs = 2) {
   Scope scope;
+  Seed(0, scope);
   executor.Run(program.startup, scope, {}, {},
                {{strategy.force_sequential_run, strategy.enable_fusion}});
   Results results;
@@ -92,13 +94,14 @@ TEST_P(RandomPrograms, GiveTheSameBytesWithAnySchedulerAndThreads) {
 
 TEST_P(RandomPrograms, GiveTheSameBytesWithAvx2AndAvx512) {
   const IsaGuard best("auto");
-  if (cpu::ActiveLibrary().isa != "avx512") GTEST_SKIP() << "this CPU has no AVX-512";
+  if (cpu::LibraryFor(CurrentFlags().isa()).isa != "avx512")
+    GTEST_SKIP() << "this CPU has no AVX-512";
   Executor executor({}, 2);
   ForSeeds(kPrograms, [&](Random& random) {
     const RandomProgram program(random, RandomDType(random));
     const Results expected = Train(program, executor, Strategy(false));
     const IsaGuard narrow("avx2");
-    ASSERT_EQ(cpu::ActiveLibrary().isa, "avx2");
+    ASSERT_EQ(cpu::LibraryFor(CurrentFlags().isa()).isa, "avx2");
     ExpectSameBytes(Train(program, executor, Strategy(false)), expected);
   });
 }

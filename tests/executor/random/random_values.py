@@ -61,10 +61,11 @@ class Pool:
             shape.append(self.size(math.prod(shape)))
         return tuple(shape)
 
-    def source(self, shape, kind=None, scale=1.0, below=None):
+    def source(self, shape, kind=None, scale=1.0, below=None, unread=None):
+        """Where `unread` is set, the program is fed NaN, infinities or bad indices."""
         name = f"v{self.random.getrandbits(40):x}"
-        kind = kind or self.random.choice(["data", "parameter"])
-        return self.program.source(name, tuple(shape), kind, scale, below)
+        kind = kind or ("data" if unread is not None else self.random.choice(["data", "parameter"]))
+        return self.program.source(name, tuple(shape), kind, scale, below, unread)
 
     def weight(self, *shape):
         return self.source(shape, "parameter", shape[-2] ** -0.5)

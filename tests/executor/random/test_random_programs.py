@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
-from executor.random_case import Case, both_ways, seeds, use_isa
-from executor.random_program import ADAM_EPSILON, RATE
+from executor.random.random_case import Case, both_ways, seeds, use_isa
+from executor.random.random_program import ADAM_EPSILON, RATE
 from support import Runner, assert_close, assert_same_bytes
 
 
@@ -61,6 +61,12 @@ def test_vector_widths_give_the_same_bytes(case, fused):
     expected = case.train(Runner(fused))
     use_isa("avx2")
     assert_same_bytes(case.train(Runner(fused)), expected, case.program)
+
+
+def test_generated_code_changes_no_byte(case):
+    expected = case.train(Runner())
+    paddle.set_flags({"FLAGS_jit": False})
+    assert_same_bytes(case.train(Runner()), expected, case.program)
 
 
 def test_fused_unfused_and_reference_kernels_agree(case):

@@ -90,15 +90,15 @@ def test_python_threads_that_share_an_executor_lose_no_update(run):
     assert np.all(count.get_value() == 200)
 
 
-def test_denormals_are_flushed_in_a_run_and_only_there(run):
-    x, ids = static.data("x", [-1, 1]), static.data("ids", [1], "int64")
-    fetches = [x * x, F.embedding(ids, x)]
-    small = np.full((400_000, 1), 1e-20, "float32")
+def test_a_run_leaves_the_callers_float_mode_as_it_was(run):
+    x, ids = static.data("x", [-1, 2]), static.data("ids", [1], "int64")
+    fetches = [F.embedding(ids, x.T @ x)]
+    small = np.full((400_000, 2), 1e-20, "float32")
     assert not run(fetches, x=small, ids=[0])[0].view("int32").any()
-    assert (small[:1] * small[:1]).view("int32") != 0
+    assert (small[:1] * small[:1]).view("int32").all()
     with pytest.raises(IndexError):
         run(fetches, x=small, ids=[-5])
-    assert (small[:1] * small[:1]).view("int32") != 0
+    assert (small[:1] * small[:1]).view("int32").all()
 
 
 def test_the_number_of_threads():

@@ -1,4 +1,4 @@
-#include "executor/thread_pool.h"
+#include "executor/runtime/thread_pool.h"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>

@@ -7,10 +7,10 @@ import re
 import pytest
 
 import oarlock as paddle
-from executor.random_program import RandomProgram
+from executor.random.random_program import RandomProgram
 from framework.language_model import LanguageModel
 from oarlock import static
-from support import Runner, assert_same_bytes, state
+from support import Runner, assert_same_bytes, seeded_scope, state
 
 
 def round_trip(program):
@@ -35,7 +35,7 @@ def test_a_parsed_program_trains_as_its_original(run):
     model = LanguageModel().minimize()
 
     def train(main, startup):
-        with static.scope_guard(static.Scope()):
+        with static.scope_guard(seeded_scope()):
             run([], startup)
             return model.train(run, range(3), main) + list(state().values())
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 import oarlock as paddle
-from oarlock import _build, linalg
+from oarlock import linalg
+from oarlock._graph import build as _build
 from operators.harness import ANY, FLOATS, Case, op
 
 SIGNED = (*FLOATS, "int32")
@@ -124,6 +125,7 @@ CASES = [
     Case(
         "var", lambda x: x.var(1, keepdim=True), lambda x: x.var(1, ddof=1, keepdims=True), BLOCKS
     ),
+    Case("std", lambda x: x.std(1, unbiased=False), lambda x: x.std(1), BLOCKS),
     *(
         Case(
             "vector_norm",

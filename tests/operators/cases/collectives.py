@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oarlock import _build
+from oarlock._graph import build as _build
 from operators.harness import ANY, NUMBERS, Case, op
 
 SHAPES = [[(3, 5)], [()], [(0, 2)]]

@@ -3,9 +3,9 @@
 import numpy as np
 
 import oarlock as paddle
-from oarlock import _build
-from operators.cases_algebra import ordinary
-from operators.cases_random import KEY, units
+from oarlock._graph import build as _build
+from operators.cases.algebra import ordinary
+from operators.cases.random import KEY, units
 from operators.harness import Case
 
 KEYED = [[shape, KEY] for shape in [(3, 17), (), (0, 2)]]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 import oarlock as paddle
+from operators import special
 from operators.harness import FLOATS, NUMBERS, Case
 
 SHAPES = [[(3, 17)], [()], [(0, 2)]]
@@ -14,6 +15,24 @@ def erf(x):
     return np.vectorize(math.erf, [x.dtype])(x)
 
 
+def lgamma(x):
+    # math.lgamma raises an error at a pole and where it overflows.
+    is_infinite = (x == np.minimum(np.round(x), 0)) | (x.astype(float) > 2.55e305)
+    finite = np.vectorize(math.lgamma, [x.dtype])(np.where(is_infinite, 1, x))
+    return np.where(is_infinite, np.inf, finite)
+
+
+def digamma(x):
+    is_pole = (x < 0) & (x == np.round(x))
+    return np.where(is_pole, np.nan, special.digamma(x.astype(np.longdouble))).astype(x.dtype)
+
+
+def erfinv(x):
+    return np.where(abs(x) == 1, x * np.inf, special.erfinv(x.astype(np.longdouble))).astype(
+        x.dtype
+    )
+
+
 def unary(name, numpy=None, dtypes=FLOATS, **options):
     numpy = numpy or getattr(np, name)
     return Case(name, getattr(paddle, name), numpy, SHAPES, dtypes, elementwise=True, **options)
@@ -21,6 +40,9 @@ def unary(name, numpy=None, dtypes=FLOATS, **options):
 
 CASES = [
     unary("erf", erf),
+    unary("erfinv", erfinv, domain=(-0.9, 0.9)),
+    unary("lgamma", lgamma, domain=(0.2, 10)),
+    unary("digamma", digamma, domain=(0.2, 10)),
     *(unary(name, gradient=False) for name in ("floor", "ceil", "trunc", "round")),
     unary("sign", dtypes=NUMBERS, gradient=False),
     *(unary(name) for name in ("expm1", "sinh", "cosh")),

@@ -14,14 +14,14 @@ def branch(x, y, flag):
     return static.nn.cond(flag, lambda: paddle.tanh(x) * y, lambda: x - y)
 
 
-def repeat(x, y, trips):
+def repeat(x, y, iterations):
     return static.nn.while_loop(
-        lambda i, s: i < trips, lambda i, s: [i + 1, paddle.tanh(s) * 0.5 + y], [0, x]
+        lambda i, s: i < iterations, lambda i, s: [i + 1, paddle.tanh(s) * 0.5 + y], [0, x]
     )[1]
 
 
-def numpy_repeat(x, y, trips):
-    for _ in range(trips):
+def numpy_repeat(x, y, iterations):
+    for _ in range(iterations):
         x = np.tanh(x) / 2 + y
     return x
 

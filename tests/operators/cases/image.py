@@ -8,7 +8,7 @@ import numpy as np
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from oarlock import _build
+from oarlock._graph import build as _build
 from operators import images
 from operators.harness import Case, op
 
@@ -61,11 +61,14 @@ CASES = [
         lambda y, w: last(images.conv_transpose(first(y), w, (4, 6), (2, 2))),
         [[(2, 2, 3, 5), (5, 3, 2, 2)], [(1, 1, 3, 2), (2, 9, 3, 1)]],
     ),
-    Case(
-        "convolve_weights",
-        sized("convolve_weights", [2, 3]),
-        lambda x, y: images.conv_weights(first(x), first(y), (2, 3)),
-        [[(2, 4, 5, 3), (2, 3, 3, 5)], [(0, 2, 3, 2), (0, 1, 1, 2)]],
+    *(
+        Case(
+            name,
+            sized(name, [2, 3]),
+            lambda x, y: images.conv_weights(first(x), first(y), (2, 3)),
+            [[(2, 4, 5, 3), (2, 3, 3, 5)], [(0, 2, 3, 2), (0, 1, 1, 2)]],
+        )
+        for name in ("convolve_weights", "masked_convolve_weights")
     ),
     Case(
         "conv",
@@ -97,6 +100,15 @@ CASES = [
         lambda y, w: F.conv2d_transpose(y, w, output_padding=[1, 2], **STRIDED),
         lambda y, w: images.conv_transpose(y, w, (7, 11), **STRIDED),
         [[(2, 6, 3, 4), (6, 2, 2, 3)]],
+        edges=False,
+    ),
+    Case(
+        "conv_transpose_to",
+        lambda y, w, b, like: F.conv2d_transpose(
+            y, w, b, output_size=paddle.shape(like), **STRIDED
+        ),
+        lambda y, w, b, like: images.conv_transpose(y, w, like.shape, **STRIDED) + b[:, None, None],
+        [[(2, 6, 3, 4), (6, 2, 2, 3), (4,), np.zeros(size, bool)] for size in ((7, 11), (6, 9))],
         edges=False,
     ),
     Case(
@@ -183,6 +195,23 @@ CASES = [
             "circular": {"mode": "wrap"},
         }.items()
     ),
+    *(
+        Case(
+            "pad_by",
+            lambda x, like, mode=mode: F.pad(x, [-1, paddle.shape(like)[0], 3, 0], mode, 1),
+            lambda x, like, how=how: np.pad(
+                x[..., 1:], [(0, 0), (0, 0), (3, 0), (0, len(like))], **how
+            ),
+            [[(2, 3, 4, 5), np.zeros(2, bool)], [(1, 2, 2, 3), np.zeros(7, bool)]],
+            label=mode,
+        )
+        for mode, how in {
+            "constant": {"constant_values": 1},
+            "reflect": {"mode": "reflect"},
+            "replicate": {"mode": "edge"},
+            "circular": {"mode": "wrap"},
+        }.items()
+    ),
     Case(
         "batch_norm",
         lambda x, scale, bias, mean, variance: F.batch_norm(x, mean, variance, scale, bias),
@@ -218,9 +247,22 @@ CASES = [
         label="masked",
     ),
     Case(
+        "attention_weights",
+        op("attention_weights"),
+        lambda q, k, _, *mask: images.attention_weights(q, k, *mask),
+        [HEADS[0], [*HEADS[1], (37, 35)]],
+    ),
+    Case(
+        "attention_gradients",
+        lambda *xs: paddle.utils.call_op("attention_gradients", *xs),
+        images.attention_gradients,
+        [[*HEADS[0], (2, 3, 2, 3)], [*HEADS[1], (1, 37, 1, 17)]],
+        edges=False,
+    ),
+    Case(
         "attention_grad",
         op("attention_grad"),
-        images.attention_gradients,
+        lambda *xs: np.concatenate([dx.ravel() for dx in images.attention_gradients(*xs)]),
         [[*HEADS[0], (2, 3, 2, 3)], [*HEADS[1], (1, 37, 1, 17)]],
         edges=False,
     ),

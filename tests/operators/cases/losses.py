@@ -25,10 +25,7 @@ def weighted_likelihood(logs, labels, weight):
 def smoothed_entropy(x, labels):
     counts = labels != -100
     rows = np.eye(x.shape[-1], dtype=x.dtype)[labels * counts] * 0.75 + 0.25 / x.shape[-1]
-    logs = log_softmax(x)
-    return -(
-        rows * counts[:, None] * np.where(~counts[:, None] & np.isinf(logs), 0, logs)
-    ).sum() / int(counts.sum())
+    return -(rows * log_softmax(x))[counts].sum() / int(counts.sum())
 
 
 def weighted_soft_entropy(x, labels, weight):

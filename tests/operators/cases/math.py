@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 import oarlock as paddle
-from oarlock import _build
+from oarlock._graph import build as _build
 from operators.harness import ANY, FLOATS, NUMBERS, Case, op
 
 # Sizes on both sides of one and two vectors, and one that is shared among threads.
@@ -45,11 +45,18 @@ def integer_power(x, y):
     return np.where((y < 0) & (np.abs(x) != 1), 0, x ** np.where(y < 0, y % 2, y)).astype(x.dtype)
 
 
+def keeping_zeros(function):
+    return lambda gradient, x: np.where(gradient == 0, 0, function(gradient, x))
+
+
 ELEMENTWISE = [
     binary("add", paddle.add, np.add),
     binary("subtract", paddle.subtract, np.subtract),
     binary("multiply", paddle.multiply, np.multiply),
     binary("divide", paddle.divide, np.divide, FLOATS, domain=POSITIVE),
+    binary("masked_multiply", op("masked_multiply"), keeping_zeros(np.multiply), FLOATS),
+    binary("masked_divide", op("masked_divide"), keeping_zeros(np.divide), FLOATS, domain=POSITIVE),
+    unary("flush_subnormals", op("flush_subnormals"), np.copy),
     binary("floor_divide", paddle.floor_divide, np.floor_divide, gradient=False),
     binary("remainder", paddle.remainder, np.remainder),
     binary("maximum", paddle.maximum, np.maximum),
@@ -108,6 +115,12 @@ ELEMENTWISE = [
         ANY,
         gradient=False,
         label="float32",
+    ),
+    unary(
+        "narrow",
+        lambda x: op("narrow")(x.detach()),  # Too coarse for finite differences.
+        lambda x: x.astype("float16").astype("float32"),
+        gradient=False,
     ),
     Case(
         "clip",
@@ -207,6 +220,10 @@ REDUCTIONS = [
 MATRICES = [[(7, 19), (19, 33)], [(1, 1), (1, 1)], [(2, 0), (0, 3)], [(0, 2), (2, 3)]]
 PRODUCTS = [
     Case("product", op("product"), np.matmul, [*MATRICES, [(2, 3, 5, 4), (2, 3, 4, 17)]]),
+    *(
+        Case("masked_product", op("masked_product", gradient=i), np.matmul, MATRICES, label=str(i))
+        for i in (0, 1)
+    ),
     Case(
         "matmul",
         paddle.matmul,
@@ -228,6 +245,15 @@ PRODUCTS = [
         lambda a, b: a.swapaxes(-1, -2) @ b.swapaxes(-1, -2),
         [[(19, 7), (33, 19)], [(2, 5, 3), (4, 5)], [(2, 5, 3), (2, 4, 5)]],
         label="transposed",
+    ),
+    Case(
+        "matmul",
+        paddle.matmul,
+        np.matmul,
+        [[(3, 5), (5, 17)], [(2, 3, 5), (5,)], [(2, 3, 0), (2, 0, 4)]],
+        ["int32", "int64", "uint8"],
+        gradient=False,
+        label="integers",
     ),
 ]
 

@@ -6,7 +6,8 @@ import numpy as np
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from oarlock import _build, static
+from oarlock import static
+from oarlock._graph import build as _build
 from operators.harness import Case, ints, op
 
 ROWS = [[(3, 37)], [(2, 3, 16)], [(1, 1)], [(0, 5)], [(2, 0)], [(70, 9)]]

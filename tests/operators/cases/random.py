@@ -3,7 +3,7 @@
 import numpy as np
 
 import oarlock as paddle
-from oarlock import _build
+from oarlock._graph import build as _build
 from operators.harness import Case, ints, op
 
 WORD = 2**32 - 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 import oarlock as paddle
-from oarlock import _build
+from oarlock._graph import build as _build
 from operators.harness import ANY, NUMBERS, Case, ints, op
 
 BLOCKS = [[(3, 6, 17)], [(1, 6, 1)], [(0, 6, 2)]]
@@ -109,6 +109,13 @@ CASES = [
         [[(3, 1), (2, 1, 17)], [(4,), ()], [(1, 2), (0, 1)]],
         ANY,
     ),
+    Case(
+        "expand",
+        lambda x, like: x.expand([paddle.shape(like)[0], -1, 5 - 3 * paddle.shape(like)[0]]),
+        lambda x, like: np.broadcast_to(x, (len(like), *x.shape[:1], x.shape[1] * (3 - len(like)))),
+        [[(3, 1), np.zeros(1, bool)], [(3, 4), np.zeros(2, bool)]],
+        ANY,
+    ),
     Case("assign", paddle.assign, np.copy, SHAPES, ANY),
     Case("stop_gradient", lambda x: x.detach(), np.copy, SHAPES, ANY, gradient=False),
     Case("zeros_like", op("zeros_like"), np.zeros_like, SHAPES, ANY, gradient=False),
@@ -135,6 +142,14 @@ CASES = [
         op("check_index", allow=[-7]),
         lambda indices, size: indices,
         [[IDS, np.array(5)], [ints(-7, 0), np.array(1)], [ints(), np.array(0)]],
+        ["int64"],
+        gradient=False,
+    ),
+    Case(
+        "check_size",
+        op("check_size"),
+        lambda size, valid: size,
+        [[np.array(5), np.array(True)]],
         ["int64"],
         gradient=False,
     ),

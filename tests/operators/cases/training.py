@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from oarlock import _build
-from operators.cases_nn import STEP, adam
+from oarlock._graph import build as _build
+from operators.cases.nn import STEP, adam
 from operators.harness import Case
 
 

@@ -85,13 +85,13 @@ TEST_F(Flow, LoopsSideBySideGiveTheBytesOfASerialRun) {
   EXPECT_EQ(Run(fetches, feeds), Run(fetches, feeds, {{.force_sequential_run = true}}));
 }
 
-TEST_F(Flow, ATripAllocatesNothing) {
+TEST_F(Flow, AnIterationAllocatesNothing) {
   if (!CanCountAllocations()) GTEST_SKIP();
   const Value y = Repeat(Input("x", {}), [](Value s) {
     return Cond(s > 1, [&] { return Values{s / 2}; }, [&] { return Values{s + 1}; })[0];
   });
-  const auto allocations = [&](int64_t trips) {
-    return CountAllocations([&] { Run({y}, {{"x", Number(1)}, {"n", Count(trips)}}); });
+  const auto allocations = [&](int64_t iterations) {
+    return CountAllocations([&] { Run({y}, {{"x", Number(1)}, {"n", Count(iterations)}}); });
   };
   allocations(1);
   EXPECT_EQ(allocations(1000), allocations(1));
@@ -104,7 +104,7 @@ TEST_F(Flow, APollStopsAnEndlessLoop) {
   EXPECT_EQ(ErrorOf([&] { Run({y}, {{"n", Count(1)}}, options); }).kind(), ErrorKind::kInterrupted);
 }
 
-TEST_F(Flow, AHostFunctionIsCalledOnceForEachTrip) {
+TEST_F(Flow, AHostFunctionIsCalledOnceForEachIteration) {
   const auto calls = std::make_shared<int>(1);
   const Value x = Input("x", {});
   const Value y = Repeat(x, [&](Value s) {

@@ -42,7 +42,7 @@ def test_print_options(run, capsys):
 
 
 def test_effects_happen_once_and_in_order(run, capsys):
-    """Through side-by-side work, blocks, stretches, and the gradients that repeat all of them."""
+    """Through side-by-side work, blocks, stages, and the gradients that repeat all of them."""
     x, n = variable("x", [96, 96]), static.data("n", [], "int64")
 
     def note(text, y):
@@ -55,9 +55,11 @@ def test_effects_happen_once_and_in_order(run, capsys):
         rnn.step_output(note("step", quick))
     y = cond(n > 0, lambda: note("taken", slow * slow), lambda: note("other", slow))
     y = y + rnn().sum() + paddle.ones([n]).sum()
-    _, y = while_loop(lambda i, y: i < n, lambda i, y: [i + 1, note("trip", y[i:] * 2)], [0, y])
+    _, y = while_loop(
+        lambda i, y: i < n, lambda i, y: [i + 1, note("iteration", y[i:] * 2)], [0, y]
+    )
     run(static.gradients(note("end", y), x), x=noise(96, 96), n=2)
-    expected = ["slow", "quick", "python", "step", "step", "taken", "trip", "trip", "end"]
+    expected = ["slow", "quick", "python", "step", "step", "taken", "iteration", "iteration", "end"]
     assert messages(capsys) == expected
 
 
@@ -97,17 +99,17 @@ def test_backward_func_gets_what_is_not_skipped(run):
     assert static.gradients(static.py_func(np.sin, scale, output([])), scale) == [None]
 
 
-def test_a_gradient_sees_what_the_function_returned_in_each_trip(run):
+def test_a_gradient_sees_what_the_function_returned_in_each_iteration(run):
     factors = iter(range(2, 100))
     x = variable("x", [])
 
     def scaled(s):
         return s * static.py_func(lambda: next(factors), None, output([]))
 
-    def trip(i, s):
+    def iteration(i, s):
         return i + 1, cond(i > 0, lambda: scaled(s), lambda: s)
 
-    _, y = while_loop(lambda i, s: i < 4, trip, [0, x])
+    _, y = while_loop(lambda i, s: i < 4, iteration, [0, x])
     fetches = [y, *static.gradients(y, x)]
     assert run(fetches, x=10) == [240, 24]
     assert run(fetches, x=10) == [2100, 210]

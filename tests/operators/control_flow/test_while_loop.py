@@ -61,7 +61,7 @@ def test_states_may_swap(run):
     assert [run([a, b], n=n) for n in (2, 3)] == [[1, 2], [2, 1]]
 
 
-def test_a_loop_without_trips_does_nothing(run, capsys):
+def test_a_loop_without_iterations_does_nothing(run, capsys):
     table, ids = parameter([[1.0]]), count("ids")
     (s,) = repeat(count(), lambda i, s: [s + static.Print(F.embedding(ids, table)).sum()], 0.0)
     run.startup()
@@ -112,12 +112,12 @@ def test_loops_of_every_kind_nest(run):
     assert_gradients(run, y, [x, w], **feed)
 
 
-def test_each_trip_has_its_own_dropout_mask(run):
+def test_each_iteration_has_its_own_dropout_mask(run):
     x = variable("x", [256])
     total, _ = repeat(8, lambda i, s, bit: [s + F.dropout(x, 0.5) * bit, bit * 2], x * 0, 0.5)
     masks, gradient = run([total, *static.gradients(total, x)], x=np.ones(256, "float32"))
     assert np.array_equal(masks, gradient)
-    assert len({(masks.astype(int) >> trip & 1).tobytes() for trip in range(8)}) == 8
+    assert len({(masks.astype(int) >> iteration & 1).tobytes() for iteration in range(8)}) == 8
 
 
 def test_a_decoder_grows_its_tokens(run, capsys):
@@ -142,20 +142,20 @@ def test_a_decoder_grows_its_tokens(run, capsys):
         assert capsys.readouterr().out.count("Variable") == length - 1
 
 
-@pytest.mark.parametrize("trips", [0, 4])
-def test_a_gradient_passes_through_growing_states(run, trips):
+@pytest.mark.parametrize("iterations", [0, 4])
+def test_a_gradient_passes_through_growing_states(run, iterations):
     x, w = variable("x", [2, 1], "float64"), variable("w", [], "float64")
 
     def step(i, s):
         return [paddle.concat([s, paddle.sin(s.sum(1, keepdim=True) * w)], 1)]
 
     (grown,) = repeat(count(), step, x)
-    feed = {"x": noise(2, 1, dtype="float64"), "w": np.array(0.7), "n": trips}
-    assert run([grown], **feed)[0].shape == (2, trips + 1)
+    feed = {"x": noise(2, 1, dtype="float64"), "w": np.array(0.7), "n": iterations}
+    assert run([grown], **feed)[0].shape == (2, iterations + 1)
     assert_gradients(run, grown * grown * w, [x, w], **feed)
 
 
-def test_a_trip_may_slice_by_its_counter(run):
+def test_an_iteration_may_slice_by_its_counter(run):
     x = variable("x", [5], "float64")
     (y,) = repeat(5, lambda i, s: [s + (x[: i + 1] ** 2).sum()], x[0] * 0)
     a = noise(5, dtype="float64")
@@ -217,12 +217,13 @@ def test_an_inference_model_keeps_its_loop(run, tmp_path):
     assert "history=false" in str(loaded) and "while_grad" not in str(loaded)
 
 
-def test_one_plan_serves_any_number_of_trips(run):
+def test_one_plan_serves_any_number_of_iterations(run):
     x = variable("x", [3])
     (y,) = repeat(count(), lambda i, s: [paddle.cos(s)], x)
     few, many = (run.explain([y], x=noise(3), n=n) for n in (1, 10**12))
     assert str(few) == str(many)
     assert "cos" in {op.type for i in walk(few.instructions) for op in i.ops}
+    paddle.set_flags({"FLAGS_jit": False})  # Generated code makes no calls to count.
     with paddle.profiler.Profiler() as profile:
         run([y], x=noise(3), n=9)
     assert [r.calls for r in profile.rows if "cos" in {op.type for op in r.instruction.ops}] == [9]

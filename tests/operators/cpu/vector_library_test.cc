@@ -5,8 +5,6 @@
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_BASELINE_TARGETS (HWY_AVX2 | HWY_SCALAR)
 #include <hwy/highway.h>
-// Must come after highway.h.
-#include <hwy/contrib/math/math-inl.h>
 
 // The copy gets a namespace of its own, and uses Highway's for AVX2.
 namespace hwy {
@@ -20,8 +18,9 @@ namespace narrow = N_AVX2;
 #include <cmath>
 #include <limits>
 
-#include "framework/float_mode.h"
-#include "operators/cpu/library-inl.h"
+#include "framework/platform/float_mode.h"
+#include "framework/program/frozen_costs.h"
+#include "operators/cpu/simd/library-inl.h"
 #include "tests/testing.h"
 
 namespace oarlock::cpu {
@@ -33,10 +32,10 @@ static_assert(narrow::kLanes<float> == 4 && narrow::TileVectors(kTileRows) == 4)
 class NarrowVectors : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
-    const std::string_view best = ActiveLibrary().isa;
+    const std::string_view best = LibraryFor(CurrentFlags().isa()).isa;
     if (best != "avx512" && best != GetParam()) GTEST_SKIP() << "this CPU has no " << GetParam();
     SetFlag("FLAGS_cpu_isa", GetParam());
-    ASSERT_EQ(ActiveLibrary().isa, GetParam());
+    ASSERT_EQ(LibraryFor(CurrentFlags().isa()).isa, GetParam());
   }
 
  private:
@@ -85,22 +84,23 @@ Tensor Apply(VectorFunction function, const Tensor& in, const Tensor& out) {
 }
 
 TEST_P(NarrowVectors, GiveTheSameElementaryFunctions) {
+  using enum ElementwiseOp;
   ForSeeds(200, [](Random& random) {
     const DType dtype = RandomDType(random);
     const Tensor x = WildFloats(random, {3, random.Int(1, 100)}, dtype);
-    for (const char* name :
-         {"exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "erf", "atan", "floor"}) {
-      const VectorForm form = {name, dtype, dtype};
+    for (const ElementwiseOp op :
+         {kExp, kLog, kSqrt, kSin, kCos, kTanh, kSigmoid, kErf, kAtan, kFloor}) {
+      const VectorForm form = {op, dtype, dtype};
       const VectorFunction function =
-          VisitFloat(dtype, [&]<class T>(T) { return narrow::FindOnFloats<T>(form); });
-      EXPECT_TRUE(Apply(function, x, x) == Apply(ActiveLibrary().find(form), x, x))
-          << name << " of " << x.type();
+          VisitFloat(dtype, [&]<class T>(T) { return narrow::FindFor<T>(form); });
+      EXPECT_TRUE(Apply(function, x, x) == Apply(LibraryFor(CurrentFlags().isa()).find(form), x, x))
+          << Name(op) << " of " << x.type();
     }
   });
 }
 
 TEST_P(NarrowVectors, GiveTheSameReductions) {
-  using enum VectorForm::Fold;
+  using enum VectorForm::Reduce;
   ForSeeds(200, [](Random& random) {
     const DType dtype = RandomDType(random);
     const Shape shape = {random.Int(1, 5), random.Int(1, random.OneIn(10) ? 20'000 : 200)};
@@ -109,11 +109,12 @@ TEST_P(NarrowVectors, GiveTheSameReductions) {
     for (const auto fold : {kRows, kColumns, kIntoColumns}) {
       const Tensor out =
           random.Floats(fold == kRows ? Shape{shape[0], 1} : Shape{1, shape[1]}, dtype);
-      for (const char* name : {"reduce_sum", "reduce_max", "reduce_min"}) {
-        const VectorForm form = {.name = name, .input = dtype, .output = dtype, .fold = fold};
+      for (const auto op :
+           {ElementwiseOp::kAdd, ElementwiseOp::kMaximum, ElementwiseOp::kMinimum}) {
+        const VectorForm form = {.op = op, .input = dtype, .output = dtype, .reduce = fold};
         EXPECT_TRUE(Apply(narrow::FindReduction(form), x, out) ==
-                    Apply(ActiveLibrary().find(form), x, out))
-            << name << " of " << x.type() << ", fold " << static_cast<int>(fold);
+                    Apply(LibraryFor(CurrentFlags().isa()).find(form), x, out))
+            << Name(op) << " of " << x.type() << ", fold " << static_cast<int>(fold);
       }
     }
   });
@@ -124,7 +125,7 @@ TEST_P(NarrowVectors, GiveTheSameProducts) {
     const DType dtype = RandomDType(random);
     const int64_t m = random.Int(1, 20);
     const int64_t n = random.Int(1, 140);
-    const int64_t k = random.Int(1, random.OneIn(8) ? kMaxDepth : 20);
+    const int64_t k = random.Int(1, random.OneIn(8) ? frozen::kProductDepth : 20);
     const bool transpose_a = random.OneIn(2);
     const bool transpose_b = random.OneIn(2);
     const bool accumulate = random.OneIn(2);
@@ -161,7 +162,7 @@ TEST_P(NarrowVectors, GiveTheSameProducts) {
     });
     SCOPED_TRACE(Str(dtype, ' ', m, " x ", n, " x ", k));
     EXPECT_TRUE(multiply(narrow::FindProduct(dtype)) == expected);
-    EXPECT_TRUE(multiply(ActiveLibrary().product(dtype)) == expected);
+    EXPECT_TRUE(multiply(LibraryFor(CurrentFlags().isa()).product(dtype)) == expected);
   });
 }
 

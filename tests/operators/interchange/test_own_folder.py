@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from executor.convert.onnx.importing import test_files as in_onnx
-from executor.convert.paddle.test_files import PAIR, lay_out, program_file, serve
+from measuring.serving.paddle_files import weights_file
 from oarlock import onnx, static
+from operators.interchange.onnx.importing import test_files as in_onnx
+from operators.interchange.paddle.test_files import PAIR, lay_out, program_file, serve
 from support import assert_close, noise, python
-from workloads.paddle_files import weights_file
 
 X, W = noise(2, 4), noise(4, 3)
 WAYS_OUT = [

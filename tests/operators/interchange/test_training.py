@@ -8,8 +8,8 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.convert.onnx.importing.graphs import in_onnxruntime, parse, run, write
 from oarlock import static
+from operators.interchange.onnx.importing.graphs import in_onnxruntime, parse, run, write
 from support import assert_close, noise, state
 
 
@@ -60,7 +60,7 @@ def test_only_what_is_marked_is_trained(tmp_path, chosen):
 
 
 LOOP = """g (float[N, 3] x) => (float[N, 3] y) {
-    y = Loop(trips, "", x) <body = b (int64 i, bool c, float[N, 3] h) => (bool c, float[N, 3] t) {
+    y = Loop(count, "", x) <body = b (int64 i, bool c, float[N, 3] h) => (bool c, float[N, 3] t) {
         p = MatMul(h, "fc_0.w_0")
         t = Tanh(p)
     }>
@@ -68,7 +68,7 @@ LOOP = """g (float[N, 3] x) => (float[N, 3] y) {
 
 
 def test_a_loop_is_trained_and_its_weight_is_not_taken_for_the_new_head(tmp_path):
-    model = parse(LOOP, trips=3, **{"fc_0.w_0": noise(3, 3)})
+    model = parse(LOOP, count=3, **{"fc_0.w_0": noise(3, 3)})
     program, _, (y,) = static.load_inference_model(write(tmp_path, model))
     program.all_parameters()[0].trainable = True
     assert tune(program, y, {"x": noise(6, 3)}, tmp_path) == {"fc_0.w_0"}

@@ -2,13 +2,17 @@ import json
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
-from executor.convert.onnx.importing.graphs import in_onnxruntime, parse, write
 from oarlock import inference
-from support import assert_close, noise
+from oarlock._cli.bench_inputs import with_readable_inputs
+from operators.interchange.onnx.importing.graphs import in_onnxruntime, parse, write
+from support import assert_close, assert_same_bytes, noise
 
 DENSE = "g (float[N, 3] x) => (float[N, 2] y) { p = MatMul(x, w) y = Relu(p) }"
 X, W = noise(4, 3), noise(3, 2)
@@ -88,9 +92,54 @@ def test_bench_is_the_benchmark_program():
     assert "-as_predictor" in oarlock("bench", "--help").stdout
 
 
+@pytest.mark.parametrize("flags", [["--inputs", "a=b.npz"], ["--inputs=a=b.npz"]])
+def test_bench_takes_its_inputs_from_an_npz_file(flags, tmp_path):
+    np.savez("a=b.npz", x=X)
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    done = oarlock("bench", "model.onnx", *flags, "--runs=3", "--json", env=environment)
+    assert json.loads(done.stdout)["shapes"] == {"x": [4, 3]}
+    assert sorted(os.listdir()) == ["a=b.npz", "model.onnx"]
+
+
+@pytest.mark.parametrize("zip64", [False, True])
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_the_arrays_of_an_npz_file_reach_bench_unchanged(save, zip64, monkeypatch):
+    arrays = {name: np.arange(3).astype(name) for name in ("bool", "uint8", "int32", "float64")}
+    arrays |= {"past/0.键": X, "number": np.array(7), "empty": X[:0]}
+    with monkeypatch.context() as patch:
+        if zip64:
+            patch.setattr(zipfile, "ZIP64_LIMIT", 1)
+        save("inputs.npz", fortran=np.asfortranarray(X), swapped=X.astype(">f4"), **arrays)
+    assert (b"PK\6\6" in Path("inputs.npz").read_bytes()) == zip64
+    _, path = with_readable_inputs(["--inputs", "inputs.npz"])
+    assert_same_bytes(load_file(path), arrays | {"fortran": X, "swapped": X})
+    os.close(int(Path(path).name))
+
+
+@pytest.mark.parametrize(
+    ("arrays", "damage", "message"),
+    [
+        ({"y": X}, None, "--inputs lacks 'x'; it has y"),
+        ({"x": X.astype("float64")}, None, "must be float32[-1, 3], but in --inputs it is float64"),
+        ({"x": X.astype("float16")}, None, "'x' in inputs.npz is float16, which is not one of"),
+        ({"x": np.array([{}], object)}, None, "cannot read 'x' in inputs.npz: Object arrays"),
+        ({"x": X}, lambda whole: whole[:-30], "is not an .npz file, or it was cut short"),
+        ({"x": X}, lambda whole: whole.replace(X.tobytes(), bytes(48)), "cannot read 'x'"),
+    ],
+)
+def test_bad_inputs_of_bench_get_one_line(arrays, damage, message):
+    np.savez(path := Path("inputs.npz"), **arrays)
+    if damage is not None:
+        path.write_bytes(damage(path.read_bytes()))
+    done = oarlock("bench", "model.onnx", "--inputs", path)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and message in line
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["bench", "model.onnx", "--inputs", "absent.npz"], "absent.npz"),
         (["inspect", "absent"], "there is no model at"),
         (["inspect", "model.onnx", "--picture", "graph.jpg"], "must end in .dot"),
         (["inspect", "model.onnx", "--picture", "graph.svg"], "needs Graphviz"),

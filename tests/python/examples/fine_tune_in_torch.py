@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from workloads import onnx_models
+from measuring.serving import onnx_models
 
 folder = Path(sys.argv[1])
 given = np.load(folder / "batches.npz")

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from executor.convert.onnx.importing.graphs import in_onnxruntime, parse, write
+from measuring.common.environment import ROOT, TOOLS, installed_version
 from oarlock.examples import fine_tune
 from oarlock.examples.fashion_mnist import DATA, load
+from operators.interchange.onnx.importing.graphs import in_onnxruntime, parse, write
 from support import noise
-from workloads.environment import ROOT, TOOLS, installed_version
 
 PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
 

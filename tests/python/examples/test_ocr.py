@@ -3,8 +3,8 @@ import difflib
 import pytest
 from PIL import Image
 
-from executor.convert.paddle.reference import data
 from oarlock.examples.ocr import read_alphabet
+from operators.interchange.paddle.reference import data
 
 # From Moby-Dick. The recogniser's alphabet has no punctuation, which it so reads as letters.
 LINES = """Men may seem detestable as joint

@@ -8,7 +8,8 @@ def test_it_finds_the_constants(example):
     for name, truth in TRUTH.items():
         assert example.figure(name) == pytest.approx(truth, rel=0.05)
     assert example.figure("root mean square error") == pytest.approx(NOISE, rel=0.1)
-    assert len(example.drawn("circle")) == len(TIMES) and len(example.drawn("polyline")) == 2
+    assert {"readings", "first guess", "fit"} <= {text.text for text in example.drawn("text")}
+    assert len(example.drawn("use")) >= len(TIMES)  # Each reading is a marker.
 
 
 def test_the_seed_decides_the_result(example):

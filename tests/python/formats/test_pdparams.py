@@ -17,9 +17,9 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
+from measuring.common.environment import ROOT, installed_version
 from oarlock import static
 from support import Runner, assert_close, assert_same_bytes, noise, parameter, state
-from workloads.environment import ROOT, installed_version
 
 WRITER = Path(__file__).with_name("save_weights.py")
 MODELS = runpy.run_path(str(WRITER))
@@ -196,7 +196,10 @@ def test_other_files_are_told_by_their_cause(tmp_path):
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS pointer"),
         (gzip.compress(b"weights"), "gzip archive"),
+        (b"\x28\xb5\x2f\xfd\x04", "zstd archive"),
+        (b"Rar!\x1a\x07", "rar archive"),
         (b"<!DOCTYPE html>", "web page"),
+        (b"\x08\x09\x12\x07pytorch", "an ONNX model; open it by static.load_inference_model"),
         (bytes(16) + b"\x04\x00\x00\x00\x08\x05", "pdiparams"),
         (b"weights", "nor a pickle"),
     ]:
@@ -232,8 +235,27 @@ def test_our_own_file_comes_before_paddles(tmp_path):
     Runner().startup()
     for name in ("model", "other"):
         (tmp_path / f"{name}.pdparams").write_bytes(pickle.dumps({"a": np.float32([2])}))
-    with pytest.raises(ValueError, match=r"name one of model\.pdparams, other\.pdparams"):
+    with pytest.raises(ValueError, match=r"name one of .*model\.pdparams.*other\.pdparams"):
         paddle.load(tmp_path)
     static.save(static.default_main_program(), tmp_path / "model")
     for path, value in [("", 1), ("model", 1), ("model.pdparams", 2), ("other", 2)]:
         assert paddle.load(tmp_path / path)["a"] == value
+
+
+def test_either_file_of_a_saved_pair_means_the_weights(tmp_path):
+    (tmp_path / "model.pdparams").write_bytes(pickle.dumps({"a": np.float32([2])}))
+    for program in ("model.pdmodel", "model.json"):
+        (tmp_path / program).touch()
+        assert paddle.load(tmp_path / program)["a"] == 2
+
+
+def test_hidden_files_in_a_folder_do_not_count(tmp_path):
+    """macOS puts one beside each file of an archive."""
+    parameter([1], name="a")
+    Runner().startup()
+    (tmp_path / "model.pdparams").write_bytes(pickle.dumps({"a": np.float32([2])}))
+    (tmp_path / "._model.pdparams").write_bytes(b"\0\5\x16\7")
+    assert paddle.load(tmp_path)["a"] == 2
+    static.save(static.default_main_program(), tmp_path / "model")
+    (tmp_path / "._model.oarckpt").write_bytes(b"\0\5\x16\7")
+    assert paddle.load(tmp_path)["a"] == 1

@@ -6,7 +6,7 @@ import pytest
 import oarlock as paddle
 import oarlock.nn.functional as F
 from oarlock import static
-from python.building import fresh_programs, value_of  # noqa: F401
+from python.building import value_of
 
 
 def inputs():

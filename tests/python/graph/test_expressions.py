@@ -7,7 +7,7 @@ import pytest
 
 import oarlock as paddle
 from oarlock import static
-from python.building import assert_same, fresh_programs, value_of  # noqa: F401
+from python.building import assert_same, value_of
 
 BLOCK = np.arange(60, dtype="float32").reshape(3, 4, 5)
 

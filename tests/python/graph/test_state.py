@@ -12,7 +12,7 @@ import oarlock as paddle
 from oarlock import static
 from oarlock.nn import initializer
 from oarlock.utils import unique_name
-from python.building import assert_same, fresh_programs, value_of  # noqa: F401
+from python.building import assert_same, value_of
 
 
 def names():
@@ -153,6 +153,7 @@ def test_seed_restarts_the_random_numbers():
     assert first[0] != first[1]
     assert draws(2**64 - 1) != first
     assert draws(1) == first
+    paddle.seed(1)
     with static.scope_guard(static.Scope()):
         assert value_of(noise).tolist() == first[0]
 

@@ -3,7 +3,7 @@ import pytest
 from oarlock import io
 
 
-def dealt(count, ranks, **options):
+def batches_by_rank(count, ranks, **options):
     samplers = [
         io.DistributedBatchSampler(range(count), 2, ranks, r, **options) for r in range(ranks)
     ]
@@ -13,14 +13,14 @@ def dealt(count, ranks, **options):
 
 
 def test_all_ranks_get_as_many_batches_of_the_same_sizes():
-    assert dealt(7, 3) == [[[0, 1], [6]], [[2, 3], [0]], [[4, 5], [1]]]
-    assert dealt(7, 3, drop_last=True) == [[[0, 1]], [[2, 3]], [[4, 5]]]
-    assert dealt(1, 3) == [[[0]]] * 3
-    assert dealt(0, 2) == [[], []]
+    assert batches_by_rank(7, 3) == [[[0, 1], [6]], [[2, 3], [0]], [[4, 5], [1]]]
+    assert batches_by_rank(7, 3, drop_last=True) == [[[0, 1]], [[2, 3]], [[4, 5]]]
+    assert batches_by_rank(1, 3) == [[[0]]] * 3
+    assert batches_by_rank(0, 2) == [[], []]
 
 
 def test_a_shuffled_pass_covers_the_data_and_depends_on_the_epoch_alone():
-    batches = dealt(20, 2, shuffle=True)
+    batches = batches_by_rank(20, 2, shuffle=True)
     assert sorted(index for rank in batches for batch in rank for index in batch) == list(range(20))
     sampler = io.DistributedBatchSampler(range(20), 2, 2, 1, shuffle=True)
     first, second = list(sampler), list(sampler)

@@ -141,3 +141,23 @@ def test_a_step_is_one_product_and_a_few_instructions(kind):
     assert len(steps) == 4
     for step in steps:
         assert len(step) <= 3 and sum("product" in part.kernel for part in step) == 1, plan
+
+
+@pytest.mark.parametrize(
+    ("kind", "count"), [(nn.SimpleRNNCell, 6), (nn.GRUCell, 16), (nn.LSTMCell, 15)]
+)
+def test_a_cell_appends_a_fixed_number_of_ops(kind, count):
+    """Random numbers are keyed by op ids, so another count would change every later mask."""
+    state = static.data("state", [2, 5], "float64")
+    kind(3, 5)(
+        static.data("x", [2, 3], "float64"), (state, state) if kind is nn.LSTMCell else state
+    )
+    assert len(static.default_main_program().global_block().ops) == count
+
+
+@pytest.mark.parametrize(("weights", "cell"), [("float32", "float64"), ("float64", "float32")])
+def test_the_wider_of_the_cell_state_and_the_weights_gives_the_type(weights, cell):
+    paddle.set_default_dtype(weights)
+    x = static.data("x", [2, 3], weights)
+    _, states = nn.LSTMCell(3, 3)(x, (x, static.data("cell", [2, 3], cell)))
+    assert [state.dtype for state in states] == ["float64", "float64"]

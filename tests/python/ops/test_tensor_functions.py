@@ -1,5 +1,7 @@
 """The tensor functions that Python composes from operators, and the mistakes that they report."""
 
+import inspect
+
 import numpy as np
 import pytest
 
@@ -187,11 +189,16 @@ def test_a_function(build, arrays, expected):
             assert_close(value, wanted, known)
 
 
-def test_each_method_is_a_function_of_the_package():
-    methods = [m for m in vars(paddle._methods.Methods).values() if hasattr(m, "__code__")]
-    names = {method.__name__ for method in methods} - {"method"}
-    assert len(names) > 100
-    assert names <= set(dir(paddle))
+def test_each_method_calls_the_function_of_its_name():
+    called = {
+        name: inspect.getclosurevars(member).nonlocals.get("function")
+        for name, member in vars(static.Variable).items()
+        if inspect.isfunction(member) and not name.startswith("_")
+    }
+    assert called.pop("astype") is paddle.cast
+    called = {name: function for name, function in called.items() if function is not None}
+    assert len(called) > 100
+    assert called == {name: getattr(paddle, name) for name in called}
 
 
 MISTAKES = [

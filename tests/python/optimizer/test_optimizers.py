@@ -8,7 +8,7 @@ from oarlock import static
 from oarlock.nn._clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from oarlock.optimizer import SGD, Adagrad, Adam, AdamW, Lamb, Momentum
 from oarlock.regularizer import L1Decay, L2Decay
-from operators import cases_training as rules
+from operators.cases import training as rules
 from support import Runner, assert_close, assert_same_bytes, noise, state
 
 

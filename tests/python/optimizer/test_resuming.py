@@ -1,14 +1,14 @@
-"""Cases T1 and T3, with every kind of training state."""
+"""Test clones, and resuming from a checkpoint, with every kind of training state."""
 
 import json
 
 import oarlock as paddle
 from oarlock import static
+from python.optimizer.recipe import Recipe
 from support import assert_same_bytes, noise, python, state
-from training.recipe import Recipe
 
 
-def test_t1_a_test_clone_touches_no_training_state(run):
+def test_a_test_clone_touches_no_training_state(run):
     recipe = Recipe()
     late = recipe.program.clone(for_test=True)
     run.startup()
@@ -21,7 +21,7 @@ def test_t1_a_test_clone_touches_no_training_state(run):
     assert {op.role for op in late.global_block().ops} == {"forward"}
 
 
-def test_t3_a_new_process_resumes_with_the_same_bytes(run, tmp_path):
+def test_a_new_process_resumes_with_the_same_bytes(run, tmp_path):
     """The save falls in the middle of a pass, and between two accumulated batches."""
     recipe = Recipe()
     paddle.seed(5)
@@ -38,7 +38,7 @@ def test_t3_a_new_process_resumes_with_the_same_bytes(run, tmp_path):
     script = """
         import json
         from support import *
-        from training.recipe import Recipe
+        from python.optimizer.recipe import Recipe
 
         recipe = Recipe()
         static.load(recipe.program, sys.argv[1] + "/half")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from workloads.environment import ROOT, installed_version
+from measuring.common.environment import ROOT, installed_version
 
 HERE = Path(__file__).parent
 PEERS_PYTHON = ROOT / ".venv-peers/bin/python"

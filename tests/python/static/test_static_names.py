@@ -37,7 +37,7 @@ def test_a_programs_state_goes_through_a_file_and_a_dict(model, tmp_path):
         assert_same_bytes(state(), expected)
 
 
-def test_t4_a_state_that_does_not_fit_changes_nothing(model):
+def test_a_state_that_does_not_fit_changes_nothing(model):
     before = state()
     zeros = {name: np.zeros_like(value) for name, value in before.items() if name != "table"}
     with pytest.raises(ValueError, match=r"'table' is float32\[11, 8\].*float32\[2\]"):

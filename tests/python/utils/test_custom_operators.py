@@ -1,4 +1,4 @@
-"""A user's own operators. tests/manual has the examples of their page."""
+"""A user's own operators. tests/docs has the examples of their page."""
 
 import subprocess
 

@@ -1,4 +1,4 @@
-"""The interpreters that the measuring tools run in."""
+"""The paths and the Python interpreters that the measurements use."""
 
 import argparse
 import importlib
@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-TOOLS = Path(__file__).resolve().parents[1]
+TOOLS = Path(__file__).resolve().parents[2]
 ROOT = TOOLS.parent
 
 
@@ -25,13 +25,14 @@ def enter_venv() -> None:
         os.execve(python, [python, *sys.argv], os.environ | {"OARLOCK_RESTARTED": "1"})
 
 
-def launch(module: str) -> None:
-    """Runs `main` of a module of this package, which is imported only once Oarlock can be."""
-    try:
-        enter_venv()
-        importlib.import_module(f"workloads.{module}").main()
-    except KeyboardInterrupt:
-        sys.exit(130)
+def python_path() -> str:
+    """The PYTHONPATH with which a child process can import this package."""
+    return os.pathsep.join(filter(None, [str(TOOLS), os.environ.get("PYTHONPATH")]))
+
+
+def note(message: str) -> None:
+    """Tells of progress on standard error, so that standard output holds only the results."""
+    print(message, file=sys.stderr, flush=True)
 
 
 def _interpreter(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What the machine is, and what it can do at best."""
+"""The machine's description, and its peak arithmetic rate."""
 
 import platform
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oarlock import _core, static
 
-_ROUNDS = 20_000_000  # About 40 ms, against which starting the threads is nothing.
+_ROUNDS = 20_000_000  # About 40 ms, so that the time to start the threads is negligible.
 
 
 def threads() -> int:
@@ -22,7 +22,7 @@ def describe() -> str:
 
 
 def peak_gflops() -> float:
-    """Of float32 FMAs on all threads: the best of several tries, as noise only slows one."""
+    """The rate of float32 FMAs on all threads. Noise only slows a try, so the best one counts."""
     count, best = threads(), 0.0
     with ThreadPoolExecutor(count) as pool:
         for _ in range(10):

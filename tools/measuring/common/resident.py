@@ -21,10 +21,9 @@ import ctypes
 import gc
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol, runtime_checkable
-
-from workloads.definitions import Step
 
 # Blocks from 16 KiB, the size of a state of `longseq`, get pages of their own. With 32 KiB, the
 # holes between its states tripled checkpointed PyTorch's peak.
@@ -65,8 +64,8 @@ def allocated_bytes() -> int:
     return int(mapped + in_heap)
 
 
-def peak_bytes(step: Step) -> int:
-    """Of a step that has run before, in a process that started with `ENVIRONMENT`."""
+def peak_bytes(step: Callable[[], object]) -> int:
+    """The step must have run before, and the process must have started with `ENVIRONMENT`."""
     if isinstance(step, KeepsMemory):
         step.release()
     time.sleep(_SETTLE_SECONDS)

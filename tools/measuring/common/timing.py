@@ -1,4 +1,4 @@
-"""Timing rivals in turns, so that a change in the machine's speed meets them all alike."""
+"""Timing several sides in turns, so that a change in the machine's speed affects them equally."""
 
 import argparse
 import math
@@ -6,12 +6,13 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 
-# Longer than Intel's OpenMP, the most patient of the thread pools, spins after its last work.
+# Idle threads spin for a while before they sleep, and would slow the next side. Intel's OpenMP
+# spins the longest, and this pause outlasts it.
 PAUSE_SECONDS = 0.25
 
 
 def sample(step: Callable[[], object], seconds: float) -> list[float]:
-    """The milliseconds of each call, of as many as start within `seconds`, and at least one."""
+    """Calls `step` for `seconds`, and at least once. Returns the milliseconds of each call."""
     times = []
     end = time.perf_counter() + seconds
     while True:
@@ -49,7 +50,12 @@ def duration(text: str) -> float:
     return float(text)
 
 
-def add_arguments(parser: argparse.ArgumentParser, seconds: float) -> None:
+def add_arguments(parser: argparse.ArgumentParser, seconds: float, rounds: int = 5) -> None:
     add = parser.add_argument
     add("--seconds", type=duration, default=seconds, help=f"for each figure; default: {seconds}")
-    add("--rounds", type=count, default=5, help="the turns that those are cut into; default: 5")
+    add(
+        "--rounds",
+        type=count,
+        default=rounds,
+        help=f"turns that share that time; default: {rounds}",
+    )

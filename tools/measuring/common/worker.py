@@ -1,8 +1,9 @@
 """A step that is timed in a process of its own, so that frameworks share no threads or heap.
 
-`python -m workloads.worker MODULE OPTIONS` calls the module's `make_step` with the JSON options and
-reports on the first step. Then it answers each line: a number of seconds with the times of the
-steps that it ran in them, and "resident" with the resident peak of one step.
+`python -m measuring.common.worker MODULE OPTIONS` calls the module's `make_step` with the JSON
+options, and reports the loss and the time of the first step. Then it answers each line of its
+input. For a number, it runs steps for that many seconds and gives their times. For "resident", it
+gives the peak resident memory of one step.
 """
 
 import contextlib
@@ -15,9 +16,9 @@ import tempfile
 import time
 from typing import Any
 
-from workloads import resident
-from workloads.environment import TOOLS
-from workloads.timing import sample
+from measuring.common import resident
+from measuring.common.environment import python_path
+from measuring.common.timing import sample
 
 
 class WorkerError(RuntimeError):
@@ -30,11 +31,11 @@ class Worker:
     def __init__(
         self, python: str, module: str, variables: dict[str, str] | None = None, /, **options: Any
     ) -> None:
-        """`variables` are added to the process's environment."""
+        """`module` is named within this package. `variables` are added to the environment."""
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
-        path = os.pathsep.join(filter(None, [str(TOOLS), os.environ.get("PYTHONPATH")]))
+        path = python_path()
         self._process = subprocess.Popen(
-            [python, "-m", "workloads.worker", module, json.dumps(options)],
+            [python, "-m", "measuring.common.worker", module, json.dumps(options)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -50,12 +51,12 @@ class Worker:
         self.first_ms: float = first["ms"]
 
     def sample(self, seconds: float) -> list[float]:
-        """As `timing.sample`."""
+        """Calls `timing.sample` in the process."""
         times: list[float] = self._ask(seconds)
         return times
 
     def resident_peak(self) -> int:
-        """As `resident.peak_bytes`."""
+        """Calls `resident.peak_bytes` in the process."""
         return int(self._ask("resident"))
 
     def close(self) -> None:
@@ -80,7 +81,7 @@ class Worker:
 def _serve(module: str, options: str) -> None:
     with os.fdopen(os.dup(1), "w", buffering=1) as answers:
         os.dup2(2, 1)  # What a framework prints must not mix with the answers.
-        step = importlib.import_module(f"workloads.{module}").make_step(**json.loads(options))
+        step = importlib.import_module(f"measuring.{module}").make_step(**json.loads(options))
         start = time.perf_counter()
         loss = step()
         first_ms = 1e3 * (time.perf_counter() - start)

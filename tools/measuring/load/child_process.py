@@ -18,7 +18,7 @@ class Child:
             os.close(writing)
             return
         try:
-            signal.alarm(limit_seconds)  # Ends one that hangs, or whose parent is gone.
+            signal.alarm(limit_seconds)  # Ends a child that hangs, or whose parent is gone.
             os.write(writing, json.dumps(work()).encode())
             os._exit(0)
         except Exception:
@@ -27,7 +27,7 @@ class Child:
             os._exit(1)
 
     def result(self) -> Any:
-        """What the work returned, by way of JSON."""
+        """Waits for the child, and gives what `work` returned, which must be JSON data."""
         with os.fdopen(self._answer) as pipe:
             text = pipe.read()
         if status := os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1]):

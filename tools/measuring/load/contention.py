@@ -1,4 +1,4 @@
-"""Steps on cores that others want too, and workers with nothing to do."""
+"""Training steps on cores that other threads compete for, and the cost of idle workers."""
 
 import statistics
 import subprocess
@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+from measuring.common import machine
+from measuring.common.environment import TOOLS
+from measuring.common.worker import Worker
+from measuring.load import small_models
 from oarlock import static
-from workloads import machine, small_models
-from workloads.environment import TOOLS
-from workloads.worker import Worker
 
 # Each prints a line once it is busy, and ends with its parent.
 _NEIGHBOUR = """
 import os, sys
 parent, step = os.getppid(), lambda: sum(range(100_000))
 if sys.argv[1:]:
-    from workloads.oarlock_side import make_step
+    from measuring.workloads.oarlock_side import make_step
     step = make_step(sys.argv[1])
 step()
 print(flush=True)
@@ -40,11 +41,11 @@ def _neighbour(*workload: str) -> Iterator[None]:
             process.kill()
 
 
-def shares(name: str, seconds: float) -> tuple[float, dict[str, float]]:
-    """The milliseconds of a step alone, and in each crowd its time over its fair share.
+def slowdowns(name: str, seconds: float) -> tuple[float, dict[str, float]]:
+    """The milliseconds of a step alone, and under each kind of load its time over its fair share.
 
-    These are means, since a median would hide stalls. Fair is that all busy threads of all
-    processes get the same part of the cores.
+    These are means, since a median would hide stalls. The fair share is the time that a step would
+    take if all busy threads of all processes got the same part of the cores.
     """
     cores = machine.threads()
 
@@ -52,21 +53,21 @@ def shares(name: str, seconds: float) -> tuple[float, dict[str, float]]:
         return statistics.mean(worker.sample(seconds))
 
     def start(threads: int) -> closing[Worker]:
-        return closing(Worker(sys.executable, "oarlock_side", name=name, threads=threads))
+        return closing(Worker(sys.executable, "workloads.oarlock_side", name=name, threads=threads))
 
     times = {}
     with start(cores) as worker:
         alone = mean(worker)
         for factor in (2, 64):
-            with start(factor * cores) as crowded:
-                times[f"{factor} threads a core"] = mean(crowded)
+            with start(factor * cores) as oversubscribed:
+                times[f"{factor} threads a core"] = mean(oversubscribed)
         for title, busy in (("One core busy", 1), ("All cores busy", cores)):
             with ExitStack() as stack:
                 for _ in range(busy):
                     stack.enter_context(_neighbour())
                 times[title] = mean(worker) * cores / (cores + busy)
         with _neighbour(name):
-            times["Beside its twin"] = mean(worker) / 2
+            times["Beside a second trainer"] = mean(worker) / 2
         alone = min(alone, mean(worker))
     return alone, {title: ms / alone for title, ms in times.items()}
 
@@ -75,14 +76,14 @@ def _tasks() -> set[Path]:
     return set(Path("/proc/self/task").iterdir())
 
 
-def _settle(done: Callable[[], bool]) -> None:
+def _wait_until(done: Callable[[], bool]) -> None:
     deadline = time.monotonic() + 10
     while not done() and time.monotonic() < deadline:
         time.sleep(0.05)
 
 
 def idle_workers(threads: int, seconds: float) -> tuple[int, int, int]:
-    """The workers that a step started; then, while idle, their CPU nanoseconds and wake-ups."""
+    """Counts the workers that a step started, and their CPU nanoseconds and wake-ups when idle."""
     model, others = small_models.plain(256), _tasks()
     executor = static.Executor(num_threads=threads)
     model.train(executor, model.batch(1, 1024))
@@ -96,7 +97,7 @@ def idle_workers(threads: int, seconds: float) -> tuple[int, int, int]:
         return all("\nState:\tS" in (task / "status").read_text() for task in workers)
 
     time.sleep(0.05)
-    _settle(asleep)
+    _wait_until(asleep)
     before = used()
     time.sleep(seconds)
     after = used()

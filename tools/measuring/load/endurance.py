@@ -1,4 +1,4 @@
-"""What a long job meets: shapes without end, and kills."""
+"""Long jobs: their memory as new shapes keep coming, and their checkpoints when they are killed."""
 
 import mmap
 import random
@@ -11,15 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 import oarlock as paddle
+from measuring.common.resident import allocated_bytes, status_bytes
+from measuring.load import small_models
+from measuring.load.child_process import Child
+from measuring.workloads.definitions import Array
 from oarlock import inference, static
-from workloads import small_models
-from workloads.definitions import Array
-from workloads.forks import Child
-from workloads.resident import allocated_bytes, status_bytes
 
 _WIDTH = 8
-_LARGEST = 100  # Of the steps, and of the batch.
-_RECENT = 16  # The shapes that a run chooses from.
+_LARGEST = 100  # The limit on the number of steps, and on the batch size.
+_RECENT = 16  # Each run chooses among this many of the latest shapes.
 
 
 Sizes = dict[str, list[int]]  # Bytes, after a fifth, half and all of the runs.
@@ -44,13 +44,13 @@ def _sizes(run: Callable[[Array], object], runs: int, shapes: int) -> Sizes:
 
 
 def training_sizes(runs: int, shapes: int) -> Sizes:
-    """Of a process that trains a small recurrent model, and meets so many shapes on the way."""
+    """The memory of a process that trains a small recurrent model on this many shapes."""
     model, executor = small_models.recurrent(_WIDTH), static.Executor()
     return _sizes(lambda batch: model.train(executor, batch), runs, shapes)
 
 
 def prediction_sizes(runs: int, shapes: int) -> Sizes:
-    """As `training_sizes`, through a predictor's handles."""
+    """The same as `training_sizes`, for predictions through a predictor's handles."""
     with tempfile.TemporaryDirectory() as folder:
         predictor = inference.create_predictor(small_models.recurrent(_WIDTH).export(Path(folder)))
 
@@ -64,11 +64,11 @@ def prediction_sizes(runs: int, shapes: int) -> Sizes:
 
 class Kills(NamedTuple):
     in_saves: int
-    in_writes: int  # Those that left the temporary file.
-    lost: int  # After so many, the file was not that of the last save to end, or of the next.
+    in_writes: int  # The kills that left the temporary file behind.
+    lost: int  # The kills after which the file held neither the last finished save nor the next.
 
 
-class _Counting:
+class _CountingJob:
     """A job whose every step adds 1 to all of its 4 MB, and is saved."""
 
     def __init__(self, folder: Path) -> None:
@@ -104,10 +104,10 @@ class _Counting:
 
 
 def kill_saves(count: int) -> Kills:
-    """Kills a job at random moments and resumes it, until so many kills have met a save."""
+    """Kills a job at random moments and resumes it, until `count` kills have hit a save."""
     rng, in_saves, in_writes, lost = random.Random(0), 0, 0, 0
     with tempfile.TemporaryDirectory() as folder, static.scope_guard(static.Scope()):
-        job = _Counting(Path(folder))
+        job = _CountingJob(Path(folder))
         start = time.perf_counter()
         job.save()
         save_seconds = time.perf_counter() - start

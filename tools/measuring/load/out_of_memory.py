@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from measuring.common.resident import status_bytes
+from measuring.load import small_models
+from measuring.load.child_process import Child
 from oarlock import inference, static
-from workloads import small_models
-from workloads.forks import Child
-from workloads.resident import status_bytes
 
 DONE, REFUSED = "done", "MemoryError"
 _PAGE = 4096
@@ -36,7 +36,7 @@ def _training(model: small_models.Model, rows: int, threads: int, enough: int) -
 
 
 def planning(_: Path) -> Trial:
-    return _training(small_models.recurrent(8, layers=8), 2, threads=1, enough=2 << 20)
+    return _training(small_models.recurrent(8, layers=8), 2, threads=1, enough=4 << 20)
 
 
 def arena(_: Path) -> Trial:
@@ -85,8 +85,14 @@ def prediction(folder: Path) -> Trial:
 
 
 TRIALS = {
-    f.__name__: f
-    for f in (planning, arena, fetches, threads, saving, loading, new_predictor, prediction)
+    "planning": planning,
+    "the arena": arena,
+    "the fetches": fetches,
+    "starting threads": threads,
+    "a prediction": prediction,
+    "saving": saving,
+    "loading": loading,
+    "making a predictor": new_predictor,
 }
 
 
@@ -109,7 +115,7 @@ def _call_within(call: Callable[[], object], allowance: int) -> object:
         resource.setrlimit(resource.RLIMIT_AS, before)
 
 
-def _effect(trial: Trial, result: object) -> int:
+def _fingerprint(trial: Trial, result: object) -> int:
     return hash((np.array(result, "float64").tobytes(), *sorted(trial.model.values().items())))
 
 
@@ -123,19 +129,19 @@ def _outcome(trial: Trial, allowance: int, expected: int) -> str:
         outcome, result = REFUSED, trial.call()
     except Exception as error:
         return f"{type(error).__name__}: {error}"
-    return outcome if _effect(trial, result) == expected else "wrong result"
+    return outcome if _fingerprint(trial, result) == expected else "wrong result"
 
 
-def starve(name: str, points: int) -> Counter[str]:
-    """How the call ends with so many allowances, from none to enough.
+def outcomes_under_limits(name: str, points: int) -> Counter[str]:
+    """Counts the call's outcomes under `points` allowances, from none to enough.
 
-    DONE and REFUSED are the good ends. Both mean that the call gave the usual bytes, and REFUSED
-    that it did so only the second time, after a MemoryError that changed no weight.
+    DONE and REFUSED are the good outcomes. Both mean that the call gave the usual bytes. REFUSED
+    means that it did so only the second time, after a MemoryError that changed no weight.
     """
     outcomes: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         trial = TRIALS[name](Path(folder))
-        expected = Child(lambda: _effect(trial, trial.call())).result()
+        expected = Child(lambda: _fingerprint(trial, trial.call())).result()
         for point in range(points):
             allowance = trial.enough * point // max(points - 1, 1) // _PAGE * _PAGE
             try:

@@ -1,4 +1,4 @@
-"""What ten times the work costs, along each way in which a job can grow.
+"""What ten times the work costs, along each dimension in which a job can grow.
 
 Times are CPU times of one thread, so that other processes hardly change them.
 """
@@ -8,21 +8,29 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from measuring.common.resident import status_bytes
+from measuring.load.child_process import Child
+from measuring.load.small_models import Model, plain, recurrent
 from oarlock import static
-from workloads.forks import Child
-from workloads.resident import status_bytes
-from workloads.small_models import Model, plain, recurrent
 
 FACTOR = 10
 
-# From a scale to a model, its steps and its batch.
-WAYS: dict[str, Callable[[int], tuple[Model, int, int]]] = {
-    "layers": lambda n: (plain(8, layers=200 * n), 1, 4),
-    "step-layers": lambda n: (recurrent(8, layers=200 * n), 3, 4),
-    "states": lambda n: (recurrent(8, states=300 * n), 3, 4),
-    "steps": lambda n: (recurrent(64), 2000 * n, 32),
-    "batch": lambda n: (recurrent(64), 32, 2000 * n),
-    "weights": lambda n: (plain(round(2000 * n**0.5)), 1, 32),
+
+class Dimension(NamedTuple):
+    title: str
+    start: str  # Its size at a scale of 1.
+    build: Callable[[int], tuple[Model, int, int]]  # From a scale to a model, steps and batch size.
+
+
+DIMENSIONS = {
+    "layers": Dimension("layers", "200", lambda n: (plain(8, layers=200 * n), 1, 4)),
+    "step-layers": Dimension(
+        "layers in a step block", "200", lambda n: (recurrent(8, layers=200 * n), 3, 4)
+    ),
+    "states": Dimension("states of a loop", "300", lambda n: (recurrent(8, states=300 * n), 3, 4)),
+    "steps": Dimension("steps", "2,000", lambda n: (recurrent(64), 2000 * n, 32)),
+    "batch": Dimension("batch", "2,000", lambda n: (recurrent(64), 32, 2000 * n)),
+    "weights": Dimension("weights", "4 million", lambda n: (plain(round(2000 * n**0.5)), 1, 32)),
 }
 
 
@@ -33,9 +41,9 @@ class Costs(NamedTuple):
     peak_bytes: float  # Resident, above that of the process before the model.
 
 
-def _measure(way: str, scale: int) -> Costs:
+def _measure(dimension: str, scale: int) -> Costs:
     before, marks = status_bytes("VmRSS"), [time.thread_time()]
-    model, steps, rows = WAYS[way](scale)
+    model, steps, rows = DIMENSIONS[dimension].build(scale)
     batch = model.batch(steps, rows)
     marks.append(time.thread_time())
     # For several threads, since such a plan takes more work.
@@ -51,9 +59,10 @@ def _measure(way: str, scale: int) -> Costs:
     return Costs(build, plan, min(runs), status_bytes("VmHWM") - before)
 
 
-def costs(way: str, scale: int, rounds: int) -> Costs:
-    """The least of each, in so many new processes."""
+def costs(dimension: str, scale: int, rounds: int) -> Costs:
+    """The least of each cost over `rounds` tries, each in a new process."""
     tries = [
-        Child(lambda: _measure(way, scale), limit_seconds=3600).result() for _ in range(rounds)
+        Child(lambda: _measure(dimension, scale), limit_seconds=3600).result()
+        for _ in range(rounds)
     ]
     return Costs(*map(min, zip(*tries, strict=True)))

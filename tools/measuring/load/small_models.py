@@ -1,4 +1,4 @@
-"""The models that tools/measure_load.py puts under load. Each has a scope of its own."""
+"""The models that tools/measure load puts under load. Each has a scope of its own."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import oarlock as paddle
+from measuring.workloads.definitions import Array
 from oarlock import inference, static
 from oarlock.static import Variable
-from workloads.definitions import Array
 
 
 class Model:

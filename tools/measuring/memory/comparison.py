@@ -1,10 +1,12 @@
-"""What recomputation saves and costs: the measurements of tools/measure_memory.py.
+"""Measures the memory that recomputation saves and the time that it costs, beside checkpointing
+in each installed peer.
 
-A planned peak is `explain(...).peak_bytes` on a new executor, and the time to plan is that call's.
-Each side then runs in two processes of its own. The first measures its resident peak: the rise of
-VmHWM over one step, from a state in which weights, optimizer state and compiled code exist and no
-step's memory is held. `workloads.resident` has the details. The second has the allocator's default
-settings, and is timed in turns with the workload's other sides.
+Sizes are MiB, without weights, optimizer state and inputs. A planned peak is
+`explain(...).peak_bytes` on a new executor, and the planning time is that call's. Each side then
+runs in two processes of its own. The first measures the peak resident memory of one step, as
+tools/measuring/common/resident.py describes. The second has the allocator's default settings, and
+is timed in turns with the other sides. It fails, after the tables, if the sides of a workload
+differ in their first loss.
 """
 
 import argparse
@@ -12,25 +14,29 @@ import json
 import math
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from measuring.common import environment, machine, resident, timing
+from measuring.common.environment import note
+from measuring.common.table import Table
+from measuring.common.worker import Worker, WorkerError
+from measuring.memory.report import PEERS, TARGETS, Plan, Run, judge, shortfalls, tabulate
+from measuring.peers.comparison import installed_versions, side_module
+from measuring.workloads import oarlock_side
+from measuring.workloads.definitions import MEMORY_WORKLOADS, describe
 from oarlock import static
-from workloads import environment, machine, oarlock_side, resident, timing
-from workloads.comparison import installed_versions, note
-from workloads.definitions import MEMORY_WORKLOADS
-from workloads.memory_report import PEERS, TARGETS, Plan, Run, judge, render
-from workloads.worker import Worker, WorkerError
 
 
 class Side(NamedTuple):
     python: str
     package: str
-    options: dict[str, Any]  # Of its `make_step`.
+    options: dict[str, Any]  # The arguments of its `make_step`.
 
     def start(self, name: str, variables: dict[str, str] | None = None) -> Worker:
-        return Worker(self.python, f"{self.package}_side", variables, name=name, **self.options)
+        return Worker(self.python, side_module(self.package), variables, name=name, **self.options)
 
 
 def plan(training: oarlock_side.Training, scope: static.Scope, strategy: dict[str, Any]) -> Plan:
@@ -42,7 +48,7 @@ def plan(training: oarlock_side.Training, scope: static.Scope, strategy: dict[st
     return Plan(explanation.peak_bytes, explanation.lower_bound_bytes, planning_ms)
 
 
-def run(name: str, sides: dict[str, Side], args: argparse.Namespace) -> dict[str, Run]:
+def run_sides(name: str, sides: dict[str, Side], args: argparse.Namespace) -> dict[str, Run]:
     """A peer that cannot take its first steps is left out."""
     peaks, workers = {}, {}
     with ExitStack() as stack:
@@ -78,7 +84,7 @@ def measure(name: str, peers: list[str], args: argparse.Namespace) -> dict[str, 
         sides[peer] = Side(args.peers_python, peer, {})
         sides[f"{peer}-checkpointed"] = Side(args.peers_python, peer, {"checkpointed": True})
 
-    runs = run(name, sides, args)
+    runs = run_sides(name, sides, args)
     loss, tolerance = runs["baseline"].first_loss, MEMORY_WORKLOADS[name]().tolerance
     return {
         "plans": {key: asdict(value) for key, value in plans.items()},
@@ -91,26 +97,18 @@ def measure(name: str, peers: list[str], args: argparse.Namespace) -> dict[str, 
     }
 
 
-def parse_arguments() -> argparse.Namespace:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     names = list(MEMORY_WORKLOADS)
-    parser = argparse.ArgumentParser(
-        description="Measures the memory that recomputation saves and the time that it costs,\n"
-        "beside checkpointing in each installed peer.",
-        epilog="workloads:\n" + "\n".join(f"  {k:10} {MEMORY_WORKLOADS[k].__doc__}" for k in names),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+    parser.epilog = describe(names)
     add = parser.add_argument
     add("--workloads", nargs="+", choices=names, default=names, metavar="NAME")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="default: all")
     add("--json", action="store_true", help="print every figure as JSON")
     timing.add_arguments(parser, seconds=5)
     environment.add_arguments(parser)
-    return parser.parse_args()
 
 
-def main() -> None:
-    """Exits with status 1, after the report, if the sides of a workload differ in their loss."""
-    args = parse_arguments()
+def run(args: argparse.Namespace) -> Iterator[Table]:
     versions = installed_versions(args.peers, args.peers_python)
     peers = [peer for peer in PEERS if peer in versions]
     results = {}
@@ -122,10 +120,15 @@ def main() -> None:
             sys.exit(f"{name} failed: {error}")
 
     report = {"machine": machine.describe(), "versions": versions, "workloads": results}
-    print(json.dumps(report, indent=2) if args.json else render(report))
+    if args.json:
+        print(json.dumps(report, indent=2))
+    yield from tabulate(report)
+    for line in shortfalls(results):
+        note(line)
     differing = [name for name, result in results.items() if not result["losses_agree"]]
     for name in differing:
         runs = results[name]["runs"]
         losses = ", ".join(f"{key} {side['first_loss']:.8g}" for key, side in runs.items())
         note(f"{name}: the first losses differ, so the sides are not the same model: {losses}")
-    sys.exit(1 if differing else 0)
+    if differing:
+        sys.exit(1)

@@ -1,9 +1,11 @@
-"""The targets of recomputation, and the tables that hold measurements against them."""
+"""The settings of recomputation that are measured, their targets, and their tables."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from workloads.table import markdown, number
+from measuring.common.table import Cell, Column, Table, columns
+from measuring.peers.comparison import list_versions
 
 MIB = 1 << 20
 MAX_ARENA_EXCESS = 0.1
@@ -64,9 +66,10 @@ def _confirmed(plan: Plan, run: Run) -> bool:
 
 
 def judge(target: Target, plans: dict[str, Plan], runs: dict[str, Run]) -> dict[str, Any]:
-    """A row of the report. Plans and runs are by side: "baseline", a setting or a peer.
+    """Compares one setting with its targets, and lists those that it has missed.
 
-    A setting that has no plan was refused.
+    The keys of `plans` and `runs` are sides: "baseline", a setting or a peer. A setting has no plan
+    if its budget was refused.
     """
     row = {"setting": target.setting, "max_peak_share": target.peak, "max_time_ratio": target.time}
     if target.setting not in plans:
@@ -95,68 +98,58 @@ def judge(target: Target, plans: dict[str, Plan], runs: dict[str, Run]) -> dict[
     }
 
 
-def _mib(size: int) -> str:
-    return number(size / MIB)
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}"
-
-
-def _plans_table(results: dict[str, Any]) -> str:
-    header = ["Workload", "Setting", "Planned", "Resident", "Lower bound", "Over it", "Planning"]
-    rows = [[*header, "Peak (at most)", "Time (at most)", "Targets"]]
-
-    def figures(result: dict[str, Any], side: str) -> list[str]:
-        plan = result["plans"][side]
-        peak, bound = plan["peak_bytes"], plan["lower_bound_bytes"]
-        sizes = map(_mib, (peak, result["runs"][side]["resident_bytes"], bound))
-        return [*sizes, _percent(peak / bound - 1), number(plan["planning_ms"], " ms")]
-
+def shortfalls(results: dict[str, Any]) -> Iterator[str]:
+    """A line for each setting that was refused or has missed a target. The tables omit these."""
     for name, result in results.items():
-        rows.append([name, "baseline", *figures(result, "baseline"), "", "", ""])
         for row in result["rows"]:
-            cells, share, ratio = ["-"] * 5, "-", "-"
-            if row["setting"] in result["plans"]:
-                cells = figures(result, row["setting"])
-                share, ratio = _percent(row["peak_share"]), number(row["time_ratio"], "x")
-            cells.append(f"{share} ({row['max_peak_share']:.0%})")
-            cells.append(f"{ratio} ({row['max_time_ratio']}x)")
-            verdict = f"missed: {', '.join(row['missed'])}" if row["missed"] else "met"
-            rows.append([name, row["setting"], *cells, verdict])
-    return markdown(rows)
+            title = f"{name}, {row['setting']}"
+            if refusal := result["refusals"].get(row["setting"]):
+                yield f"{title} was refused: {refusal}"
+            elif row["missed"]:
+                yield (
+                    f"{title} missed: {', '.join(row['missed'])}. The targets are "
+                    f"{row['max_peak_share']:.0%} of the peak and {row['max_time_ratio']}x as long."
+                )
 
 
-def _sides_table(results: dict[str, Any]) -> str:
-    rows = [["Workload", "Side", "Resident", "Recomputing", "Peak", "ms", "Recomputing", "Time"]]
+def _plans_table(results: dict[str, Any]) -> Table:
+    header = [
+        *columns("Workload", "Setting", "Plain", "Recomputing"),
+        Column("Peak", "%", ".1f"),
+        Column("Time", "x", ".2f"),
+        Column("Over the lower bound", "%", ".1f"),
+        Column("Planning", " ms"),
+    ]
+    rows = []
+    for name, result in results.items():
+        for row in result["rows"]:
+            cells = [name, row["setting"], result["plans"]["baseline"]["peak_bytes"] / MIB]
+            if plan := result["plans"].get(row["setting"]):
+                cells += [plan["peak_bytes"] / MIB, 100 * row["peak_share"], row["time_ratio"]]
+                cells += [100 * row["arena_excess"], plan["planning_ms"]]
+            rows.append(cells + [None] * (len(header) - len(cells)))
+    return Table("recomputation", header, rows)
+
+
+def _sides_table(results: dict[str, Any], notes: str) -> Table:
+    rows: list[list[Cell]] = []
     for name, result in results.items():
         pairs = {f"Oarlock, {r['setting']}": ("baseline", r["setting"]) for r in result["rows"]}
         pairs |= {title: (peer, f"{peer}-checkpointed") for peer, title in PEERS.items()}
         for title, sides in pairs.items():
             runs = [result["runs"].get(side) for side in sides]
-            if not any(runs):
-                continue
-            sizes = [_mib(run["resident_bytes"]) if run else "-" for run in runs]
-            times = [number(run["median_ms"]) if run else "-" for run in runs]
-            share = ratio = "-"
-            if all(runs):
-                share = _percent(runs[1]["resident_bytes"] / runs[0]["resident_bytes"])
-                ratio = number(runs[1]["median_ms"] / runs[0]["median_ms"], "x")
-            rows.append([name, title, *sizes, share, *times, ratio])
-    return markdown(rows)
-
-
-def render(report: dict[str, Any]) -> str:
-    results = report["workloads"]
-    refusals = [
-        f"{name}, {setting}: {message}"
-        for name, result in results.items()
-        for setting, message in result["refusals"].items()
-    ]
-    versions = ", ".join(f"{package} {v}" for package, v in report["versions"].items())
-    legend = (
-        "Sizes are MiB, without weights, optimizer state and inputs. Times are medians of one\n"
-        "training step. Peak and Time are relative to the same framework without recomputation.\n"
-        f"{report['machine']}.\n{versions}."
+            if any(runs):
+                sizes = [run["resident_bytes"] / MIB if run else None for run in runs]
+                rows.append(
+                    [name, title, *sizes, *(run["median_ms"] if run else None for run in runs)]
+                )
+    header = columns(
+        "Workload", "Framework", "MiB, plain", "MiB, recomputing", "ms, plain", "ms, recomputing"
     )
-    return "\n\n".join([_plans_table(results), *refusals, _sides_table(results), legend])
+    return Table("checkpointing", header, rows, notes)
+
+
+def tabulate(report: dict[str, Any]) -> list[Table]:
+    """The planned peaks of each setting, and the resident peaks and times beside the peers'."""
+    results = report["workloads"]
+    return [_plans_table(results), _sides_table(results, list_versions(report["versions"]))]

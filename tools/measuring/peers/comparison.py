@@ -1,18 +1,25 @@
-"""Comparing Oarlock with its peers: the command line and the report of tools/compare_peers.py."""
+"""Times whole training steps in Oarlock and in each installed peer, in turns.
+
+Each side runs in a process of its own. Times are median milliseconds, and a ratio above 1 means
+that Oarlock is faster. It fails, after the table, if the sides of a workload differ in their first
+loss.
+"""
 
 import argparse
 import json
 import math
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import oarlock
-from workloads import environment, machine, timing
-from workloads.definitions import WORKLOADS, Workload
-from workloads.table import markdown, number
-from workloads.worker import Worker, WorkerError
+from measuring.common import environment, machine, timing
+from measuring.common.environment import note
+from measuring.common.table import Cell, Column, Table
+from measuring.common.worker import Worker, WorkerError
+from measuring.workloads.definitions import WORKLOADS, Workload, describe
 
 
 @dataclass(frozen=True)
@@ -46,19 +53,20 @@ class Measurement:
     median_ms: float
 
 
-def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+def side_module(package: str) -> str:
+    """The module that has the workloads in this framework."""
+    return "workloads.oarlock_side" if package == "oarlock" else f"peers.{package}_side"
 
 
 def measure(name: str, peers: list[str], args: argparse.Namespace) -> dict[str, Measurement]:
-    """By side. A peer that cannot take its first step is left out."""
+    """Returns the measurement of each side. A peer that cannot take its first step is left out."""
     with ExitStack() as stack:
         workers = {}
         for key in (*OURS, *peers):
             side = SIDES[key]
             python = sys.executable if key in OURS else args.peers_python
             try:
-                workers[key] = Worker(python, f"{side.package}_side", name=name, **side.options)
+                workers[key] = Worker(python, side_module(side.package), name=name, **side.options)
             except WorkerError as error:
                 if key in OURS:
                     raise
@@ -94,36 +102,37 @@ def summarize(
     }
 
 
-def render(report: dict[str, Any]) -> str:
+def list_versions(versions: dict[str, str]) -> str:
+    names = {"oarlock": "Oarlock", "torch": "PyTorch", "jax": "JAX", "paddle": "Paddle"}
+    return ", ".join(f"{names[package]} {version}" for package, version in versions.items()) + "."
+
+
+def tabulate(report: dict[str, Any]) -> Table:
     results = report["workloads"]
     ran = {key for result in results.values() for key in result["sides"]}
-    shown = [key for key in ("oarlock", *PEERS) if key in ran]
-    columns = {
-        "speedup_over_torch": ("vs eager", "x"),
-        "speedup_over_fastest": ("vs fastest", "x"),
-        "percent_of_peak": ("Of peak", "%"),
-        "first_step_extra_ms": ("First step adds", " ms"),
-        "speedup_over_one_thread": ("vs 1 thread", "x"),
+    peers = [key for key in PEERS if key in ran]
+    fastest = PEERS[peers[0]].title if len(peers) == 1 else "fastest"
+    figures = {
+        "speedup_over_torch": Column("vs eager", "x"),
+        "speedup_over_fastest": Column(f"vs {fastest}", "x"),
+        "percent_of_peak": Column("Of peak", "%"),
+        "first_step_extra_ms": Column("First step adds", " ms"),
+        "speedup_over_one_thread": Column("vs 1 thread", "x"),
     }
-    rows = [["Workload", *(SIDES[key].title for key in shown), *(t for t, _ in columns.values())]]
+    if "torch" not in peers or len(peers) == 1:
+        del figures["speedup_over_torch"]
+    shown = ["oarlock", *peers]
+    rows: list[list[Cell]] = []
     for name, result in results.items():
-        times = [number(result["sides"].get(key, {}).get("median_ms")) for key in shown]
-        rows.append([name, *times, *(number(result[k], unit) for k, (_, unit) in columns.items())])
-    versions = ", ".join(f"{package} {v}" for package, v in report["versions"].items())
-    return (
-        f"{markdown(rows)}\n\n"
-        "Median milliseconds per training step. A ratio above 1 means that Oarlock is faster.\n"
-        f"{report['machine']}; measured FMA peak {report['peak_gflops']:.0f} GFLOP/s.\n"
-        f"{versions}."
-    )
+        times = [result["sides"].get(key, {}).get("median_ms") for key in shown]
+        rows.append([name, *times, *(result[key] for key in figures)])
+    header = [Column("Workload"), *(Column(SIDES[key].title) for key in shown), *figures.values()]
+    peak = f"The measured FMA peak was {report['peak_gflops']:.0f} GFLOP/s."
+    return Table("training", header, rows, f"{list_versions(report['versions'])} {peak}")
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description="Times whole training steps in Oarlock and in each installed peer, in turns.",
-        epilog="workloads:\n" + "\n".join(f"  {k:10} {f.__doc__}" for k, f in WORKLOADS.items()),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = describe(WORKLOADS)
     add = parser.add_argument
     add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS), metavar="NAME")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="default: all")
@@ -131,11 +140,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", action="store_true", help="print every figure as JSON")
     timing.add_arguments(parser, seconds=3)
     environment.add_arguments(parser)
-    return parser.parse_args()
 
 
 def installed_versions(peers: list[str], python: str) -> dict[str, str]:
-    """By package, with Oarlock's."""
+    """The version of Oarlock and of each peer that is installed, by package."""
     versions = {"oarlock": oarlock.__version__}
     for package in dict.fromkeys(PEERS[key].package for key in peers):
         if version := environment.installed_version(python, DISTRIBUTIONS.get(package, package)):
@@ -145,9 +153,7 @@ def installed_versions(peers: list[str], python: str) -> dict[str, str]:
     return versions
 
 
-def main() -> None:
-    """Exits with status 1, after the report, if the sides of a workload differ in their loss."""
-    args = parse_arguments()
+def run(args: argparse.Namespace) -> Iterator[Table]:
     versions = installed_versions(args.peers, args.peers_python)
     peers = [key for key, side in PEERS.items() if key in args.peers and side.package in versions]
     peak = machine.peak_gflops()
@@ -170,9 +176,12 @@ def main() -> None:
         "versions": versions,
         "workloads": results,
     }
-    print(json.dumps(report, indent=2) if args.json else render(report))
+    if args.json:
+        print(json.dumps(report, indent=2))
+    yield tabulate(report)
     differing = [name for name, result in results.items() if not result["losses_agree"]]
     for name in differing:
         losses = ", ".join(f"{key} {side.first_loss:.8g}" for key, side in measured[name].items())
         note(f"{name}: the first losses differ, so the sides are not the same model: {losses}")
-    sys.exit(1 if differing else 0)
+    if differing:
+        sys.exit(1)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax, nn
 
-from workloads.definitions import (
+from measuring.workloads.definitions import (
     ADAM_RATE,
     ALL_WORKLOADS,
     GPT_LAYERS,
@@ -21,7 +21,7 @@ from workloads.definitions import (
     Step,
     swing,
 )
-from workloads.resnets import resnet18_features, resnet50_features
+from measuring.workloads.resnets import resnet18_features, resnet50_features
 
 Weights: TypeAlias = dict[str, Array]
 State: TypeAlias = tuple[Array, Array]  # An LSTM's h and c.

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import static
-from workloads.definitions import (
+
+from measuring.workloads.definitions import (
     ADAM_RATE,
     GPT_LAYERS,
     PADDING,
@@ -23,7 +23,7 @@ from workloads.definitions import (
     Array,
     Step,
 )
-from workloads.resnets import resnet18_features
+from measuring.workloads.resnets import resnet18_features
 
 Value: TypeAlias = Any
 

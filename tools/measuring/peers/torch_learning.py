@@ -1,7 +1,7 @@
-"""The recipe of the Fashion-MNIST example in PyTorch, for tools/compare_learning.py.
+"""The recipe of the Fashion-MNIST example in PyTorch, for tools/measure learning.
 
-`python -m workloads.torch_learning FILE` prints the test accuracy. The tool writes FILE, an .npz of
-the data, the recipe, each epoch's order of samples, and the first weights by layer.
+`python -m measuring.peers.torch_learning FILE` prints the test accuracy. FILE is an .npz of the
+data, the recipe, each epoch's order of samples, and the initial weights by layer.
 """
 
 import sys

@@ -8,7 +8,7 @@ import importlib.util
 import statistics
 import sys
 
-from workloads.timing import sample
+from measuring.common.timing import sample
 
 if __name__ == "__main__" and importlib.util.find_spec("torch"):
     torch = importlib.import_module("torch")
@@ -16,6 +16,8 @@ if __name__ == "__main__" and importlib.util.find_spec("torch"):
         torch.backends.cudnn.benchmark = True
         # For the models' first states. set_default_device would slow every call.
         torch.set_default_tensor_type("torch.cuda.FloatTensor")
-        step = importlib.import_module("workloads.torch_side").make_step(sys.argv[1], device="cuda")
+        step = importlib.import_module("measuring.peers.torch_side").make_step(
+            sys.argv[1], device="cuda"
+        )
         step()
         print(statistics.median(sample(step, float(sys.argv[2]))))

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from workloads.definitions import (
+from measuring.workloads.definitions import (
     ADAM_RATE,
     ALL_WORKLOADS,
     GPT_LAYERS,
@@ -25,7 +25,7 @@ from workloads.definitions import (
     TIME_STEP,
     Step,
 )
-from workloads.resnets import resnet18_features, resnet50_features
+from measuring.workloads.resnets import resnet18_features, resnet50_features
 
 Weights: TypeAlias = dict[str, Tensor]
 Loss: TypeAlias = Callable[[], Tensor]

@@ -1,6 +1,7 @@
 """WORKLOAD SECONDS ROUNDS: times its step on each rank. Rank 0 prints the milliseconds as JSON.
 
-The ways of stepping take turns in the same processes, so that the machine's mood meets all alike.
+The modes take turns in the same processes, so that a change in the machine's speed affects them
+equally.
 """
 
 import json
@@ -12,9 +13,9 @@ from collections.abc import Callable
 import numpy as np
 
 import oarlock.distributed as dist
+from measuring.workloads.oarlock_side import Training, build
 from oarlock import static, zeros
 from oarlock.distributed import fleet
-from workloads.oarlock_side import Training, build
 
 
 def _stepper(training: Training) -> Callable[[], object]:
@@ -33,32 +34,32 @@ def _exchanger(count: int) -> Callable[[], object]:
 def main(workload: str, seconds: float, rounds: int) -> None:
     plain, together = build(workload), build(workload, fleet.distributed_optimizer)
     sizes = [int(np.prod(weight.shape)) for weight in plain.program.all_parameters()]
-    step, meet = _stepper(plain), _exchanger(1)
-    ways: dict[str, Callable[[], object]] = {
+    step, synchronise = _stepper(plain), _exchanger(1)
+    modes: dict[str, Callable[[], object]] = {
         "alone": step,
-        "in step": lambda: (step(), meet()),
+        "synchronised": lambda: (step(), synchronise()),
         "together": _stepper(together),
         "exchange": _exchanger(sum(sizes)),
-        "latency": meet,
+        "latency": synchronise,
     }
-    times: dict[str, list[float]] = {name: [] for name in ways}
+    times: dict[str, list[float]] = {name: [] for name in modes}
 
-    def timed(way: Callable[[], object]) -> float:
+    def timed(call: Callable[[], object]) -> float:
         start = time.perf_counter()
-        way()
+        call()
         return time.perf_counter() - start
 
     # All ranks must take as many steps, so rank 0 decides.
     counts = {}
-    for name, way in ways.items():
-        way()
-        count = np.array(min(int(seconds / rounds / timed(way)), 200) + 1)
+    for name, call in modes.items():
+        call()
+        count = np.array(min(int(seconds / rounds / timed(call)), 200) + 1)
         counts[name] = int(dist.broadcast(count, 0))
     for _ in range(rounds):
-        for name, way in ways.items():
+        for name, call in modes.items():
             dist.barrier()
             if name != "alone" or dist.get_rank() == 0:
-                times[name] += [timed(way) for _ in range(counts[name])]
+                times[name] += [timed(call) for _ in range(counts[name])]
             else:
                 time.sleep(1.2 * seconds / rounds)  # A barrier would poll.
     if dist.get_rank() == 0:

@@ -1,6 +1,7 @@
-"""Holds imported ONNX models against ONNX Runtime, and times both in turns.
+"""Compares the outputs of imported ONNX models with ONNX Runtime's, and times both in turns.
 
-The pretrained models are downloaded and exported once, into build/onnx-models.
+The pretrained models are downloaded and exported once, into build/onnx-models. Times are median
+milliseconds for a request. The difference is a share of the output's largest element.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,36 +17,36 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from workloads import environment, machine, timing
-from workloads.comparison import note
-from workloads.onnx_side import ENGINES
-from workloads.table import markdown, number
-from workloads.worker import Worker
+from measuring.common import environment, timing
+from measuring.common.environment import note
+from measuring.common.table import Cell, Column, Table, columns
+from measuring.common.worker import Worker
 
 TOLERANCE = 1e-4  # Of the output's largest element.
 
 
 class Model(NamedTuple):
-    row: list[int]  # The shape of one item of a batch.
+    title: str
+    row: list[int]  # The shape of one sample of a batch.
     batches: tuple[int, ...] = (1, 16)
-    file: str = ""  # In the data folder. Without one, workloads.onnx_models writes it.
-    tokens: int = 0  # Of a language model: how many it knows.
-    picture: str = "images/bw_text.png"  # For any other. In noise, a detector finds nothing.
+    file: str = ""  # In the data folder. Without one, onnx_models.py writes the model.
+    tokens: int = 0  # The size of a language model's vocabulary.
+    # The input of an image model. It is not noise, in which a detector would find nothing.
+    picture: str = "images/bw_text.png"
 
 
 MODELS = {
-    "minilm": Model([128], tokens=30522),
-    "resnet18": Model([3, 224, 224], picture="images/chelsea.png"),
-    "distilgpt2": Model([128], tokens=50257),
+    "minilm": Model("`Xenova/all-MiniLM-L6-v2`", [128], tokens=30522),
+    "resnet18": Model("ResNet-18", [3, 224, 224], picture="images/chelsea.png"),
+    "distilgpt2": Model("DistilGPT-2", [128], tokens=50257),
     # These two files fix their batch size.
-    "ppocr_v2_cls": Model([3, 32, 960], (6,), "onnx/ppocr_v2_cls.onnx"),
-    "ppocr_v2_det": Model([3, 960, 960], (1,), "onnx/ppocr_v2_det.onnx"),
+    "ppocr_v2_cls": Model("PP-OCRv2 classifier", [3, 32, 960], (6,), "onnx/ppocr_v2_cls.onnx"),
+    "ppocr_v2_det": Model("PP-OCRv2 detector", [3, 960, 960], (1,), "onnx/ppocr_v2_det.onnx"),
 }
 
 
-def file_of(name: str, args: argparse.Namespace) -> Path:
-    if MODELS[name].file:
-        return Path(args.data / MODELS[name].file).resolve()
+def cached_file(name: str, peers_python: str) -> Path:
+    """The file of a model of onnx_models.py, which is written the first time that it is needed."""
     file = environment.ROOT / "build/onnx-models" / name / "model.onnx"
     if not file.exists():
         note(f"Getting {name}")
@@ -52,15 +54,27 @@ def file_of(name: str, args: argparse.Namespace) -> Path:
         with tempfile.TemporaryDirectory(dir=file.parent.parent) as folder:
             new = Path(folder, name)
             new.mkdir()
-            command = [args.peers_python, "-m", "workloads.onnx_models", name, new / file.name]
+            writer = "measuring.serving.onnx_models"
+            command = [peers_python, "-m", writer, name, str(new / file.name)]
             if subprocess.call(command, cwd=environment.TOOLS, stdout=sys.stderr):
                 sys.exit(f"Could not get {name}; has tools/setup_peers run?")
             new.rename(file.parent)
     return file
 
 
+def file_of(name: str, args: argparse.Namespace) -> Path:
+    if MODELS[name].file:
+        if not (args.data / MODELS[name].file).exists():
+            raise ValueError(f"there is no {MODELS[name].file} in {args.data}")
+        return Path(args.data / MODELS[name].file).resolve()
+    return cached_file(name, args.peers_python)
+
+
 def inputs_for(model: Model, batch: int, data: Path) -> dict[str, Any]:
-    """By every name that the models use. Each row is shorter than the last, or shifted further."""
+    """A batch, under every input name that the models use.
+
+    Its rows differ: each text is shorter than the one before, and each image is shifted further.
+    """
     if model.tokens:
         ids = np.random.default_rng(0).integers(model.tokens, size=[batch, *model.row])
         mask = np.arange(ids.shape[1]) < ids.shape[1] - np.arange(batch)[:, None]
@@ -77,10 +91,10 @@ def measure(file: Path, model: Model, batch: int, args: argparse.Namespace) -> l
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         np.savez(folder / "inputs", **inputs_for(model, batch, args.data))
         samplers = {}
-        for engine in ENGINES:
+        for engine in ("oarlock", "onnxruntime"):
             worker = Worker(
                 sys.executable,
-                "onnx_side",
+                "serving.onnx_model_side",
                 engine=engine,
                 file=str(file),
                 inputs=str(folder / "inputs.npz"),
@@ -90,33 +104,35 @@ def measure(file: Path, model: Model, batch: int, args: argparse.Namespace) -> l
             stack.callback(worker.close)
             samplers[engine] = worker.sample
         ours, theirs = (np.load(folder / f"{engine}.npy") for engine in samplers)
-        apart = float(np.abs(ours - theirs).max() / np.abs(theirs).max())
-        return [*timing.interleave(samplers, args.seconds, args.rounds).values(), apart]
+        difference = float(np.abs(ours - theirs).max() / np.abs(theirs).max())
+        return [*timing.interleave(samplers, args.seconds, args.rounds).values(), difference]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=Path, help="the folder that holds onnx/ and images/")
     add("--models", nargs="+", choices=MODELS, default=list(MODELS))
     add("--threads", type=timing.count, default=len(os.sched_getaffinity(0)), help="default: all")
     timing.add_arguments(parser, seconds=4)
     environment.add_arguments(parser)
-    args = parser.parse_args()
-    files = {name: file_of(name, args) for name in args.models}
-    if missing := [str(file) for file in files.values() if not file.exists()]:
-        parser.error(f"there is no {', '.join(missing)}")
 
-    rows = [["Model", "Input", "Oarlock", "ONNX Runtime", "Times as fast", "Difference"]]
+
+def run(args: argparse.Namespace) -> Iterator[Table]:
+    files = {name: file_of(name, args) for name in args.models}
+    rows: list[list[Cell]] = []
     agrees = True
     for name, file in files.items():
-        for batch in MODELS[name].batches:
-            ours, theirs, apart = measure(file, MODELS[name], batch, args)
-            shape = " x ".join(map(str, [batch, *MODELS[name].row]))
-            ratio = number(theirs / ours, "x")
-            rows.append([name, shape, number(ours), number(theirs), ratio, f"{apart:.0e}"])
-            agrees &= apart <= TOLERANCE
-    print(markdown(rows))
-    print(f"\nMedian milliseconds per request, on {args.threads} threads. {machine.describe()}.")
+        model = MODELS[name]
+        for batch in model.batches:
+            ours, theirs, difference = measure(file, model, batch, args)
+            shape = " x ".join(map(str, [batch, *model.row]))
+            rows.append([model.title, shape, ours, theirs, theirs / ours, difference])
+            agrees &= difference <= TOLERANCE
+    header = columns("Model", "Input", "Oarlock", "ONNX Runtime")
+    header += [Column("Times as fast", "x"), Column("Difference", spec=".0e")]
+    version = environment.installed_version(sys.executable, "onnxruntime")
+    yield Table(
+        "onnx", header, rows, f"ONNX Runtime {version}. Each engine had {args.threads} threads."
+    )
     if not agrees:
         sys.exit(f"An output differs by more than {TOLERANCE} of its scale.")

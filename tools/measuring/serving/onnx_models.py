@@ -1,11 +1,12 @@
-"""Pretrained models as ONNX files, downloaded or exported from PyTorch. It runs among the peers.
+"""Pretrained models as ONNX files, downloaded or exported from PyTorch.
 
-python -m workloads.onnx_models NAME FILE
+It needs the peers' interpreter: python -m measuring.serving.onnx_models NAME FILE
 """
 
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
+
+from measuring.serving.detector import export_detector
+from measuring.serving.language_models import write_pretrained
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int) -> Any:
@@ -75,6 +79,11 @@ def write_minilm(file: Path) -> None:
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), file)
 
 
+def write_piper(file: Path) -> None:
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    shutil.copyfile(hf_hub_download("rhasspy/piper-voices", voice), file)
+
+
 def write_resnet18(file: Path, **how: Any) -> None:
     export(resnet18(), {"image": torch.zeros(2, 3, 224, 224)}, [0, 2, 3], file, **how)
 
@@ -92,7 +101,12 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "resnet18": write_resnet18,
     "resnet18_with_norms": lambda file: write_resnet18(file, optimize=False),
     "distilgpt2": write_distilgpt2,
+    "distilgpt2_with_cache": partial(write_pretrained, "distilbert/distilgpt2"),
+    "smollm2_with_cache": partial(write_pretrained, "HuggingFaceTB/SmolLM2-135M-Instruct"),
+    "piper": write_piper,
+    "detector": lambda file: export_detector(resnet18(), file),
 }
 
 if __name__ == "__main__":
+    Path(sys.argv[2]).parent.mkdir(parents=True, exist_ok=True)
     WRITERS[sys.argv[1]](Path(sys.argv[2]))

@@ -1,4 +1,4 @@
-"""What the predictor adds to ONNX Runtime, on a model with a large input and little work.
+"""Times what the predictor adds to ONNX Runtime, on a model with a large input and little work.
 
 The model takes the mean of each channel of an image. The direct side runs its export with bound
 buffers. "shared" reads the caller's array where it lies; "copied" copies it in and the result out.
@@ -9,7 +9,7 @@ import functools
 import importlib
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,16 @@ from numpy.typing import NDArray
 
 import oarlock as paddle
 import oarlock.nn.functional as F
+from measuring.common import timing
+from measuring.common.table import Cell, Column, Table, columns
 from oarlock import inference, static
-from workloads import machine, table, timing
 
 Array = NDArray[Any]
 Step = Callable[[], Array]
 
 
 def save_model(folder: Path) -> tuple[Path, Path]:
-    """As Oarlock's file, and as ONNX."""
+    """Saves it in Oarlock's format and as ONNX, and returns both files."""
     ours, exported = folder / "model.oarmodel", folder / "model.onnx"
     with static.program_guard(static.Program(), static.Program()):
         image = static.data("image", [-1, 3, -1, -1])
@@ -76,22 +77,25 @@ def directly(model: Path, image: Array, threads: int, copies: bool) -> Step:
     return step
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--side", type=timing.count, default=2048, help="in pixels; default: 2048")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--image-size", type=timing.count, default=2048, help="in pixels; default: 2048"
+    )
     parser.add_argument("--threads", type=timing.count, default=1, help="default: 1")
     timing.add_arguments(parser, seconds=3)
-    args = parser.parse_args()
+
+
+def run(args: argparse.Namespace) -> Iterator[Table]:
     try:
         importlib.import_module("onnxruntime")
     except ImportError:
         sys.exit("onnxruntime is not installed; run tools/setup --dev")
 
-    image = np.random.default_rng(0).random((1, 3, args.side, args.side), np.float32)
-    rows = [["Input", "Predictor, ms", "Direct, ms", "Ratio"]]
+    image = np.random.default_rng(0).random((1, 3, args.image_size, args.image_size), np.float32)
+    rows: list[list[Cell]] = []
     with tempfile.TemporaryDirectory() as folder:
         ours, exported = save_model(Path(folder))
-        for way, copies in (("shared", False), ("copied", True)):
+        for mode, copies in (("shared", False), ("copied", True)):
             steps = {
                 "predictor": through_predictor(ours, image, args.threads, copies),
                 "direct": directly(exported, image, args.threads, copies),
@@ -100,5 +104,10 @@ def main() -> None:
             samplers = {name: functools.partial(timing.sample, s) for name, s in steps.items()}
             times = timing.interleave(samplers, args.seconds, args.rounds)
             ratio = times["predictor"] / times["direct"]
-            rows.append([way, *map(table.number, times.values()), f"{ratio:.3f}"])
-    print(f"Medians on {machine.describe()}.\n\n{table.markdown(rows)}")
+            rows.append([mode, *times.values(), ratio])
+    header = [
+        Column("Input"),
+        *columns("Predictor", "Direct", unit=" ms"),
+        Column("Ratio", "x", ".3f"),
+    ]
+    yield Table("onnxruntime", header, rows)

@@ -7,9 +7,8 @@ would refuse, and old ones lack attributes that the converter insists on.
 import sys
 from pathlib import Path
 
-import paddle2onnx
-
 import paddle
+import paddle2onnx
 
 if __name__ == "__main__":
     source, weights, target, *sizes = sys.argv[1:]
@@ -22,6 +21,6 @@ if __name__ == "__main__":
         elif op.type != "fetch":
             op.desc.check_attrs()  # This fills in the defaults.
             op.desc.infer_shape(block.desc)
-    mended = Path(target).with_suffix(".mended")
-    mended.write_bytes(program.desc.serialize_to_string())
-    paddle2onnx.export(str(mended), weights, target, opset_version=14)
+    repaired = Path(target).with_suffix(".repaired")
+    repaired.write_bytes(program.desc.serialize_to_string())
+    paddle2onnx.export(str(repaired), weights, target, opset_version=14)

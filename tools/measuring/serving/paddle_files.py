@@ -34,25 +34,25 @@ def message(*fields: tuple[int, int | str | bytes]) -> bytes:
 def _fields(encoded: bytes) -> dict[int, list[Any]]:
     """The values of each field of a message, by its number."""
     fields: dict[int, list[Any]] = defaultdict(list)
-    place = 0
+    offset = 0
 
     def varint() -> int:
-        nonlocal place
+        nonlocal offset
         number = shift = 0
         while True:
-            byte = encoded[place]
-            number, shift, place = number | (byte & 127) << shift, shift + 7, place + 1
+            byte = encoded[offset]
+            number, shift, offset = number | (byte & 127) << shift, shift + 7, offset + 1
             if byte < 128:
                 return number
 
-    while place < len(encoded):
+    while offset < len(encoded):
         number, wire = divmod(varint(), 8)
         if wire == 0:
             fields[number].append(varint())
         else:
             size = varint() if wire == 2 else {1: 8, 5: 4}[wire]
-            fields[number].append(encoded[place : place + size])
-            place += size
+            fields[number].append(encoded[offset : offset + size])
+            offset += size
     return fields
 
 

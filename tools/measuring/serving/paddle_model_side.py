@@ -1,4 +1,4 @@
-"""One request to a model, in each engine: copy an image in, run, and copy the result out."""
+"""One request to a Paddle model, in each engine: copy an image in, run, and copy the result out."""
 
 import importlib
 from collections.abc import Callable
@@ -41,7 +41,7 @@ def _session(file: str, image: NDArray[Any], threads: int) -> Request:
 def make_step(
     package: str, files: list[str], shape: list[int], threads: int, output: str
 ) -> Callable[[], float]:
-    """The result is saved in `output`, so that the engines can be held against each other."""
+    """The result is saved in `output`, so that the engines' results can be compared."""
     image = np.random.default_rng(0).uniform(-1, 1, shape).astype(np.float32)
     if package == "onnxruntime":
         request = _session(files[0], image, threads)

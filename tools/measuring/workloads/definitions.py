@@ -5,14 +5,14 @@ forget, candidate, output; a GRU's are reset, update, candidate.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from workloads.resnets import UnitShape, resnet18_shapes, resnet50_shapes
+from measuring.workloads.resnets import UnitShape, resnet18_shapes, resnet50_shapes
 
 Array: TypeAlias = NDArray[Any]
 Step: TypeAlias = Callable[[], float]  # One whole training step, which returns the loss.
@@ -23,21 +23,22 @@ PADDING = -100  # The label past the end of a row.
 PENDULUMS = 4
 GPT_LAYERS = 4
 TIME_STEP = 0.01
-SEGMENT_STEPS = 40  # Of `longseq` in the peers: the divisor of its length nearest to the root.
+# The peers cut `longseq` into segments: this divisor of its length is nearest to its square root.
+SEGMENT_STEPS = 40
 
 
 @dataclass(frozen=True)
 class Workload:
     weights: dict[str, Array]
     batch: dict[str, Array]
-    flops: int  # Of one step's matrix products, forward and backward, without padding.
+    flops: int  # In one step's matrix products, forward and backward, without padding.
     optimizer: Literal["adam", "sgd"] = "adam"
     # How far the sides' first losses may differ, relatively. Weights start small, so that loss is
     # close to that of guessing, and a wrong cell would move it little.
     tolerance: float = 2e-6
 
 
-class _Draw:
+class _RandomArrays:
     def __init__(self) -> None:
         self._generator = np.random.default_rng(0)
 
@@ -52,13 +53,13 @@ class _Draw:
 
 
 def _flops(rows: int, weights: dict[str, Array], *names: str) -> int:
-    """Of multiplying so many rows by each named matrix, and of both gradients."""
+    """Counts the operations in multiplying the rows by each named matrix, with both gradients."""
     return 6 * rows * sum(weights[name].size for name in names)
 
 
 def mlp() -> Workload:
     """784-256-256-10, batch 64, Adam"""
-    draw = _Draw()
+    draw = _RandomArrays()
     p = draw.each(w1=(784, 256), b1=(256,), w2=(256, 256), b2=(256,), w3=(256, 10), b3=(10,))
     flops = _flops(64, p, "w1", "w2", "w3") - _flops(64, p, "w1") // 3  # x needs no gradient.
     return Workload(p, {"x": draw(64, 784), "y": draw.ids(10, 64)}, flops)
@@ -66,7 +67,7 @@ def mlp() -> Workload:
 
 def lstm() -> Workload:
     """word model: two LSTMs of 200, 10,000 words, 20 steps, batch 20, SGD"""
-    draw = _Draw()
+    draw = _RandomArrays()
     p = draw.each(e=(10000, 200), wo=(200, 10000), bo=(10000,))
     p |= draw.each(w0=(400, 800), b0=(800,), w1=(400, 800), b1=(800,))
     batch = {"x": draw.ids(10000, 20, 20), "y": draw.ids(10000, 20, 20)}
@@ -74,7 +75,7 @@ def lstm() -> Workload:
 
 
 def _normalised_lstm(steps: int) -> Workload:
-    draw = _Draw()
+    draw = _RandomArrays()
     p = draw.each(e=(65, 128), w=(256, 512), g=(512,), b=(512,), wo=(128, 65), bo=(65,))
     p["g"] += 1
     batch = {"x": draw.ids(65, steps, 32), "y": draw.ids(65, steps, 32)}
@@ -98,7 +99,7 @@ def longseq() -> Workload:
 
 def tinyrnn() -> Workload:
     """tanh cell of 32, 1,000 steps, batch 4, Adam"""
-    draw = _Draw()
+    draw = _RandomArrays()
     p = draw.each(wx=(8, 32), wh=(32, 32), b=(32,), wo=(32, 1))
     batch = {"x": draw(1000, 4, 8), "y": draw(1000, 4, 1)}
     return Workload(p, batch, _flops(1000 * 4, p, "wx", "wh", "wo"))
@@ -107,7 +108,7 @@ def tinyrnn() -> Workload:
 def bigru() -> Workload:
     """tagger: bidirectional GRU of 93 on inputs of 75, rows of 5 to 47 steps, batch 19, Adam"""
     words, inputs, width, tags, steps, rows = 1003, 75, 93, 17, 47, 19
-    draw = _Draw()
+    draw = _RandomArrays()
     p = draw.each(e=(words, inputs), wo=(2 * width, tags), bo=(tags,))
     for direction in "01":
         p[f"wx{direction}"], p[f"bx{direction}"] = draw(inputs, 3 * width), draw(3 * width)
@@ -122,7 +123,7 @@ def bigru() -> Workload:
 def decoder() -> Workload:
     """LSTM of 128 with additive attention over 40 states, 30 steps, batch 32, 1,000 words, Adam"""
     words, width, sources, steps, rows = 1000, 128, 40, 30, 32
-    draw = _Draw()
+    draw = _RandomArrays()
     # The encoder is an embedding: its states need a gradient, but add no loop of their own.
     p = draw.each(encoder=(words, width), e=(words, width), wo=(width, words), bo=(words,))
     p |= draw.each(wk=(width, width), wq=(width, width), v=(width,))
@@ -140,7 +141,7 @@ def decoder() -> Workload:
 def attention() -> Workload:
     """LSTM encoder and decoder of 256, additive attention, 64 + 64 steps, batch 32, Adam"""
     words, width, steps, rows = 1000, 256, 64, 32
-    draw = _Draw()
+    draw = _RandomArrays()
     p = draw.each(encoder=(words, width), we=(2 * width, 4 * width), be=(4 * width,))
     p |= draw.each(e=(words, width), wo=(width, words), bo=(words,))
     p |= draw.each(wk=(width, width), wq=(width, width), v=(width,))
@@ -184,7 +185,7 @@ def simulator() -> Workload:
 
 def cnn() -> Workload:
     """two convolutions with pooling on 28 x 28, batch 64, Adam"""
-    draw = _Draw()
+    draw = _RandomArrays()
     p = draw.each(c1=(32, 1, 3, 3), b1=(32,), c2=(64, 32, 3, 3), b2=(64,))
     p |= draw.each(w3=(3136, 128), b3=(128,), w4=(128, 10), b4=(10,))
     first = _flops(64 * 28 * 28, p, "c1") * 2 // 3  # x needs no gradient.
@@ -194,7 +195,7 @@ def cnn() -> Workload:
 
 def gpt() -> Workload:
     """4 transformer layers of 128 with 4 heads, 128 tokens, batch 16, Adam"""
-    draw = _Draw()
+    draw = _RandomArrays()
     p = draw.each(e=(65, 128), pos=(128, 128), wo=(128, 65))
     matrices = {"qkv": (128, 384), "o": (128, 128), "up": (128, 512), "down": (512, 128)}
     for i in range(GPT_LAYERS):
@@ -208,13 +209,13 @@ def gpt() -> Workload:
 
 
 def _resnet(units: list[UnitShape], images: int) -> Workload:
-    draw = _Draw()
+    draw = _RandomArrays()
     p = draw.each(wo=(units[-1].filters, 1000), bo=(1000,))
     flops = _flops(images, p, "wo")
-    for name, filters, channels, kernel, side in units:
+    for name, filters, channels, kernel, output_size in units:
         p[f"w{name}"] = draw(filters, channels, kernel, kernel)
         p[f"g{name}"], p[f"h{name}"] = 1 + draw(filters), draw(filters)
-        flops += _flops(images * side**2, p, f"w{name}")
+        flops += _flops(images * output_size**2, p, f"w{name}")
     flops -= _flops(images * 112**2, p, "wstem") // 3  # x needs no gradient.
     batch = {"x": draw(images, 3, 224, 224), "y": draw.ids(1000, images)}
     return Workload(p, batch, flops, tolerance=2e-5)
@@ -230,9 +231,14 @@ def resnet50() -> Workload:
     return _resnet(resnet50_shapes(), 8)
 
 
-# Those whose speed is compared.
+# The workloads whose speed is compared.
 WORKLOADS = {
     f.__name__: f for f in (mlp, lstm, cell, tinyrnn, bigru, decoder, simulator, cnn, gpt, resnet18)
 }
 MEMORY_WORKLOADS = {f.__name__: f for f in (attention, longseq, resnet50, gpt)}
 ALL_WORKLOADS = WORKLOADS | MEMORY_WORKLOADS
+
+
+def describe(names: Iterable[str]) -> str:
+    """A list of the named workloads, for --help."""
+    return "workloads:\n" + "\n".join(f"  {k:10} {ALL_WORKLOADS[k].__doc__}" for k in names)

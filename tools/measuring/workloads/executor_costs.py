@@ -1,29 +1,34 @@
-"""The executor's own costs: the measurements and the report of tools/measure_executor.py."""
+"""Times the executor itself: its two schedulers, the overhead of a run, compiling a program,
+and a loop whose gradients become subnormal numbers.
+"""
 
 import argparse
 import functools
+import itertools
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 
 import numpy as np
 
 import oarlock as paddle
+from measuring.common import environment, timing
+from measuring.common.table import Cell, Column, Table, columns
+from measuring.common.worker import Worker
 from oarlock import static
-from workloads import environment, machine, timing
-from workloads.table import markdown, number
-from workloads.worker import Worker, WorkerError
 
 WIDTH = 128
 BATCH = 4
+RNN_STEPS = 5_000
 
 
 def towers(count: int, depth: int) -> Callable[[int, bool], Callable[[], object]]:
-    """Forward runs of so many independent stacks of layers, by thread count and `sequential`.
+    """Builds independent stacks of layers, and returns a maker of their forward runs.
 
-    All use the same weights, since where those lie in memory changes the time by several percent.
+    The maker takes a thread count and whether to run sequentially. All runs use the same weights,
+    since their place in memory changes the time by several percent.
     """
     program, startup = static.Program(), static.Program()
     with static.program_guard(program, startup):
@@ -47,13 +52,13 @@ def towers(count: int, depth: int) -> Callable[[int, bool], Callable[[], object]
     return runner
 
 
-def schedulers(args: argparse.Namespace) -> str:
+def schedulers(args: argparse.Namespace) -> Table:
     modes = {
-        "Dependencies, 2 threads": (2, False),
+        "By dependencies, 2 threads": (2, False),
         "Sequential, 1 thread": (1, True),
         "Sequential, 2 threads": (2, True),
     }
-    rows = [["Program", *modes, "vs best sequential"]]
+    rows: list[list[Cell]] = []
     for count, depth in ((8, 16), (1, 128)):
         runner = towers(count, depth)
         samplers = {
@@ -62,26 +67,34 @@ def schedulers(args: argparse.Namespace) -> str:
         times = list(timing.interleave(samplers, args.seconds, args.rounds).values())
         title = f"{count} towers of {depth} layers" if count > 1 else f"a chain of {depth} layers"
         speedup = min(times[1:]) / times[0]
-        rows.append([title, *(number(1e3 * ms, " us") for ms in times), number(speedup, "x")])
-    return markdown(rows)
+        rows.append([title, *(1e3 * ms for ms in times), speedup])
+    header = [Column("Program"), *columns(*modes, unit=" us"), Column("vs best sequential", "x")]
+    return Table("schedulers", header, rows)
 
 
-def overhead(args: argparse.Namespace) -> str:
+def overhead(args: argparse.Namespace) -> Table:
     pythons = {"oarlock": sys.executable}
     if environment.installed_version(args.peers_python, "paddlepaddle"):
         pythons["paddle"] = args.peers_python
     else:
-        print("Paddle is not installed, and is left out; see tools/setup_peers.", file=sys.stderr)
+        environment.note("Paddle is not installed, and is left out; see tools/setup_peers.")
     with ExitStack() as stack:
         samplers = {
-            package: stack.enter_context(closing(Worker(python, "one_op", package=package))).sample
+            package: stack.enter_context(
+                closing(Worker(python, "workloads.one_op_side", package=package))
+            ).sample
             for package, python in pythons.items()
         }
         times = timing.interleave(samplers, args.seconds, args.rounds)
-    rows = [["Executor.run of one small op", "Time", "vs Oarlock"]]
-    for package, ms in times.items():
-        rows.append([package.title(), number(1e3 * ms, " us"), number(ms / times["oarlock"], "x")])
-    return markdown(rows)
+    header = [
+        Column("Executor.run of one small op"),
+        Column("Time", " us"),
+        Column("vs Oarlock", "x"),
+    ]
+    rows: list[list[Cell]] = [
+        [package.title(), 1e3 * ms, ms / times["oarlock"]] for package, ms in times.items()
+    ]
+    return Table("overhead", header, rows)
 
 
 def residual_layers(layers: int) -> tuple[static.Program, static.Program, static.Variable]:
@@ -106,7 +119,7 @@ def compile_ms(program: static.Program, loss: static.Variable, scope: static.Sco
     return 1e3 * ((marks[1] - marks[0]) - (marks[2] - marks[1]))
 
 
-def compilation(args: argparse.Namespace) -> str:
+def compilation(args: argparse.Namespace) -> Table:
     ops_per_layer = len(residual_layers(100)[0].global_block().ops) / 100
     models = []
     for ops in args.ops:
@@ -117,20 +130,61 @@ def compilation(args: argparse.Namespace) -> str:
     rounds = [[compile_ms(*model) for model in models] for _ in range(args.rounds)]
     times = [statistics.median(column) for column in zip(*rounds, strict=True)]
     counts = [len(program.global_block().ops) for program, _, _ in models]
-    rows = [["Ops of a training program", "Compile time", "Per op", "vs first row"]]
-    for count, ms in zip(counts, times, strict=True):
-        growth = number((ms / count) / (times[0] / counts[0]), "x")
-        rows.append([f"{count:,}", number(ms, " ms"), number(1e3 * ms / count, " us"), growth])
-    return markdown(rows)
+    per_op = [1e3 * ms / count for count, ms in zip(counts, times, strict=True)]
+    header = [Column("Ops of a training program"), Column("Compile time", " ms")]
+    header += [Column("For each op", " us"), Column("vs first row", "x")]
+    rows = [
+        [count, ms, us, us / per_op[0]] for count, ms, us in zip(counts, times, per_op, strict=True)
+    ]
+    return Table("compilation", header, rows)
 
 
-MEASUREMENTS = {f.__name__: f for f in (schedulers, overhead, compilation)}
+def tanh_rnn(width: int, gain: float) -> dict[str, Callable[[], object]]:
+    """Training steps of one plan, whose loss reads every state, or only the last.
+
+    The recurrent matrix is `gain` times an orthogonal one, so a gradient shrinks by about that
+    factor in each step.
+    """
+    program, startup = static.Program(), static.Program()
+    with static.program_guard(program, startup):
+        x, read = static.data("x", [RNN_STEPS, BATCH, 8]), static.data("read", [RNN_STEPS, 1, 1])
+        orthogonal = paddle.nn.initializer.Orthogonal(gain)
+        w = paddle.create_parameter([width, width], "float32", default_initializer=orthogonal)
+        rnn = static.nn.StaticRNN()
+        with rnn.step():
+            previous = rnn.memory(shape=[-1, width], batch_ref=x)
+            hidden = paddle.tanh(static.nn.fc(rnn.step_input(x), width) + previous @ w)
+            rnn.update_memory(previous, hidden)
+            rnn.step_output(hidden)
+        loss = paddle.mean(rnn() ** 2 * read)
+        paddle.optimizer.Adam(1e-7).minimize(loss)
+    executor, scope = static.Executor(), static.Scope()
+    executor.run(startup, scope=scope)
+    inputs = 0.1 * np.random.default_rng(0).standard_normal(x.shape, "float32")
+    last = (np.arange(RNN_STEPS) == RNN_STEPS - 1).astype("float32").reshape(read.shape)
+    return {
+        title: functools.partial(
+            executor.run, program, {"x": inputs, "read": reads}, [loss], scope=scope
+        )
+        for title, reads in {"steady": np.ones_like(last), "vanishing": last}.items()
+    }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description="Measures the schedulers, the cost of a run and the time to compile."
-    )
+def subnormals(args: argparse.Namespace) -> Table:
+    rows: list[list[Cell]] = []
+    for width, gain in itertools.product((32, 128), (0.5, 0.99)):
+        steps = tanh_rnn(width, gain)
+        samplers = {title: functools.partial(timing.sample, step) for title, step in steps.items()}
+        times = list(timing.interleave(samplers, args.seconds, args.rounds).values())
+        rows.append([f"{width}, {gain}", *times, times[1] / times[0]])
+    header = [Column("Width and gain"), *columns("Steady gradients", "Vanishing ones", unit=" ms")]
+    return Table("subnormals", [*header, Column("Vanishing over steady", "x")], rows)
+
+
+MEASUREMENTS = {f.__name__: f for f in (schedulers, overhead, compilation, subnormals)}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--only", nargs="+", choices=MEASUREMENTS, default=list(MEASUREMENTS))
     add(
@@ -142,10 +196,7 @@ def main() -> None:
     )
     timing.add_arguments(parser, seconds=1)
     environment.add_arguments(parser)
-    args = parser.parse_args()
-    print(f"Medians on {machine.describe()}.")
-    for name in args.only:
-        try:
-            print(f"\n{MEASUREMENTS[name](args)}", flush=True)
-        except WorkerError as error:
-            sys.exit(f"{name} failed: {error}")
+
+
+def run(args: argparse.Namespace) -> Iterator[Table]:
+    return (MEASUREMENTS[name](args) for name in args.only)

@@ -5,10 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from oarlock import static
-from oarlock.nn.initializer import Assign
-from oarlock.static import Variable
-from workloads.definitions import (
+from measuring.workloads.definitions import (
     ADAM_RATE,
     ALL_WORKLOADS,
     GPT_LAYERS,
@@ -19,7 +16,10 @@ from workloads.definitions import (
     Step,
     swing,
 )
-from workloads.resnets import resnet18_features, resnet50_features
+from measuring.workloads.resnets import resnet18_features, resnet50_features
+from oarlock import static
+from oarlock.nn.initializer import Assign
+from oarlock.static import Variable
 
 Weights: TypeAlias = dict[str, Variable]
 
@@ -222,7 +222,7 @@ def build(name: str, wrap: Callable[[Any], Any] = lambda optimizer: optimizer) -
 
 
 class _Step:
-    """The first call also runs the startup program, so that it counts all that follows building."""
+    """The first call also runs the startup program, so that its time includes that."""
 
     def __init__(self, training: Training, threads: int | None, strategy: dict[str, Any]) -> None:
         self._startup: static.Program | None = training.startup
@@ -236,7 +236,7 @@ class _Step:
         return float(self._executor.run(*self._arguments, scope=self._scope)[0])
 
     def release(self) -> None:
-        """As `resident.KeepsMemory`. `close` drops the plan with the arena, so it is made again."""
+        """Frees the arena, for `resident`. `close` also drops the plan, which is made again."""
         self._executor.close()
         self._executor.explain(*self._arguments, scope=self._scope)
 

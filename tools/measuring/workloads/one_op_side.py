@@ -4,7 +4,7 @@ import importlib
 
 import numpy as np
 
-from workloads.definitions import Step
+from measuring.workloads.definitions import Step
 
 
 def make_step(package: str) -> Step:

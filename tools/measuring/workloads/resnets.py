@@ -16,7 +16,7 @@ class UnitShape(NamedTuple):
     filters: int
     channels: int
     kernel: int
-    side: int  # Of the output, for images of 224 x 224.
+    output_size: int  # Its height and width, for images of 224 x 224.
 
 
 _STEM = UnitShape("stem", 64, 3, 7, 112)
@@ -26,17 +26,17 @@ _BOTTLENECKS = (3, 4, 6, 3)  # In each stage of ResNet-50.
 def resnet18_shapes() -> list[UnitShape]:
     units = [_STEM]
     for block in range(8):
-        filters, side = 64 << block // 2, 56 >> block // 2
+        filters, size = 64 << block // 2, 56 >> block // 2
         channels = units[-1].filters
-        units.append(UnitShape(f"{block}a", filters, channels, 3, side))
+        units.append(UnitShape(f"{block}a", filters, channels, 3, size))
         if channels != filters:
-            units.append(UnitShape(f"{block}s", filters, channels, 1, side))
-        units.append(UnitShape(f"{block}b", filters, filters, 3, side))
+            units.append(UnitShape(f"{block}s", filters, channels, 1, size))
+        units.append(UnitShape(f"{block}b", filters, filters, 3, size))
     return units
 
 
 def resnet18_features(x: Any, unit: Unit, relu: Layer, pool: Layer) -> Any:
-    """Up to the last pooling."""
+    """The layers before the last pooling."""
     h = pool(relu(unit(x, "stem", 2)))
     for block in range(8):
         stride = 2 if block in (2, 4, 6) else 1
@@ -46,22 +46,22 @@ def resnet18_features(x: Any, unit: Unit, relu: Layer, pool: Layer) -> Any:
 
 
 def resnet50_shapes() -> list[UnitShape]:
-    units, channels, side_in = [_STEM], 64, 56
+    units, channels, input_size = [_STEM], 64, 56
     for stage, blocks in enumerate(_BOTTLENECKS):
-        width, side = 64 << stage, 56 >> stage
-        units.append(UnitShape(f"{stage}0s", 4 * width, channels, 1, side))
+        width, size = 64 << stage, 56 >> stage
+        units.append(UnitShape(f"{stage}0s", 4 * width, channels, 1, size))
         for block in range(blocks):
-            units.append(UnitShape(f"{stage}{block}a", width, channels, 1, side_in))
-            units.append(UnitShape(f"{stage}{block}b", width, width, 3, side))
-            units.append(UnitShape(f"{stage}{block}c", 4 * width, width, 1, side))
-            channels, side_in = 4 * width, side
+            units.append(UnitShape(f"{stage}{block}a", width, channels, 1, input_size))
+            units.append(UnitShape(f"{stage}{block}b", width, width, 3, size))
+            units.append(UnitShape(f"{stage}{block}c", 4 * width, width, 1, size))
+            channels, input_size = 4 * width, size
     return units
 
 
 def resnet50_features(
     x: Any, unit: Unit, relu: Layer, pool: Layer, wrap: Callable[[Layer], Layer] = lambda f: f
 ) -> Any:
-    """Up to the last pooling, with the stride on the 3 x 3 convolutions as in torchvision.
+    """The layers before the last pooling, strided on the 3 x 3 convolutions as in torchvision.
 
     The stem and each bottleneck block go through `wrap`, with which a peer checkpoints them.
     """

@@ -1,14 +1,14 @@
 // Non-maximum suppression.
 #include <limits>
 
-#include "executor/convert/onnx/rules.h"
+#include "operators/interchange/onnx/export/rules.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx {
 namespace {
 
-// The score of what is out of the running.
+// The score of a box that has been dropped.
 constexpr double kDropped = -std::numeric_limits<double>::infinity();
 
 // A negative `most` sets no limit.
@@ -22,8 +22,8 @@ Value Corners(Value boxes, const Attrs& attrs) {
   return Concat({least, Where(greatest < least, least, greatest + extra)}, 2);
 }
 
-// The scores that each class offers.
-Value Offered(Value scores, const Attrs& attrs) {
+// Each class's scores, with kDropped for the boxes that are no candidates.
+Value CandidateScores(Value scores, const Attrs& attrs) {
   const Value counts = NotEqual(PositionsAlong(scores, 1), attrs.Int("background"));
   scores = Where(counts & (scores > attrs.Float("least_score")), scores, kDropped);
   if (attrs.Int("candidates") < 0) return scores;
@@ -38,19 +38,20 @@ Value Suppressed(const Site& op) {
   const Attrs& attrs = op.attrs;
   const double overlap = attrs.Float("overlap");
   if (op.in[0].dtype() != DType::kFloat32 || overlap < 0 || overlap > 1 ||
-      (attrs.Float("decay") < 1 && overlap > 0.5)) {
+      (attrs.Float("decay") < 1 && (overlap > 0.5 || op.in.size() == 3))) {
     throw Inexpressible{"ONNX suppresses float32 boxes, by one fixed overlap from 0 to 1"};
   }
   Writer& writer = op.writer;
-  const Value scores = Offered(op.in[1], attrs);
+  const Value scores = CandidateScores(op.in[1], attrs);
   const Value boxes = SizeOf(scores, 2).In(writer);
   const Size total = Product(SizesOf(scores, 1, 3));
   const auto one = [](Value x) { return Reshape(x, {1}); };
-  // A row of image, class and box for each that its class keeps.
+  // A row of image, class and box number for each box that its class keeps.
   const Value chosen =
       writer.Write({{DType::kInt64, {kUnknownSize, 3}}}, "NonMaxSuppression",
                    {Corners(op.in[0], attrs), scores, one(AtMost(boxes, attrs.Int("most"))),
-                    one(Term(overlap).Like(scores)), one(Term(kDropped).Like(scores))});
+                    one(op.in.size() == 3 ? op.in[2] : Term(overlap).Like(scores)),
+                    one(Term(kDropped).Like(scores))});
 
   const Value kept = writer.Write({{scores.dtype(), {kUnknownSize}}}, "GatherND", {scores, chosen});
   const Value left = writer.Write({TensorType(scores.info())}, "ScatterND",

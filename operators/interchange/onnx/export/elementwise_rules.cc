@@ -1,8 +1,9 @@
 // Arithmetic, logic and activations.
 #include <numbers>
 
-#include "executor/convert/onnx/element_type.h"
-#include "executor/convert/onnx/rules.h"
+#include "operators/fusion/elementwise_ops.h"
+#include "operators/interchange/onnx/element_type.h"
+#include "operators/interchange/onnx/export/rules.h"
 #include "operators/nn/along_axis.h"
 #include "operators/ops.h"
 
@@ -37,7 +38,7 @@ Value Differs(const Site& op) { return op.Write("Not", {Equal(op.in[0], op.in[1]
 
 Value Chosen(const Site& op) {
   const Value condition = op.in[0];
-  if (ItemOf(condition).is_constant && condition.rank() == 0) {
+  if (GraphValueOf(condition).is_constant && condition.rank() == 0) {
     const Value taken = op.in[condition.info().known.At<bool>(0) ? 1 : 2];
     const Value other = op.in[condition.info().known.At<bool>(0) ? 2 : 1];
     if (other.rank() == 0) return taken;
@@ -99,7 +100,7 @@ Value Raised(const Site& op) {
     power = power * Where(Equal(Call("remainder", {bits, two}), 1), square, 1);
     square = square * square;
     bits = FloorDivide(bits, two);
-    if (bits.rank() == 0 && ItemOf(bits).is_constant && bits.info().known.At<int64_t>(0) == 0)
+    if (bits.rank() == 0 && GraphValueOf(bits).is_constant && bits.info().known.At<int64_t>(0) == 0)
       break;
   }
   return Cast(Where((exponent < 0) & NotEqual(Abs(base), 1), 0, power), op.output().dtype);
@@ -153,44 +154,92 @@ Value Gelu(const Site& op) {
   return x * gate * 0.5;
 }
 
+Value Unchanged(const Site& op) { return op.in[0]; }
+
+// No rule if ONNX cannot express the op.
+Rules::mapped_type RuleFor(ElementwiseOp op) {
+  using enum ElementwiseOp;
+  switch (op) {
+    case kCopy:
+      return Unchanged;
+    case kCast:
+      return Converted;
+    case kWhere:
+      return Chosen;
+    case kAdd:
+      return Arithmetic("Add");
+    case kSubtract:
+      return Arithmetic("Sub");
+    case kMultiply:
+      return Arithmetic("Mul");
+    case kDivide:
+      return Plain("Div");
+    case kMaskedMultiply:
+      return
+          [](const Site& site) { return Where(Equal(site.in[0], 0), 0, site.in[0] * site.in[1]); };
+    case kMaskedDivide:
+      return
+          [](const Site& site) { return Where(Equal(site.in[0], 0), 0, site.in[0] / site.in[1]); };
+    case kFloorDivide:
+      return Dividing(&Division::quotient);
+    case kRemainder:
+      return Dividing(&Division::remainder);
+    case kPower:
+      return Raised;
+    case kMaximum:
+      return Arithmetic("Max");
+    case kMinimum:
+      return Arithmetic("Min");
+    case kNegate:
+      return Arithmetic("Neg");
+    case kAbs:
+      return Arithmetic("Abs");
+    case kExp:
+      return Plain("Exp");
+    case kLog:
+      return Plain("Log");
+    case kSqrt:
+      return Plain("Sqrt");
+    case kSin:
+      return Plain("Sin");
+    case kCos:
+      return Plain("Cos");
+    case kTanh:
+      return Plain("Tanh");
+    case kSigmoid:
+      return Plain("Sigmoid");
+    case kErf:
+      return Plain("Erf");
+    case kAtan:
+      return Plain("Atan");
+    case kFloor:
+      return Plain("Floor");
+    case kEqual:
+      return Comparison("Equal");
+    case kNotEqual:
+      return Differs;
+    case kLess:
+      return Comparison("Less");
+    case kLessEqual:
+      return Comparison("LessOrEqual");
+    case kLogicalAnd:
+      return Plain("And");
+    case kLogicalOr:
+      return Plain("Or");
+    case kLogicalNot:
+      return Plain("Not");
+    case kFoldKey:
+      break;
+  }
+  return {};
+}
+
 }  // namespace
 
 Rules ElementwiseRules() {
-  const auto unchanged = [](const Site& op) { return op.in[0]; };
-  return {
-      {"add", Arithmetic("Add")},
-      {"subtract", Arithmetic("Sub")},
-      {"multiply", Arithmetic("Mul")},
-      {"negate", Arithmetic("Neg")},
-      {"abs", Arithmetic("Abs")},
-      {"maximum", Arithmetic("Max")},
-      {"minimum", Arithmetic("Min")},
-      {"divide", Plain("Div")},
-      {"floor_divide", Dividing(&Division::quotient)},
-      {"remainder", Dividing(&Division::remainder)},
-      {"power", Raised},
-      {"exp", Plain("Exp")},
-      {"log", Plain("Log")},
-      {"sqrt", Plain("Sqrt")},
-      {"sin", Plain("Sin")},
-      {"cos", Plain("Cos")},
-      {"tanh", Plain("Tanh")},
-      {"sigmoid", Plain("Sigmoid")},
-      {"erf", Plain("Erf")},
-      {"atan", Plain("Atan")},
-      {"floor", Plain("Floor")},
+  Rules rules = {
       {"round", Plain("Round")},
-      {"equal", Comparison("Equal")},
-      {"not_equal", Differs},
-      {"less", Comparison("Less")},
-      {"less_equal", Comparison("LessOrEqual")},
-      {"logical_and", Plain("And")},
-      {"logical_or", Plain("Or")},
-      {"logical_not", Plain("Not")},
-      {"where", Chosen},
-      {"cast", Converted},
-      {"copy", unchanged},
-      {"print", unchanged},
+      {"print", Unchanged},
       {"relu", ForFloat32(Rectified)},
       {"clip", ForFloat32(Clipped)},
       {"hardtanh", ForFloat32(HardTanh)},
@@ -200,6 +249,11 @@ Rules ElementwiseRules() {
       {"prelu", ForFloat32(ParametricRelu)},
       {"gelu", ForFloat32(Gelu)},
   };
+  for (const OpDef* def : AllOps()) {
+    if (!def->Is(kElementwise) || !def->elementwise) continue;
+    if (auto rule = RuleFor(*def->elementwise)) rules.emplace(def->name, std::move(rule));
+  }
+  return rules;
 }
 
 }  // namespace oarlock::onnx

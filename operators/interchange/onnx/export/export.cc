@@ -1,9 +1,9 @@
-#include "executor/convert/onnx/export.h"
+#include "operators/interchange/onnx/export/export.h"
 
-#include "executor/convert/load.h"
-#include "executor/convert/onnx/serialize.h"
-#include "executor/convert/onnx/translate.h"
-#include "framework/formats/file.h"
+#include "framework/platform/file.h"
+#include "operators/interchange/load.h"
+#include "operators/interchange/onnx/export/serialize.h"
+#include "operators/interchange/onnx/export/translate.h"
 
 namespace oarlock::onnx {
 
@@ -11,13 +11,15 @@ Exported Export(const Model& model) {
   Require(model.kind == ModelKind::kInference,
           "cannot convert a checkpoint to ONNX; save the model with save_inference_model");
   Writer writer;
-  return Serialize(Translate(model, writer), model.feeds, model.fetches);
+  return Serialize(Translate(model, writer), model.feeds, model.fetches, model.metadata);
 }
 
 void ExportFile(const std::filesystem::path& model_path, const std::filesystem::path& onnx_path) {
   Require(onnx_path.has_filename(), "cannot export to ", onnx_path,
           ": it needs a file name after the folder");
-  const Exported exported = Export(LoadAnyModel(model_path));
+  const Model model = LoadAnyModel(model_path);
+  RequireOtherFile(model, onnx_path);
+  const Exported exported = Export(model);
   ReplaceFile(onnx_path, {std::as_bytes(std::span(exported.bytes))});
 }
 

@@ -13,32 +13,32 @@ struct Graph;
 struct Node;
 
 // A node's output, a graph's param, or a constant, which belongs to no graph.
-struct Item : ValueInfo {
+struct GraphValue : ValueInfo {
   const Node* producer = nullptr;
   bool is_constant = false;
-  std::string name = {};  // Of a weight.
+  std::string name = {};  // Only a weight has one.
 };
 
 struct Node {
   // An operator of opset 18. Empty if the node stands for what ONNX cannot express.
   std::string type;
-  std::vector<const Item*> inputs;  // Null leaves an optional one out.
+  std::vector<const GraphValue*> inputs;  // Null leaves an optional one out.
   Attrs attrs = {};
   std::vector<std::pair<std::string, const Graph*>> subgraphs = {};
-  // Without a type, the reason. With one, what it means if this node fails: that becomes part of
-  // its name, which runtimes put in their errors.
-  std::string remark = {};
+  // For a node without a type, the reason why ONNX cannot express it. For any other, an error
+  // message that becomes part of its name, which runtimes show when the node fails.
+  std::string message = {};
   const Op* source = nullptr;
   const Graph* graph = nullptr;
-  std::vector<const Item*> outputs = {};
+  std::vector<const GraphValue*> outputs = {};
 };
 
-// It may read the items of the graphs around it. Its results are different outputs of its own
-// nodes.
+// It may read the values of the graphs around it. Each result is an output of one of its own nodes,
+// and no two are the same.
 struct Graph {
-  std::vector<const Item*> params;
+  std::vector<const GraphValue*> params;
   std::vector<const Node*> nodes;
-  std::vector<const Item*> results;
+  std::vector<const GraphValue*> results;
 };
 
 }  // namespace oarlock::onnx

@@ -1,5 +1,6 @@
 // Reading and writing by index.
-#include "executor/convert/onnx/rules.h"
+#include "operators/interchange/onnx/export/rules.h"
+#include "operators/interchange/shapes.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
@@ -21,11 +22,14 @@ Value CheckedIndex(const Site& op) {
                    {IsInside(indices, op.attrs.Bool("inclusive") ? op.in[1] + 1 : op.in[1])});
   for (const int64_t allowed : op.attrs.Get<Ints>("allow")) bad = bad & NotEqual(indices, allowed);
   const std::string& reason = op.attrs.String("reason");
-  return Guarded(indices, bad, reason.empty() ? op.attrs.String("what") + " out of range" : reason);
+  return WithAssertion(indices, bad,
+                       reason.empty() ? op.attrs.String("what") + " out of range" : reason);
 }
 
 // An index that is out of range gives zeros.
 Value GatheredRows(const Site& op) {
+  if (op.in[0].shape()[0] == 0)
+    return Full(op.in[0], ConcatSizes(SizesOf(op.in[1]), SizesOf(op.in[0], 1, op.in[0].rank())), 0);
   const Value inside = IsInside(op.in[1], SizeOf(op.in[0], 0).In(op.writer));
   const Value rows = op.Write("Gather", {op.in[0], Where(inside, op.in[1], 0)});
   return Where(WithRank(inside, rows.rank()), rows, 0);
@@ -56,8 +60,8 @@ Value Scattered(const Site& op) {
                                                    : "min");
 }
 
-Value Reading(const Site& op, const char* type, Value x, Value indices, int64_t axis) {
-  const Node node = {.type = type, .attrs = {{"axis", axis}}, .remark = "index out of range"};
+Value WriteGather(const Site& op, const char* type, Value x, Value indices, int64_t axis) {
+  const Node node = {.type = type, .attrs = {{"axis", axis}}, .message = "index out of range"};
   return op.writer.WriteNode(op.outputs, node, {x, Cast(indices, DType::kInt64)}).front();
 }
 
@@ -65,12 +69,13 @@ Value Reading(const Site& op, const char* type, Value x, Value indices, int64_t 
 Value Embedded(const Site& op) {
   if (!op.attrs.Get<Ints>("padding").empty()) return {};
   const Value ids = Cast(op.in[0], DType::kInt64);
-  return Reading(op, "Gather", op.in[1], Where(ids < 0, SizeOf(op.in[1], 0).In(op.writer), ids), 0);
+  return WriteGather(op, "Gather", op.in[1], Where(ids < 0, SizeOf(op.in[1], 0).In(op.writer), ids),
+                     0);
 }
 
 Value Indexed(const Site& op) {
   if (op.in.size() > 2 || op.in[1].dtype() == DType::kBool) return {};
-  return Reading(op, "Gather", op.in[0], op.in[1], op.attrs.Int("axis"));
+  return WriteGather(op, "Gather", op.in[0], op.in[1], op.attrs.Int("axis"));
 }
 
 Value TakenAlongAxis(const Site& op) {
@@ -79,11 +84,11 @@ Value TakenAlongAxis(const Site& op) {
     if (!op.attrs.Bool("broadcast")) return x;
     return Call("broadcast_with", {x, Vector(op.writer, SizesWith(other, axis, 1))});
   };
-  return Reading(op, "GatherElements", spread(op.in[0], op.in[1]), spread(op.in[1], op.in[0]),
-                 axis);
+  return WriteGather(op, "GatherElements", spread(op.in[0], op.in[1]), spread(op.in[1], op.in[0]),
+                     axis);
 }
 
-Value NonzeroPlaces(const Site& op) {
+Value NonzeroIndices(const Site& op) {
   const Value x = op.in[0];
   const Value columns = op.writer.Write({{DType::kInt64, {x.rank(), kUnknownSize}}}, "NonZero",
                                         {Cast(x, DType::kBool)});
@@ -91,7 +96,7 @@ Value NonzeroPlaces(const Site& op) {
 }
 
 // The lowering's binary search needs the length of a row. Without it, every pair is compared.
-Value SortedPlaces(const Site& op) {
+Value InsertionIndices(const Site& op) {
   if (op.in[0].shape().back() != kUnknownSize) return op.def.lowering(op.in, op.attrs).front();
   const auto precedes = [](Value a, Value b) {
     return Call("logical_or", {a < b, Equal(a, a) & NotEqual(b, b)});
@@ -114,8 +119,8 @@ Rules IndexRules() {
       {"embedding", Embedded},
       {"index", Indexed},
       {"take_along_axis", TakenAlongAxis},
-      {"nonzero", NonzeroPlaces},
-      {"searchsorted", SortedPlaces},
+      {"nonzero", NonzeroIndices},
+      {"searchsorted", InsertionIndices},
   };
 }
 

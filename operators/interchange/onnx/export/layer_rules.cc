@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "executor/convert/onnx/rules.h"
+#include "operators/interchange/onnx/export/rules.h"
 #include "operators/nn/along_axis.h"
 #include "operators/ops.h"
 
@@ -69,7 +69,7 @@ Rule Adaptive(const char* global, const char* pool) {
       if (std::min(from[i], to[i]) == kUnknownSize || from[i] % to[i] != 0) return Value();
       kernel.push_back(from[i] / to[i]);
     }
-    return FromOnnxOrder(op.writer.Write(type, pool, {ApartFromPad(x)},
+    return FromOnnxOrder(op.writer.Write(type, pool, {WithoutPadNode(x)},
                                          {{"kernel_shape", kernel}, {"strides", kernel}}),
                          op.attrs);
   };
@@ -94,7 +94,7 @@ Value ExactScales(Value x, const Site& op) {
   return op.writer.Constant(Tensor::Of({x.rank()}, scales));
 }
 
-// Takes the very pixels that the op takes, which it is asked for by resizing their numbers.
+// Gathers exactly the pixels that the op takes. Resizing the pixels' indices tells which those are.
 Value NearestPixels(Value x, const Site& op) {
   const auto& scales = op.attrs.Get<Tensor>("scales");
   for (int axis = x.rank() - 1; axis >= 2; --axis) {
@@ -152,6 +152,7 @@ Rules LayerRules() {
       {"interpolate", Interpolated},
       {"attention", lowered},
       {"attention_grad", lowered},
+      {"attention_gradients", lowered},
   };
 }
 

@@ -1,6 +1,6 @@
-#include "executor/convert/onnx/loop.h"
+#include "operators/interchange/onnx/export/loop.h"
 
-#include "executor/convert/onnx/rules.h"
+#include "operators/interchange/onnx/export/rules.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
@@ -13,11 +13,13 @@ Values WriteSteps(Writer& writer, const StepLoop& loop,
   Value count = loop.steps.In(writer);
   for (const Value sequence : loop.sequences) {
     const Value length = SizeOf(sequence, 0).In(writer);
-    if (&ItemOf(length) == &ItemOf(loop.steps.In(writer))) continue;
-    count = Guarded(count, NotEqual(length, count), "a step input has another number of steps");
+    if (&GraphValueOf(length) == &GraphValueOf(loop.steps.In(writer))) continue;
+    count =
+        WithAssertion(count, NotEqual(length, count), "a step input has another number of steps");
   }
 
-  // ONNX puts the trip's number and a condition before the states, and that before the results.
+  // ONNX puts the iteration number and a condition before the states, and the condition before the
+  // results.
   std::vector<TensorType> types = {{DType::kInt64, {}}, {DType::kBool, {}}};
   for (const Value state : loop.states) types.push_back(state.info());
   const Graph& body = writer.WriteGraph(types, [&](const Values& given) {
@@ -31,7 +33,7 @@ Values WriteSteps(Writer& writer, const StepLoop& loop,
 
   std::vector<ValueInfo> outputs;
   for (const Value state : loop.states) outputs.push_back({TensorType(state.info())});
-  for (const Item* row : std::span(body.results).subspan(1 + loop.states.size())) {
+  for (const GraphValue* row : std::span(body.results).subspan(1 + loop.states.size())) {
     const int64_t steps = loop.steps.is_known() ? loop.steps.number() : kUnknownSize;
     outputs.push_back({{row->dtype, row->shape.Prepend(steps)}});
   }

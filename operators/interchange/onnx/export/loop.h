@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "executor/convert/onnx/writer.h"
+#include "operators/interchange/onnx/export/writer.h"
 #include "operators/size.h"
 
 namespace oarlock::onnx {
@@ -14,7 +14,7 @@ struct StepLoop {
   Values states;
   Values sequences;
   bool reverse = false;
-  bool has_unknown_sizes = false;  // Some step output has.
+  bool has_unknown_sizes = false;  // Whether any step output has a size that only a run can tell.
 };
 
 // `step` maps the states and a row of each sequence to the next states and the step outputs.

@@ -1,8 +1,8 @@
 // What works along axes: reductions, running sums, sorting and matrix products.
 #include <numeric>
 
-#include "executor/convert/onnx/loop.h"
-#include "executor/convert/onnx/rules.h"
+#include "operators/interchange/onnx/export/loop.h"
+#include "operators/interchange/onnx/export/rules.h"
 #include "operators/math/matmul.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
@@ -10,16 +10,30 @@
 namespace oarlock::onnx {
 namespace {
 
+// ONNX Runtime's ReduceSum takes integers through float64, and saturates. Its CumSum is exact, and
+// wraps around. The zero in front is the sum of an empty axis.
+Value IntegerSum(Value x, const Ints& axes, bool keep) {
+  for (const int64_t each : axes) {
+    const auto axis = static_cast<int>(each);
+    const Sizes kept = SizesWith(x, axis, 1);
+    const Value running = Call("scan", {Concat({Full(x, kept, 0), x}, axis)}, {{"axis", axis}});
+    x = Reshape(Slice(running, axis, -1, kEnd), kept);
+  }
+  return keep ? x : Squeeze(x, axes);
+}
+
 Value Reduced(const Site& op, const char* type, const Ints& axes, bool keep) {
   const DType dtype = op.output().dtype;
+  if (type == std::string_view("ReduceSum") && !IsFloat(dtype) && ItemSize(op.in[0].dtype()) > 1)
+    return IntegerSum(Cast(op.in[0], dtype), axes, keep);
   const Value x = Widened(Cast(op.in[0], dtype));
   return Cast(op.writer.Write({{x.dtype(), op.output().shape}}, type, {x, op.writer.List(axes)},
                               {{"keepdims", keep}}),
               dtype);
 }
 
-// For a primitive, which folds a run of axes.
-Rule OverRun(const char* type) {
+// For a primitive, which reduces a range of adjacent axes.
+Rule OverAxisRange(const char* type) {
   return [type](const Site& op) {
     Ints axes(op.attrs.Int("end") - op.attrs.Int("begin"));
     std::iota(axes.begin(), axes.end(), op.attrs.Int("begin"));
@@ -59,12 +73,12 @@ Value SummedTo(const Site& op) {
   return Cast(Call("reshape", {sums, op.in[1]}), op.output().dtype);
 }
 
-Value PlaceOfMaximum(const Site& op) {
+Value IndexOfMaximum(const Site& op) {
   const Value x = op.in[0];
   return op.Write("ArgMax", {Widened(x)}, {{"axis", op.attrs.Axis("axis", x.rank())}});
 }
 
-// TopK must take something, and ONNX Runtime 1.20 crashes where it has no rows.
+// TopK must return at least one element, and ONNX Runtime 1.20 crashes where it has no rows.
 Value SortedOrder(const Site& op) {
   const Value x = Widened(op.in[0]);
   const Sizes shape = SizesWith(x, x.rank() - 1, Size(op.in[1]));
@@ -74,7 +88,7 @@ Value SortedOrder(const Site& op) {
     return Values{op.writer.WriteNode({{{x.dtype(), op.output().shape}}, op.output()}, node,
                                       {x, op.in[1]})[1]};
   };
-  if (op.output().shape.IsKnown()) return sort().front();  // An empty one has been folded.
+  if (op.output().shape.IsKnown()) return sort().front();  // An empty result is a constant by now.
   if (op.output().shape.back() == 0) return nothing().front();
   const Node choice = {.type = "If",
                        .subgraphs = {{"then_branch", &op.writer.WriteGraph({}, nothing)},
@@ -82,7 +96,7 @@ Value SortedOrder(const Site& op) {
   return op.writer.WriteNode(op.outputs, choice, {Equal(Product(shape).In(op.writer), 0)}).front();
 }
 
-Value Running(const Site& op) {
+Value Scanned(const Site& op) {
   const int axis = op.attrs.Axis("axis", op.in[0].rank());
   const Value terms = Widened(op.in[0]);
   if (op.in.size() == 1) {
@@ -104,30 +118,32 @@ Value Running(const Site& op) {
 }
 
 // Vectors are left to the lowering, which makes matrices of them.
-Value Multiplied(const Site& op) {
+Value MatrixProduct(const Site& op) {
   if (op.in[0].rank() < 2 || op.in[1].rank() < 2) return {};
-  return op.Write("MatMul", {op.attrs.Bool("transpose_x") ? Flip(op.in[0]) : op.in[0],
-                             op.attrs.Bool("transpose_y") ? Flip(op.in[1]) : op.in[1]});
+  const Value a = Widened(op.attrs.Bool("transpose_x") ? Flip(op.in[0]) : op.in[0]);
+  const Value b = Widened(op.attrs.Bool("transpose_y") ? Flip(op.in[1]) : op.in[1]);
+  return Cast(op.writer.Write({{a.dtype(), op.output().shape}}, "MatMul", {a, b}),
+              op.output().dtype);
 }
 
 }  // namespace
 
 Rules ReductionRules() {
   return {
-      {"reduce_sum", OverRun("ReduceSum")},
-      {"reduce_max", OverRun("ReduceMax")},
-      {"reduce_min", OverRun("ReduceMin")},
+      {"reduce_sum", OverAxisRange("ReduceSum")},
+      {"reduce_max", OverAxisRange("ReduceMax")},
+      {"reduce_min", OverAxisRange("ReduceMin")},
       {"sum", OverAxes("ReduceSum")},
       {"max", OverAxes("ReduceMax")},
       {"min", OverAxes("ReduceMin")},
       {"prod", ProductOfElements},
       {"mean", OverAxes("ReduceMean", true)},
       {"sum_to", SummedTo},
-      {"argmax", PlaceOfMaximum},
+      {"argmax", IndexOfMaximum},
       {"argsort", SortedOrder},
-      {"scan", Running},
+      {"scan", Scanned},
       {"product", [](const Site& op) { return op.Write("MatMul", {op.in[0], op.in[1]}); }},
-      {"matmul", Multiplied},
+      {"matmul", MatrixProduct},
   };
 }
 

@@ -1,8 +1,8 @@
-#include "executor/convert/onnx/rules.h"
+#include "operators/interchange/onnx/export/rules.h"
 
 #include <algorithm>
 
-#include "framework/inference.h"
+#include "framework/program/inference.h"
 #include "operators/image/channels.h"
 #include "operators/ops.h"
 
@@ -24,24 +24,27 @@ const Rule* FindRule(std::string_view op) {
 Value Widened(Value x) { return ItemSize(x.dtype()) == 1 ? Cast(x, DType::kInt32) : x; }
 
 // ONNX has no assertion, but Gather fails on an index that is out of range.
-Value Guarded(Value x, Value bad, std::string meaning) {
-  if (ItemOf(bad).is_constant && std::ranges::count(bad.info().known.elements<bool>(), true) == 0)
+Value WithAssertion(Value x, Value bad, std::string meaning) {
+  if (GraphValueOf(bad).is_constant &&
+      std::ranges::count(bad.info().known.elements<bool>(), true) == 0)
     return x;
   Writer& writer = WriterOf(x);
   const Values zeros = writer.WriteNode({{{DType::kInt64, bad.shape()}}},
-                                        {.type = "Gather", .remark = std::move(meaning)},
+                                        {.type = "Gather", .message = std::move(meaning)},
                                         {writer.List({0}), Cast(bad, DType::kInt64)});
   return x + zeros.front();
 }
 
-Value ApartFromPad(Value x) {
-  const Node* node = ItemOf(x).producer;
+Value WithoutPadNode(Value x) {
+  const Node* node = GraphValueOf(x).producer;
   if (node == nullptr) return x;
   const auto input = [&](int index) { return WriterOf(x).ValueOf(node->inputs[index]); };
   if (node->type == "Transpose")
-    return Transpose(ApartFromPad(input(0)), node->attrs.Get<Ints>("perm"));
-  // Only the rule of "pad" gives a mode, and its other inputs are constants.
-  if (node->type != "Pad" || node->attrs != Attrs{{"mode", "constant"}}) return x;
+    return Transpose(WithoutPadNode(input(0)), node->attrs.Get<Ints>("perm"));
+  if (node->type != "Pad" || node->attrs.String("mode") != "constant" ||
+      !GraphValueOf(input(1)).is_constant || !GraphValueOf(input(2)).is_constant) {
+    return x;
+  }
   const Ints pads = KnownElements(input(1));
   Ints padding;
   for (int axis = 0; axis < x.rank(); ++axis)

@@ -12,11 +12,11 @@
 #include <utility>
 #include <vector>
 
-#include "executor/convert/onnx/writer.h"
+#include "operators/interchange/onnx/export/writer.h"
 
 namespace oarlock::onnx {
 
-// An op that has passed its checks.
+// A call site: the op that a rule translates, whose inputs and attributes have been checked.
 struct Site {
   Writer& writer;
   const OpDef& def;
@@ -25,7 +25,7 @@ struct Site {
   std::vector<ValueInfo> outputs;
 
   const ValueInfo& output() const { return outputs.front(); }
-  // A node whose output is the op's.
+  // Writes a node whose output has the type of the op's.
   Value Write(std::string type, const Values& inputs, Attrs own = {}) const {
     return writer.Write(output(), std::move(type), inputs, std::move(own));
   }
@@ -55,18 +55,20 @@ Rules WindowRules();
 Rules LayerRules();
 Rules DetectionRules();
 
-// A uint8 or a bool as int32, since runtimes have few kernels for those. Others stay as they are.
+// Casts a uint8 or a bool to int32, since runtimes have few kernels for those. Others stay as they
+// are.
 Value Widened(Value x);
 
-// The int64 value `x`, but a run fails, with `meaning` in its error, if `bad` is true anywhere.
-Value Guarded(Value x, Value bad, std::string meaning);
+// Returns the int64 value `x`, but a run fails, with `meaning` in its error, if `bad` is true
+// anywhere.
+Value WithAssertion(Value x, Value bad, std::string meaning);
 
-// `x`, to be pooled. ONNX Runtime 1.20 merges a Pad into the pool's own padding, which counts in
-// another way, so a padded value is written again without that node.
-Value ApartFromPad(Value x);
+// Prepares `x` to be pooled. ONNX Runtime 1.20 merges a Pad into the pool's own padding, which
+// counts in another way, so a padded value is written again without that node.
+Value WithoutPadNode(Value x);
 
-// ONNX's images are [batch, channels, ...]. These go there and back for an op with the attribute
-// "channels_last". Two transposes in a row become one or none.
+// ONNX's images are [batch, channels, ...]. These transpose to and from that order for an op with
+// the attribute "channels_last". Two transposes in a row become one or none.
 Value ToOnnxOrder(Value x, const Attrs& attrs);
 Value FromOnnxOrder(Value x, const Attrs& attrs);
 

@@ -1,4 +1,4 @@
-#include "executor/convert/onnx/serialize.h"
+#include "operators/interchange/onnx/export/serialize.h"
 
 #include <algorithm>
 #include <limits>
@@ -6,13 +6,13 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "executor/convert/onnx/element_type.h"
-#include "executor/convert/onnx/onnx.pb.h"
+#include "operators/interchange/onnx/element_type.h"
+#include "operators/interchange/onnx/onnx.pb.h"
 
 namespace oarlock::onnx {
 namespace {
 
-// The first with every reduction of ScatterElements, and the file version that came with it.
+// The first opset with every reduction of ScatterElements, and the file version that came with it.
 constexpr int kOpset = 18;
 constexpr int kIrVersion = 8;
 
@@ -50,10 +50,24 @@ void Store(const Attr& attr, proto::Attribute& out) {
   }
 }
 
+void StoreMetadata(const ModelMetadata& metadata, proto::Model& out) {
+  if (!metadata.graph_name.empty()) out.mutable_graph()->set_name(metadata.graph_name);
+  if (!metadata.graph_description.empty())
+    out.mutable_graph()->set_doc_string(metadata.graph_description);
+  if (!metadata.domain.empty()) out.set_domain(metadata.domain);
+  if (!metadata.description.empty()) out.set_doc_string(metadata.description);
+  if (metadata.version != 0) out.set_model_version(metadata.version);
+  for (const auto& [key, value] : metadata.custom_metadata_map) {
+    proto::Entry& entry = *out.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+}
+
 class Serializer {
  public:
   Exported Run(const Graph& graph, const std::vector<std::string>& inputs,
-               const std::vector<std::string>& outputs) {
+               const std::vector<std::string>& outputs, const ModelMetadata& metadata) {
     MarkNeeded(graph);
     if (!refused_.empty()) ReportRefused();
 
@@ -66,6 +80,7 @@ class Serializer {
     model_.add_opset_import()->set_version(kOpset);
     StoreGraph(graph, *model_.mutable_graph());
     NameInputSizes();
+    StoreMetadata(metadata, model_);
 
     if (const size_t bytes = model_.ByteSizeLong(); bytes > std::numeric_limits<int>::max()) {
       Fail(ErrorKind::kUnsupported, "cannot convert the model to ONNX: it takes ", bytes,
@@ -77,7 +92,8 @@ class Serializer {
 
  private:
   bool IsNeeded(const Node& node) const {
-    return std::ranges::any_of(node.outputs, [&](const Item* x) { return needed_.contains(x); });
+    return std::ranges::any_of(node.outputs,
+                               [&](const GraphValue* x) { return needed_.contains(x); });
   }
 
   void MarkNeeded(const Graph& graph) {
@@ -98,7 +114,7 @@ class Serializer {
   [[noreturn]] void ReportRefused() const {
     std::string details;
     for (const auto& [name, node] : refused_) {
-      details += Str("\n  ", name, ": ", node->remark);
+      details += Str("\n  ", name, ": ", node->message);
       if (node->source != nullptr && !node->source->source.empty())
         details += Str("; built at ", node->source->source);
     }
@@ -114,33 +130,33 @@ class Serializer {
   }
 
   // A constant is stored when it is first named, in the outermost graph, which all others see.
-  const std::string& NameOf(const Item& item) {
-    std::string& name = names_[&item];
+  const std::string& NameOf(const GraphValue& value) {
+    std::string& name = names_[&value];
     if (!name.empty()) return name;
-    name = Unique(!item.name.empty()         ? item.name
-                  : item.producer != nullptr ? SourceName(*item.producer)
-                  : item.is_constant         ? "constant"
-                                             : "param");
-    if (item.is_constant) {
+    name = Unique(!value.name.empty()         ? value.name
+                  : value.producer != nullptr ? SourceName(*value.producer)
+                  : value.is_constant         ? "constant"
+                                              : "param");
+    if (value.is_constant) {
       proto::Tensor& tensor = *model_.mutable_graph()->add_initializer();
       tensor.set_name(name);
-      Store(item.known, tensor);
+      Store(value.known, tensor);
     }
     return name;
   }
 
-  void Describe(const Item& item, proto::ValueInfo& out) {
-    out.set_name(NameOf(item));
+  void Describe(const GraphValue& value, proto::ValueInfo& out) {
+    out.set_name(NameOf(value));
     proto::Type::Tensor& type = *out.mutable_type()->mutable_tensor_type();
-    type.set_elem_type(ElementType(item.dtype));
+    type.set_elem_type(ElementType(value.dtype));
     proto::Shape& shape = *type.mutable_shape();
-    for (const int64_t size : item.shape) {
+    for (const int64_t size : value.shape) {
       proto::Shape::Dimension& dimension = *shape.add_dim();
       if (size != kUnknownSize) dimension.set_dim_value(size);
     }
   }
 
-  // Each gets a name of its own, since equal names would promise equal sizes.
+  // Each unknown size gets a name of its own, since equal names would promise equal sizes.
   void NameInputSizes() {
     for (proto::ValueInfo& input : *model_.mutable_graph()->mutable_input()) {
       auto& sizes = *input.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
@@ -153,9 +169,10 @@ class Serializer {
 
   void StoreNode(const Node& node, proto::Node& out) {
     out.set_op_type(node.type);
-    for (const Item* input : node.inputs) out.add_input(input == nullptr ? "" : NameOf(*input));
-    for (const Item* output : node.outputs) out.add_output(NameOf(*output));
-    out.set_name(node.remark.empty() ? out.output(0) : Str(out.output(0), ": ", node.remark));
+    for (const GraphValue* input : node.inputs)
+      out.add_input(input == nullptr ? "" : NameOf(*input));
+    for (const GraphValue* output : node.outputs) out.add_output(NameOf(*output));
+    out.set_name(node.message.empty() ? out.output(0) : Str(out.output(0), ": ", node.message));
     for (const auto& [name, value] : node.attrs) {
       proto::Attribute& attribute = *out.add_attribute();
       attribute.set_name(name);
@@ -169,25 +186,25 @@ class Serializer {
     }
   }
 
-  // With the type of every value, since ONNX's own inference loses ranks to computed shapes.
+  // Stores the type of every value too, since ONNX's own inference loses ranks to computed shapes.
   void StoreGraph(const Graph& graph, proto::Graph& out) {
     out.set_name(Unique("graph"));
-    for (const Item* param : graph.params) Describe(*param, *out.add_input());
+    for (const GraphValue* param : graph.params) Describe(*param, *out.add_input());
     for (const Node* node : graph.nodes) {
       if (!IsNeeded(*node)) continue;
       StoreNode(*node, *out.add_node());
-      for (const Item* output : node->outputs) {
+      for (const GraphValue* output : node->outputs) {
         if (std::ranges::count(graph.results, output) == 0)
           Describe(*output, *out.add_value_info());
       }
     }
-    for (const Item* result : graph.results) Describe(*result, *out.add_output());
+    for (const GraphValue* result : graph.results) Describe(*result, *out.add_output());
   }
 
   proto::Model model_;
-  std::unordered_set<const Item*> needed_;
-  std::map<std::string, const Node*> refused_;  // The first of each op.
-  std::unordered_map<const Item*, std::string> names_;
+  std::unordered_set<const GraphValue*> needed_;
+  std::map<std::string, const Node*> refused_;  // The first such node of each op type.
+  std::unordered_map<const GraphValue*, std::string> names_;
   std::unordered_set<std::string> taken_;
   std::unordered_map<std::string, int64_t> suffixes_;
 };
@@ -195,8 +212,8 @@ class Serializer {
 }  // namespace
 
 Exported Serialize(const Graph& graph, const std::vector<std::string>& inputs,
-                   const std::vector<std::string>& outputs) {
-  return Serializer().Run(graph, inputs, outputs);
+                   const std::vector<std::string>& outputs, const ModelMetadata& metadata) {
+  return Serializer().Run(graph, inputs, outputs, metadata);
 }
 
 }  // namespace oarlock::onnx

@@ -4,14 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "executor/convert/onnx/export.h"
-#include "executor/convert/onnx/graph.h"
+#include "operators/interchange/onnx/export/export.h"
+#include "operators/interchange/onnx/export/graph.h"
 
 namespace oarlock::onnx {
 
 // Keeps the nodes that the results need, and fails if ONNX cannot express some of them. `inputs`
-// and `outputs` name the graph's params and results.
+// and `outputs` name the graph's params and results. The file gets all of `metadata` but its
+// producer, which is Oarlock.
 Exported Serialize(const Graph& graph, const std::vector<std::string>& inputs,
-                   const std::vector<std::string>& outputs);
+                   const std::vector<std::string>& outputs, const ModelMetadata& metadata = {});
 
 }  // namespace oarlock::onnx

@@ -1,8 +1,8 @@
-// Sizes, views, and joining and padding.
+// Sizes, views, concatenation and padding.
 #include <algorithm>
 #include <numeric>
 
-#include "executor/convert/onnx/rules.h"
+#include "operators/interchange/onnx/export/rules.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
@@ -11,15 +11,15 @@ namespace {
 
 // The first input, or what that was reshaped from, if it is known to have the output's shape.
 Value AlreadyShaped(const Site& op) {
-  const Item* item = &ItemOf(op.in[0]);
+  const GraphValue* value = &GraphValueOf(op.in[0]);
   while (op.output().shape.IsKnown()) {
-    if (item->shape == op.output().shape) return op.writer.ValueOf(item);
-    const Node* node = item->producer;
+    if (value->shape == op.output().shape) return op.writer.ValueOf(value);
+    const Node* node = value->producer;
     if (node == nullptr ||
         (node->type != "Reshape" && node->type != "Squeeze" && node->type != "Unsqueeze")) {
       break;
     }
-    item = node->inputs[0];
+    value = node->inputs[0];
   }
   return {};
 }
@@ -47,7 +47,7 @@ Value Expanded(const Site& op) {
 Value Permuted(const Site& op, Ints order) {
   Value x = op.in[0];
   for (int64_t& axis : order) axis = NormalizeAxis(axis, x.rank());
-  if (const Node* node = ItemOf(x).producer; node != nullptr && node->type == "Transpose") {
+  if (const Node* node = GraphValueOf(x).producer; node != nullptr && node->type == "Transpose") {
     for (int64_t& axis : order) axis = node->attrs.Get<Ints>("perm")[axis];
     x = op.writer.ValueOf(node->inputs[0]);
   }
@@ -69,7 +69,8 @@ Value Sliced(const Site& op) {
   const auto bound = [&](int index) {
     const Value bounds = op.in[1];
     const ValueInfo type = {{DType::kInt64, {1}}};
-    if (ItemOf(bounds).is_constant) return op.writer.List({bounds.info().known.At<int64_t>(index)});
+    if (GraphValueOf(bounds).is_constant)
+      return op.writer.List({bounds.info().known.At<int64_t>(index)});
     return op.writer.Write(type, "Gather", {bounds, op.writer.List({index})});
   };
   const Value start = bound(0);
@@ -93,7 +94,7 @@ Value Unsliced(const Site& op) {
               {{"axis", axis}});
 }
 
-Values SplitUp(const Site& op) {
+Values SplitAsOneNode(const Site& op) {
   const int axis = op.attrs.Axis("axis", op.in[0].rank());
   Shape lengths;
   for (const ValueInfo& part : op.outputs) lengths.push_back(part.shape[axis]);
@@ -102,20 +103,20 @@ Values SplitUp(const Site& op) {
                              {op.in[0], op.writer.List(lengths)});
 }
 
-Value Joined(const Site& op) {
+Value Concatenated(const Site& op) {
   if (op.in.size() == 1) return op.in[0];
   return op.Write("Concat", {op.in.begin(), op.in.end()}, {{"axis", op.attrs.Int("axis")}});
 }
 
-Value Counted(const Site& op) {
+Value IotaAsRange(const Site& op) {
   const Value range =
       op.writer.Write({{DType::kInt64, op.output().shape}}, "Range",
                       {Size(0).In(op.writer), Size(op.in[0]).In(op.writer), Size(1).In(op.writer)});
   return Cast(range, op.output().dtype);
 }
 
-// As one node, which runtimes merge into a convolution that follows.
-Value PaddedAtOnce(const Site& op) {
+// Runtimes merge a single Pad node into a convolution that follows.
+Value PadAsOneNode(const Site& op) {
   const Value x = op.in[0];
   const Ints& padding = op.attrs.Get<Ints>("padding");
   const std::string& mode = op.attrs.String("mode");
@@ -132,7 +133,7 @@ Value PaddedAtOnce(const Site& op) {
 Rules ShapeRules() {
   return {
       {"shape", [](const Site& op) { return op.Write("Shape", {op.in[0]}); }},
-      {"iota", Counted},
+      {"iota", IotaAsRange},
       {"reshape", Reshaped},
       {"squeeze", WithAxes("Squeeze")},
       {"unsqueeze", WithAxes("Unsqueeze")},
@@ -143,9 +144,9 @@ Rules ShapeRules() {
       {"channels_last", ChannelsMoved<false>},
       {"slice", Sliced},
       {"unslice", Unsliced},
-      {"split", SplitUp},
-      {"concat", Joined},
-      {"pad", PaddedAtOnce},
+      {"split", SplitAsOneNode},
+      {"concat", Concatenated},
+      {"pad", PadAsOneNode},
   };
 }
 

@@ -1,10 +1,11 @@
-#include "executor/convert/onnx/translate.h"
+#include "operators/interchange/onnx/export/translate.h"
 
 #include <algorithm>
 #include <unordered_map>
 
-#include "executor/convert/onnx/loop.h"
+#include "framework/program/handles.h"
 #include "framework/random_state.h"
+#include "operators/interchange/onnx/export/loop.h"
 #include "operators/ops.h"
 
 namespace oarlock::onnx {
@@ -41,7 +42,7 @@ class Translator {
       Fail(ErrorKind::kState, "'", var.name, "' is read before any op gives it a value");
     if (IsRandomState(var.name)) {
       return writer_
-          .WriteNode({{TensorType(var)}}, {.remark = "ONNX cannot draw Oarlock's random numbers"},
+          .WriteNode({{TensorType(var)}}, {.message = "ONNX cannot draw Oarlock's random numbers"},
                      {})
           .front();
     }
@@ -68,7 +69,7 @@ class Translator {
     try {
       outputs = Outputs(op, inputs);
     } catch (const Inexpressible& refusal) {
-      outputs = writer_.WriteNode(DeclaredTypes(op.outputs), {.remark = refusal.reason}, inputs);
+      outputs = writer_.WriteNode(DeclaredTypes(op.outputs), {.message = refusal.reason}, inputs);
     }
     for (size_t i = 0; i < outputs.size(); ++i) values_[op.outputs[i]] = outputs[i];
     writer_.source = outer;
@@ -83,7 +84,7 @@ class Translator {
     if (op.def->name == "recurrent") return Recurrent(op, inputs);
     if (op.def->name == "while") return While(op, inputs);
     if (op.def->name == "cond") return Branches(op, inputs[0], 0);
-    if (op.def->Is(kLoop | kRepeats)) throw Inexpressible{"ONNX cannot go back through a loop"};
+    if (IsAnyLoop(op.def)) throw Inexpressible{"ONNX cannot go back through a loop"};
     if (op.def->name == "py_func") throw Inexpressible{"ONNX cannot call Python"};
     try {
       return writer_.Emit(*op.def, inputs, op.attrs);
@@ -92,7 +93,7 @@ class Translator {
     }
   }
 
-  // Its results. Whatever else it writes is forgotten.
+  // Returns the block's results. Its other writes are not visible outside it.
   Values WriteBlock(const Block& block, Inputs params) {
     const auto outside = values_;
     for (size_t i = 0; i < params.size(); ++i) values_[block.params[i]] = params[i];
@@ -125,7 +126,7 @@ class Translator {
       std::rotate(results.begin(), results.end() - 1, results.end());
       return results;
     });
-    inputs.insert(inputs.begin(), Value());  // No limit on the trips.
+    inputs.insert(inputs.begin(), Value());  // The number of iterations has no limit.
     Values outputs = writer_.WriteNode(DeclaredTypes(block.params),
                                        {.type = "Loop", .subgraphs = {{"body", &body}}}, inputs);
     // Only a gradient reads the key to the history, and that is refused.
@@ -140,7 +141,7 @@ class Translator {
     const bool is_bool = selector.dtype() == DType::kBool;
     if (first + 1 == std::ssize(op.blocks) || (is_bool && first == 1)) return take();
     const Value taken = is_bool ? selector : Equal(selector, first);
-    if (ItemOf(taken).is_constant) return taken.info().known.At<bool>(0) ? take() : pass();
+    if (GraphValueOf(taken).is_constant) return taken.info().known.At<bool>(0) ? take() : pass();
     const Node node = {.type = "If",
                        .subgraphs = {{"then_branch", &writer_.WriteGraph({}, take)},
                                      {"else_branch", &writer_.WriteGraph({}, pass)}}};
@@ -149,8 +150,8 @@ class Translator {
 
   const Model& model_;
   Writer& writer_;
-  std::unordered_map<const Var*, Value> values_;   // The latest of each variable.
-  std::unordered_map<const Var*, Value> weights_;  // Those whose saved value has been read.
+  std::unordered_map<const Var*, Value> values_;   // The latest value of each variable.
+  std::unordered_map<const Var*, Value> weights_;  // The persistables that have been read.
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 // Walks a model's program, branches and loops included, and writes it with a Writer.
 #pragma once
 
-#include "executor/convert/onnx/writer.h"
 #include "framework/model.h"
+#include "operators/interchange/onnx/export/writer.h"
 
 namespace oarlock::onnx {
 

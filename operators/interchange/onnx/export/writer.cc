@@ -1,22 +1,24 @@
-#include "executor/convert/onnx/writer.h"
+#include "operators/interchange/onnx/export/writer.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "executor/convert/onnx/rules.h"
-#include "framework/inference.h"
+#include "framework/program/evaluate.h"
+#include "framework/program/inference.h"
+#include "operators/interchange/onnx/export/rules.h"
 
 namespace oarlock::onnx {
 namespace {
 
-// Equal constants of up to this many elements are stored once, and folding may make one from less.
+// Equal constants of up to this many elements are stored once. Constant folding may add this many
+// elements to those of an op's inputs.
 constexpr int64_t kSmallConstant = 64;
 
 bool AreConstants(Inputs inputs) {
-  return std::ranges::all_of(inputs, [](Value x) { return ItemOf(x).is_constant; });
+  return std::ranges::all_of(inputs, [](Value x) { return GraphValueOf(x).is_constant; });
 }
 
-// A composite with a shape rule of its own may read these in its lowering.
+// A composite with a shape rule of its own may need these sizes in its lowering.
 bool AreSizesKnown(const OpDef& def, Inputs inputs) {
   return std::ranges::all_of(inputs, [](Value x) { return x.shape().IsKnown(); }) &&
          (!def.size_input || inputs[*def.size_input].info().IsConstant());
@@ -26,7 +28,7 @@ bool AreSizesKnown(const OpDef& def, Inputs inputs) {
 
 Values Writer::Emit(const OpDef& def, Inputs inputs, Attrs attrs) {
   attrs = def.Check(inputs.size(), attrs);
-  if (def.name == "constant") return {AddConstant(attrs.Get<Tensor>("value"))};
+  if (def.name == "constant") return {WriteConstant(attrs.Get<Tensor>("value"))};
   const Rule* rule = FindRule(def.name);
   if (def.lowering && !def.shape_rule && (rule == nullptr || AreConstants(inputs)))
     return def.lowering(inputs, attrs);
@@ -44,37 +46,36 @@ Values Writer::Emit(const OpDef& def, Inputs inputs, Attrs attrs) {
   return def.lowering(inputs, attrs);
 }
 
-// Never to more elements than the inputs have, so that a broadcast does not swell the file.
+// The op's result as a constant, or no value. A result that is much larger than the inputs is not
+// folded, so that a broadcast does not swell the file.
 Value Writer::Folded(const OpDef& def, Inputs inputs, const Attrs& attrs, const ValueInfo& output) {
-  if (output.IsConstant()) return AddConstant(output.known);
+  if (output.IsConstant()) return WriteConstant(output.known);
   // ONNX Runtime would drop an Expand from a size of 1 to a size of 0.
-  if (output.shape.IsKnown() && output.shape.Count() == 0) return AddConstant(Tensor(output));
-  if (def.lowering || !(def.reference || def.view) || def.Is(kCanFail | kHasEffects) ||
-      !AreConstants(inputs) || !output.shape.IsKnown()) {
-    return {};
-  }
+  if (output.shape.IsKnown() && output.shape.Count() == 0) return WriteConstant(Tensor(output));
+  if (def.lowering) return {};
   int64_t most = kSmallConstant;
-  for (const Value input : inputs) most += input.shape().Count();
-  return output.shape.Count() > most ? Value() : AddConstant(Evaluate(def, inputs, attrs, output));
+  for (const Value input : inputs) most += input.shape().IsKnown() ? input.shape().Count() : 0;
+  const std::vector<Tensor> folded = TryFold(def, inputs, attrs, {&output, 1}, {most});
+  return folded.empty() ? Value() : WriteConstant(folded.front());
 }
 
-Value Writer::AddConstant(Tensor value) {
+Value Writer::WriteConstant(Tensor value) {
   if (value.size() > kSmallConstant) return Weight("", std::move(value));
   std::string key = Str(value.type());
   key.append(reinterpret_cast<const char*>(value.data()), value.bytes().size());
-  const Item*& item = small_constants_[key];
-  if (item == nullptr) item = &ItemOf(Weight("", std::move(value)));
-  return ValueOf(item);
+  const GraphValue*& stored = small_constants_[key];
+  if (stored == nullptr) stored = &GraphValueOf(Weight("", std::move(value)));
+  return ValueOf(stored);
 }
 
 Value Writer::Weight(std::string name, Tensor value) {
   const TensorType type = value.type();
-  return ValueOf(
-      &items_.emplace_back(Item{{type, std::move(value)}, nullptr, true, std::move(name)}));
+  return ValueOf(&graph_values_.emplace_back(
+      GraphValue{{type, std::move(value)}, nullptr, true, std::move(name)}));
 }
 
 Value Writer::List(const Ints& numbers) {
-  return AddConstant(Tensor::Of({std::ssize(numbers)}, numbers));
+  return WriteConstant(Tensor::Of({std::ssize(numbers)}, numbers));
 }
 
 Value Writer::Write(ValueInfo output, std::string type, const Values& inputs, Attrs attrs) {
@@ -86,8 +87,8 @@ Value Writer::Write(ValueInfo output, std::string type, const Values& inputs, At
 Values Writer::WriteNode(const std::vector<ValueInfo>& outputs, Node node, const Values& inputs) {
   size_t hash = CombineHash(std::hash<std::string>()(node.type), node.attrs.Hash());
   for (const Value input : inputs) {
-    node.inputs.push_back(input ? &ItemOf(input) : nullptr);
-    hash = CombineHash(hash, std::hash<const Item*>()(node.inputs.back()));
+    node.inputs.push_back(input ? &GraphValueOf(input) : nullptr);
+    hash = CombineHash(hash, std::hash<const GraphValue*>()(node.inputs.back()));
   }
   const Node* written = node.type.empty() ? nullptr : FindEqual(node, hash);
   if (written == nullptr || written->outputs.size() != outputs.size()) {
@@ -95,7 +96,7 @@ Values Writer::WriteNode(const std::vector<ValueInfo>& outputs, Node node, const
     open_.back().written.emplace(hash, written);
   }
   Values values;
-  for (const Item* output : written->outputs) values.push_back(ValueOf(output));
+  for (const GraphValue* output : written->outputs) values.push_back(ValueOf(output));
   return values;
 }
 
@@ -117,7 +118,7 @@ const Node& Writer::Append(const std::vector<ValueInfo>& outputs, Node node) {
   added.source = source;
   added.graph = open_.back().graph;
   for (const ValueInfo& output : outputs)
-    added.outputs.push_back(&items_.emplace_back(Item{output, &added}));
+    added.outputs.push_back(&graph_values_.emplace_back(GraphValue{output, &added}));
   open_.back().graph->nodes.push_back(&added);
   return added;
 }
@@ -128,16 +129,16 @@ const Graph& Writer::WriteGraph(const std::vector<TensorType>& params,
   open_.push_back({&graph});
   Values values;
   for (const TensorType& type : params) {
-    graph.params.push_back(&items_.emplace_back(Item{{type}}));
+    graph.params.push_back(&graph_values_.emplace_back(GraphValue{{type}}));
     values.push_back(ValueOf(graph.params.back()));
   }
   for (const Value result : body(values)) {
-    const Item* item = &ItemOf(result);
-    if (item->producer == nullptr || item->producer->graph != &graph ||
-        std::ranges::count(graph.results, item) > 0) {
-      item = Append({{TensorType(*item)}}, {"Identity", {item}}).outputs.front();
+    const GraphValue* value = &GraphValueOf(result);
+    if (value->producer == nullptr || value->producer->graph != &graph ||
+        std::ranges::count(graph.results, value) > 0) {
+      value = Append({{TensorType(*value)}}, {"Identity", {value}}).outputs.front();
     }
-    graph.results.push_back(item);
+    graph.results.push_back(value);
   }
   open_.pop_back();
   return graph;

@@ -10,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "executor/convert/onnx/graph.h"
+#include "operators/interchange/onnx/export/graph.h"
 
 namespace oarlock::onnx {
 
@@ -35,9 +35,9 @@ class Writer final : public Builder {
   Value Weight(std::string name, Tensor value);
   // A constant int64 vector.
   Value List(const Ints& numbers);
-  Value ValueOf(const Item* item) { return {this, const_cast<Item*>(item)}; }
+  Value ValueOf(const GraphValue* value) { return {this, const_cast<GraphValue*>(value)}; }
 
-  const Op* source = nullptr;  // On whose behalf nodes are written.
+  const Op* source = nullptr;  // The op of the program that is being translated.
 
  private:
   struct OpenGraph {
@@ -45,20 +45,22 @@ class Writer final : public Builder {
     std::unordered_multimap<size_t, const Node*> written = {};
   };
 
-  Value AddConstant(Tensor value);
+  Value WriteConstant(Tensor value);
   Value Folded(const OpDef& def, Inputs inputs, const Attrs& attrs, const ValueInfo& output);
   const Node* FindEqual(const Node& node, size_t hash) const;
   const Node& Append(const std::vector<ValueInfo>& outputs, Node node);
 
-  std::deque<Item> items_;
+  std::deque<GraphValue> graph_values_;
   std::deque<Node> nodes_;
   std::deque<Graph> graphs_;
   std::vector<OpenGraph> open_;
-  std::map<std::string, const Item*> small_constants_;  // By their type and bytes.
+  std::map<std::string, const GraphValue*> small_constants_;  // By their type and bytes.
 };
 
 // For values that a Writer made.
-inline const Item& ItemOf(Value value) { return static_cast<const Item&>(value.info()); }
+inline const GraphValue& GraphValueOf(Value value) {
+  return static_cast<const GraphValue&>(value.info());
+}
 inline Writer& WriterOf(Value value) { return static_cast<Writer&>(value.builder()); }
 
 }  // namespace oarlock::onnx

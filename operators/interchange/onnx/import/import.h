@@ -1,13 +1,11 @@
 // Reads an ONNX model, and translates it into our ops.
 #pragma once
 
-#include <filesystem>
-
-#include "executor/convert/outline.h"
 #include "framework/model.h"
+#include "operators/interchange/outline.h"
 
 namespace oarlock::onnx {
 
-Model Import(const std::filesystem::path& file, Outline* outline);
+Model Import(const InputFile& file, Outline* outline);
 
 }  // namespace oarlock::onnx

@@ -1,11 +1,11 @@
-#include "executor/convert/onnx/import/node.h"
+#include "operators/interchange/onnx/import/node.h"
 
 #include <algorithm>
 #include <sstream>
 #include <utility>
 
-#include "executor/convert/onnx/import/tensors.h"
-#include "executor/convert/onnx/import/translator.h"
+#include "operators/interchange/onnx/import/tensors.h"
+#include "operators/interchange/onnx/import/translator.h"
 
 namespace oarlock::onnx::importing {
 namespace {
@@ -49,7 +49,9 @@ std::vector<std::string> TranslatedTypes() {
 }
 
 Node::Node(Translator& translator, const proto::Node& source, Attributes attributes)
-    : translator_(translator), source_(source), attributes_(std::move(attributes)) {}
+    : translator_(translator), source_(source), attributes_(std::move(attributes)) {
+  if (opset() < 6) Ignore("consumed_inputs");  // A hint about reusing memory.
+}
 
 const std::string& Node::type() const { return source_.op_type(); }
 int64_t Node::opset() const { return translator_.opset(); }
@@ -72,12 +74,39 @@ Values Node::InputsFrom(int first) {
   return inputs;
 }
 
-Value Node::Setting(int index, std::string_view attribute) {
+Value Node::InputOrAttribute(int index, std::string_view attribute) {
   return Has(attribute) ? program().Constant(AsTensor(attribute)) : Optional(index);
 }
 
 int Node::outputs() const { return source_.output_size(); }
 bool Node::Wants(int output) const { return output < outputs() && !source_.output(output).empty(); }
+
+std::optional<Shape> Node::Declared(int output) const {
+  return Wants(output) ? translator_.Declared(source_.output(output)) : std::nullopt;
+}
+
+std::optional<Shape> Node::Declared(std::string_view graph, int output) {
+  const proto::Attribute* attribute = Find(graph, kGraph);
+  if (attribute == nullptr || output >= attribute->g().output_size()) return {};
+  return DeclaredShape(attribute->g().output(output));
+}
+
+int64_t Node::NarrowType(int input) const {
+  return input < source_.input_size() ? translator_.NarrowType(source_.input(input)) : 0;
+}
+
+Ints Node::NarrowTypes(size_t count) const {
+  // A Loop's graph has one more result in front, its condition.
+  if (!inlined_types_.empty() && inlined_types_.size() >= count)
+    return {inlined_types_.end() - static_cast<int64_t>(count), inlined_types_.end()};
+  const auto first_float = std::ranges::find_if(source_.input(), [&](const std::string& name) {
+    const Value input = translator_.Read(name);
+    return input && IsFloat(input.dtype());
+  });
+  const int64_t inherited =
+      first_float != source_.input().end() ? translator_.NarrowType(*first_float) : 0;
+  return Ints(count, output_type_.value_or(inherited));
+}
 
 const proto::Attribute* Node::Find(std::string_view name) {
   attributes_read_.emplace(name);
@@ -126,6 +155,12 @@ Ints Node::List(std::string_view name, const Ints& otherwise) {
                               : otherwise;
 }
 
+std::vector<double> Node::Floats(std::string_view name) {
+  const proto::Attribute* attribute = Find(name, kFloats);
+  if (attribute == nullptr) return {};
+  return {attribute->floats().begin(), attribute->floats().end()};
+}
+
 std::vector<std::string> Node::Texts(std::string_view name) {
   const proto::Attribute* attribute = Find(name, kStrings);
   if (attribute == nullptr) return {};
@@ -146,28 +181,27 @@ Tensor Node::AsTensor(std::string_view name) {
     case kInts:
       return Tensor::Of({attribute->ints_size()}, List(name));
     default:
-      return translator_.Decode(Find(name, kTensor)->t());
+      SetOutputType(Find(name, kTensor)->t().data_type());
+      return translator_.Decode(attribute->t());
   }
 }
 
 DType Node::Type(std::string_view name, DType otherwise) {
-  return Has(name) ? DTypeFor(Int(name)) : otherwise;
+  if (!Has(name)) return otherwise;
+  SetOutputType(Int(name));
+  return DTypeFor(Int(name));
 }
 
 Values Node::Inline(std::string_view graph, const Values& inputs) {
   Require(Has(graph), "its attribute '", graph, "' is missing");
-  return translator_.Inline(Find(graph, kGraph)->g(), inputs);
+  Results results = translator_.Inline(Find(graph, kGraph)->g(), inputs, source_);
+  inlined_types_ = std::move(results.narrow_types);
+  return std::move(results.values);
 }
 
 Tensor Node::Known(Value value) const { return translator_.Known(value); }
 
-Tensor Node::Fixed(Value value, std::string_view what) const {
-  Tensor known = Known(value);
-  RequireSupport(static_cast<bool>(known), "this op where the ", what, " is not a constant");
-  return known;
-}
-
-Value Node::Settled(Value value) const {
+Value Node::Folded(Value value) const {
   const Tensor known = Known(value);
   return known ? program().Constant(known) : value;
 }
@@ -201,6 +235,12 @@ Sizes ElementsOf(Value vector) {
   Sizes sizes;
   for (int64_t i = 0; i < vector.shape()[0]; ++i) sizes.emplace_back(Slice(vector, 0, i, i + 1));
   return sizes;
+}
+
+Value WithLength(Value vector, int64_t length) {
+  Require(length >= 0 && Compatible(vector.shape(), {length}), "it takes a vector of ", length,
+          " numbers, not ", TensorType(vector.info()));
+  return vector.shape().IsKnown() ? vector : Reshape(vector, {length});
 }
 
 }  // namespace oarlock::onnx::importing

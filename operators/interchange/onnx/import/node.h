@@ -4,12 +4,13 @@
 //     return node.Input() * Sigmoid(node.Input() * node.Float("alpha", 1));
 //   });
 //
-// A node is refused if its translation leaves an attribute or an input unread. So a setting that
+// A node is refused if its translation leaves an attribute or an input unread. So an argument that
 // we do not know, of an old opset or a new one, is never dropped in silence.
 #pragma once
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -42,10 +43,20 @@ class Node {
   Value Optional(int index);
   Values InputsFrom(int first);
   // An input that older opsets have as this attribute. No value if there is neither.
-  Value Setting(int index, std::string_view attribute);
+  Value InputOrAttribute(int index, std::string_view attribute);
 
   int outputs() const;
   bool Wants(int output) const;
+  // The shape that the file declares for an output, or for an output of the graph in this
+  // attribute. Files get these wrong, so they serve only where nothing else can tell.
+  std::optional<Shape> Declared(int output = 0) const;
+  std::optional<Shape> Declared(std::string_view graph, int output);
+  // float16 or bfloat16 if an input has that type in the file, and else 0.
+  int64_t NarrowType(int input) const;
+  // The same for the outputs. They have the type of the first float input, unless the translation
+  // has read or set another one, or has inlined a graph.
+  Ints NarrowTypes(size_t count) const;
+  void SetOutputType(int64_t element_type) { output_type_ = element_type; }
 
   // Without a default, the attribute must be there.
   bool Has(std::string_view name) const { return attributes_.contains(name); }
@@ -58,8 +69,9 @@ class Node {
   // One of `choices`, of which the first is the default.
   std::string Choice(std::string_view name, std::initializer_list<std::string_view> choices);
   Ints List(std::string_view name, const Ints& otherwise = {});
+  std::vector<double> Floats(std::string_view name);
   std::vector<std::string> Texts(std::string_view name);
-  // Of a number, a list of numbers or a tensor.
+  // Reads an attribute that is a number, a list of numbers or a tensor.
   Tensor AsTensor(std::string_view name);
   DType Type(std::string_view name, DType otherwise);
   // For an attribute that cannot change the result.
@@ -70,10 +82,8 @@ class Node {
 
   // The elements of a value that the file fixes, a weight included, or else no tensor.
   Tensor Known(Value value) const;
-  // The same, where nothing else will do.
-  Tensor Fixed(Value value, std::string_view what) const;
-  // As a constant if it is one, so that sizes stay known.
-  Value Settled(Value value) const;
+  // Replaces the value by a constant if the file fixes it, so that sizes stay known.
+  Value Folded(Value value) const;
   Value Integers(const Ints& numbers) const;
   Value Integer(int64_t number) const { return Size(number).In(program()); }
 
@@ -89,6 +99,8 @@ class Node {
   Attributes attributes_;
   std::set<std::string, std::less<>> attributes_read_;
   std::set<int> inputs_read_;
+  std::optional<int64_t> output_type_;
+  Ints inlined_types_;
 };
 
 using Translation = std::function<Values(Node&)>;
@@ -108,7 +120,9 @@ void RequireSupport(bool holds, const Parts&... what) {
 }
 
 Ints IntsOf(const Tensor& tensor);
-// Of a vector of integers, whose length must be known.
+// The elements of an integer vector, whose length must be known.
 Sizes ElementsOf(Value vector);
+// Gives the vector this length, even if the file leaves it open. Another length is an error.
+Value WithLength(Value vector, int64_t length);
 
 }  // namespace oarlock::onnx::importing

@@ -1,12 +1,9 @@
-#include "executor/convert/onnx/import/source.h"
+#include "operators/interchange/onnx/import/source.h"
 
-#include <limits>
 #include <set>
-#include <utility>
 
-#include "executor/convert/onnx/import/node.h"
-#include "executor/convert/onnx/import/tensors.h"
-#include "framework/formats/file.h"
+#include "operators/interchange/onnx/import/node.h"
+#include "operators/interchange/onnx/import/tensors.h"
 
 namespace oarlock::onnx::importing {
 namespace {
@@ -36,13 +33,7 @@ int64_t OpsetIn(const Opsets& opsets) {
   return found != opsets.end() ? found->version() : 0;
 }
 
-Source::Source(std::filesystem::path path) : path_(std::move(path)) {
-  const std::string bytes =
-      ReadWholeFile(path_, std::numeric_limits<int>::max() - 1,
-                    "an ONNX file cannot be above 2 GiB; export it with external data");
-  Require(model_.ParseFromString(bytes) && model_.has_graph() && model_.opset_import_size() > 0,
-          "it starts as an ONNX model, but is damaged or was cut short, or its graphs nest more "
-          "than 30 deep");
+Source::Source(const InputFile& file) : file_(file) {
   for (const proto::Function& function : model_.functions())
     functions_[{function.domain(), function.name(), function.overload()}] = &function;
 }
@@ -91,7 +82,7 @@ Outline Source::MakeOutline() const {
   for (const proto::ValueInfo* feed : Feeds()) outline.inputs.push_back(PortOf(*feed));
   for (const auto& output : model_.graph().output()) outline.outputs.push_back(PortOf(output));
   ForEachNode([&](const proto::Node& node, bool nested) {
-    outline.steps.push_back({FullType(node),
+    outline.nodes.push_back({FullType(node),
                              {node.input().begin(), node.input().end()},
                              {node.output().begin(), node.output().end()},
                              IsSupported(node),

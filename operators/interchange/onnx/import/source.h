@@ -1,13 +1,13 @@
 // An ONNX file, parsed, and what can be told of it before it is translated.
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "executor/convert/onnx/onnx.pb.h"
-#include "executor/convert/outline.h"
+#include "operators/interchange/onnx/import/model_file.h"
+#include "operators/interchange/onnx/onnx.pb.h"
+#include "operators/interchange/outline.h"
 
 namespace oarlock::onnx::importing {
 
@@ -22,11 +22,12 @@ int64_t OpsetIn(const Opsets& opsets);
 
 class Source {
  public:
-  explicit Source(std::filesystem::path path);
+  // `file` must outlive this object.
+  explicit Source(const InputFile& file);
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
 
-  const std::filesystem::path& path() const { return path_; }
+  const ModelFile& file() const { return file_; }
   const proto::Model& model() const { return model_; }
   // The graph's inputs, less those that an initializer gives a value.
   std::vector<const proto::ValueInfo*> Feeds() const;
@@ -42,8 +43,8 @@ class Source {
   void ForEachNode(const Visit& visit) const;
   bool IsSupported(const proto::Node& node) const;
 
-  std::filesystem::path path_;
-  proto::Model model_;
+  const ModelFile file_;
+  const proto::Model& model_ = file_.model();
   std::map<std::vector<std::string>, const proto::Function*> functions_;
 };
 

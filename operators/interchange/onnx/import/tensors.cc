@@ -1,37 +1,31 @@
-#include "executor/convert/onnx/import/tensors.h"
+#include "operators/interchange/onnx/import/tensors.h"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <charconv>
-#include <cmath>
-#include <cstring>
 #include <fstream>
 
-#include "executor/convert/onnx/element_type.h"
-#include "executor/convert/own_files.h"
+#include "framework/formats/own_files.h"
 #include "framework/limits.h"
+#include "operators/interchange/onnx/element_type.h"
+#include "operators/interchange/onnx/import/model_file.h"
 
 namespace oarlock::onnx::importing {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFloat16 = 10;
-constexpr int kBFloat16 = 16;
-
-float Widened(uint16_t bits, int element_type) {
-  if (element_type == kBFloat16) return std::bit_cast<float>(uint32_t{bits} << 16);
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  const float size = exponent == 31
-                         ? (fraction == 0 ? INFINITY : NAN)
-                         : std::ldexp(static_cast<float>(fraction + (exponent > 0 ? 1024 : 0)),
-                                      std::max(exponent, 1) - 25);
-  return (bits >> 15) != 0 ? -size : size;
+float ToFloat32(uint16_t bits, int element_type) {
+  using Eigen::numext::bit_cast;
+  return element_type == kBFloat16 ? static_cast<float>(bit_cast<Eigen::bfloat16>(bits))
+                                   : static_cast<float>(bit_cast<Eigen::half>(bits));
 }
 
 fs::path DataFile(const std::string& location, const fs::path& model_file) {
+  Require(!model_file.empty(), "it has external data in '", location,
+          "', but a model in memory has no folder; load the model from its file, or "
+          "save it without external data");
   fs::path file = OwnFile(fs::absolute(model_file).parent_path(), location, model_file);
   Require(!file.empty(), "its data is said to be in '", location,
           "', which is no file in the model's folder");
@@ -71,12 +65,12 @@ Tensor ReadExternal(const proto::Tensor& source, const TensorType& type, const f
 }
 
 // From raw_data, or from another file.
-Tensor ReadBytes(const proto::Tensor& source, const TensorType& type, const fs::path& model) {
-  if (source.data_location() == 1) return ReadExternal(source, type, model);
-  Require(std::ssize(source.raw_data()) == type.Bytes(), "it needs ", type.Bytes(),
-          " bytes, but has ", source.raw_data().size());
+Tensor ReadBytes(const proto::Tensor& source, const TensorType& type, const ModelFile& model) {
+  if (source.data_location() == 1) return ReadExternal(source, type, model.path());
+  const int64_t size = model.RawDataSize(source);
+  Require(size == type.Bytes(), "it needs ", type.Bytes(), " bytes, but has ", size);
   Tensor tensor(type);
-  std::ranges::copy(std::as_bytes(std::span(source.raw_data())), tensor.data());
+  model.ReadRawData(source, tensor.bytes());
   return tensor;
 }
 
@@ -89,7 +83,7 @@ Tensor ReadList(const Shape& shape, const List& list, const Convert& convert) {
   return tensor;
 }
 
-Tensor Decode(const proto::Tensor& source, const fs::path& model) {
+Tensor Decode(const proto::Tensor& source, const ModelFile& model) {
   const int element_type = source.data_type();
   const DType dtype = DTypeFor(element_type);
   const Shape shape(source.dims().begin(), source.dims().end());
@@ -98,8 +92,10 @@ Tensor Decode(const proto::Tensor& source, const fs::path& model) {
   RequireWithinLimits(shape, "it");
   const bool has_bytes = source.has_raw_data() || source.data_location() == 1;
 
-  if (element_type == kFloat16 || element_type == kBFloat16) {
-    const auto widen = [&](int bits) { return Widened(static_cast<uint16_t>(bits), element_type); };
+  if (IsNarrow(element_type)) {
+    const auto widen = [&](int bits) {
+      return ToFloat32(static_cast<uint16_t>(bits), element_type);
+    };
     if (!has_bytes) return ReadList<float>(shape, source.int32_data(), widen);
     const Tensor bytes = ReadBytes(source, {DType::kUInt8, shape.Prepend(2)}, model);
     const auto* halves = reinterpret_cast<const uint16_t*>(bytes.data());
@@ -134,7 +130,7 @@ std::string ElementName(int64_t element_type) {
 }
 
 std::optional<DType> FindDType(int64_t element_type) {
-  if (element_type == kFloat16 || element_type == kBFloat16) return DType::kFloat32;
+  if (IsNarrow(element_type)) return DType::kFloat32;
   const auto* found = std::ranges::find(kDTypes, element_type, ElementType);
   return found != kDTypes.end() ? std::optional(*found) : std::nullopt;
 }
@@ -146,9 +142,14 @@ DType DTypeFor(int64_t element_type) {
   return *dtype;
 }
 
-Tensor ReadTensor(const proto::Tensor& source, const fs::path& model_file) {
+std::optional<fs::path> ExternalFile(const proto::Tensor& source, const fs::path& model_file) {
+  if (source.data_location() != 1) return std::nullopt;
+  return DataFile(ExternalSetting(source, "location"), model_file);
+}
+
+Tensor ReadTensor(const proto::Tensor& source, const ModelFile& model) {
   try {
-    return Decode(source, model_file);
+    return Decode(source, model);
   } catch (const Error& reason) {
     Fail(reason.kind(), "the tensor '", source.name(), "': ", reason.what());
   }

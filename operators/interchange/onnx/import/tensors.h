@@ -5,10 +5,19 @@
 #include <optional>
 #include <string>
 
-#include "executor/convert/onnx/onnx.pb.h"
 #include "framework/tensor.h"
+#include "operators/interchange/onnx/onnx.pb.h"
 
 namespace oarlock::onnx::importing {
+
+class ModelFile;
+
+inline constexpr int kFloat16 = 10;
+inline constexpr int kBFloat16 = 16;
+
+constexpr bool IsNarrow(int64_t element_type) {
+  return element_type == kFloat16 || element_type == kBFloat16;
+}
 
 // NumPy's name, as "float16".
 std::string ElementName(int64_t element_type);
@@ -16,7 +25,11 @@ std::optional<DType> FindDType(int64_t element_type);
 // Fails for a type that Oarlock lacks.
 DType DTypeFor(int64_t element_type);
 
-// External data must lie in the folder of `model_file`, or below it.
-Tensor ReadTensor(const proto::Tensor& source, const std::filesystem::path& model_file);
+// `source` is a part of `model`. External data must lie in the model's folder or below it, so a
+// model in memory can have none.
+Tensor ReadTensor(const proto::Tensor& source, const ModelFile& model);
+// The file that holds the tensor's data, unless the model's own does.
+std::optional<std::filesystem::path> ExternalFile(const proto::Tensor& source,
+                                                  const std::filesystem::path& model_file);
 
 }  // namespace oarlock::onnx::importing

@@ -1,9 +1,9 @@
-#include "executor/convert/onnx/import/translator.h"
+#include "operators/interchange/onnx/import/translator.h"
 
 #include <algorithm>
 
-#include "executor/convert/imported.h"
-#include "executor/convert/onnx/import/tensors.h"
+#include "operators/interchange/imported.h"
+#include "operators/interchange/onnx/import/tensors.h"
 
 namespace oarlock::onnx::importing {
 namespace {
@@ -23,7 +23,26 @@ int64_t CheckedOpset(int64_t opset) {
   return opset;
 }
 
+// The first versions of these ops took their arguments in ways that no exporter still writes.
+void RequireVersion(const std::string& type, int64_t opset) {
+  static const std::map<std::string, int64_t> kOldest = {
+      {"Cast", 6}, {"GlobalLpPool", 2}, {"LpPool", 2},  {"Pad", 2},
+      {"Scan", 9}, {"Tile", 6},         {"Upsample", 7}};
+  const auto found = kOldest.find(type);
+  if (found != kOldest.end())
+    RequireSupport(opset >= found->second, "this op before opset ", found->second);
+}
+
 }  // namespace
+
+std::optional<Shape> DeclaredShape(const proto::ValueInfo& value) {
+  const proto::Type::Tensor& type = value.type().tensor_type();
+  if (!type.has_shape()) return {};
+  Shape shape;
+  for (const proto::Shape::Dimension& size : type.shape().dim())
+    shape.push_back(size.has_dim_value() ? std::max(size.dim_value(), kUnknownSize) : kUnknownSize);
+  return shape;
+}
 
 Translator::Translator(Workspace& workspace)
     : workspace_(workspace),
@@ -32,7 +51,7 @@ Translator::Translator(Workspace& workspace)
 Translator Translator::Inner() const {
   Require(depth_ < kDeepestInlining, "graphs and functions are nested more than ", kDeepestInlining,
           " deep");
-  RequireRoomForBlock(workspace_.program);
+  RequireBlockLimit(workspace_.program);
   Translator inner(workspace_);
   inner.outer_ = this;
   inner.arguments_ = arguments_;
@@ -41,9 +60,21 @@ Translator Translator::Inner() const {
   return inner;
 }
 
-void Translator::Bind(const std::string& name, Value value) {
+void Translator::Bind(const std::string& name, Value value, int64_t narrow) {
   Require(name.empty() || values_.emplace(name, value).second, "'", name,
           "' is given a value twice");
+  if (IsNarrow(narrow) && value && value.dtype() == DType::kFloat32) narrow_types_[name] = narrow;
+}
+
+int64_t Translator::NarrowType(const std::string& name) const {
+  if (const auto found = narrow_types_.find(name); found != narrow_types_.end())
+    return found->second;
+  return outer_ != nullptr && !values_.contains(name) ? outer_->NarrowType(name) : 0;
+}
+
+std::optional<Shape> Translator::Declared(const std::string& name) const {
+  const auto found = declared_.find(name);
+  return found != declared_.end() ? DeclaredShape(*found->second) : std::nullopt;
 }
 
 Value Translator::Read(const std::string& name) const {
@@ -55,15 +86,19 @@ Value Translator::Read(const std::string& name) const {
 }
 
 Tensor Translator::Decode(const proto::Tensor& tensor) const {
-  return ReadTensor(tensor, workspace_.source.path());
+  Tensor value = ReadTensor(tensor, workspace_.source.file());
+  if (auto file = ExternalFile(tensor, workspace_.source.file().path()))
+    workspace_.data_files.insert(std::move(*file));
+  return value;
 }
 
 Tensor Translator::Known(Value value) const {
   const auto weight = workspace_.weights.find(VarOf(value).name);
-  return weight != workspace_.weights.end() ? weight->second : workspace_.origins.Known(value);
+  return weight != workspace_.weights.end() ? weight->second
+                                            : workspace_.def_use.ConstantValue(VarOf(value));
 }
 
-std::string Translator::Claim(const std::string& name) {
+std::string Translator::FreeName(const std::string& name) {
   Var* holder = program().FindVar(name);
   if (holder == nullptr) return name;
   std::string spare = Str(name, '@', program().vars().size());
@@ -73,12 +108,12 @@ std::string Translator::Claim(const std::string& name) {
   return name;
 }
 
-Value Translator::Hold(const void* key, const std::string& name, const Tensor& value) {
+Value Translator::WeightOrConstant(const void* key, const std::string& name, const Tensor& value) {
   if (!IsFloat(value.dtype()) || value.shape().empty() || value.size() == 0 || name.empty())
     return program().Constant(value);
   Value& weight = workspace_.weight_of[key];
   if (!weight) {
-    weight = program().Persistable(Claim(name), value.type());
+    weight = program().Persistable(FreeName(name), value.type());
     workspace_.weights[VarOf(weight).name] = value;
   }
   return weight;
@@ -90,32 +125,49 @@ Value Translator::Named(Value value, const std::string& name, size_t first_new_v
       VarOf(value).persistable) {
     value = oarlock::Call("assign", {value});
   }
-  if (VarOf(value).name != name) program().Rename(VarOf(value), Claim(name));
+  if (VarOf(value).name != name) program().Rename(VarOf(value), FreeName(name));
   return value;
 }
 
-Values Translator::Translate(const proto::Graph& graph) {
+Results Translator::ResultsOf(const std::vector<std::string>& names) const {
+  Results results;
+  for (const std::string& name : names) {
+    results.values.push_back(Read(name));
+    results.narrow_types.push_back(NarrowType(name));
+  }
+  return results;
+}
+
+Results Translator::Translate(const proto::Graph& graph) {
   RequireSupport(graph.sparse_initializer_size() == 0, "sparse tensors");
   for (const proto::Tensor& tensor : graph.initializer()) {
     if (!values_.contains(tensor.name()))
-      Bind(tensor.name(), Hold(&tensor, tensor.name(), Decode(tensor)));
+      Bind(tensor.name(), WeightOrConstant(&tensor, tensor.name(), Decode(tensor)),
+           tensor.data_type());
   }
-  Translate(graph.node());
-  Values outputs;
+  std::vector<std::string> outputs;
+  for (const proto::ValueInfo& value : graph.value_info()) declared_[value.name()] = &value;
   for (const proto::ValueInfo& output : graph.output())
-    Require(static_cast<bool>(outputs.emplace_back(Read(output.name()))), "an output has no value");
-  return outputs;
+    declared_[outputs.emplace_back(output.name())] = &output;
+  Translate(graph.node());
+  Results results = ResultsOf(outputs);
+  for (const Value value : results.values)
+    Require(static_cast<bool>(value), "an output has no value");
+  return results;
 }
 
-Values Translator::Inline(const proto::Graph& graph, const Values& inputs) const {
+Results Translator::Inline(const proto::Graph& graph, const Values& inputs,
+                           const proto::Node& node) const {
   Require(std::ssize(inputs) == graph.input_size(), "its graph takes ", graph.input_size(),
           " inputs, not ", inputs.size());
   Translator inner = Inner();
-  for (int i = 0; i < graph.input_size(); ++i) inner.Bind(graph.input(i).name(), inputs[i]);
+  for (int i = 0; i < graph.input_size(); ++i)
+    inner.Bind(graph.input(i).name(), inputs[i],
+               i < node.input_size() ? NarrowType(node.input(i)) : 0);
   return inner.Translate(graph);
 }
 
-Values Translator::Call(const proto::Function& function, const proto::Node& caller) const {
+Results Translator::Call(const proto::Function& function, const proto::Node& caller) const {
   Require(caller.input_size() <= function.input_size(), "it has too many inputs");
   Attributes arguments = AttributesOf(caller);
   for (const proto::Attribute& fallback : function.attribute_proto())
@@ -124,12 +176,12 @@ Values Translator::Call(const proto::Function& function, const proto::Node& call
   inner.outer_ = nullptr;
   inner.arguments_ = &arguments;
   if (const int64_t own = OpsetIn(function.opset_import())) inner.opset_ = CheckedOpset(own);
-  for (int i = 0; i < function.input_size(); ++i)
-    inner.Bind(function.input(i), i < caller.input_size() ? Read(caller.input(i)) : Value());
+  for (int i = 0; i < function.input_size(); ++i) {
+    const std::string given = i < caller.input_size() ? caller.input(i) : "";
+    inner.Bind(function.input(i), Read(given), NarrowType(given));
+  }
   inner.Translate(function.node());
-  Values outputs;
-  for (const std::string& name : function.output()) outputs.push_back(inner.Read(name));
-  return outputs;
+  return inner.ResultsOf({function.output().begin(), function.output().end()});
 }
 
 Attributes Translator::AttributesOf(const proto::Node& source) const {
@@ -144,15 +196,17 @@ Attributes Translator::AttributesOf(const proto::Node& source) const {
   return attributes;
 }
 
-Values Translator::Write(const proto::Node& source) {
+Results Translator::Write(const proto::Node& source) {
   if (const proto::Function* function = workspace_.source.FindFunction(source))
     return Call(*function, source);
   const Translation* write = FindTranslation(source.op_type());
   RequireSupport(write != nullptr && opset_ > 0, "this op");
+  RequireVersion(source.op_type(), opset_);
   Node node(*this, source, AttributesOf(source));
-  Values outputs = (*write)(node);
+  const Values outputs = (*write)(node);
   node.RequireAllRead();
-  if (depth_ > 0 || source.output_size() != 1) return outputs;
+  Results results = {outputs, node.NarrowTypes(outputs.size())};
+  if (depth_ > 0 || source.output_size() != 1) return results;
 
   // Some exporters write no initializers, but each weight as a Constant. PyTorch writes weights
   // that happen to be equal once, and the others as an Identity of that.
@@ -161,7 +215,8 @@ Values Translator::Write(const proto::Node& source) {
                                    outputs[0].shape().Count() > 1
                              : source.op_type() == "Identity" && VarOf(outputs[0]).persistable;
   const Tensor weight = is_weight ? Known(outputs[0]) : Tensor();
-  return weight ? Values{Hold(&source, source.output(0), weight)} : outputs;
+  if (weight) results.values[0] = WeightOrConstant(&source, source.output(0), weight);
+  return results;
 }
 
 void Translator::Translate(const Nodes& nodes) {
@@ -174,15 +229,18 @@ void Translator::Translate(const Nodes& nodes) {
     cursor->source_is_fixed = true;
     try {
       const size_t first_new_var = program().vars().size();
-      const Values outputs = Write(source);
+      const auto [outputs, narrow_types] = Write(source);
       for (int i = 0; i < source.output_size(); ++i) {
         if (source.output(i).empty()) continue;
         RequireSupport(i < std::ssize(outputs) && outputs[i], "its output ", i);
         Value value = outputs[i];
-        // So that later translations find the sizes and settings that exporters compute.
-        if (const Tensor known = workspace_.origins.Known(value); known && !value.info().known)
+        // Folds small constants, so that later translations know the sizes and arguments that
+        // exporters compute.
+        if (const Tensor known = workspace_.def_use.ConstantValue(VarOf(value));
+            known && !value.info().known)
           value = program().Constant(known);
-        Bind(source.output(i), depth_ == 0 ? Named(value, source.output(i), first_new_var) : value);
+        Bind(source.output(i), depth_ == 0 ? Named(value, source.output(i), first_new_var) : value,
+             narrow_types[i]);
       }
     } catch (const Error& reason) {
       Fail(reason.kind(), Title(source, index), ": ", reason.what());

@@ -1,7 +1,7 @@
 // Functions of one element.
 #include <limits>
 
-#include "executor/convert/paddle/arguments.h"
+#include "operators/interchange/paddle/arguments.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -9,24 +9,25 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // A number that our op takes under one name, and Paddle's under these, with this default.
-struct Setting {
+struct FloatAttribute {
   const char* ours;
   const char* theirs;
   double fallback;
 };
 
-Translated Mapped(const char* types, const char* ours, const std::vector<Setting>& settings = {}) {
+Translated Mapped(const char* types, const char* ours,
+                  const std::vector<FloatAttribute>& attributes = {}) {
   return {types, "X", "Out", [=](Arguments& op) {
             Attrs attrs;
-            for (const Setting& setting : settings)
-              attrs.Set(setting.ours, op.Float(setting.theirs, setting.fallback));
+            for (const FloatAttribute& attribute : attributes)
+              attrs.Set(attribute.ours, op.Float(attribute.theirs, attribute.fallback));
             return Call(ours != nullptr ? ours : op.type(), {op.Input()}, attrs);
           }};
 }
 
 const Translated kSameName = Mapped(
-    "abs acos acosh asin asinh atan atanh ceil cos cosh erf exp expm1 floor log log10 log1p log2 "
-    "logical_not "
+    "abs acos acosh asin asinh atan atanh ceil cos cosh digamma erf erfinv exp expm1 floor lgamma "
+    "log log10 log1p log2 logical_not "
     "relu sigmoid sign silu sin sinh softsign sqrt tan tanh trunc",
     nullptr);
 const Translated kBitwiseNot = Mapped("bitwise_not", "logical_not");

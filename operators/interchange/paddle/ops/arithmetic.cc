@@ -1,6 +1,6 @@
 // Arithmetic, comparisons, reductions and matrix products.
-#include "executor/convert/paddle/arguments.h"
-#include "executor/convert/shapes.h"
+#include "operators/interchange/paddle/arguments.h"
+#include "operators/interchange/shapes.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -38,7 +38,7 @@ Value Power(Value x, Value y) {
     return IsFloat(x.dtype()) ? Pow(a, b) : Call("round", {Pow(a, b)});
   });
 }
-Value Truth(Value x) { return Cast(x, DType::kBool); }
+Value AsBool(Value x) { return Cast(x, DType::kBool); }
 
 const Translated kAdd = Binary("elementwise_add add", [](Value x, Value y) { return x + y; });
 const Translated kSubtract =
@@ -62,12 +62,13 @@ const Translated kLess = Binary("less_than", [](Value x, Value y) { return x < y
 const Translated kLessEqual = Binary("less_equal", [](Value x, Value y) { return x <= y; });
 const Translated kGreater = Binary("greater_than", [](Value x, Value y) { return x > y; });
 const Translated kGreaterEqual = Binary("greater_equal", [](Value x, Value y) { return x >= y; });
-const Translated kAnd = Binary("logical_and", [](Value x, Value y) { return Truth(x) & Truth(y); });
-const Translated kOr =
-    Binary("logical_or", [](Value x, Value y) { return Call("logical_or", {Truth(x), Truth(y)}); });
+const Translated kAnd =
+    Binary("logical_and", [](Value x, Value y) { return AsBool(x) & AsBool(y); });
+const Translated kOr = Binary(
+    "logical_or", [](Value x, Value y) { return Call("logical_or", {AsBool(x), AsBool(y)}); });
 const Translated kXor =
-    Binary("logical_xor", [](Value x, Value y) { return NotEqual(Truth(x), Truth(y)); });
-// Only of bools.
+    Binary("logical_xor", [](Value x, Value y) { return NotEqual(AsBool(x), AsBool(y)); });
+// These two take only bools.
 const Translated kBitwiseAnd = Binary("bitwise_and", [](Value x, Value y) { return x & y; });
 const Translated kBitwiseOr =
     Binary("bitwise_or", [](Value x, Value y) { return Call("logical_or", {x, y}); });
@@ -153,9 +154,9 @@ Value CountOf(Value flags, const Arguments& op) {
 }
 
 const Translated kAny("reduce_any any", "X", "Out",
-                      [](Arguments& op) { return CountOf(Truth(op.Input()), op) > 0; });
+                      [](Arguments& op) { return CountOf(AsBool(op.Input()), op) > 0; });
 const Translated kAll("reduce_all all", "X", "Out", [](Arguments& op) {
-  return Equal(CountOf(Call("logical_not", {Truth(op.Input())}), op), 0);
+  return Equal(CountOf(Call("logical_not", {AsBool(op.Input())}), op), 0);
 });
 
 const Translated kPNorm("p_norm", "X", "Out", [](Arguments& op) {
@@ -175,12 +176,12 @@ const Translated kNorm("norm", "X", "Out Norm", [](Arguments& op) {
 const Translated kCumsum("cumsum", "X axis", "Out", [](Arguments& op) {
   Value x = op.Bool("flatten") ? Reshape(op.Input(), {-1}) : op.Input();
   const int64_t axis = op.Bool("flatten") ? 0 : op.Axis("axis", x.rank(), -1);
-  const auto turned = [&](Value y) {
+  const auto flipped = [&](Value y) {
     return op.Bool("reverse") ? Call("flip", {y}, {{"axes", Ints{axis}}}) : y;
   };
-  x = turned(x);
+  x = flipped(x);
   const Value sums = Call("cumsum", {x}, {{"axis", axis}});
-  return turned(op.Bool("exclusive") ? sums - x : sums);
+  return flipped(op.Bool("exclusive") ? sums - x : sums);
 });
 
 Translated Extreme(const char* types, const char* ours) {
@@ -193,15 +194,15 @@ Translated Extreme(const char* types, const char* ours) {
             if (!op.Bool("keepdims"))
               shape.erase(flatten ? shape.begin() : shape.begin() + axis,
                           flatten ? shape.end() : shape.begin() + axis + 1);
-            const Value places = Call(ours, {flatten ? Reshape(x, {-1}) : x}, {{"axis", axis}});
-            return Cast(Reshape(places, shape), op.Type("dtype", DType::kInt64));
+            const Value positions = Call(ours, {flatten ? Reshape(x, {-1}) : x}, {{"axis", axis}});
+            return Cast(Reshape(positions, shape), op.Type("dtype", DType::kInt64));
           }};
 }
 
 const Translated kArgMax = Extreme("arg_max argmax", "argmax");
 const Translated kArgMin = Extreme("arg_min argmin", "argmin");
 
-Value Best(Arguments& op, const Size& count, int64_t axis, bool largest) {
+Value TopElements(Arguments& op, const Size& count, int64_t axis, bool largest) {
   const Values best = CallMany("topk", {op.Input(), count.In(op.program())},
                                {{"axis", axis}, {"largest", largest}});
   op.Set("Indices", {best[1]});
@@ -209,13 +210,13 @@ Value Best(Arguments& op, const Size& count, int64_t axis, bool largest) {
 }
 
 const Translated kTopK("top_k top_k_v2 topk", "X K", "Out Indices", [](Arguments& op) {
-  return Best(op, Size(op.Number("K k", DType::kInt64, 1)), op.Int("axis", -1),
-              op.Bool("largest", true));
+  return TopElements(op, Size(op.Number("K k", DType::kInt64, 1)), op.Int("axis", -1),
+                     op.Bool("largest", true));
 });
 
 const Translated kArgSort("argsort", "X", "Out Indices", [](Arguments& op) {
   const int axis = op.Axis("axis", op.Input().rank(), -1);
-  return Best(op, SizeOf(op.Input(), axis), axis, op.Bool("descending"));
+  return TopElements(op, SizeOf(op.Input(), axis), axis, op.Bool("descending"));
 });
 
 const Translated kMatMul("matmul matmul_v2 bmm dot", "X Y", "Out", [](Arguments& op) {
@@ -232,10 +233,10 @@ const Translated kMul("mul matmul_with_flatten", "X Y", "Out", [](Arguments& op)
   const Value y = op.Input("Y");
   const int x_rows = op.Axis("x_num_col_dims", x.rank(), 1);
   const int y_rows = op.Axis("y_num_col_dims", y.rank(), 1);
-  const Value product = MatMul(Merged(x, x_rows, x.rank()), AsMatrix(y, y_rows));
+  const Value product = MatMul(MergeAxes(x, x_rows, x.rank()), AsMatrix(y, y_rows));
   return y.rank() == y_rows + 1
              ? product
-             : Reshape(product, Chained(SizesOf(x, 0, x_rows), SizesOf(y, y_rows, y.rank())));
+             : Reshape(product, ConcatSizes(SizesOf(x, 0, x_rows), SizesOf(y, y_rows, y.rank())));
 });
 
 const Translated kEinsum("einsum", "Operands", "Out", [](Arguments& op) {

@@ -2,8 +2,8 @@
 // the variables around them.
 #include <set>
 
-#include "executor/convert/paddle/arguments.h"
 #include "operators/control_flow/flow.h"
+#include "operators/interchange/paddle/arguments.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -57,9 +57,9 @@ Value Placeholder(Program& program, TensorType type) {
 }
 
 // The first state is the condition.
-Values Repeat(const Values& first, const std::function<Values(const Values&)>& trip) {
+Values Repeat(const Values& first, const std::function<Values(const Values&)>& iterate) {
   return While([](const Values& states) { return states[0]; },
-               [&](const Values& states) { return WithRanksOf(trip(states), states); }, first);
+               [&](const Values& states) { return WithRanksOf(iterate(states), states); }, first);
 }
 
 const Translated kWhile("while", "Condition X...", "Out...", [](Arguments& op) {
@@ -78,18 +78,19 @@ const Translated kWhile("while", "Condition X...", "Out...", [](Arguments& op) {
   for (const std::string& name : WritesOf(body)) {
     if (op.translator.IsBound(name) && name != names.front()) names.push_back(name);
   }
-  const auto trip = [&](const Values& states) {
+  const auto iterate = [&](const Values& states) {
     return RunBlock(op.translator, body, names, states, names);
   };
-  // A variable that is born in the loop starts as a number of any type. A trial tells the real one.
+  // A variable that the loop defines starts as a placeholder of any type. Translating the body
+  // once, into a block that nothing runs, tells the real type.
   first = ReadAll(op.translator, names);
   Values next;
-  BuildBranch(op.program(), [&] { next = WithRanksOf(trip(first), first); });
+  BuildBranch(op.program(), [&] { next = WithRanksOf(iterate(first), first); });
   for (size_t i = 0; i < first.size(); ++i) {
     if (first[i].dtype() != next[i].dtype() || first[i].rank() != next[i].rank())
       first[i] = Placeholder(op.program(), next[i].info());
   }
-  BindAll(op.translator, names, Repeat(first, trip));
+  BindAll(op.translator, names, Repeat(first, iterate));
   return Value();
 });
 
@@ -104,8 +105,8 @@ const Translated kIf("if", "Condition", "Out...", [](Arguments& op) {
   return Value();
 });
 
-// Half of an if. Where it is not taken, a new variable is a placeholder that select_input passes
-// over.
+// One branch of an if. Where it is not taken, each variable that it defines is a placeholder, which
+// the following select_input does not choose.
 const Translated kConditionalBlock("conditional_block conditional_block_infer", "", "Out",
                                    [](Arguments& op) {
                                      const std::set<std::string> written = WritesOf(op.block(0));

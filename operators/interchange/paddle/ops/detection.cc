@@ -1,10 +1,10 @@
-// The boxes of detectors: where they start, how a network moves them, and which are kept.
+// The ops of object detectors: prior boxes, box decoding and non-maximum suppression.
 #include <algorithm>
 #include <cmath>
 
-#include "executor/convert/paddle/arguments.h"
-#include "executor/convert/shapes.h"
 #include "operators/control_flow/flow.h"
+#include "operators/interchange/paddle/arguments.h"
+#include "operators/interchange/shapes.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -77,16 +77,16 @@ const Translated kBoxCoder(
         return op.Int("axis", 0) == 0 ? rows : Unsqueeze(rows, {1});
       };
       const Value priors = placed(op.Input("PriorBox"));
-      Value moves = op.Input("TargetBox");
+      Value offsets = op.Input("TargetBox");
       if (op.Has("PriorBoxVar")) {
-        moves = moves * placed(op.Input("PriorBoxVar"));
+        offsets = offsets * placed(op.Input("PriorBoxVar"));
       } else if (op.Has("variance")) {
-        moves = moves * FloatTable(moves, {4}, op.FloatList("variance"));
+        offsets = offsets * FloatTable(offsets, {4}, op.FloatList("variance"));
       }
       const int extra = op.Bool("box_normalized", true) ? 0 : 1;
       const Value size = Slice(priors, -1, 2, 4) - Slice(priors, -1, 0, 2) + extra;
-      const Value centre = Slice(moves, -1, 0, 2) * size + (Slice(priors, -1, 0, 2) + size / 2);
-      const Value half = Exp(Slice(moves, -1, 2, 4)) * size / 2;
+      const Value centre = Slice(offsets, -1, 0, 2) * size + (Slice(priors, -1, 0, 2) + size / 2);
+      const Value half = Exp(Slice(offsets, -1, 2, 4)) * size / 2;
       return Concat({centre - half, centre + half - extra}, -1);
     });
 
@@ -104,16 +104,17 @@ const Translated kYoloBox("yolo_box", "X ImgSize", "Boxes Scores", [](Arguments&
   const Value parts = by_cell(aware ? Slice(x, 1, count, kEnd) : x);
   Value confidence = Sigmoid(Slice(parts, 4, 4, 5));
   if (aware) {
-    const double share = op.Float("iou_aware_factor", 0.5);
-    confidence = Pow(confidence, 1 - share) * Pow(Sigmoid(by_cell(Slice(x, 1, 0, count))), share);
+    const double iou_weight = op.Float("iou_aware_factor", 0.5);
+    confidence =
+        Pow(confidence, 1 - iou_weight) * Pow(Sigmoid(by_cell(Slice(x, 1, 0, count))), iou_weight);
   }
   const Value image =
       Reshape(Cast(Call("flip", {op.Input("ImgSize")}, {{"axes", Ints{1}}}), x.dtype()),
               {size[0], 1, 1, 1, 2});
   const Value grid = Stack({AsNumber(size[3], x), AsNumber(size[2], x)}, 0);
-  const double stretch = op.Float("scale_x_y", 1);
+  const double scale_xy = op.Float("scale_x_y", 1);
   const Value centre =
-      (Cells(x) + Sigmoid(Slice(parts, 4, 0, 2)) * stretch - (stretch - 1) / 2) * image / grid;
+      (Cells(x) + Sigmoid(Slice(parts, 4, 0, 2)) * scale_xy - (scale_xy - 1) / 2) * image / grid;
   const Value half = Exp(Slice(parts, 4, 2, 4)) * FloatTable(x, {count, 1, 1, 2}, anchors) * image /
                      (grid * (2 * op.Float("downsample_ratio", 32)));
   const bool clip = op.Bool("clip_bbox", true);
@@ -121,7 +122,7 @@ const Translated kYoloBox("yolo_box", "X ImgSize", "Boxes Scores", [](Arguments&
                               clip ? Minimum(centre + half, image - 1) : centre + half},
                              4);
   const auto if_confident = [&](Value y) {
-    return Merged(Where(confidence < op.Float("conf_thresh", 0.01), 0, y), 1, 4);
+    return MergeAxes(Where(confidence < op.Float("conf_thresh", 0.01), 0, y), 1, 4);
   };
   op.Set("Scores", {if_confident(confidence * Sigmoid(Slice(parts, 4, 5, kEnd)))});
   return if_confident(boxes);
@@ -145,10 +146,10 @@ const Translated kNms(
                                   {"in_pixels", !op.Bool("normalized", true)}});
       const Value counts = Cast(Sum(Cast(numbers >= 0, DType::kInt64), {1}), DType::kInt32);
       const auto rows = [&] {
-        const Value places = Call("nonzero", {numbers >= 0});
-        const Value image = Call("select", {places}, {{"axis", 1}, {"index", 0}});
-        const Value number =
-            Call("index", {numbers, image, Call("select", {places}, {{"axis", 1}, {"index", 1}})});
+        const Value positions = Call("nonzero", {numbers >= 0});
+        const Value image = Call("select", {positions}, {{"axis", 1}, {"index", 0}});
+        const Value number = Call(
+            "index", {numbers, image, Call("select", {positions}, {{"axis", 1}, {"index", 1}})});
         const Value count = SizeOf(scores, 2).In(op.program());
         const Value label = FloorDivide(number, count);
         const Value box = number - label * count;

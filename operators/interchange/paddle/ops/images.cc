@@ -1,8 +1,9 @@
 // Convolution, pooling, norms, resizing and padding.
 #include <cmath>
 
-#include "executor/convert/paddle/arguments.h"
-#include "executor/convert/shapes.h"
+#include "framework/program/inference.h"
+#include "operators/interchange/paddle/arguments.h"
+#include "operators/interchange/shapes.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -29,46 +30,52 @@ Attrs WindowOf(const Arguments& op) {
           {"channels_last", IsChannelsLast(op)}};
 }
 
-Value Convolved(const char* ours, const Arguments& op, Attrs attrs) {
+Value Convolved(const char* ours, const Arguments& op, Attrs attrs, Value sizes = {}) {
   Values inputs = {ImageInput(op, "Input"), op.Input("Filter")};
   if (const Value bias = op.Optional("Bias")) inputs.push_back(bias);
+  if (sizes) inputs.push_back(sizes);
   return Call(ours, inputs, attrs.Set("groups", op.Int("groups", 1)));
 }
 
 const Translated kConv("conv2d depthwise_conv2d", "Input Filter", "Output",
                        [](Arguments& op) { return Convolved("conv", op, WindowOf(op)); });
 
+Value ConvolvedTransposed(Arguments& op) {
+  Attrs attrs = WindowOf(op);
+  if (attrs.Bool("same")) Fail(ErrorKind::kUnsupported, "SAME padding is not supported here");
+  if (const Sizes size = op.SizeList("output_size"); !std::ranges::all_of(size, &Size::is_known))
+    return Convolved("conv_transpose_to", op, attrs, Vector(op.program(), size));
+  attrs.Set("output_padding", op.IntList("output_padding", {0, 0}))
+      .Set("output_size", op.IntList("output_size"));
+  return Convolved("conv_transpose", op, attrs);
+}
+
 const Translated kConvTranspose("conv2d_transpose depthwise_conv2d_transpose",
-                                "Input Filter output_size", "Output", [](Arguments& op) {
-                                  Attrs attrs = WindowOf(op);
-                                  if (attrs.Bool("same"))
-                                    Fail(ErrorKind::kUnsupported,
-                                         "SAME padding is not supported here");
-                                  attrs.Set("output_padding", op.IntList("output_padding", {0, 0}))
-                                      .Set("output_size", op.IntList("output_size"));
-                                  return Convolved("conv_transpose", op, attrs);
-                                });
+                                "Input Filter output_size", "Output", ConvolvedTransposed);
 
 Value Pooled(Arguments& op, bool maximum) {
   const Value x = ImageInput(op);
   const bool channels_last = IsChannelsLast(op);
-  const Ints kernel = op.IntList("ksize kernel_size");
+  const Sizes sizes = op.SizeList("ksize kernel_size");
   const bool adaptive = op.Bool("adaptive");
-  if (op.Bool("global_pooling") || (adaptive && kernel == Ints{1, 1})) {
+  const auto is_one = [](const Size& size) { return size.is_known() && size.number() == 1; };
+  if (op.Bool("global_pooling") || (adaptive && std::ranges::all_of(sizes, is_one))) {
     const Ints axes = channels_last ? Ints{1, 2} : Ints{2, 3};
     return maximum ? Max(x, axes, kKeepDims) : Mean(x, axes, kKeepDims);
   }
   if (adaptive) {
     return Call(maximum ? "adaptive_max_pool" : "adaptive_avg_pool",
-                {x, Vector(op.program(), SizesOf(Shape(kernel)))},
-                {{"channels_last", channels_last}});
+                {x, Vector(op.program(), sizes)}, {{"channels_last", channels_last}});
   }
-  Attrs attrs =
-      WindowOf(op).Set("kernel", kernel).Set("ceil", op.Bool("ceil_mode")).Set("overhang", true);
+  Attrs attrs = WindowOf(op)
+                    .Set("kernel", op.IntList("ksize kernel_size"))
+                    .Set("ceil", op.Bool("ceil_mode"))
+                    .Set("overhang", true);
+  if (!maximum) return Call("avg_pool", {x}, attrs.Set("exclusive", op.Bool("exclusive", true)));
+  attrs.Set("lowest", true);
   if (!op.OutputNames("Mask").empty())
     op.Set("Mask", {CallMany("max_pool", {x}, Attrs(attrs).Set("indices", true)).back()});
-  return maximum ? Call("max_pool", {x}, attrs)
-                 : Call("avg_pool", {x}, attrs.Set("exclusive", op.Bool("exclusive", true)));
+  return Call("max_pool", {x}, attrs);
 }
 
 const Translated kPool("pool2d", "X ksize", "Out",
@@ -108,7 +115,7 @@ const Translated kGroupNorm("group_norm instance_norm", "X Scale Bias", "Y", [](
 
 const Translated kAffineChannel("affine_channel", "X Scale Bias", "Out", [](Arguments& op) {
   const Values in = NormInputs(op);
-  const Sizes shape = Chained({-1}, Sizes(IsChannelsLast(op) ? 0 : in[0].rank() - 2, 1));
+  const Sizes shape = ConcatSizes({-1}, Sizes(IsChannelsLast(op) ? 0 : in[0].rank() - 2, 1));
   return in[0] * Reshape(in[1], shape) + Reshape(in[2], shape);
 });
 
@@ -166,18 +173,22 @@ const Translated kBicubic = Resizing("bicubic_interp bicubic_interp_v2", "cubic"
 // "pad" has amounts for every axis, "pad2d" for the height and the width, and "pad3d" for its three
 // spatial axes from the last to the first.
 Value Padded(Arguments& op) {
-  Ints padding = op.IntList("Paddings paddings");
+  Sizes padding = op.SizeList("Paddings paddings");
   if (op.type() == "pad3d" && padding.size() == 6)
     std::swap_ranges(padding.begin(), padding.begin() + 2, padding.begin() + 4);
   if (op.type() != "pad") {
     padding.insert(IsChannelsLast(op) ? padding.end() : padding.begin(), 2, 0);
     padding.insert(padding.begin(), 2, 0);
   }
-  const std::string mode = op.Text("mode", "constant");
-  return Call("pad", {op.Input()},
-              {{"padding", padding},
-               {"mode", mode == "edge" ? "replicate" : mode},
-               {"value", op.Float("pad_value value", 0)}});
+  const std::string given = op.Text("mode", "constant");
+  Attrs attrs = {{"mode", given == "edge" ? "replicate" : given}};
+  const Value x = op.Input();
+  const Value amounts = Vector(op.program(), padding);
+  const Value fill = op.Number("pad_value value", x.dtype(), 0);
+  if (!amounts.info().IsConstant() || !fill.info().IsConstant() || !IsFloat(x.dtype()))
+    return Call("pad_by", {x, amounts, fill}, attrs);
+  attrs.Set("padding", KnownElements(amounts)).Set("value", fill.info().known.At<double>(0));
+  return Call("pad", {x}, attrs);
 }
 
 const Translated kPad("pad", "X pad_value", "Out", Padded);
@@ -190,15 +201,15 @@ const Translated kPixelShuffle("pixel_shuffle", "X", "Out", [](Arguments& op) {
   const Sizes size = SizesOf(x);
   const Value split =
       Transpose(Reshape(x, {size[0], -1, factor, factor, size[2], size[3]}), {0, 1, 4, 2, 5, 3});
-  const Value y = Merged(Merged(split, 4, 6), 2, 4);
+  const Value y = MergeAxes(MergeAxes(split, 4, 6), 2, 4);
   return IsChannelsLast(op) ? Transpose(y, {0, 2, 3, 1}) : y;
 });
 
 const Translated kChannelShuffle("shuffle_channel channel_shuffle", "X", "Out", [](Arguments& op) {
   const Value x = ImageInput(op);
   const int axis = IsChannelsLast(op) ? 3 : 1;
-  const Sizes shape =
-      Chained(Chained(SizesOf(x, 0, axis), {op.Int("group groups"), -1}), SizesOf(x, axis + 1, 4));
+  const Sizes shape = ConcatSizes(ConcatSizes(SizesOf(x, 0, axis), {op.Int("group groups"), -1}),
+                                  SizesOf(x, axis + 1, 4));
   Ints order = {0, 1, 2, 3, 4};
   std::swap(order[axis], order[axis + 1]);
   return Reshape(Transpose(Reshape(x, shape), order), SizesOf(x));

@@ -1,8 +1,8 @@
 // Reading and writing parts of a tensor.
 #include <algorithm>
 
-#include "executor/convert/paddle/arguments.h"
-#include "executor/convert/shapes.h"
+#include "operators/interchange/paddle/arguments.h"
+#include "operators/interchange/shapes.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -38,13 +38,13 @@ Value Sliced(Value x, const Arguments& op) {
 const Translated kSlice("slice strided_slice", "Input StartsTensor EndsTensor StridesTensor", "Out",
                         [](Arguments& op) { return Sliced(op.Input("Input"), op); });
 
-// Slicing the numbers of the elements tells which are meant.
+// Slicing a tensor of the elements' flat indices tells which elements to write.
 Value SetValue(Arguments& op) {
   const Value x = op.Input("Input");
-  const Value flat = Merged(x, 0, x.rank());
-  Value places = Sliced(Reshape(Iota(x, SizeOf(flat, 0)), SizesOf(x)), op);
+  const Value flat = MergeAxes(x, 0, x.rank());
+  Value positions = Sliced(Reshape(Iota(x, SizeOf(flat, 0)), SizesOf(x)), op);
   for (const int64_t axis : op.IntList("none_axes"))
-    places = Unsqueeze(places, {std::min<int64_t>(axis, places.rank())});
+    positions = Unsqueeze(positions, {std::min<int64_t>(axis, positions.rank())});
   Value values = op.Optional("ValueTensor");
   if (!values) {
     const auto numbers =
@@ -55,9 +55,9 @@ Value SetValue(Arguments& op) {
             "its values do not fill their shape");
     values = op.program().Constant(Tensor::Of(shape, numbers));
   }
-  while (values.rank() > places.rank()) values = Squeeze(values, {0});
+  while (values.rank() > positions.rank()) values = Squeeze(values, {0});
   return Reshape(
-      Call("scatter", {flat, places, BroadcastTo(Cast(values, x.dtype()), SizesOf(places))}),
+      Call("scatter", {flat, positions, BroadcastTo(Cast(values, x.dtype()), SizesOf(positions))}),
       SizesOf(x));
 }
 

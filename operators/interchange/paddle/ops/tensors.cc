@@ -1,11 +1,11 @@
-// Making tensors, and laying their elements out anew.
+// Ops that create tensors, and ops that rearrange their elements.
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
-#include <utility>
 
-#include "executor/convert/paddle/arguments.h"
-#include "executor/convert/shapes.h"
+#include "operators/interchange/paddle/arguments.h"
+#include "operators/interchange/shapes.h"
+#include "operators/tensor/slice.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -39,7 +39,7 @@ Value FillValue(const Arguments& op, DType dtype) {
   return op.program().Constant(Tensor::Scalar(dtype, number));
 }
 
-// A single number stays a constant, since other ops take those as their settings.
+// A single number stays a constant, since other ops take those as their arguments.
 Value Filled(const Arguments& op, Sizes shape, DType dtype) {
   // Only a placeholder that a loop overwrites has such a size.
   for (Size& size : shape) size = size.is_known() && size.number() < 0 ? 1 : size;
@@ -155,8 +155,8 @@ const Translated kFlatten("flatten flatten2 flatten_contiguous_range", "X", "Out
                               return AsMatrix(x, op.Axis("axis", x.rank() + 1, 1));
                             if (x.rank() == 0) return Reshape(x, {1});
                             const int begin = op.Axis("start_axis", x.rank(), 1);
-                            return Merged(x, begin,
-                                          std::max(op.Axis("stop_axis", x.rank(), -1), begin) + 1);
+                            return MergeAxes(
+                                x, begin, std::max(op.Axis("stop_axis", x.rank(), -1), begin) + 1);
                           });
 
 // Whether nothing reads the variable but ops that take any rank, on the way to the outputs.
@@ -207,7 +207,7 @@ const Translated kSqueeze("squeeze squeeze2", "X axes", "Out", [](Arguments& op)
   const Names& output = op.OutputNames("Out");
   const bool slides = x.rank() == 4 && !likely.Sub(2, 4).IsKnown() && output.size() == 1 &&
                       OnlyReachesOutputs(op.translator.source, output.front());
-  if (slides) std::erase_if(possible, [](int64_t axis) { return axis >= 2; });
+  if (slides) possible.EraseIf([](int64_t axis) { return axis >= 2; });
   const int64_t dropped = x.rank() - op.DeclaredOutput("Out").value_or(Shape()).rank();
   // The batch is the least likely to be 1.
   for (auto axis = possible.rbegin(); axis != possible.rend(); ++axis) {
@@ -217,7 +217,7 @@ const Translated kSqueeze("squeeze squeeze2", "X axes", "Out", [](Arguments& op)
   return sure.empty() ? x : Squeeze(x, sure);
 });
 
-// One axis after another.
+// Paddle inserts the axes one after another.
 const Translated kUnsqueeze("unsqueeze unsqueeze2", "X AxesTensor", "Out", [](Arguments& op) {
   Value x = op.Input();
   for (const int64_t axis : op.IntList("AxesTensor AxesTensorList axes")) x = Unsqueeze(x, {axis});
@@ -251,17 +251,12 @@ Value SplitInParts(Arguments& op) {
     op.Set("Out", Split(x, count, axis));
     return {};
   }
-  const Sizes sections = op.SizeList("SectionsTensorList sections");
+  Sizes sections = op.SizeList("SectionsTensorList sections");
   const auto is_rest = [](const Size& size) { return size.is_known() && size.number() < 0; };
   Size rest = SizeOf(x, axis);
   for (const Size& section : sections) rest = is_rest(section) ? rest : rest.Minus(section);
-  Values parts;
-  Size start = 0;
-  for (const Size& section : sections) {
-    const Size stop = start.Plus(is_rest(section) ? rest : section);
-    parts.push_back(Slice(x, axis, std::exchange(start, stop), stop));
-  }
-  op.Set("Out", parts);
+  std::ranges::replace_if(sections, is_rest, rest);
+  op.Set("Out", SplitByLengths(x, axis, sections));
   return {};
 }
 
@@ -280,14 +275,8 @@ const Translated kUnstack("unstack unbind", "X", "Out", [](Arguments& op) {
   return Value();
 });
 
-// A size of -1 is that of the input.
-Value Expanded(Value x, Sizes shape) {
-  Require(std::ssize(shape) >= x.rank(), "it has too few sizes");
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    Size& size = shape[shape.size() - x.rank() + axis];
-    if (size.is_known() && size.number() < 0) size = SizeOf(x, axis);
-  }
-  return BroadcastTo(x, shape);
+Value Expanded(Value x, const Sizes& shape) {
+  return Call("expand", {x, Vector(x.builder(), shape)});
 }
 
 Value Tiled(const Arguments& op, std::string_view counts) {

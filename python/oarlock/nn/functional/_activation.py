@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from numpy.typing import DTypeLike
 
-from oarlock._build import call, variable
-from oarlock._errors import fail, unsupported
-from oarlock._math import cast, sigmoid, tanh
-from oarlock._variable import Variable
+from oarlock._graph.build import call, variable
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.variable import Variable
+from oarlock._ops.math import cast, sigmoid, tanh
 from oarlock.nn._arguments import channel_axis
 
 __all__: list[str] = [

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from oarlock._build import call, program_of, promote, random_key, size_of, sizes, variable
-from oarlock._errors import fail, unsupported
-from oarlock._variable import Variable
+from oarlock._graph.build import call, program_of, promote, random_key, size_of, sizes, variable
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.variable import Variable
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -23,6 +23,14 @@ def _repeat_heads(x: Variable, heads: int) -> Variable:
     return call("reshape", repeated, sizes(_NAME, [batch, length, heads, width], [x]))
 
 
+def mask_and_key(inputs: list[Variable], mask: Variable | None, dropout: float) -> list[Variable]:
+    """The inputs of an attention op that follow the query, the key and the value."""
+    if mask is not None and variable(_NAME, mask).dtype == "bool":
+        mask = call("where", mask, *promote(inputs[0], 0.0, -math.inf)[1:])
+    rest = [] if mask is None else [mask]
+    return [*rest, random_key(program_of(inputs + rest))] if dropout > 0 else rest
+
+
 def scaled_dot_product_attention(
     query: Variable,
     key: Variable,
@@ -37,8 +45,9 @@ def scaled_dot_product_attention(
     name: str | None = None,
 ) -> Variable:
     """On [batch, length, heads, width], or without the batch. The mask broadcasts to [batch, heads,
-    queries, keys]; it is added to the scores, or if it is bool tells which keys are seen. A query
-    that sees no key gives NaN."""
+    queries, keys]; it is added to the scores, or if it is bool tells which keys are seen. A key
+    that False or minus infinity hides may hold anything, and so may its value. A query that sees no
+    key gives zeros."""
     unsupported(_NAME, backend=backend is not None)
     inputs = [variable(_NAME, x) for x in (query, key, value)]
     if query.ndim not in (3, 4):
@@ -47,12 +56,7 @@ def scaled_dot_product_attention(
         inputs = [call("unsqueeze", x, axes=[0]) for x in inputs]
     if enable_gqa:
         inputs[1:] = [_repeat_heads(x, query.shape[-2]) for x in inputs[1:]]
-    if attn_mask is not None:
-        if variable(_NAME, attn_mask).dtype == "bool":
-            attn_mask = call("where", attn_mask, *promote(query, 0.0, -math.inf)[1:])
-        inputs.append(attn_mask)
-    if training and dropout_p > 0:
-        inputs.append(random_key(program_of(inputs)))
+    inputs += mask_and_key(inputs, attn_mask, dropout_p if training else 0)
     attrs = {} if scale is None else {"scaled": True, "scale": scale}
     result = call("attention", *inputs, causal=bool(is_causal), p=dropout_p, **attrs)
     return result if query.ndim == 4 else call("squeeze", result, axes=[0])

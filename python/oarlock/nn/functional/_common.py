@@ -1,12 +1,12 @@
-"""Linear maps, embeddings, dropout and the directions of vectors."""
+"""Linear maps, embeddings, dropout, and the normalisation and similarity of vectors."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock._build import as_list, call, program_of, random_key, variable
-from oarlock._errors import fail, unsupported
-from oarlock._variable import Variable
+from oarlock._graph.build import as_list, call, program_of, random_key, variable
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import channel_axis
 
 __all__ = ["cosine_similarity", "dropout", "dropout2d", "embedding", "linear", "normalize"]
@@ -83,7 +83,7 @@ def normalize(
     out: None = None,
     name: str | None = None,
 ) -> Variable:
-    """`x` over its p-norm along the axis, or over `epsilon` if that is greater."""
+    """Divides `x` by its p-norm along the axis, or by `epsilon` if that is greater."""
     unsupported("normalize", out=out is not None)
     return call("normalize", x, p=p, axis=axis, epsilon=epsilon)
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock._build import call
-from oarlock._errors import fail
-from oarlock._variable import Variable
+from oarlock._graph.build import ShapeLike, call, sizes
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import Extent, Padding, is_channels_last
-from oarlock.nn.functional._window import down_and_across, image, padding_attrs
+from oarlock.nn.functional._window import each_size, height_and_width, image, padding_attrs
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose"]
 
@@ -19,8 +19,8 @@ def _attrs(
     last = is_channels_last(function, data_format)
     attrs = padding_attrs(function, padding, axes, last)
     # As in Paddle, "SAME" takes no dilation.
-    dilations = down_and_across(function, "dilation", 1 if attrs["same"] else dilation, axes)
-    strides = down_and_across(function, "stride", stride, axes)
+    dilations = height_and_width(function, "dilation", 1 if attrs["same"] else dilation, axes)
+    strides = height_and_width(function, "stride", stride, axes)
     return attrs | {"strides": strides, "dilations": dilations, "channels_last": last}
 
 
@@ -67,23 +67,28 @@ def _transposed(
     operands: list[Variable],
     attrs: dict[str, Any],
     output_padding: Extent,
-    output_size: Extent | None,
+    output_size: Extent | ShapeLike | None,
 ) -> Variable:
     x, weight = operands[:2]
     axes = x.ndim - 2
-    attrs["output_padding"] = down_and_across(function, "output_padding", output_padding, axes, 0)
-    if output_size is not None:
-        if any(attrs["output_padding"]):
-            fail(ValueError, f"{function}: it takes output_size or output_padding, not both")
-        attrs["output_size"] = down_and_across(function, "output_size", output_size, axes)
+    attrs["output_padding"] = height_and_width(function, "output_padding", output_padding, axes, 0)
+    if output_size is not None and any(attrs["output_padding"]):
+        fail(ValueError, f"{function}: it takes output_size or output_padding, not both")
     if attrs.pop("same"):
         # Paddle cuts off what a convolution of the input itself would have added.
-        sizes = x.shape[1:-1] if attrs["channels_last"] else x.shape[2:]
-        if -1 in (*sizes, *weight.shape[2:]):
+        image_sizes = x.shape[1:-1] if attrs["channels_last"] else x.shape[2:]
+        if -1 in (*image_sizes, *weight.shape[2:]):
             fail(ValueError, f"{function}: padding 'SAME' needs known sizes, but the input is {x}")
-        for i, (size, kernel) in enumerate(zip(sizes, weight.shape[2:], strict=False)):
+        for i, (size, kernel) in enumerate(zip(image_sizes, weight.shape[2:], strict=False)):
             total = max(kernel - 1 - (size - 1) % max(attrs["strides"][i], 1), 0)
             attrs["padding"][2 * i : 2 * i + 2] = total // 2, total - total // 2
+    wanted = each_size(function, output_size)
+    if any(isinstance(size, Variable) for size in wanted):
+        del attrs["output_padding"]
+        target = sizes(function, wanted * axes if len(wanted) == 1 else wanted)
+        return call("conv_transpose_to", *operands, target, **attrs)
+    if output_size is not None:
+        attrs["output_size"] = height_and_width(function, "output_size", wanted, axes)
     return call("conv_transpose", *operands, **attrs)
 
 
@@ -96,7 +101,7 @@ def conv1d_transpose(
     output_padding: Extent = 0,
     groups: int = 1,
     dilation: Extent = 1,
-    output_size: Extent | None = None,
+    output_size: Extent | ShapeLike | None = None,
     data_format: str = "NCL",
     name: str | None = None,
 ) -> Variable:
@@ -116,7 +121,7 @@ def conv2d_transpose(
     output_padding: Extent = 0,
     dilation: Extent = 1,
     groups: int = 1,
-    output_size: Extent | None = None,
+    output_size: Extent | ShapeLike | None = None,
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Variable:

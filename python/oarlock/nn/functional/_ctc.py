@@ -7,25 +7,25 @@ sums over all paths, in a StaticRNN over logarithms, whose gradient is the backw
 
 from __future__ import annotations
 
-from oarlock._build import call, convert, integer, program_of, size_of, sizes, variable
-from oarlock._creation import arange, full, full_like
-from oarlock._errors import fail
-from oarlock._manipulation import concat, stack
-from oarlock._math import where
-from oarlock._program import program_guard
-from oarlock._rnn import StaticRNN
-from oarlock._variable import Variable
+from oarlock._flow.rnn import StaticRNN
+from oarlock._graph.build import call, convert, integer, program_of, size_of, sizes, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.program import program_guard
+from oarlock._graph.variable import Variable
+from oarlock._ops.creation import arange, full, full_like
+from oarlock._ops.manipulation import concat, stack
+from oarlock._ops.math import where
 from oarlock.nn.functional._labels import sequence_mask
 from oarlock.nn.functional._loss import reduced
 
 __all__ = ["ctc_loss"]
 
-# The logarithm of no probability. With minus infinity, gradients would be NaN.
-_NEVER = -1e30
+# Stands for log(0). With minus infinity, gradients would be NaN.
+_LOG_ZERO = -1e30
 
 
 def _checked(indices: Variable, x: Variable, axis: int, what: str, inclusive: bool) -> Variable:
-    """The indices as int64, held against one size of `x`."""
+    """Returns the indices as int64, through an op that checks them against one size of `x`."""
     size = sizes("ctc_loss", [size_of(x, axis)], [x]).reshape([])
     return call("check_index", convert(indices, "int64"), size, what=what, inclusive=inclusive)
 
@@ -43,7 +43,7 @@ def _states(labels: Variable, blank: int) -> Variable:
 
 def _emissions(logits: Variable, states: Variable) -> Variable:
     """The logarithm of each state's probability, as [time, batch, states]."""
-    logs = call("log_softmax", logits, axis=2).maximum(_NEVER)
+    logs = call("log_softmax", logits, axis=2).maximum(_LOG_ZERO)
     rows = arange(size_of(logits, 1)).unsqueeze(1) * size_of(logits, 2)
     return call("gather", logs.flatten(1).T, rows + states).transpose([2, 0, 1])
 
@@ -60,7 +60,7 @@ def _log_likelihood(
     logits: Variable, states: Variable, steps: Variable, last_state: Variable
 ) -> Variable:
     positions = arange(size_of(states, 1))
-    never = full_like(states, _NEVER, logits.dtype)
+    never = full_like(states, _LOG_ZERO, logits.dtype)
     jumps = where(states != _shifted(states, 2, -1), 0, never)
     # Before the first time, all paths are in the first state.
     first = where(positions == 0, 0, never)
@@ -69,10 +69,12 @@ def _log_likelihood(
     loop = StaticRNN(sequence_length=steps)
     with loop.step():
         paths = loop.memory(first)
-        arriving = _add_logs(paths, _shifted(paths, 1, _NEVER), _shifted(paths, 2, _NEVER) + jumps)
+        arriving = _add_logs(
+            paths, _shifted(paths, 1, _LOG_ZERO), _shifted(paths, 2, _LOG_ZERO) + jumps
+        )
         loop.update_memory(paths, arriving + loop.step_input(emissions))
     ends = (positions == last_state) | (positions == last_state - 1)
-    return where(ends, loop.final(paths), _NEVER).logsumexp(1)
+    return where(ends, loop.final(paths), _LOG_ZERO).logsumexp(1)
 
 
 def ctc_loss(
@@ -110,11 +112,11 @@ def ctc_loss(
         logits = where(sequence_mask(steps, size_of(logits, 0), "bool").T.unsqueeze(2), logits, 0)
 
         losses = -_log_likelihood(logits, states, steps, 2 * counts.unsqueeze(1))
-        possible = losses < -_NEVER / 2
+        impossible = losses >= -_LOG_ZERO / 2  # False for NaN, so that a NaN stays visible.
         if norm_by_times:
             scaled = losses / convert(steps.maximum(1), losses.dtype)
             losses = losses.detach() + (scaled - scaled.detach())
-        losses = where(possible, losses, 0)
+        losses = where(impossible, 0, losses)
         if reduction == "mean":
             losses /= convert(counts.maximum(1), losses.dtype)
         return reduced("ctc_loss", losses, reduction)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype
-from oarlock._build import Size, call, sizes, variable
-from oarlock._variable import Variable
+from oarlock._graph import dtypes
+from oarlock._graph.build import Size, call, sizes, variable
+from oarlock._graph.variable import Variable
 
 __all__ = ["label_smooth", "one_hot", "sequence_mask"]
 
@@ -25,7 +25,7 @@ def sequence_mask(
     if maxlen is None:
         maxlen = variable("sequence_mask", x).max()
     width = sizes("sequence_mask", [maxlen], [x])
-    return call("sequence_mask", x, width, dtype=_dtype.resolve(dtype))
+    return call("sequence_mask", x, width, dtype=dtypes.resolve(dtype))
 
 
 def label_smooth(
@@ -34,6 +34,6 @@ def label_smooth(
     epsilon: float = 0.1,
     name: str | None = None,
 ) -> Variable:
-    """Mixes in a share `epsilon` of `prior_dist`, which by default is even over the last axis."""
+    """Mixes in a fraction `epsilon` of `prior_dist`, by default uniform on the last axis."""
     prior = [] if prior_dist is None else [prior_dist]
     return call("label_smooth", label, *prior, epsilon=epsilon)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from oarlock import _dtype
-from oarlock._build import call, convert, promote, size_of, variable
-from oarlock._errors import fail
-from oarlock._variable import Variable
+from oarlock._graph import dtypes
+from oarlock._graph.build import call, convert, promote, size_of, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
 
 __all__ = [
     "binary_cross_entropy",
@@ -52,7 +52,7 @@ def cross_entropy(
     rows that are not ignored, or over their weights.
     """
     if label_smoothing != 0:
-        soft_label = _dtype.is_float(variable("cross_entropy", label).dtype)
+        soft_label = dtypes.is_float(variable("cross_entropy", label).dtype)
     return call(
         "cross_entropy",
         input,
@@ -121,7 +121,10 @@ def smooth_l1_loss(
     is_huber: bool = True,
     name: str | None = None,
 ) -> Variable:
-    """Half the squared error up to `delta`, then straight. Without `is_huber`, over `delta`."""
+    """Half the squared error up to `delta`, and linear beyond it.
+
+    If `is_huber` is False, the loss is divided by `delta`.
+    """
     loss = call("huber_loss", input, label, delta=delta, reduction=reduction)
     return loss if is_huber else loss / delta
 
@@ -133,7 +136,7 @@ def kl_div(
     log_target: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """`input` holds logarithms. The reduction "batchmean" is the sum over the first size."""
+    """`input` holds logarithms. The reduction "batchmean" divides the sum by the batch size."""
     by_batch = reduction == "batchmean"
     loss = call(
         "kl_div",

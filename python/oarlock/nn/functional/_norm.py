@@ -4,9 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock._build import as_list, call, call_many, constant, integer, size_of, sizes, variable
-from oarlock._errors import fail, number, unsupported
-from oarlock._variable import Variable
+from oarlock._graph.build import (
+    as_list,
+    call,
+    call_many,
+    constant,
+    integer,
+    size_of,
+    sizes,
+    variable,
+)
+from oarlock._graph.errors import fail, number, unsupported
+from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import is_channels_last
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm"]
@@ -48,7 +57,7 @@ def layer_norm(
 def _affine(
     function: str, x: Variable, weight: Variable | None, bias: Variable | None, last: bool
 ) -> list[Variable]:
-    """The input, its scale and its bias. The compiler drops a scale of ones and a bias of zeros."""
+    """Returns the input, a scale and a bias. The compiler removes a default scale or bias."""
     if variable(function, x).ndim < 2:
         fail(ValueError, f"{function}: it takes a batch and channels, not {x}")
 
@@ -72,8 +81,11 @@ def batch_norm(
     use_global_stats: bool | None = None,
     name: str | None = None,
 ) -> Variable:
-    """In training it uses the batch's statistics, and blends them into the running ones, of which
-    `momentum` is the share that stays. A test clone uses the running ones."""
+    """In training, it normalises by the batch's statistics and updates the running ones.
+
+    `momentum` is the fraction of the old running statistics to keep. A test clone normalises by the
+    running ones.
+    """
     momentum = number("batch_norm", "momentum", momentum, least=0, most=1)
     epsilon = number("batch_norm", "epsilon", epsilon, least=0)
     last = is_channels_last("batch_norm", data_format)

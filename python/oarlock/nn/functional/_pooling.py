@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from oarlock._build import Size, as_list, call, call_many, size_of, sizes
-from oarlock._errors import fail, unsupported
-from oarlock._variable import Variable
+from oarlock._graph.build import Size, call, call_many, size_of, sizes
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import Extent, Padding, is_channels_last
-from oarlock.nn.functional._window import down_and_across, image, padding_attrs
+from oarlock.nn.functional._window import each_size, height_and_width, image, padding_attrs
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -41,8 +41,8 @@ def _pool(
     outputs = call_many(
         op,
         [image(function, x, axes)],
-        kernel=down_and_across(function, "kernel_size", kernel, axes),
-        strides=down_and_across(function, "stride", kernel if stride is None else stride, axes),
+        kernel=height_and_width(function, "kernel_size", kernel, axes),
+        strides=height_and_width(function, "stride", kernel if stride is None else stride, axes),
         channels_last=last,
         **padding_attrs(function, padding, axes, last),
         **attrs,
@@ -60,7 +60,7 @@ def max_pool1d(
     name: str | None = None,
 ) -> Any:
     """With `return_mask`, a pair: the maxima, and their positions."""
-    attrs = {"indices": bool(return_mask), "ceil": bool(ceil_mode)}
+    attrs = {"indices": bool(return_mask), "ceil": bool(ceil_mode), "lowest": True}
     return _pool("max_pool", 1, x, kernel_size, stride, padding, None, **attrs)
 
 
@@ -75,7 +75,7 @@ def max_pool2d(
     name: str | None = None,
 ) -> Any:
     """With `return_mask`, a pair: the maxima, and their positions in the flattened image."""
-    attrs = {"indices": bool(return_mask), "ceil": bool(ceil_mode)}
+    attrs = {"indices": bool(return_mask), "ceil": bool(ceil_mode), "lowest": True}
     return _pool("max_pool", 2, x, kernel_size, stride, padding, data_format, **attrs)
 
 
@@ -112,8 +112,8 @@ def avg_pool2d(
     means: Variable = _pool("avg_pool", 2, x, kernel_size, stride, padding, data_format, **attrs)
     if divisor_override is None:
         return means
-    # As in Paddle, it replaces the window's full size, also where fewer taps counted.
-    rows, columns = down_and_across("avg_pool2d", "kernel_size", kernel_size, 2)
+    # As in Paddle, the divisor replaces the full window size, even for windows at the border.
+    rows, columns = height_and_width("avg_pool2d", "kernel_size", kernel_size, 2)
     return means * (rows * columns / divisor_override)
 
 
@@ -123,7 +123,7 @@ def _adaptive(
     function = f"{op}{axes}d"
     last = is_channels_last(function, data_format)
     image(function, x, axes)
-    wanted = as_list(output_size)
+    wanted = each_size(function, output_size)
     if len(wanted) not in (1, axes):
         fail(ValueError, f"{function}: output_size takes one size, or one for each axis")
     wanted = [

@@ -7,10 +7,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oarlock._build import ShapeLike, Size, as_list, call, integer, size_of, sizes, variable
-from oarlock._errors import fail, unsupported
-from oarlock._variable import Variable
+from oarlock._graph.build import (
+    ShapeLike,
+    Size,
+    as_list,
+    call,
+    constant,
+    integer,
+    size_of,
+    sizes,
+    variable,
+)
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import is_channels_last
+from oarlock.nn.functional._window import each_size
 
 __all__ = ["interpolate", "pad", "upsample"]
 
@@ -26,7 +37,7 @@ _MODES = {
 
 
 def _scaled(size: Size, scale: float) -> Size:
-    """In float32, as in Paddle, so that 10 times 0.7 is 7."""
+    """Scales a size in float32, as Paddle does, so that 10 times 0.7 is 7."""
     if isinstance(size, Variable):
         return (size.astype("float32") * scale).astype("int64")
     return int(np.float32(size) * np.float32(scale))
@@ -96,27 +107,34 @@ def upsample(
 
 def pad(
     x: Variable,
-    pad: Sequence[int],
+    pad: ShapeLike,
     mode: str = "constant",
     value: float = 0.0,
     data_format: str | None = None,
     pad_from_left_axis: bool = True,
     name: str | None = None,
 ) -> Variable:
-    """`pad` holds pairs of amounts, before and after. A pair for each spatial axis starts at the
-    last of those, a pair for every axis at the first axis, and any other number at the last."""
-    unsupported("pad", pad=isinstance(pad, Variable))
+    """Pads by pairs of amounts, before and after.
+
+    If `pad` has a pair for each spatial axis, the first pair is for the last spatial axis. If it
+    has a pair for every axis, the first is for axis 0. Otherwise the first is for the last axis.
+    """
     rank = variable("pad", x).ndim
-    if isinstance(value, int | np.integer | np.bool_):
-        if x.dtype == "int64" and float(value) != int(value):
-            fail(ValueError, f"pad: the value is kept as a float64, which cannot hold {value}")
-        value = float(value)
-    amounts = [integer("pad", amount) for amount in as_list(pad)]
+    amounts = [n if isinstance(n, Variable) else integer("pad", n) for n in each_size("pad", pad)]
     if len(amounts) % 2 or len(amounts) > 2 * rank:
         fail(ValueError, f"pad: {amounts} are not pairs for the axes of {x}")
     pairs = [amounts[i : i + 2] for i in range(0, len(amounts), 2)]
     if len(pairs) == rank - 2 and is_channels_last("pad", data_format):
         pairs.insert(0, [0, 0])
     if len(pairs) != rank or not pad_from_left_axis:
-        pairs = [[0, 0]] * (rank - len(pairs)) + pairs[::-1]
-    return call("pad", x, padding=[n for pair in pairs for n in pair], mode=mode, value=value)
+        pairs += [[0, 0] for _ in range(rank - len(pairs))]
+        pairs.reverse()
+    padding = [n for pair in pairs for n in pair]
+    # The plain op holds its amounts as numbers, and its value as a float64.
+    is_long = x.dtype == "int64" and isinstance(value, int | np.integer) and abs(int(value)) > 2**53
+    if is_long or any(isinstance(n, Variable) for n in padding):
+        fill = constant(value, x.dtype, [x])
+        return call("pad_by", x, sizes("pad", padding, [x]), fill, mode=mode)
+    if isinstance(value, int | np.integer | np.bool_):
+        value = float(value)
+    return call("pad", x, padding=padding, mode=mode, value=value)

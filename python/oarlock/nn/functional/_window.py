@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from oarlock._build import as_list, integer, variable
-from oarlock._errors import fail
-from oarlock._variable import Variable
+from oarlock._graph.build import as_list, integer, variable
+from oarlock._graph.errors import fail
+from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import Extent, Padding, per_axis
 
 
@@ -16,11 +16,20 @@ def image(function: str, x: Variable, axes: int) -> Variable:
     return x
 
 
-def down_and_across(
-    function: str, name: str, value: Extent, axes: int, across: int = 1
+def height_and_width(
+    function: str, name: str, value: Extent, axes: int, width_for_1d: int = 1
 ) -> list[int]:
-    """The ops see a line as a column, which takes `across`."""
-    return [*per_axis(function, name, value, axes), across][:2]
+    """Returns an argument for two axes. A 1-D op runs as a 2-D op with `width_for_1d`."""
+    return [*per_axis(function, name, value, axes), width_for_1d][:2]
+
+
+def each_size(function: str, given: Any) -> list[Any]:
+    """The items of a list, or the elements of a variable that is a vector."""
+    if not isinstance(given, Variable) or given.ndim == 0:
+        return as_list(given)
+    if given.ndim > 1 or given.shape[0] < 0:
+        fail(ValueError, f"{function}: sizes must be a vector of a known length, not {given}")
+    return [given[i] for i in range(given.shape[0])]
 
 
 def padding_attrs(function: str, padding: Padding, axes: int, last: bool) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable
 
-from oarlock._errors import count, fail, number, one_of
+from oarlock._graph.errors import count, fail, number, one_of
 from oarlock.optimizer.lr._base import LRScheduler, line
 
 

@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
-from oarlock._errors import count, fail, number
+from oarlock._graph.errors import count, fail, number
 from oarlock.optimizer.lr._base import LRScheduler, line, shrinking
 
 

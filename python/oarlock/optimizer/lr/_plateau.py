@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oarlock._errors import number, one_of
+from oarlock._graph.errors import number, one_of
 from oarlock.optimizer.lr._base import LRScheduler, shrinking
 
 

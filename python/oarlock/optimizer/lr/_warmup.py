@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from oarlock._errors import count, fail, number
+from oarlock._graph.errors import count, fail, number
 from oarlock.optimizer.lr._base import LRScheduler, line
 
 

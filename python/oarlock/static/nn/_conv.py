@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from oarlock._errors import fail
-from oarlock._nest import leaves
-from oarlock._parameter import ParamAttrLike
-from oarlock._variable import Variable
+from oarlock._graph.errors import fail
+from oarlock._graph.nest import leaves
+from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import Extent, Padding, is_channels_last, per_axis
-from oarlock.nn._conv import plan_filter
-from oarlock.static.nn._parts import Parts
+from oarlock.nn._conv import filter_spec
+from oarlock.nn._parameter import ParamAttrLike
+from oarlock.static.nn._parameters import ParameterFactory
 
 __all__ = ["conv2d", "conv2d_transpose"]
 
@@ -29,18 +29,21 @@ def conv2d(
     name: str | None = None,
     data_format: str = "NCHW",
 ) -> Variable:
-    parts, groups = Parts("conv2d", input, name, act), 1 if groups is None else groups
+    factory, groups = ParameterFactory("conv2d", input, name, act), 1 if groups is None else groups
     window = per_axis("conv2d", "filter_size", filter_size, 2)
-    shape, initializer = plan_filter(
-        "conv2d", parts.channels(data_format), num_filters, window, groups, transposed=False
+    shape, initializer = filter_spec(
+        "conv2d", factory.channels(data_format), num_filters, window, groups, transposed=False
     )
-    weight, bias = parts.weight(shape, param_attr, initializer), parts.bias(num_filters, bias_attr)
-    return parts.activate(
+    weight, bias = (
+        factory.weight(shape, param_attr, initializer),
+        factory.bias(num_filters, bias_attr),
+    )
+    return factory.activate(
         F.conv2d(input, weight, bias, stride, padding, dilation, groups, data_format)
     )
 
 
-def _window_reaching(
+def _infer_filter_size(
     x: Variable,
     output_size: Extent | None,
     padding: Padding,
@@ -48,7 +51,7 @@ def _window_reaching(
     dilation: Extent,
     data_format: str,
 ) -> list[int]:
-    """The filter size with which a transposed convolution gives this size."""
+    """Returns the filter size with which a transposed convolution gives `output_size`."""
     function = "conv2d_transpose"
     last = is_channels_last(function, data_format)
     sizes = x.shape[1:-1] if last else x.shape[2:]
@@ -86,15 +89,18 @@ def conv2d_transpose(
 ) -> Variable:
     """Without `filter_size`, the filter is as large as `output_size` requires."""
     function = "conv2d_transpose"
-    parts, groups = Parts(function, input, name, act), 1 if groups is None else groups
+    factory, groups = ParameterFactory(function, input, name, act), 1 if groups is None else groups
     if filter_size is None:
-        filter_size = _window_reaching(input, output_size, padding, stride, dilation, data_format)
+        filter_size = _infer_filter_size(input, output_size, padding, stride, dilation, data_format)
     window = per_axis(function, "filter_size", filter_size, 2)
-    shape, initializer = plan_filter(
-        function, parts.channels(data_format), num_filters, window, groups, transposed=True
+    shape, initializer = filter_spec(
+        function, factory.channels(data_format), num_filters, window, groups, transposed=True
     )
-    weight, bias = parts.weight(shape, param_attr, initializer), parts.bias(num_filters, bias_attr)
-    return parts.activate(
+    weight, bias = (
+        factory.weight(shape, param_attr, initializer),
+        factory.bias(num_filters, bias_attr),
+    )
+    return factory.activate(
         F.conv2d_transpose(
             input, weight, bias, stride, padding, 0, dilation, groups, output_size, data_format
         )

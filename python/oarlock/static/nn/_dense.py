@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
-from oarlock import _dtype, _unique_name
-from oarlock._build import call
-from oarlock._errors import fail, unsupported
-from oarlock._parameter import ParamAttrLike, make_parameter
-from oarlock._variable import Variable
+from oarlock._graph import dtypes, unique_name
+from oarlock._graph.build import call
+from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import channel_axis
+from oarlock.nn._parameter import ParamAttrLike, make_parameter
 from oarlock.nn.initializer import Constant, XavierUniform
-from oarlock.static.nn._parts import Parts
+from oarlock.static.nn._parameters import ParameterFactory
 
 __all__ = ["embedding", "fc", "prelu"]
 
@@ -33,12 +33,12 @@ def fc(
 
     `bias_attr=False` omits the bias.
     """
-    parts = Parts("fc", x, name, activation)
-    row = parts.row(num_flatten_dims)
-    weight = parts.weight([math.prod(row), size], weight_attr, XavierUniform())
-    bias = parts.bias(size, bias_attr)
-    flat = x if len(row) == 1 else x.flatten(num_flatten_dims)
-    return parts.activate(F.linear(flat, weight, bias))
+    factory = ParameterFactory("fc", x, name, activation)
+    trailing_sizes = factory.trailing_sizes(num_flatten_dims)
+    weight = factory.weight([math.prod(trailing_sizes), size], weight_attr, XavierUniform())
+    bias = factory.bias(size, bias_attr)
+    flat = x if len(trailing_sizes) == 1 else x.flatten(num_flatten_dims)
+    return factory.activate(F.linear(flat, weight, bias))
 
 
 def embedding(
@@ -52,8 +52,8 @@ def embedding(
 ) -> Variable:
     """`size` is [rows, width]."""
     unsupported("embedding", is_distributed=is_distributed)
-    stem = f"{_unique_name.generate('embedding')}.w"
-    table = make_parameter(size, _dtype.resolve(dtype), param_attr, stem, XavierUniform())
+    stem = f"{unique_name.generate('embedding')}.w"
+    table = make_parameter(size, dtypes.resolve(dtype), param_attr, stem, XavierUniform())
     return F.embedding(input, table, padding_idx)
 
 
@@ -65,15 +65,15 @@ def prelu(
     name: str | None = None,
 ) -> Variable:
     """It learns slopes below 0: one for "all", or one for each "channel" or "element" of a row."""
-    parts, axis = Parts("prelu", x, name), channel_axis("prelu", data_format)
+    factory, axis = ParameterFactory("prelu", x, name), channel_axis("prelu", data_format)
     if mode == "all":
         shape = [1]
     elif mode == "channel":
         shape = [1] * 4
-        shape[axis] = parts.channels(data_format)
+        shape[axis] = factory.channels(data_format)
     elif mode == "element":
-        shape = [1, *parts.row(1)]
+        shape = [1, *factory.trailing_sizes(1)]
     else:
         fail(ValueError, f"prelu: the mode must be 'all', 'channel' or 'element', not {mode!r}")
-    slopes = parts.weight(shape, param_attr, Constant(0.25))
+    slopes = factory.weight(shape, param_attr, Constant(0.25))
     return call("prelu", x, slopes.flatten() if mode == "channel" else slopes, axis=axis)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from oarlock._parameter import ParamAttrLike
-from oarlock._variable import Variable
+from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
-from oarlock.nn._norm import format_for, statistic
+from oarlock.nn._norm import format_for, running_statistic_attr
+from oarlock.nn._parameter import ParamAttrLike
 from oarlock.nn.initializer import Constant
-from oarlock.static.nn._parts import Parts
+from oarlock.static.nn._parameters import ParameterFactory
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm"]
 
@@ -25,11 +25,11 @@ def layer_norm(
     act: str | None = None,
     name: str | None = None,
 ) -> Variable:
-    parts = Parts("layer_norm", input, name, act)
-    row = parts.row(begin_norm_axis)
-    weight = parts.scale(math.prod(row), param_attr if scale else False)
-    bias = parts.bias(math.prod(row), bias_attr if shift else False)
-    return parts.activate(F.layer_norm(input, row, weight, bias, epsilon))
+    factory = ParameterFactory("layer_norm", input, name, act)
+    trailing_sizes = factory.trailing_sizes(begin_norm_axis)
+    weight = factory.scale(math.prod(trailing_sizes), param_attr if scale else False)
+    bias = factory.bias(math.prod(trailing_sizes), bias_attr if shift else False)
+    return factory.activate(F.layer_norm(input, trailing_sizes, weight, bias, epsilon))
 
 
 def batch_norm(
@@ -48,14 +48,14 @@ def batch_norm(
     do_model_average_for_mean_and_var: bool = True,
     use_global_stats: bool = False,
 ) -> Variable:
-    """`momentum` is the share of the old running statistics to keep. `in_place` has no effect."""
-    parts = Parts("batch_norm", input, name, act)
-    size, data_format = parts.channels(data_layout), format_for("batch_norm", input, data_layout)
-    weight, bias = parts.scale(size, param_attr), parts.bias(size, bias_attr)
-    mean = parts.weight([size], statistic(moving_mean_name, 0), Constant())
-    variance = parts.weight([size], statistic(moving_variance_name, 1), Constant())
+    """`momentum` is the fraction of the old statistics to keep. `in_place` has no effect."""
+    factory = ParameterFactory("batch_norm", input, name, act)
+    size, data_format = factory.channels(data_layout), format_for("batch_norm", input, data_layout)
+    weight, bias = factory.scale(size, param_attr), factory.bias(size, bias_attr)
+    mean = factory.weight([size], running_statistic_attr(moving_mean_name, 0), Constant())
+    variance = factory.weight([size], running_statistic_attr(moving_variance_name, 1), Constant())
     training = not (is_test or use_global_stats)
-    return parts.activate(
+    return factory.activate(
         F.batch_norm(input, mean, variance, weight, bias, training, momentum, epsilon, data_format)
     )
 
@@ -71,10 +71,10 @@ def group_norm(
     name: str | None = None,
 ) -> Variable:
     """As in Paddle, it has a scale only if `param_attr` is given, and a bias if `bias_attr` is."""
-    parts = Parts("group_norm", input, name, act)
-    size, data_format = parts.channels(data_layout), format_for("group_norm", input, data_layout)
-    weight, bias = parts.scale(size, param_attr or False), parts.bias(size, bias_attr or False)
-    return parts.activate(F.group_norm(input, groups, epsilon, weight, bias, data_format))
+    factory = ParameterFactory("group_norm", input, name, act)
+    size, data_format = factory.channels(data_layout), format_for("group_norm", input, data_layout)
+    weight, bias = factory.scale(size, param_attr or False), factory.bias(size, bias_attr or False)
+    return factory.activate(F.group_norm(input, groups, epsilon, weight, bias, data_format))
 
 
 def instance_norm(
@@ -85,9 +85,9 @@ def instance_norm(
     name: str | None = None,
 ) -> Variable:
     """As in Paddle, it has a scale and a bias only if both attrs are given."""
-    parts = Parts("instance_norm", input, name)
-    size, data_format = parts.channels("NCHW"), format_for("instance_norm", input, "NCHW")
+    factory = ParameterFactory("instance_norm", input, name)
+    size, data_format = factory.channels("NCHW"), format_for("instance_norm", input, "NCHW")
     if not (param_attr and bias_attr):
         param_attr = bias_attr = False
-    weight, bias = parts.scale(size, param_attr), parts.bias(size, bias_attr)
+    weight, bias = factory.scale(size, param_attr), factory.bias(size, bias_attr)
     return F.instance_norm(input, weight=weight, bias=bias, eps=epsilon, data_format=data_format)

@@ -6,7 +6,7 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.recompute.trial import (
+from executor.compiler.recompute.trial import (
     POLICIES,
     SMALLEST,
     Trial,
@@ -106,8 +106,8 @@ def test_a_while_loop_under_every_policy(run):
     y = repeat(lambda y: F.dropout(tower(y, 3, F.gelu)), y)
     trial = Trial(run, gradients(tower(y, 2, F.gelu).sum()), x=noise(64, 16), n=0)
     assert "gelu" in repeated(trial.plan("mirror"))
-    for trips in (0, 3):
-        trial.feed["n"] = trips
+    for iterations in (0, 3):
+        trial.feed["n"] = iterations
         trial.assert_same_bytes(POLICIES)
 
 

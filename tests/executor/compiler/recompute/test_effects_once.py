@@ -8,7 +8,7 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.recompute.trial import (
+from executor.compiler.recompute.trial import (
     POLICIES,
     SETTINGS,
     SMALLEST,

@@ -6,7 +6,15 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.recompute.trial import SMALLEST, Trial, gradients, kept_bytes, scan, tower, weight
+from executor.compiler.recompute.trial import (
+    SMALLEST,
+    Trial,
+    gradients,
+    kept_bytes,
+    scan,
+    tower,
+    weight,
+)
 from oarlock import static
 from support import Runner, noise
 

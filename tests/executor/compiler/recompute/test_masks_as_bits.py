@@ -7,7 +7,7 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.recompute.trial import Trial, gradients, scan, tower, types, weight
+from executor.compiler.recompute.trial import Trial, gradients, scan, tower, types, weight
 from oarlock import static
 from support import assert_same_bytes, noise, variable, walk
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from executor.random_case import Case, both_ways, seeds, use_isa
+from executor.random.random_case import Case, both_ways, seeds, use_isa
 from support import Runner, assert_close, assert_same_bytes, walk
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.recompute.trial import SMALLEST, Trial, gradients, scan, tower, weight
+from executor.compiler.recompute.trial import SMALLEST, Trial, gradients, scan, tower, weight
 from oarlock import static
 from support import Runner, noise
 

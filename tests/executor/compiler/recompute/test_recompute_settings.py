@@ -5,7 +5,7 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.recompute.trial import gradients, tower, types
+from executor.compiler.recompute.trial import gradients, tower, types
 from oarlock import static
 from support import executor, noise, python
 

@@ -5,9 +5,10 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.recompute.trial import (
+from executor.compiler.recompute.trial import (
     SMALLEST,
     Trial,
+    flops,
     gradients,
     is_cut,
     scan,
@@ -233,3 +234,38 @@ def test_a_bad_index_names_its_step_and_changes_no_weight(either, reverse):
             trial.runner(SMALLEST)([loss], ids=bad)
         assert step_named(error.value) == time
         assert_same_bytes(state(), trial.start)
+
+
+@pytest.mark.parametrize("reverse", [False, True], ids=["forward", "reversed"])
+@pytest.mark.parametrize("concat", [False, True], ids=["two products", "concat"])
+@pytest.mark.parametrize("steps", [128, 131])
+def test_segments_multiply_a_small_table_and_not_its_rows(steps, concat, reverse):
+    letters, wide = 3, 256
+    w = weight(wide + WIDTH, WIDTH)
+
+    def step(h, row):
+        gates = paddle.concat([row, h], 1) @ w if concat else row @ w[:wide] + h @ w[wide:]
+        return paddle.tanh(F.gelu(gates))
+
+    rows = F.embedding(static.data("ids", [steps, BATCH], "int64"), weight(letters, wide))
+    ids = np.random.default_rng(0).integers(letters, size=(steps, BATCH))
+    trial = Trial(Runner(), gradients(total(step, rows, reverse=reverse)), ids=ids)
+    budget = trial.plan("off", threads=1).peak_bytes * 2 // 3
+    plan = trial.plan(budget)
+    assert is_cut(plan, steps)
+    # Without the rules, forward, the replay and two gradients would each take one such product.
+    assert flops(plan) < 2 * steps * BATCH * wide * WIDTH
+    trial.assert_close([budget, SMALLEST])
+
+
+@pytest.mark.parametrize("loops", [1, 2])
+def test_rows_of_a_small_table_and_their_gradient_are_fetched(either, loops):
+    steps, letters = 67, 3
+    table = weight(letters, 1)  # Narrow, so that the fetches take less memory than the states.
+    rows = F.embedding(static.data("ids", [steps, BATCH], "int64"), table)
+    loss = sum(total(cell(seed=i), rows, reverse=i == 1) for i in range(loops))
+    fetches = [rows, *static.gradients([loss], [table, rows])]
+    ids = np.random.default_rng(0).integers(letters, size=(steps, BATCH))
+    trial = Trial(either, fetches, ids=ids)
+    assert is_cut(trial.plan(SMALLEST), steps)
+    trial.assert_close(trial.budgets(3))

@@ -23,6 +23,8 @@ struct Coordinate {
 
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
+inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 
 #define FROM_LIBM(name)                     \
   template <class... Rest>                  \
@@ -34,9 +36,8 @@ inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(d
     return __builtin_##name(x, rest...);    \
   }
 // clang-format off
-FROM_LIBM(atan) FROM_LIBM(copysign) FROM_LIBM(cos) FROM_LIBM(fabs) FROM_LIBM(floor) FROM_LIBM(fma)
-FROM_LIBM(fmod) FROM_LIBM(frexp) FROM_LIBM(log) FROM_LIBM(pow) FROM_LIBM(round) FROM_LIBM(sin)
-FROM_LIBM(sqrt) FROM_LIBM(tanh)
+FROM_LIBM(cos) FROM_LIBM(fabs) FROM_LIBM(floor) FROM_LIBM(fma) FROM_LIBM(fmod) FROM_LIBM(round)
+FROM_LIBM(sin) FROM_LIBM(sqrt)
 
 template <class Arguments> Arguments ArgumentsOf(void (*)(Arguments));
 

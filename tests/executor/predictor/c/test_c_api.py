@@ -10,9 +10,10 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
+from executor.predictor.test_metadata import STATED, described_model
+from measuring.common.environment import ROOT
 from oarlock import _core, static
 from support import Runner, assert_same_bytes, noise, parameter, state
-from workloads.environment import ROOT
 
 HEADER = (ROOT / "executor/predictor/c/oarlock.h").read_text()
 CONSTANTS = {name: int(value) for name, value in re.findall(r"OAR_([A-Z_\d]+) = (\d+)", HEADER)}
@@ -160,6 +161,33 @@ def test_a_null_pointer_is_an_error_wherever_it_is_not_allowed(trainer, loss, cr
         getattr(LIBRARY, f"OAR_{kind}Destroy")(None)
 
 
+def test_a_model_in_memory_and_its_metadata(create):
+    contents = np.frombuffer(described_model().SerializeToString(), "uint8").copy()
+    config = create("ConfigCreate")
+    with pytest.raises(Failed, match=r"INVALID_ARGUMENT .* weights is a null pointer"):
+        c("ConfigSetModelBuffer", config, contents, contents.size, None, 1)
+    c("ConfigSetModelBuffer", config, contents, contents.size, None, 0)
+    contents[:] = 0
+    predictor = create("PredictorCreate", config)
+
+    key, text = ctypes.c_char_p(), ctypes.c_char_p()
+    for field, stated in STATED._asdict().items():
+        if isinstance(stated, str):
+            c("PredictorGetModelText", predictor, field, ctypes.byref(text))
+            assert text.value.decode() == stated
+    version, count, entries = np.zeros((), "int64"), np.zeros((), "uint64"), []
+    c("PredictorGetModelVersion", predictor, version)
+    c("PredictorGetCustomMetadataNum", predictor, count)
+    for index in range(count):
+        c("PredictorGetCustomMetadata", predictor, index, ctypes.byref(key), ctypes.byref(text))
+        entries.append((key.value.decode(), text.value.decode()))
+    assert (version, entries) == (STATED.version, sorted(STATED.custom_metadata_map.items()))
+    with pytest.raises(Failed, match=r"OUT_OF_RANGE .* index 3; the model has 3"):
+        c("PredictorGetCustomMetadata", predictor, 3, ctypes.byref(key), ctypes.byref(text))
+    with pytest.raises(Failed, match="no text 'author'; it has producer_name, "):
+        c("PredictorGetModelText", predictor, "author", ctypes.byref(text))
+
+
 def test_each_thread_has_its_own_last_error():
     with pytest.raises(Failed):
         c("PredictorRun", None)
@@ -239,3 +267,42 @@ def test_bad_settings_are_refused(trainer, loss, create, tmp_path):
         create("TrainerCreate", tmp_path / "model")
     with pytest.raises(Failed, match="FILE_NOT_FOUND"):
         create("TrainerCreate", tmp_path / "absent")
+
+
+def saved_trainer(create, folder):
+    Runner().startup()
+    static.save(static.default_main_program(), folder / "start")
+    return Trainer(create, folder / "start")
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_the_optimizer_is_found_by_its_updates_and_not_by_a_name(create, tmp_path, merged):
+    """The only update reads the rate times a factor, and another variable is named like a rate."""
+    decoy = static.create_global_var([], 3, "float64", persistable=True, name="my.learning_rate")
+    w = paddle.create_parameter([2], "float64", attr=paddle.ParamAttr("w", learning_rate=0.5))
+    optimizer = paddle.optimizer.SGD(0.1, name="first.of.all")
+    if merged:
+        optimizer = paddle.incubate.optimizer.GradientMergeOptimizer(optimizer, 2)
+    optimizer.minimize((w * decoy).sum())
+    trainer = saved_trainer(create, tmp_path)
+    trainer("SetLearningRate", 0.25)
+    assert trainer.read("GetVariable", "first.of.all_0.learning_rate") == 0.25
+    assert trainer.read("GetVariable", "my.learning_rate") == 3
+
+
+@pytest.mark.parametrize(
+    ("count", "message"),
+    [(0, "has no optimizer"), (2, "sgd_0.learning_rate, sgd_1.learning_rate")],
+)
+def test_setting_the_rate_needs_exactly_one_optimizer(create, tmp_path, count, message):
+    weights = [parameter(noise(2)) for _ in range(2)]
+    for w in weights[:count]:
+        paddle.optimizer.SGD().minimize(w.sum())
+    with pytest.raises(Failed, match=message):
+        saved_trainer(create, tmp_path)("SetLearningRate", 0.25)
+
+
+def test_the_optimizer_is_found_in_a_checkpoint_of_format_version_1(create):
+    trainer = Trainer(create, ROOT / "tests/framework/version_1/tagger.oarckpt")
+    trainer("SetLearningRate", 0.25)
+    assert trainer.read("GetVariable", "adam_0.learning_rate") == 0.25

@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
+from executor.predictor.test_metadata import described_model
+from measuring.common.environment import ROOT
 from oarlock import static
 from support import Runner, assert_close, assert_same_bytes
-from workloads.environment import ROOT
 
 DEMO, GO = ROOT / "executor/predictor/demo", ROOT / "executor/predictor/go"
 C_FLAGS = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -120,6 +121,7 @@ def test_handles_from_c(back_end, installed, tmp_path):
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
 def test_the_go_package(back_end, installed, tmp_path):
+    (tmp_path / "described.onnx").write_bytes(described_model().SerializeToString())
     save_difference(tmp_path / "difference")
     with static.program_guard(static.Program(), static.Program()):
         types = ["float32", "float64", "int32", "int64", "uint8", "bool"]

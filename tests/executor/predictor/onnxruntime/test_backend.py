@@ -9,10 +9,10 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.convert.onnx.exporting import native, predictor, save
+from measuring.common.environment import ROOT
 from oarlock import inference, nn, static
+from operators.interchange.onnx.exporting.exported import native, predictor, save
 from support import assert_close, noise, parameter
-from workloads.environment import ROOT
 
 OLDER_LIBRARY = ROOT / "build/onnxruntime/lib/libonnxruntime.so"
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from executor.convert.paddle.reference import LOADERS
+from operators.interchange.paddle.reference import LOADERS
 
 
 @pytest.fixture(params=LOADERS)

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from measuring.common.environment import ROOT, installed_version
 from oarlock import inference, static
-from workloads.environment import ROOT, installed_version
 
 TOLERANCE = 1e-4  # Of the largest magnitude in an output.
 # Paddle and conda's NumPy each bring an OpenMP, and the two stall on a busy machine.

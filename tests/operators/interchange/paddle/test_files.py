@@ -7,10 +7,10 @@ import tarfile
 import numpy as np
 import pytest
 
-from executor.convert.paddle.reference import data, load_in_executor
+from measuring.serving.paddle_files import DENSE_TENSOR, message, tensor_desc, weights_file
 from oarlock import inference, static
+from operators.interchange.paddle.reference import data, load_in_executor
 from support import assert_close, noise
-from workloads.paddle_files import DENSE_TENSOR, message, tensor_desc, weights_file
 
 FEED_LIST, FETCH_LIST = 9, 10
 # A file holds them in the order of their names as text, so "w_10" comes first.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from executor.convert.paddle.reference import (
+from operators.interchange.paddle.reference import (
     assert_agree,
     in_paddle,
     load_in_onnxruntime,

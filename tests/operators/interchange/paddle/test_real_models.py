@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from executor.convert.paddle.reference import (
+from measuring.serving.paddle_files import program_in, with_seeded_weights
+from operators.interchange.paddle.reference import (
     TOLERANCE,
     assert_agree,
     data,
@@ -14,7 +15,6 @@ from executor.convert.paddle.reference import (
     in_paddle,
     recorded_runs,
 )
-from workloads.paddle_files import program_in, with_seeded_weights
 
 
 def noise(*shape):

@@ -1,9 +1,8 @@
 """An image autoencoder: padding, instance norm, a transposed convolution and resizing."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

@@ -1,9 +1,8 @@
 """Two experts, chosen by the data with cond, and a loss that is chosen with switch_case."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

@@ -1,9 +1,8 @@
 """Forecasting a wave with gated, dilated, causal convolutions, with Adadelta."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

@@ -1,10 +1,9 @@
 """A Sequential classifier fed by a DataLoader, with AdamW and a warmed-up cosine schedule."""
 
 import numpy as np
-from paddle.optimizer import lr
-
 import paddle
 from paddle import io, nn, static
+from paddle.optimizer import lr
 
 paddle.enable_static()
 rng = np.random.default_rng(0)

@@ -1,7 +1,6 @@
 """A net that solves du/dx = -u with u(0) = 1: its loss holds a gradient."""
 
 import numpy as np
-
 import paddle
 from paddle import nn, static
 

@@ -1,7 +1,6 @@
 """The hyperparameters of a Gaussian process, in float64, by cholesky and solve."""
 
 import numpy as np
-
 import paddle
 from paddle import static
 

@@ -1,9 +1,8 @@
 """A bidirectional GRU that tags rows of different lengths, with Adamax."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

@@ -1,9 +1,8 @@
 """A small CNN from static.nn, with both kinds of pooling, and Nesterov momentum."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import static
 
 paddle.enable_static()

@@ -1,9 +1,8 @@
 """Linear regression with SGD, an L2 penalty and a rate that steps down."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import static
 
 paddle.enable_static()

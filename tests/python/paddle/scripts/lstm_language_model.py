@@ -1,9 +1,8 @@
 """A two-layer LSTM language model that carries its state from batch to batch."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

@@ -1,9 +1,8 @@
 """Depthwise and grouped convolutions, group norm and a channel gate, with RMSProp."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

@@ -1,9 +1,8 @@
-"""Euler steps of a learned field in a while_loop, whose trip count is fed."""
+"""Euler steps of a learned field in a while_loop, whose number of iterations is fed."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

@@ -1,9 +1,8 @@
 """A factorisation model made of indexing, gathers, einsum and the hardest errors."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import static
 
 paddle.enable_static()

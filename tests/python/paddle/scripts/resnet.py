@@ -1,9 +1,8 @@
 """A residual net with batch norm. A test clone scores it by the running statistics."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

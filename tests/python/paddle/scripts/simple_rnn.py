@@ -1,9 +1,8 @@
 """A time-major SimpleRNN and an unrolled LSTM cell learn the mean of a sequence."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

@@ -1,9 +1,8 @@
 """A causal transformer encoder with smoothed labels, the Noam schedule and Lamb."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import nn, static
 
 paddle.enable_static()

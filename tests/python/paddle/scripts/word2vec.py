@@ -1,9 +1,8 @@
 """An n-gram word model with a shared embedding and a padding word, with Adagrad."""
 
 import numpy as np
-import paddle.nn.functional as F
-
 import paddle
+import paddle.nn.functional as F
 from paddle import static
 
 paddle.enable_static()

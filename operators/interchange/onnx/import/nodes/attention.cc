@@ -1,9 +1,9 @@
-// Attention and rotary embeddings. Attention is written out; Recompose makes our own op of that,
-// unless the scores are capped or wanted.
+// Attention and rotary embeddings.
 #include <limits>
 
-#include "executor/convert/onnx/import/node.h"
-#include "executor/convert/shapes.h"
+#include "operators/interchange/onnx/import/node.h"
+#include "operators/interchange/shapes.h"
+#include "operators/math/matmul.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx::importing {
@@ -16,12 +16,12 @@ Value ByHeads(Node& node, Value x, const char* attribute) {
   const int64_t heads = node.Int(attribute, 0);
   if (x.rank() == 4) return x;
   Require(x.rank() == 3 && heads > 0, "it takes tensors of rank 4, or of rank 3 and ", attribute);
-  return Transpose(Reshape(x, Chained(SizesOf(x, 0, 2), {heads, SizeOf(x, 2).Over(heads)})),
+  return Transpose(Reshape(x, ConcatSizes(SizesOf(x, 0, 2), {heads, SizeOf(x, 2).Over(heads)})),
                    {0, 2, 1, 3});
 }
 
 Value WithRankOf(Value input, Value heads) {
-  return input.rank() == 4 ? heads : Merged(Transpose(heads, {0, 2, 1, 3}), 2, 4);
+  return input.rank() == 4 ? heads : MergeAxes(Transpose(heads, {0, 2, 1, 3}), 2, 4);
 }
 
 // What is added to the scores, or no value.
@@ -59,6 +59,37 @@ Value Bias(Node& node, Value query, Value key) {
   return bias;
 }
 
+// For each query, whether the bias hides all of its keys.
+Value SeesNothing(Value bias) {
+  return Equal(Call("reduce_max", {bias}, {{"begin", bias.rank() - 1}, {"end", bias.rank()}}),
+               kHidden);
+}
+
+// By our own op, which cannot cap the scores or show them.
+Value Attended(Node& node, const Values& heads, Value bias) {
+  const auto swap = [](Value x) { return Transpose(x, {0, 2, 1, 3}); };
+  Values inputs = {swap(heads[0]), swap(heads[1]), swap(heads[2])};
+  const Attrs attrs = {{"scaled", node.Has("scale")}, {"scale", node.Float("scale", 1)}};
+  if (bias) inputs.push_back(bias);
+  return swap(Call("attention", inputs, attrs));
+}
+
+// The scores, the capped scores, those with the bias, and the weights. A hidden key takes no part
+// in the last two, whatever it holds.
+Values ScoreStages(Node& node, Value query, Value key, Value bias) {
+  const Value scale = node.Has("scale")
+                          ? Term(node.Float("scale", 1)).Like(query)
+                          : 1 / Sqrt(Cast(SizeOf(query, 3).In(node.program()), query.dtype()));
+  const Value scores = MatMul(query, key, false, true) * scale;
+  const double cap = node.Float("softcap", 0);
+  const Value capped = cap > 0 ? Tanh(scores / cap) * cap : scores;
+  if (!bias) return {scores, capped, capped, Softmax(capped)};
+  const Value hidden = Equal(bias, kHidden);
+  const Value biased = Where(hidden, kHidden, capped + bias);
+  const Value blind = SeesNothing(bias);
+  return {scores, capped, biased, Where(blind, 0, Softmax(Where(blind, 0, biased)))};
+}
+
 const Translated kAttention("Attention", [](Node& node) {
   node.Ignore("softmax_precision");
   const Value query = ByHeads(node, node.Input(0), "q_num_heads");
@@ -73,22 +104,20 @@ const Translated kAttention("Attention", [](Node& node) {
         FloorDivide(SizeOf(query, 1).In(node.program()), SizeOf(x, 1).In(node.program())));
     return Call("repeat_interleave", {x, sharers.In(node.program())}, {{"axis", 1}});
   };
-  const Value scale = node.Has("scale")
-                          ? Term(node.Float("scale", 1)).Like(query)
-                          : 1 / Sqrt(Cast(SizeOf(query, 3).In(node.program()), query.dtype()));
-
-  Values stages = {MatMul(query, for_each_head(key), false, true) * scale};
-  const double cap = node.Float("softcap", 0);
-  stages.push_back(cap > 0 ? Tanh(stages.back() / cap) * cap : stages.back());
+  Values heads = {query, for_each_head(key), for_each_head(value)};
   const Value bias = Bias(node, query, key);
-  stages.push_back(bias ? stages.back() + bias : stages.back());
-  const Value weights = Softmax(stages.back());
-  // A query that sees no key gives zeros.
-  stages.push_back(bias ? Where(NotEqual(weights, weights), 0, weights) : weights);
   const int64_t stage = node.Int("qk_matmul_output_mode", 0);
-  Require(stage >= 0 && stage < std::ssize(stages), "qk_matmul_output_mode cannot be ", stage);
-  return Values{WithRankOf(node.Input(0), MatMul(stages.back(), for_each_head(value))), key, value,
-                stages[stage]};
+  Require(stage >= 0 && stage <= 3, "qk_matmul_output_mode cannot be ", stage);
+  const bool is_capped = node.Float("softcap", 0) > 0;
+  const Values stages =
+      is_capped || node.Wants(3) ? ScoreStages(node, query, heads[1], bias) : Values(4);
+  if (is_capped && bias) {
+    // A weight of 0 would not keep out a NaN in the value of a key that no query sees.
+    const Value rows = bias.rank() > 1 ? bias : Unsqueeze(bias, {0});
+    heads[2] = Where(SeesNothing(Flip(rows)), 0, heads[2]);
+  }
+  const Value y = is_capped ? MatMul(stages.back(), heads[2]) : Attended(node, heads, bias);
+  return Values{WithRankOf(node.Input(0), y), key, value, stages[stage]};
 });
 
 const Translated kRotaryEmbedding("RotaryEmbedding", [](Node& node) {
@@ -106,7 +135,7 @@ const Translated kRotaryEmbedding("RotaryEmbedding", [](Node& node) {
   const Value real = interleaved ? Slice(x, 3, 0, width, 2) : Slice(x, 3, 0, half);
   const Value imaginary = interleaved ? Slice(x, 3, 1, width, 2) : Slice(x, 3, half, width);
   const Values turned = {real * cos - imaginary * sin, real * sin + imaginary * cos};
-  const Value front = Merged(Stack(turned, interleaved ? 4 : 3), 3, 5);
+  const Value front = MergeAxes(Stack(turned, interleaved ? 4 : 3), 3, 5);
   return WithRankOf(node.Input(), asked > 0 ? Concat({front, Slice(x, 3, width, kEnd)}, 3) : front);
 });
 

@@ -1,4 +1,4 @@
-#include "executor/convert/onnx/import/nodes/axes.h"
+#include "operators/interchange/onnx/import/nodes/axes.h"
 
 #include <algorithm>
 #include <numeric>
@@ -21,23 +21,31 @@ Ints AxisRange(int begin, int end) {
   return axes;
 }
 
-Value NamedAxes(Node& node, Value axes, int rank) {
-  const Value ones = SettingAxes(node, axes, rank, 0).Arrange(node.Integer(1), 0);
+Value AxesMask(Node& node, Value axes, int rank) {
+  const Value ones = AxesArgument(node, axes, rank, 0).PerAxis(node.Integer(1), 0);
   return Cast(ones, DType::kBool);
 }
 
-SettingAxes::SettingAxes(Node& node, Value axes, int rank, int count) {
+Value WithStaticLength(Node& node, Value vector, int rank_without, int sign) {
+  if (vector.shape().IsKnown()) return vector;
+  const std::optional<Shape> declared = node.Declared();
+  if (!declared) {
+    Fail(ErrorKind::kUnsupported,
+         "Oarlock lacks tensors whose rank only a run can tell; declare the shape of its output");
+  }
+  return WithLength(vector, int64_t{sign} * (declared->rank() - rank_without));
+}
+
+AxesArgument::AxesArgument(Node& node, Value axes, int rank, int count) {
   const Tensor known = axes ? node.Known(axes) : Tensor();
   if (axes && !known) unknown_ = axes;
   axes_ = CheckedAxes(known ? IntsOf(known) : AxisRange(0, axes ? rank : count), rank);
 }
 
-Value SettingAxes::Arrange(Value settings, const Term& neutral) const {
+Value AxesArgument::PerAxis(Value values, const Term& neutral) const {
   if (unknown_)
-    return Call("index_put", {Full(settings, {std::ssize(axes_)}, neutral), settings, unknown_});
-  Require(settings.shape() == Shape{std::ssize(axes_)}, "it takes a vector of ", axes_.size(),
-          " settings, one for each axis, not ", TensorType(settings.info()));
-  return settings;
+    return Call("index_put", {Full(values, {std::ssize(axes_)}, neutral), values, unknown_});
+  return WithLength(values, std::ssize(axes_));
 }
 
 Value SizesWithout(Value x, Value dropped, int64_t count) {

@@ -1,8 +1,8 @@
 // If, Loop and Scan.
-#include "executor/convert/onnx/import/node.h"
 #include "operators/control_flow/blocks.h"
 #include "operators/control_flow/flow.h"
 #include "operators/control_flow/static_rnn.h"
+#include "operators/interchange/onnx/import/node.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx::importing {
@@ -38,8 +38,9 @@ const Translated kIf("If", [](Node& node) {
   return Choose(condition, blocks, results);
 });
 
-// The states are the trip's number, the condition and the loop's own. Then each scan output has
-// two: its elements so far, and the shape of one trip's share.
+// The states are the iteration number, the condition and the loop-carried values. Each scan output
+// adds two more: a table with a row for each iteration so far and room for more, and the shape of
+// what one iteration gives.
 class LoopWriter {
  public:
   explicit LoopWriter(Node& node)
@@ -48,34 +49,34 @@ class LoopWriter {
                                    ? Reshape(node.Input(1), {})
                                    : node.program().Constant(Tensor::Of<bool>({}, {true}))};
     for (const Value state : node.InputsFrom(2)) first_.push_back(state);
-    own_ = std::ssize(first_);
+    carried_ = std::ssize(first_);
     Require(limit_ || has_condition_, "it has neither a count nor a condition, and so no end");
   }
 
   Values Write() {
-    if (node_.outputs() > own_ - 2) AddCollectors();
-    const Values last = While([&](const Values& states) { return GoesOn(states); },
-                              [&](const Values& states) { return Trip(states); }, first_);
-    Values outputs(last.begin() + 2, last.begin() + own_);
-    for (int64_t i = 0; i < std::ssize(shares_); ++i) {
+    if (node_.outputs() > carried_ - 2) AddScanStates();
+    const Values last = While([&](const Values& states) { return Continues(states); },
+                              [&](const Values& states) { return Iterate(states); }, first_);
+    Values outputs(last.begin() + 2, last.begin() + carried_);
+    for (int64_t i = 0; i < std::ssize(row_shapes_); ++i) {
       Sizes shape = {Size(last[0])};
-      const Sizes seen = ElementsOf(last[own_ + 2 * i + 1]);
-      for (int axis = 0; axis < shares_[i].rank(); ++axis)
-        shape.push_back(shares_[i][axis] == kUnknownSize ? seen[axis] : shares_[i][axis]);
-      outputs.push_back(Reshape(last[own_ + 2 * i], shape));
+      const Sizes seen = ElementsOf(last[carried_ + 2 * i + 1]);
+      for (int axis = 0; axis < row_shapes_[i].rank(); ++axis)
+        shape.push_back(row_shapes_[i][axis] == kUnknownSize ? seen[axis] : row_shapes_[i][axis]);
+      outputs.push_back(Reshape(Slice(last[carried_ + 2 * i], 0, 0, shape[0]), shape));
     }
     return outputs;
   }
 
  private:
   Values RunBody(const Values& states) {
-    Values results = node_.Inline("body", {states.begin(), states.begin() + own_});
-    Require(std::ssize(results) >= own_ - 1, "its body has too few outputs");
+    Values results = node_.Inline("body", {states.begin(), states.begin() + carried_});
+    Require(std::ssize(results) >= carried_ - 1, "its body has too few outputs");
     return results;
   }
 
-  // A trial, in a block that nothing runs, tells the types of the scan outputs.
-  void AddCollectors() {
+  // Translates the body once into a block that nothing runs, to learn the scan outputs' types.
+  void AddScanStates() {
     Values states;
     Values results;
     BuildBranch(node_.program(), [&] {
@@ -87,27 +88,44 @@ class LoopWriter {
       }
       results = RunBody(states);
     });
-    for (const Value share : std::span(results).subspan(own_ - 1)) {
-      first_.push_back(Full(node_.program().Constant(Tensor::Scalar(share.dtype(), 0.0)), {0}, 0));
-      first_.push_back(node_.Integers(Ints(share.rank(), 0)));
-      shares_.push_back(share.shape());
+    for (const Value row : std::span(results).subspan(carried_ - 1)) {
+      first_.push_back(Full(node_.program().Constant(Tensor::Scalar(row.dtype(), 0.0)), {0, 0}, 0));
+      // If there is no iteration, only the file can tell the sizes.
+      Shape sizes = node_.Declared("body", static_cast<int>(carried_ - 1 + std::ssize(row_shapes_)))
+                        .value_or(Shape());
+      sizes.resize(row.rank());
+      std::ranges::replace(sizes, kUnknownSize, 0);
+      first_.push_back(node_.Integers(sizes));
+      row_shapes_.push_back(row.shape());
     }
   }
 
-  Value GoesOn(const Values& states) const {
+  Value Continues(const Values& states) const {
     return limit_ ? states[1] & (states[0] < Reshape(limit_, {})) : states[1];
   }
 
-  Values Trip(const Values& states) {
+  // Writes row `index` of a table. A full table first doubles, so that the loop meets few shapes,
+  // and all other iterations write in place.
+  static Value WithRow(Value table, Value index, Value row) {
+    constexpr int64_t kLeastRows = 16;
+    const Size width = SizeOf(row, 0);
+    const Size rows = SizeOf(table, 0);
+    const Value count = rows.In(row.builder());
+    const Size more(Where(Equal(index, count), Maximum(count, kLeastRows), 0));
+    table = Concat({Reshape(table, {rows, width}), Full(row, {more, width}, 0)}, 0);
+    return Call("scatter", {table, index, row});
+  }
+
+  Values Iterate(const Values& states) {
     const Values results = RunBody(states);
     Values next = {states[0] + 1, has_condition_ ? Reshape(results[0], {}) : states[1]};
-    next.insert(next.end(), results.begin() + 1, results.begin() + own_ - 1);
+    next.insert(next.end(), results.begin() + 1, results.begin() + carried_ - 1);
     RequireSameRanks(next, states);
-    for (int64_t i = 0; i < std::ssize(shares_); ++i) {
-      const Value share = results[own_ - 1 + i];
-      next.push_back(Concat({states[own_ + 2 * i], Flattened(share)}, 0));
-      next.push_back(ShapeOf(share));
-      shares_[i] = share.shape();
+    for (int64_t i = 0; i < std::ssize(row_shapes_); ++i) {
+      const Value row = results[carried_ - 1 + i];
+      next.push_back(WithRow(states[carried_ + 2 * i], states[0], Flattened(row)));
+      next.push_back(ShapeOf(row));
+      row_shapes_[i] = row.shape();
     }
     return next;
   }
@@ -116,26 +134,26 @@ class LoopWriter {
   Value limit_;
   bool has_condition_;
   Values first_;
-  int64_t own_ = 0;            // The states before those of the scan outputs.
-  std::vector<Shape> shares_;  // As far as they are the same in every trip.
+  int64_t carried_ = 0;            // The number of states before those of the scan outputs.
+  std::vector<Shape> row_shapes_;  // A size that varies between iterations is unknown.
 };
 
 const Translated kLoop("Loop", [](Node& node) { return LoopWriter(node).Write(); });
 
 const Translated kScan("Scan", [](Node& node) {
-  RequireSupport(node.opset() >= 9, "the Scan of opset 8");
   Values inputs = node.InputsFrom(0);
   const int64_t sequences = node.Int("num_scan_inputs");
   Require(sequences > 0 && sequences <= std::ssize(inputs), "num_scan_inputs is out of range");
   const size_t states = inputs.size() - sequences;
-  const auto setting = [&](const char* name, size_t i) {
+  const auto list_entry = [&](const char* name, size_t i) {
     const Ints list = node.List(name);
     return i < list.size() ? list[i] : 0;
   };
   for (size_t i = states; i < inputs.size(); ++i) {
-    const int axis = NormalizeAxis(setting("scan_input_axes", i - states), inputs[i].rank());
+    const int axis = NormalizeAxis(list_entry("scan_input_axes", i - states), inputs[i].rank());
     inputs[i] = WithAxisMoved(inputs[i], axis, 0);
-    if (setting("scan_input_directions", i - states) != 0) inputs[i] = ReversedAlong(inputs[i], 0);
+    if (list_entry("scan_input_directions", i - states) != 0)
+      inputs[i] = ReversedAlong(inputs[i], 0);
   }
 
   StaticRnn rnn(node.program());
@@ -154,9 +172,9 @@ const Translated kScan("Scan", [](Node& node) {
   node.Ignore("scan_output_directions");
   for (size_t i = 0; i < rnn.outputs().size(); ++i) {
     Value stack = rnn.outputs()[i];
-    if (setting("scan_output_directions", i) != 0) stack = ReversedAlong(stack, 0);
+    if (list_entry("scan_output_directions", i) != 0) stack = ReversedAlong(stack, 0);
     outputs.push_back(
-        WithAxisMoved(stack, 0, NormalizeAxis(setting("scan_output_axes", i), stack.rank())));
+        WithAxisMoved(stack, 0, NormalizeAxis(list_entry("scan_output_axes", i), stack.rank())));
   }
   return outputs;
 });

@@ -1,5 +1,6 @@
 // Tensors that are made from numbers and shapes alone.
-#include "executor/convert/onnx/import/node.h"
+#include "operators/interchange/onnx/import/nodes/axes.h"
+#include "operators/tensor/index.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx::importing {
@@ -14,7 +15,8 @@ const Translated kConstant("Constant", [](Node& node) {
 
 const Translated kConstantOfShape("ConstantOfShape", [](Node& node) {
   const Tensor fill = node.Has("value") ? node.AsTensor("value") : Tensor::Of<float>({}, {0});
-  return BroadcastTo(Reshape(node.program().Constant(fill), {}), ElementsOf(node.Input()));
+  return BroadcastTo(Reshape(node.program().Constant(fill), {}),
+                     ElementsOf(WithStaticLength(node, node.Input())));
 });
 
 const Translated kShape("Shape", [](Node& node) {
@@ -28,15 +30,42 @@ const Translated kSize("Size", [](Node& node) {
   return Product(SizesOf(node.Input())).In(node.program());
 });
 
+// The distance may overflow, so each end is divided by the step on its own.
+Value IntegerSteps(Value start, Value limit, Value step) {
+  const auto is_before = [&](Value a, Value b) {
+    const Value rises = a < b;
+    const Value falls = b < a;
+    return Where(step > 0, rises, falls);
+  };
+  const Value whole = FloorDivide(limit, step);
+  const Value rest = Call("remainder", {start, step});
+  const Value partial = Cast(is_before(rest, Call("remainder", {limit, step})), DType::kInt64);
+  const Value count = whole - FloorDivide(start, step) + partial;
+  return Where(is_before(start, limit), count, 0);
+}
+
+// Floats are counted in float64, where 0.3f / 0.1f does not round down to 3.
 const Translated kRange("Range", [](Node& node) {
   node.Ignore("stash_type");
-  const Value start = Reshape(node.Input(0), {});
-  const Value step = Reshape(node.Input(2), {});
-  const Value distance = Reshape(node.Input(1), {}) - start;
-  const Value steps =
-      IsFloat(start.dtype()) ? Call("ceil", {distance / step}) : -FloorDivide(-distance, step);
-  const Size count(node.Settled(Maximum(Cast(steps, DType::kInt64), 0)));
-  return Iota(start, count, start.dtype()) * step + start;
+  const DType dtype = node.Input().dtype();
+  const DType wide = IsFloat(dtype) ? DType::kFloat64 : DType::kInt64;
+  const auto number = [&](int input) { return Cast(Reshape(node.Input(input), {}), wide); };
+  const Value start = number(0);
+  const Value limit = number(1);
+  const Value step = node.Folded(number(2));
+  Size count = 0;
+  if (IsFloat(dtype)) {
+    const Value steps = Call("ceil", {(limit - start) / step});
+    const Value ends = steps < static_cast<double>(kEnd);
+    count = CheckedSize(Size(node.Folded(Cast(Maximum(steps, 0), DType::kInt64))),
+                        node.Folded(ends & NotEqual(step, 0)), "the range has no end");
+  } else if (step.info().IsConstant() && step.info().known.At<int64_t>(0) == 1) {
+    count = Size(Maximum(limit, start) - start);
+  } else {
+    count = CheckedSize(Size(IntegerSteps(start, limit, step)), NotEqual(step, 0),
+                        "the range has no end");
+  }
+  return Cast(Iota(start, count, wide) * step + start, dtype);
 });
 
 const Translated kEyeLike("EyeLike", [](Node& node) {
@@ -53,9 +82,10 @@ const Translated kTrilu("Trilu", [](Node& node) {
 const Translated kOneHot("OneHot", [](Node& node) {
   const int axis = node.Axis(-1, node.Input().rank() + 1);
   const Value labels = Unsqueeze(Cast(node.Input(), DType::kInt64), {axis});
-  const Size depth(Cast(node.Settled(node.Input(1)), DType::kInt64));
+  const Size depth(Cast(node.Folded(node.Input(1)), DType::kInt64));
   const Value wrapped = Where(labels < 0, labels + depth.In(node.program()), labels);
   const Value is_hot = Equal(wrapped, Along(Iota(labels, depth), labels, axis));
+  node.SetOutputType(node.NarrowType(2));
   const Values choices = Split(Reshape(node.Input(2), {2}), 2, 0);
   return Where(is_hot, choices[1], choices[0]);
 });

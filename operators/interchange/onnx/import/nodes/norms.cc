@@ -1,5 +1,7 @@
 // Normalisation.
-#include "executor/convert/onnx/import/nodes/axes.h"
+#include "operators/interchange/onnx/import/nodes/axes.h"
+#include "operators/interchange/shapes.h"
+#include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx::importing {
 namespace {
@@ -11,11 +13,19 @@ double Epsilon(Node& node) {
 }
 
 const Translated kBatchNormalization("BatchNormalization", [](Node& node) {
-  RequireSupport(node.Bool("spatial", true), "statistics for each pixel");
+  node.Ignore("is_test");  // Before opset 14, only the further outputs tell of training.
   const double momentum = node.Float("momentum", 0.9);
   Values inputs = node.InputsFrom(0);
   for (Value& input : inputs) input = Cast(input, node.Input().dtype());
   Attrs attrs = {{"epsilon", Epsilon(node)}};
+  if (!node.Bool("spatial", true)) {
+    // With statistics for each element, each is a channel.
+    const Value x = inputs[0];
+    Require(x.rank() >= 2, "it takes a batch and channels");
+    for (Value& input : inputs) input = Flattened(input);
+    inputs[0] = AsMatrix(x, 1);
+    return Values{Reshape(Call("batch_norm", inputs, attrs), SizesOf(x))};
+  }
   return node.Bool("training_mode")
              ? CallMany("batch_norm_training", inputs, attrs.Set("momentum", momentum))
              : CallMany("batch_norm", inputs, attrs);
@@ -47,7 +57,8 @@ const Translated kLayerNormalization("LayerNormalization", [](Node& node) -> Val
   const Value bias = node.Optional(2);
   const Attrs attrs = {{"axis", axis}, {"epsilon", epsilon}};
   Value y;
-  if (bias && bias.shape() == scale.shape() && scale.shape() == x.shape().Sub(axis, x.rank())) {
+  if (bias && bias.shape().IsKnown() && bias.shape() == scale.shape() &&
+      scale.shape() == x.shape().Sub(axis, x.rank())) {
     y = Call("layer_norm", {x, scale, bias}, attrs);
   } else {
     y = Call("standardize", {x}, attrs) * scale;
@@ -62,6 +73,7 @@ const Translated kLayerNormalization("LayerNormalization", [](Node& node) -> Val
 
 const Translated kRmsNormalization("RMSNormalization", [](Node& node) {
   const Value x = node.Input();
+  node.SetOutputType(node.NarrowType(1));
   const Value power = Mean(x * x, AxisRange(node.Axis(-1, x.rank()), x.rank()), kKeepDims);
   return Cast(x * (1 / Sqrt(power + Epsilon(node))), node.Input(1).dtype()) * node.Input(1);
 });

@@ -1,44 +1,48 @@
 // Reductions, running sums and products, and the search for extremes.
-#include "executor/convert/onnx/import/nodes/axes.h"
+#include "operators/interchange/onnx/import/nodes/axes.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx::importing {
 namespace {
 
-// It keeps the axes, of which there is at least one.
-using Folding = Value (*)(Value x, const Ints& axes);
+// Reduces at least one axis, and keeps the reduced axes with size 1.
+using Reducer = Value (*)(Value x, const Ints& axes);
 
-// Each axis becomes two, a kept and a folded one, and a run decides which of them has the size 1.
-Value FoldUnknownAxes(Node& node, Value x, Value axes, bool keep, Folding fold) {
-  const Value folded = NamedAxes(node, axes, x.rank());
+// Each axis becomes two, a kept and a reduced one, and a run decides which of them has the size 1.
+Value ReduceUnknownAxes(Node& node, Value x, Value axes, bool keep, Reducer reduce) {
+  Value reduced = AxesMask(node, axes, x.rank());
+  if (!node.Bool("noop_with_empty_axes"))
+    reduced = Call("logical_or", {reduced, Equal(Product(SizesOf(axes)).In(node.program()), 0)});
   const Value sizes = ShapeOf(x);
-  const Value kept = Where(folded, 1, sizes);
-  const Value pairs = Reshape(Stack({kept, Where(folded, sizes, 1)}, 1), {2 * x.rank()});
+  const Value kept = Where(reduced, 1, sizes);
+  const Value pairs = Reshape(Stack({kept, Where(reduced, sizes, 1)}, 1), {2 * x.rank()});
   Ints odd = AxisRange(0, x.rank());
   for (int64_t& axis : odd) axis = 2 * axis + 1;
-  const Value y = fold(Call("reshape", {x, pairs}), odd);
-  return Call("reshape", {y, keep ? kept : SizesWithout(x, folded, std::ssize(ElementsOf(axes)))});
+  const Value y = reduce(Call("reshape", {x, pairs}), odd);
+  if (keep) return Call("reshape", {y, kept});
+  const int64_t count = std::ssize(ElementsOf(WithStaticLength(node, axes, x.rank(), -1)));
+  return Call("reshape", {y, SizesWithout(x, reduced, count)});
 }
 
-Value ReduceBy(Node& node, Value x, Folding fold) {
-  const Value given = node.Setting(1, "axes");
+Value ReduceBy(Node& node, Value x, Reducer reduce) {
+  const Value given = node.InputOrAttribute(1, "axes");
   const bool keep = node.Bool("keepdims", true);
   const bool none_by_default = node.Bool("noop_with_empty_axes");
   Ints axes = AxisRange(0, none_by_default ? 0 : x.rank());
   if (given && given.shape().Count() != 0) {
     const Tensor known = node.Known(given);
-    if (!known) return FoldUnknownAxes(node, x, given, keep, fold);
+    if (!known) return ReduceUnknownAxes(node, x, given, keep, reduce);
     axes = CheckedAxes(IntsOf(known), x.rank());
   }
-  if (axes.empty()) return Squeeze(fold(Unsqueeze(x, {0}), {0}), {0});
-  return keep ? fold(x, axes) : Squeeze(fold(x, axes), axes);
+  if (axes.empty()) return Squeeze(reduce(Unsqueeze(x, {0}), {0}), {0});
+  return keep ? reduce(x, axes) : Squeeze(reduce(x, axes), axes);
 }
 
 // Integers are computed in `wide`.
-Translated Reduction(const char* type, DType wide, Folding fold) {
+Translated Reduction(const char* type, DType wide, Reducer reduce) {
   return {type, [=](Node& node) {
             const Value x = node.Input();
-            return Cast(ReduceBy(node, IsFloat(x.dtype()) ? x : Cast(x, wide), fold), x.dtype());
+            return Cast(ReduceBy(node, IsFloat(x.dtype()) ? x : Cast(x, wide), reduce), x.dtype());
           }};
 }
 
@@ -64,9 +68,22 @@ const Translated kReduceProd =
 const Translated kReduceL2 = Reduction("ReduceL2", DType::kFloat64, [](Value x, const Ints& axes) {
   return Call("vector_norm", {x}, {{"axes", axes}, {"keepdim", true}});
 });
-const Translated kReduceMean =
-    Reduction("ReduceMean", DType::kFloat64,
-              [](Value x, const Ints& axes) { return Mean(x, axes, kKeepDims); });
+
+// The mean of integers is exact, and rounded toward zero. Their sum may overflow, so the quotients
+// and the remainders of the elements are added apart.
+Value Average(Value x, const Ints& axes) {
+  if (IsFloat(x.dtype())) return Mean(x, axes, kKeepDims);
+  Size size = 1;
+  for (const int64_t axis : axes) size = size.Times(SizeOf(x, static_cast<int>(axis)));
+  const Value count = size.In(x.builder());
+  const Value remainders = Total(Call("remainder", {x, count}), axes);
+  const Value quotients = Total(FloorDivide(x, count), axes);
+  const Value floor = quotients + FloorDivide(remainders, count);
+  const Value is_inexact = NotEqual(Call("remainder", {remainders, count}), 0);
+  return floor + Cast((floor < 0) & is_inexact, DType::kInt64);
+}
+
+const Translated kReduceMean = Reduction("ReduceMean", DType::kInt64, Average);
 const Translated kReduceLogSum = Reduction(
     "ReduceLogSum", DType::kFloat64, [](Value x, const Ints& axes) { return Log(Total(x, axes)); });
 const Translated kReduceLogSumExp =
@@ -94,11 +111,11 @@ const Translated kArgExtreme("ArgMax ArgMin", [](Node& node) {
 
 const Translated kTopK("TopK", [](Node& node) {
   node.Ignore("sorted");
-  return CallMany("topk", {node.Input(), node.Setting(1, "k")},
+  return CallMany("topk", {node.Input(), node.InputOrAttribute(1, "k")},
                   {{"axis", node.Int("axis", -1)}, {"largest", node.Bool("largest", true)}});
 });
 
-Value Accumulate(Node& node, Value x, int axis) {
+Value Cumulative(Node& node, Value x, int axis) {
   const bool sums = node.type() == "CumSum";
   const bool reverse = node.Bool("reverse");
   if (reverse) x = ReversedAlong(x, axis);
@@ -109,16 +126,16 @@ Value Accumulate(Node& node, Value x, int axis) {
 }
 
 // An axis that only a run can tell becomes the middle one of three.
-const Translated kAccumulate("CumSum CumProd", [](Node& node) {
+const Translated kCumulative("CumSum CumProd", [](Node& node) {
   const Value x = node.Input();
   const Size given(node.Input(1));
-  if (given.is_known()) return Accumulate(node, x, NormalizeAxis(given.number(), x.rank()));
+  if (given.is_known()) return Cumulative(node, x, NormalizeAxis(given.number(), x.rank()));
   const Value positions = Iota(x, x.rank());
   const Value axis = Call("index", {positions, given.In(node.program())});
   const auto count = [&](Value among) { return Size(Call("prod", {Where(among, ShapeOf(x), 1)})); };
   const Sizes parts = {count(positions < axis), count(Equal(positions, axis)),
                        count(positions > axis)};
-  return Reshape(Accumulate(node, Reshape(x, parts), 1), SizesOf(x));
+  return Reshape(Cumulative(node, Reshape(x, parts), 1), SizesOf(x));
 });
 
 }  // namespace

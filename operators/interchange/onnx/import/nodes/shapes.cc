@@ -1,7 +1,8 @@
-// Ops that rearrange a tensor, cut it up or join several.
-#include "executor/convert/shapes.h"
+// Ops that rearrange a tensor, or concatenate several.
+#include "operators/interchange/shapes.h"
 
-#include "executor/convert/onnx/import/nodes/axes.h"
+#include "operators/interchange/onnx/import/nodes/axes.h"
+#include "operators/tensor/index.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx::importing {
@@ -10,7 +11,7 @@ namespace {
 const Translated kIdentity("Identity", [](Node& node) { return node.Input(); });
 
 // In [0, 0, -1], the last size can be known though the first two are not.
-void ResolveRest(Value x, const Tensor& asked, int copied, Sizes& shape) {
+void ResolveLastSize(Value x, const Tensor& asked, int copied, Sizes& shape) {
   const int last = static_cast<int>(shape.size()) - 1;
   if (!asked || last < 0 || last > copied) return;
   Ints pattern(last, 0);
@@ -21,7 +22,8 @@ void ResolveRest(Value x, const Tensor& asked, int copied, Sizes& shape) {
 // A 0 stands for the input's size, unless `allowzero` is set.
 const Translated kReshape("Reshape", [](Node& node) {
   const Value x = node.Input();
-  Sizes shape = ElementsOf(node.Input(1));
+  const Value sizes = node.Has("shape") ? node.InputOrAttribute(1, "shape") : node.Input(1);
+  Sizes shape = ElementsOf(WithStaticLength(node, sizes));
   const int copied =
       node.Bool("allowzero") ? 0 : std::min(x.rank(), static_cast<int>(shape.size()));
   for (int axis = 0; axis < copied; ++axis) {
@@ -34,7 +36,7 @@ const Translated kReshape("Reshape", [](Node& node) {
     const Value is_zero = Equal(asked, 0);
     size = Size(Where(is_zero, SizeOf(x, axis).In(node.program()), asked));
   }
-  ResolveRest(x, node.Input(1).info().known, copied, shape);
+  ResolveLastSize(x, sizes.info().known, copied, shape);
   return Reshape(x, shape);
 });
 
@@ -43,25 +45,47 @@ const Translated kFlatten("Flatten", [](Node& node) {
   return AsMatrix(x, node.Int("axis", 1) == x.rank() ? x.rank() : node.Axis(1, x.rank()));
 });
 
+// Ranks are fixed. So unless the file declares a lower rank, only the sizes that are known to be 1
+// go, and a run fails if another one turns out to be 1 too.
+Value WithoutOnes(Node& node, Value x) {
+  Shape kept = x.shape();
+  kept.EraseIf([](int64_t size) { return size == 1; });
+  if (kept.IsKnown()) return Reshape(x, SizesOf(kept));
+  const int rank = std::min(node.Declared().value_or(kept).rank(), kept.rank());
+  const Value is_one = Equal(ShapeOf(x), 1);
+  Sizes shape;
+  Value ones = node.Integer(0);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape()[axis] != 1) shape.push_back(SizeOf(x, axis));
+    ones = ones + Cast(Equal(SizeOf(x, axis).In(node.program()), 1), DType::kInt64);
+  }
+  if (rank < kept.rank()) shape = ElementsOf(SizesWithout(x, is_one, x.rank() - rank));
+  // With no size left, the reshape itself fails unless all were 1.
+  const auto open = std::ranges::find(shape, false, &Size::is_known);
+  if (open != shape.end()) {
+    const std::string reason = Str("the axes of size 1 must leave the rank ", rank,
+                                   ", since ranks are fixed; name the axes to squeeze");
+    *open = CheckedSize(*open, Equal(ones, x.rank() - rank), reason.c_str());
+  }
+  return Reshape(x, shape);
+}
+
 const Translated kSqueeze("Squeeze", [](Node& node) {
   const Value x = node.Input();
-  const Value axes = node.Setting(1, "axes");
-  if (axes && axes.shape().Count() != 0) {
-    if (const Tensor known = node.Known(axes)) return Squeeze(x, IntsOf(known));
-    const Value dropped = NamedAxes(node, axes, x.rank());
-    return Call("reshape", {x, SizesWithout(x, dropped, std::ssize(ElementsOf(axes)))});
-  }
-  RequireSupport(x.shape().IsKnown(), "tensors whose rank only a run can tell; name the axes");
-  Shape shape = x.shape();
-  std::erase(shape, 1);
-  return Reshape(x, SizesOf(shape));
+  const Value given = node.InputOrAttribute(1, "axes");
+  if (!given || given.shape().Count() == 0) return WithoutOnes(node, x);
+  if (const Tensor known = node.Known(given)) return Squeeze(x, IntsOf(known));
+  const Value axes = WithStaticLength(node, given, x.rank(), -1);
+  const Value dropped = AxesMask(node, axes, x.rank());
+  return Call("reshape", {x, SizesWithout(x, dropped, std::ssize(ElementsOf(axes)))});
 });
 
 const Translated kUnsqueeze("Unsqueeze", [](Node& node) {
   const Value x = node.Input();
-  const Value axes = node.Has("axes") ? node.Setting(1, "axes") : node.Input(1);
+  const Value axes = WithStaticLength(
+      node, node.Has("axes") ? node.InputOrAttribute(1, "axes") : node.Input(1), x.rank());
   if (const Tensor known = node.Known(axes)) return Unsqueeze(x, IntsOf(known));
-  const Value added = NamedAxes(node, axes, x.rank() + static_cast<int>(ElementsOf(axes).size()));
+  const Value added = AxesMask(node, axes, x.rank() + static_cast<int>(ElementsOf(axes).size()));
   const Value sources = Call("cumsum", {Call("logical_not", {added})}) - 1;
   return Call("reshape", {x, Where(added, 1, Call("gather", {ShapeOf(x), sources}))});
 });
@@ -71,89 +95,28 @@ const Translated kTranspose("Transpose", [](Node& node) {
   return Transpose(node.Input(), node.List("perm", {axes.rbegin(), axes.rend()}));
 });
 
+// A shape of unknown length is filled up with ones to the rank of the output.
 const Translated kExpand("Expand", [](Node& node) {
-  return Call("broadcast_with", {node.Input(), Vector(node.program(), ElementsOf(node.Input(1)))});
+  Value shape = node.Input(1);
+  if (const std::optional<Shape> declared = node.Declared(); declared && !shape.shape().IsKnown())
+    shape = Concat({Full(shape, {Size(declared->rank()).Minus(SizeOf(shape, 0))}, 1), shape}, 0);
+  const Sizes sizes = ElementsOf(WithStaticLength(node, shape));
+  return Call("broadcast_with", {node.Input(), Vector(node.program(), sizes)});
 });
 
 const Translated kTile("Tile", [](Node& node) {
-  return Call("tile", {node.Input(), Vector(node.program(), ElementsOf(node.Input(1)))});
-});
-
-const Translated kConcat("Concat",
-                         [](Node& node) { return Concat(node.InputsFrom(0), node.Int("axis")); });
-
-// Without lengths the parts are equal, but for a shorter last one.
-const Translated kSplit("Split", [](Node& node) {
   const Value x = node.Input();
-  const int axis = node.Axis(0, x.rank());
-  const int count = node.outputs();
-  Require(count > 0 && node.Int("num_outputs", count) == count,
-          "it has the wrong number of outputs");
-  const Value given = node.Setting(1, "split");
-  const Size size = SizeOf(x, axis);
-  if (given && given.info().IsConstant())
-    return CallMany("split", {x}, {{"axis", axis}, {"sections", IntsOf(given.info().known)}});
-  if (!given && size.is_known() && size.number() % count == 0) return Split(x, count, axis);
-  Values parts;
-  Size start = 0;
-  for (const Size& length :
-       given ? ElementsOf(given) : Sizes(count, size.Plus(count - 1).Over(count))) {
-    const Size stop = start.Plus(length);
-    parts.push_back(Slice(x, axis, start, stop));
-    start = stop;
-  }
-  return parts;
+  const Value given = node.Input(1);
+  const Sizes counts = ElementsOf(given.shape().IsKnown() ? given : WithLength(given, x.rank()));
+  return Call("tile", {x, Vector(node.program(), counts)});
 });
 
-// The lowest int64 marks what inference does not know, so the next one stands for it.
-Sizes SliceBounds(Node& node, Value bounds) {
-  if (const Tensor known = node.Known(bounds)) {
-    Shape numbers = IntsOf(known);
-    std::ranges::replace(numbers, kUnknownElement, -kEnd);
-    return SizesOf(numbers);
-  }
-  Sizes sizes = ElementsOf(bounds);
-  for (Size& size : sizes) {
-    if (!size.is_known()) size = Size(Maximum(size.In(node.program()), -kEnd));
-  }
-  return sizes;
-}
-
-// Our slice has a fixed step, so this gathers.
-Value SliceByUnknownStep(Value x, int axis, const Size& start, const Size& stop, Value step) {
-  const Value size = SizeOf(x, axis).In(x.builder());
-  const Value lowest = Minimum(Call("sign", {step}), 0);
-  const auto resolve = [&](const Size& given) {
-    const Value bound = given.In(x.builder());
-    return Clip(bound + Where(bound < 0, size, 0), lowest, size + lowest);
-  };
-  const Value first = resolve(start);
-  const Size count(Maximum(-FloorDivide(first - resolve(stop), step), 0));
-  return Take(x, axis, Iota(x, count) * step + first);
-}
-
-const Translated kSlice("Slice", [](Node& node) {
-  const bool by_attributes = node.opset() < 10;
-  const Value given_starts = by_attributes ? node.Integers(node.List("starts")) : node.Input(1);
-  const Value given_stops = by_attributes ? node.Integers(node.List("ends")) : node.Input(2);
-  const auto count = static_cast<int>(ElementsOf(given_starts).size());
-  Value x = node.Input();
-  const SettingAxes along(node, node.Setting(3, "axes"), x.rank(), count);
-  const Sizes starts = SliceBounds(node, along.Arrange(given_starts, 0));
-  const Sizes stops = SliceBounds(node, along.Arrange(Cast(given_stops, DType::kInt64), kEnd));
-  const Sizes steps =
-      node.Optional(4) ? ElementsOf(along.Arrange(node.Input(4), 1)) : Sizes(starts.size(), 1);
-  for (size_t i = 0; i < starts.size(); ++i) {
-    const auto axis = static_cast<int>(along.axes()[i]);
-    x = steps[i].is_known()
-            ? Slice(x, axis, starts[i], stops[i], steps[i].number())
-            : SliceByUnknownStep(x, axis, starts[i], stops[i], steps[i].In(node.program()));
-  }
-  return x;
+const Translated kConcat("Concat", [](Node& node) {
+  return Concat(node.InputsFrom(0), node.opset() < 4 ? node.Int("axis", 1) : node.Int("axis"));
 });
 
 // Returns the size of a block, and whether the channels are the outer part of the depth.
-std::pair<int64_t, bool> BlockSettings(Node& node) {
+std::pair<int64_t, bool> BlockAttributes(Node& node) {
   const int64_t block = node.Int("blocksize");
   Require(node.Input().rank() == 4, "it takes images of rank 4");
   Require(block > 0 && block <= std::numeric_limits<int32_t>::max(),
@@ -162,7 +125,7 @@ std::pair<int64_t, bool> BlockSettings(Node& node) {
 }
 
 const Translated kDepthToSpace("DepthToSpace", [](Node& node) {
-  const auto [block, channels_outside] = BlockSettings(node);
+  const auto [block, channels_outside] = BlockAttributes(node);
   const Sizes in = SizesOf(node.Input());
   const Size channels = in[1].Over(block * block);
   const Value blocks =
@@ -175,7 +138,7 @@ const Translated kDepthToSpace("DepthToSpace", [](Node& node) {
 });
 
 const Translated kSpaceToDepth("SpaceToDepth", [](Node& node) {
-  const auto [block, channels_outside] = BlockSettings(node);
+  const auto [block, channels_outside] = BlockAttributes(node);
   const Sizes in = SizesOf(node.Input());
   const Size rows = in[2].Over(block);
   const Size columns = in[3].Over(block);

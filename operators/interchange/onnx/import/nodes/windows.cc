@@ -1,21 +1,19 @@
 // Convolution and pooling.
 #include <algorithm>
 
-#include "executor/convert/onnx/import/nodes/axes.h"
+#include "operators/interchange/onnx/import/nodes/axes.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx::importing {
 namespace {
 
-// A window's settings. They are those of a plane: a line has 1s and 0s for a second axis.
-struct Sliding {
-  // Without `kernel`, it is the attribute.
-  Sliding(Node& node, const Ints& weights_kernel)
+// The attributes of a window, always for two axes. A 1-D window has 1s and 0s for the second.
+struct WindowAttributes {
+  explicit WindowAttributes(Node& node)
       : axes(node.Input().rank() - 2),
         mode(node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})) {
     RequireSupport(axes == 1 || axes == 2, "windows over ", axes,
                    " axes; it has them over 1 and 2");
-    kernel = ForPlane(node.List("kernel_shape", weights_kernel), "kernel_shape", 1);
     strides = ForPlane(node.List("strides", Ints(axes, 1)), "strides", 1);
     dilations = ForPlane(node.List("dilations", Ints(axes, 1)), "dilations", 1);
     Ints pads = node.List("pads");
@@ -34,49 +32,29 @@ struct Sliding {
     return numbers;
   }
 
-  int64_t Span(int axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
-
-  // An odd cell is last, except with SAME_LOWER.
-  void Share(int axis, int64_t total, bool odd_is_last) {
-    before[axis] = odd_is_last ? total / 2 : total - total / 2;
-    after[axis] = total - before[axis];
-  }
-
-  // Our own "same" is SAME_UPPER.
-  void PadSameLower(Value x) {
-    for (int axis = 0; mode == "SAME_LOWER" && axis < axes; ++axis) {
-      const int64_t size = strides[axis] == 1 ? 1 : x.shape()[axis + 2];
-      RequireSupport(size != kUnknownSize,
-                     "SAME_LOWER with a stride, on sizes that only a run can tell");
-      const int64_t reach = (CeilDiv(size, strides[axis]) - 1) * strides[axis] + Span(axis);
-      Share(axis, std::max<int64_t>(reach - size, 0), false);
-    }
-  }
-
   Attrs Placement() const {
     return {{"strides", strides},
             {"dilations", dilations},
             {"padding", Ints{before[0], after[0], before[1], after[1]}}};
   }
 
-  // A negative amount cuts.
-  Value Padded(Value x, const Ints& first, const Ints& last) const {
-    Ints padding(4, 0);
-    for (int axis = 0; axis < axes; ++axis)
-      padding.insert(padding.end(), {first[axis], last[axis]});
-    return Call("pad", {x}, {{"padding", padding}});
+  Attrs Window() const {
+    return Placement().Set("same", mode.starts_with("SAME")).Set("odd_first", mode == "SAME_LOWER");
   }
 
   int axes;
   std::string mode;
-  Ints kernel, strides, dilations, before, after;
+  Ints strides, dilations, before, after;
 };
 
-Sliding SlidingWeights(Node& node) {
+WindowAttributes ConvolutionWindow(Node& node) {
   const Value w = node.Input(1);
   Require(w.rank() == node.Input().rank() && w.rank() >= 2,
           "the weights must have the rank of the input");
-  return {node, w.shape().Sub(2, w.rank())};
+  const Shape kernel = w.shape().Sub(2, w.rank());
+  Require(Compatible(Shape(node.List("kernel_shape", kernel)), kernel),
+          "its kernel_shape is not that of the weights");
+  return WindowAttributes(node);
 }
 
 Values Operands(Node& node) {
@@ -84,101 +62,92 @@ Values Operands(Node& node) {
 }
 
 const Translated kConv("Conv", [](Node& node) {
-  Sliding window = SlidingWeights(node);
-  window.PadSameLower(node.Input());
   return Call("conv", Operands(node),
-              window.Placement()
-                  .Set("same", window.mode == "SAME_UPPER")
-                  .Set("groups", node.Int("group", 1)));
+              ConvolutionWindow(node).Window().Set("groups", node.Int("group", 1)));
 });
 
-const Translated kConvTranspose("ConvTranspose", [](Node& node) {
-  Sliding window = SlidingWeights(node);
+// How much to crop from each end of each axis of the full transposed convolution. Where the result
+// is longer than that, the amount at the end is negative.
+Sizes TransposedCrops(Node& node, const WindowAttributes& window, const Ints& extra) {
   const Value x = node.Input();
-  const Ints extra =
-      window.ForPlane(node.List("output_padding", Ints(window.axes, 0)), "output_padding", 0);
   Ints wanted = node.List("output_shape");
   if (std::ssize(wanted) == x.rank()) wanted.erase(wanted.begin(), wanted.begin() + 2);
   if (!wanted.empty()) wanted = window.ForPlane(wanted, "output_shape", 1);
-  bool plain = true;
+  Sizes crops = {window.before[0], window.after[0], window.before[1], window.after[1]};
+  if (wanted.empty() && !window.mode.starts_with("SAME")) return crops;
   for (int axis = 0; axis < window.axes; ++axis) {
     const int64_t stride = window.strides[axis];
-    int64_t surplus = extra[axis] + window.Span(axis) - stride;
-    if (!wanted.empty()) {
-      RequireSupport(x.shape()[axis + 2] != kUnknownSize,
-                     "an output_shape for sizes that only a run can tell");
-      surplus += x.shape()[axis + 2] * stride - wanted[axis];
-    }
-    if (!wanted.empty() || window.mode.starts_with("SAME"))
-      window.Share(axis, surplus, window.mode == "SAME_UPPER" || surplus < 0);
-    plain &= window.before[axis] >= 0 && window.after[axis] >= 0 && extra[axis] < stride;
+    const Size span =
+        SizeOf(node.Input(1), axis + 2).Minus(1).Times(window.dilations[axis]).Plus(1);
+    Size surplus = span.Plus(extra[axis] - stride);
+    if (!wanted.empty())
+      surplus = surplus.Plus(SizeOf(x, axis + 2).Times(stride)).Minus(wanted[axis]);
+    const Size shared(Maximum(surplus.In(node.program()), 0));
+    const size_t first = 2 * static_cast<size_t>(axis);
+    crops[first] = shared.Plus(window.mode == "SAME_UPPER" ? 0 : 1).Over(2);
+    crops[first + 1] = surplus.Minus(crops[first]);
   }
-  Attrs attrs = window.Placement().Set("groups", node.Int("group", 1));
-  if (plain) return Call("conv_transpose", Operands(node), attrs.Set("output_padding", extra));
+  return crops;
+}
 
+const Translated kConvTranspose("ConvTranspose", [](Node& node) {
+  const WindowAttributes window = ConvolutionWindow(node);
+  const Value x = node.Input();
+  const Ints extra =
+      window.ForPlane(node.List("output_padding", Ints(window.axes, 0)), "output_padding", 0);
+  const Sizes crops = TransposedCrops(node, window, extra);
+  Attrs attrs = window.Placement().Set("groups", node.Int("group", 1));
+  const auto is_padding = [](const Size& crop) { return crop.is_known() && crop.number() >= 0; };
+  if (std::ranges::all_of(crops, is_padding) && extra[0] < window.strides[0] &&
+      extra[1] < window.strides[1]) {
+    attrs.Set("padding", IntsOf(Vector(node.program(), crops).info().known));
+    return Call("conv_transpose", Operands(node), attrs.Set("output_padding", extra));
+  }
   const Value whole = Call("conv_transpose", {x, node.Input(1)}, attrs.Set("padding", Ints(4, 0)));
-  const Value y = window.Padded(whole, {-window.before[0], -window.before[1]},
-                                {extra[0] - window.after[0], extra[1] - window.after[1]});
+  Sizes amounts(4, 0);
+  for (size_t axis = 0; std::cmp_less(axis, window.axes); ++axis) {
+    amounts.push_back(Size(0).Minus(crops[2 * axis]));
+    amounts.push_back(Size(extra[axis]).Minus(crops[2 * axis + 1]));
+  }
+  const Value y = Call("pad_by", {whole, Vector(node.program(), amounts), Term(0).Like(x)});
   return node.Optional(2) ? y + Along(node.Input(2), y, 1) : y;
 });
 
-// `ceil_mode` keeps a last window that sticks out, unless it starts past the image. That is what
-// more padding gives, of which this returns the amounts.
-Ints Overhang(Node& node, const Sliding& window) {
-  const bool ceil = node.Bool("ceil_mode") && window.mode == "NOTSET";
-  Ints more(2, 0);
-  for (int axis = 0; ceil && axis < window.axes; ++axis)
-    more[axis] = std::clamp<int64_t>(window.Span(axis) - 1 - window.after[axis], 0,
-                                     window.strides[axis] - 1);
-  return more;
-}
-
-Attrs PoolAttrs(Sliding window, const Ints& overhang) {
-  for (const int axis : {0, 1}) window.after[axis] += overhang[axis];
-  return window.Placement().Set("same", window.mode == "SAME_UPPER").Set("kernel", window.kernel);
+// With an auto_pad, the specification's formulas for the two values of `ceil_mode` are equal.
+Attrs PoolAttrs(Node& node) {
+  const WindowAttributes window(node);
+  return window.Window()
+      .Set("kernel", window.ForPlane(node.List("kernel_shape"), "kernel_shape", 1))
+      .Set("ceil", node.Bool("ceil_mode") && window.mode == "NOTSET")
+      .Set("trim", true);
 }
 
 // Its indices count through the whole tensor, and ours through one channel.
 const Translated kMaxPool("MaxPool", [](Node& node) -> Values {
   const Value x = node.Input();
-  Sliding window(node, {});
-  window.PadSameLower(x);
-  const bool by_columns = node.Bool("storage_order") && window.axes == 2;
-  const Values pooled =
-      CallMany("max_pool", {IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32)},
-               PoolAttrs(window, Overhang(node, window)).Set("indices", node.Wants(1)));
+  const bool by_columns = node.Bool("storage_order") && x.rank() == 4;
+  const Values pooled = CallMany("max_pool", {IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32)},
+                                 PoolAttrs(node).Set("indices", node.Wants(1)).Set("lowest", true));
   const Value y = Cast(pooled[0], x.dtype());
   if (!node.Wants(1)) return {y};
   const auto size = [&](int axis) { return SizeOf(x, axis).In(node.program()); };
-  Value places = Cast(pooled[1], DType::kInt64);
+  Value positions = Cast(pooled[1], DType::kInt64);
   if (by_columns)
-    places = Call("remainder", {places, size(3)}) * size(2) + FloorDivide(places, size(3));
+    positions = Call("remainder", {positions, size(3)}) * size(2) + FloorDivide(positions, size(3));
   const Value planes = PositionsAlong(x, 0) * size(1) + PositionsAlong(x, 1);
-  return {y, planes * Product(SizesOf(x, 2, x.rank())).In(node.program()) + places};
+  const Value starts = planes * Product(SizesOf(x, 2, x.rank())).In(node.program());
+  return {y, Where(pooled[1] < 0, -1, starts + positions)};
 });
 
-// Padding may count in the mean, but an overhang never does.
 const Translated kAveragePool("AveragePool", [](Node& node) {
-  Value x = node.Input();
-  Sliding window(node, {});
-  window.PadSameLower(x);
-  const Ints overhang = Overhang(node, window);
-  bool exclusive = !node.Bool("count_include_pad");
-  if (!exclusive && overhang != Ints{0, 0}) {
-    x = window.Padded(x, window.before, window.after);
-    window.before = window.after = {0, 0};
-    exclusive = true;
-  }
-  return Call("avg_pool", {x}, PoolAttrs(window, overhang).Set("exclusive", exclusive));
+  return Call("avg_pool", {node.Input()},
+              PoolAttrs(node).Set("exclusive", !node.Bool("count_include_pad")));
 });
 
 const Translated kLpPool("LpPool", [](Node& node) {
-  Sliding window(node, {});
-  window.PadSameLower(node.Input());
   const auto p = static_cast<double>(node.Int("p", 2));
-  const Value means = Call("avg_pool", {Pow(Abs(node.Input()), p)},
-                           PoolAttrs(window, Overhang(node, window)).Set("exclusive", false));
-  return Pow(means * (window.kernel[0] * window.kernel[1]), 1 / p);
+  const Value powers = Pow(Abs(node.Input()), p);
+  return Pow(Call("avg_pool", {powers}, PoolAttrs(node).Set("divisor", 1)), 1 / p);
 });
 
 const Translated kGlobalPool("GlobalAveragePool GlobalMaxPool GlobalLpPool", [](Node& node) {

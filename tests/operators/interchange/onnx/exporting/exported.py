@@ -1,5 +1,6 @@
 """Exporting a program, and running it in ONNX Runtime: through its own package or our predictor."""
 
+import numpy as np
 import onnx
 import onnxruntime
 
@@ -27,7 +28,8 @@ def predictor(path, library=None, optimize=True):
 
 
 class Exported:
-    """The part of a program that computes `fetches`, as an ONNX file that passes the checker."""
+    """The part of a program that computes `fetches`, as an ONNX file that passes the checker and
+    that we can import."""
 
     def __init__(self, folder, feeds, fetches, program=None):
         self.fetches, self.program = fetches, program
@@ -41,13 +43,28 @@ class Exported:
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         self.session = onnxruntime.InferenceSession(path, options)
+        self.scope = static.Scope()
+        with static.scope_guard(self.scope):
+            self.imported, _, self.imported_fetches = static.load_inference_model(path)
 
     @property
     def node_types(self):
         return [node.op_type for node in self.model.graph.node]
 
     def __call__(self, **feed):
-        return self.session.run(None, feed)
+        """Its outputs in ONNX Runtime. The file, imported again, must give the program's own."""
+        outputs = self.session.run(None, feed)
+        with static.scope_guard(self.scope):
+            again = native(self.imported_fetches, self.imported, **feed)
+        expected = native(self.fetches, self.program, **feed)
+        for i, (got, wanted) in enumerate(zip(again, expected, strict=True)):
+            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), f"imported output {i}"
+            if got.dtype.kind == "f":
+                limit = 2e-5 * np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+                np.testing.assert_allclose(got, wanted, 0, limit, err_msg=f"imported output {i}")
+            else:
+                np.testing.assert_array_equal(got, wanted, f"imported output {i}")
+        return outputs
 
     def check(self, **feed):
         """Holds its outputs against those of the native executor, and returns them."""

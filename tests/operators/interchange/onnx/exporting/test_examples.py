@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from executor.convert.onnx.exporting import Exported, native, predictor
 from oarlock import inference, static
 from oarlock.examples import char_rnn, fashion_mnist, gpt, seq2seq, simulator
 from oarlock.examples._text import Corpus
+from operators.interchange.onnx.exporting.exported import Exported, native, predictor
 from support import assert_close, noise
 
 RNG = np.random.default_rng(0)

@@ -6,8 +6,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.convert.onnx.exporting import Exported, native, save
 from oarlock import nn, static
+from operators.interchange.onnx.exporting.exported import Exported, native, save
 from support import noise, parameter
 
 

@@ -5,8 +5,8 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import oarlock as paddle
-from executor.convert.onnx.exporting import Exported, native
 from oarlock import nn, static
+from operators.interchange.onnx.exporting.exported import Exported, native
 from support import noise, parameter
 
 

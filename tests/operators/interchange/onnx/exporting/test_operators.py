@@ -7,17 +7,18 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from executor.convert.onnx.exporting import Exported
 from oarlock import static
 from oarlock.utils import call_op
 from operators.harness import as_list, assert_close
+from operators.interchange.onnx.exporting.exported import Exported
 from operators.test_declarations import CASES, draw, edge_values, expect, over
 from support import noise
 
 RANDOM = {"bernoulli", "fold_key", "multinomial", "normal", "randint", "uniform"}
 RANDOM |= {"random_key", "random_unit"}
 LINEAR_SYSTEMS = {"cholesky", "row_reduce", "solve", "triangular_solve"}
-REFUSED = RANDOM | LINEAR_SYSTEMS | {"check_finite", "convolve_weights", "py_func"}
+REFUSED = RANDOM | LINEAR_SYSTEMS | {"check_finite", "py_func"}
+REFUSED |= {"convolve_weights", "masked_convolve_weights"}
 # Saving puts these in test mode, so they no longer compute what their cases say.
 MODAL = {"batch_norm_training", "by_mode", "dropout"}
 
@@ -69,6 +70,18 @@ def test_integer_arithmetic_on_its_edges(dtype, tmp_path):
         assert_close(got, wanted, name)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "int64"])
+@pytest.mark.parametrize("known", [True, False])
+def test_sums_and_products_of_integers_are_exact(dtype, known, tmp_path):
+    values = np.random.default_rng(0).choice(edge_values(dtype), (5, 5))
+    (x,), feed = data([values], known)
+    outputs = [x.sum(0), x.sum(), x @ x, paddle.einsum("ij,kj->k", x, x)]
+    wide = values.astype("int64")
+    expected = [wide.sum(0), wide.sum(), values @ values, np.einsum("ij,kj->k", values, values)]
+    for got, wanted in zip(Exported(tmp_path, [x], outputs)(**feed), expected, strict=True):
+        assert_close(got, wanted)
+
+
 @pytest.mark.parametrize("known", [True, False])
 def test_slices_clamp_as_in_python(known, tmp_path):
     (x,), feed = data([np.arange(5)], known)
@@ -85,6 +98,7 @@ def random_window(rng):
         "dilations": rng.choice([1, 1, 2], 2).tolist(),
         "padding": rng.choice([0, 0, 1, 3], 4).tolist(),
         "same": bool(rng.random() < 0.3),
+        "odd_first": bool(rng.random() < 0.5),
         "ceil": bool(rng.random() < 0.4),
     }
     return kernel, window
@@ -102,6 +116,7 @@ def test_random_windows_and_their_gradients(known, tmp_path):
         layers = [
             call_op("conv", x, weights, groups=2, **window),
             call_op("max_pool", x, kernel=kernel, **window),
+            call_op("max_pool", x, kernel=kernel, lowest=True, **window).clip(-9),
             call_op("avg_pool", x, kernel=kernel, exclusive=bool(rng.integers(2)), **window),
         ]
         outputs += layers + [static.gradients([paddle.tanh(y).sum()], [x])[0] for y in layers]

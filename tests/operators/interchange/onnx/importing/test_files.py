@@ -10,8 +10,8 @@ import pytest
 from onnx import TensorProto, helper
 from PIL import Image
 
-from executor.convert.onnx.importing.graphs import check, in_onnxruntime, parse, run, write
 from oarlock import inference, static
+from operators.interchange.onnx.importing.graphs import check, in_onnxruntime, parse, run, write
 from support import assert_close, noise
 
 DENSE = "g (float[N, 3] x) => (float[N, 2] y) { y = MatMul(x, w) }"
@@ -142,9 +142,14 @@ def test_one_error_names_all_that_is_missing(tmp_path):
         ("y = Relu<leak = 1>(x)", 18, NotImplementedError, "Relu: .* its attribute 'leak'"),
         ("y = Elu(x, x)", 18, NotImplementedError, "Elu: .* its input 1"),
         ("y, z = Relu(x)", 18, NotImplementedError, "its output 1"),
-        ("y = Add<broadcast = 1>(x, x)", 6, NotImplementedError, "'broadcast'"),
+        ("y = Add<broadcast = 1>(x, x)", 7, NotImplementedError, "'broadcast'"),
         ("y = Relu(x)", 99, NotImplementedError, "opset 99"),
-        ("y = Squeeze(x)", 18, NotImplementedError, "rank only a run can tell"),
+        (
+            "s = NonZero(x) t = ReduceMax<axes = [0], keepdims = 0>(s) u = Reshape(x, t)",
+            13,
+            NotImplementedError,
+            "only a run can tell; declare",
+        ),
         ("y = Elu<alpha = 1>(x)", 18, ValueError, "'alpha' has the wrong type"),
         ("y = Relu(z)", 18, ValueError, "'z' is read before"),
         ("y = Relu(x) y = Relu(x)", 18, ValueError, "'y' is given a value twice"),

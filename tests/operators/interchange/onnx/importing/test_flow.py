@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from executor.convert.onnx.importing.graphs import check, op_types, parse, run, write
 from oarlock import static
+from operators.interchange.onnx.importing.graphs import check, op_types, parse, run, write
 from support import noise
 
 FUNCTION = '<domain: "local", opset_import: ["": 18, "local": 1]>'

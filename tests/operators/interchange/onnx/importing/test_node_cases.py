@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from executor.convert.onnx.importing import node_cases
+from measuring.common.environment import ROOT
 from oarlock import _core
-from workloads.environment import ROOT
+from operators.interchange.onnx.importing import node_cases
 
 PAGE = (ROOT / "docs/onnx_models.md").read_text()
 

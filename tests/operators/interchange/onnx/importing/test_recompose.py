@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import oarlock.nn.functional as F
-from executor.convert.onnx.importing.graphs import check, op_types, parse, run, write
 from oarlock import static
+from operators.interchange.onnx.importing.graphs import check, op_types, parse, run, write
 from support import noise
 
 NUMBERS = {
@@ -93,8 +93,8 @@ def test_an_exported_block_has_the_plan_of_our_own(tmp_path):
         merged = Reshape(q, merge) flipped = Transpose<perm = [0, 2, 1]>(merged)
         part = Concat<axis = 0>(batch, last, width, length) k = Reshape(flipped, part)
         p = MatMul(q, k) scores = Div(p, two) a = Softmax(scores) o = MatMul(a, q)
-        back = Transpose<perm = [0, 2, 1, 3]>(o) joined = Reshape(back, shape)
-        u = Div(joined, root) e = Erf(u) g = Add(e, one) h = Mul(joined, g) y = Mul(h, half)
+        back = Transpose<perm = [0, 2, 1, 3]>(o) context = Reshape(back, shape)
+        u = Div(context, root) e = Erf(u) g = Add(e, one) h = Mul(context, g) y = Mul(h, half)
     }"""
     sizes = {"first": [0], "second": [1], "last": [-1], "width": [4]}
     x = noise(3, 10, 32)

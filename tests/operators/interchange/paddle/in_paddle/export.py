@@ -12,11 +12,10 @@ import traceback
 from pathlib import Path
 
 import numpy as np
-from predict import predict
-from small_models import IS_JSON, MODELS, SIZES
-
 import paddle
 from paddle import static
+from predict import predict
+from small_models import IS_JSON, MODELS, SIZES
 
 
 def labelled(outputs):

@@ -10,7 +10,6 @@ import traceback
 from pathlib import Path
 
 import numpy as np
-
 from paddle import inference
 
 

@@ -6,12 +6,11 @@ is declared unknown, and differs between the two runs.
 """
 
 import numpy as np
+import paddle
 import paddle.nn.functional as F
+from paddle import nn, static
 from paddle.base.layer_helper import LayerHelper
 from paddle.vision import ops as vision
-
-import paddle
-from paddle import nn, static
 
 SIZES = [dict(n=2, h=9, w=12, t=5), dict(n=3, h=14, w=7, t=8)]
 IS_JSON = paddle.framework.in_pir_mode
@@ -277,6 +276,8 @@ def pooling(x):
                 yield F.avg_pool2d(x, exclusive=False, **settings), f"not exclusive {settings}"
     yield F.max_pool2d(last, 3, 2, 1, data_format="NHWC")
     yield from F.max_pool2d(x, 3, 2, 1, return_mask=True)
+    yield F.max_pool2d(x, 1, 5, ceil_mode=True).clip(min=-9.0), "a window past the image"
+    yield F.max_pool2d(x, 2, 2, 2, return_mask=True)[1], "a window in the padding"
     yield F.max_pool1d(x[:, :, 0], 2)
     yield F.adaptive_avg_pool2d(x, 1)
     yield F.adaptive_avg_pool2d(x, [4, 5])
@@ -475,6 +476,15 @@ def segmentation(x):
     logits = resized(nn.Conv2D(16, 5, 1)(F.dropout2d(y, training=False)), x)
     yield F.softmax(logits, 1)
     yield paddle.argmax(logits, 1, dtype="int32")
+
+
+@model(floats("n", 4, "h", "w"), integers(0, 1, 4, dtype="int32"))
+def fed_sizes(x, bits):
+    keep = bits[:1] * 0 - 1
+    yield paddle.expand(x[:, :1], paddle.concat([keep, bits[:1] + 2, keep, keep])), "expand"
+    yield F.pad(x, bits + 1, "reflect"), "pad"
+    size = paddle.shape(x)[2:].cast("int32") * 2 + 1 + bits[:2]
+    yield F.conv2d_transpose(x, weight(4, 2, 3, 3), stride=2, output_size=size), "conv2d_transpose"
 
 
 @model(floats("n", 4, "h", "w"), integers(0, 5, "n", 1))

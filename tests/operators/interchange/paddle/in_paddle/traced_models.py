@@ -4,10 +4,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from predict import predict
-
 import paddle
 from paddle import nn
+from predict import predict
 
 
 class Recurrent(nn.Layer):

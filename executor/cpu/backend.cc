@@ -1,0 +1,55 @@
+#include "executor/cpu/backend.h"
+
+#include "executor/cpu/passes.h"
+#include "executor/runtime/stream.h"
+#include "framework/log.h"
+#include "operators/cpu/fused/tile_kernel.h"
+#include "operators/cpu/product/packed_weights.h"
+#include "operators/cpu/product/product_kernel.h"
+
+namespace oarlock::cpu {
+namespace {
+
+class CpuBackend final : public DeviceBackend {
+ public:
+  bool CanFuse(const PrimitiveCall& call) const override { return HasVectorCode(call); }
+
+  bool TakesEpilogue(const Group& group, bool kept) const override {
+    const PrimitiveCall& call = group.calls.front();
+    return (group.packed || IsTunedProduct(call)) && cpu::TakesEpilogue(call, kept);
+  }
+
+  bool SplitsLongSums() const override { return true; }
+
+  void Prepare(CallGraph& calls, const BuildStrategy& strategy) const override {
+    if (strategy.precompute) Timed("Precompute", [&] { Precompute(calls); });
+    Timed("PackWeights", [&] { PackWeights(calls); });
+  }
+
+  std::unique_ptr<Kernel> MakeKernel(const Group& group) const override {
+    const PrimitiveCall& first = group.calls.front();
+    const auto epilogue = std::span(group.calls).subspan(1);
+    if (group.kind == Group::Kind::kTiles) return MakeFusedKernel(group.calls, group.row_choices);
+    if (group.kind == Group::Kind::kPack)
+      return MakePackKernel(first.inputs[0], first.output().buffer, first.isa);
+    if (group.kind != Group::Kind::kProduct) return oarlock::MakeKernel(first);
+    return group.packed ? MakePackedKernel(first, epilogue)
+                        : MakeFusedProductKernel(first, {false, epilogue});
+  }
+
+  GeneratedLoop GenerateLoop(const CallGraph& calls, const NestedCall& loop) const override {
+    return GenerateSmallLoop(calls, loop);
+  }
+
+  std::unique_ptr<Stream> MakeStream(int) const override { return nullptr; }
+  void RequireUsable() const override {}
+};
+
+}  // namespace
+
+const DeviceBackend& Backend() {
+  static const CpuBackend backend;
+  return backend;
+}
+
+}  // namespace oarlock::cpu

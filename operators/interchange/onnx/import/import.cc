@@ -1,0 +1,69 @@
+#include "operators/interchange/onnx/import/import.h"
+
+#include <utility>
+
+#include "operators/interchange/imported.h"
+#include "operators/interchange/onnx/import/tensors.h"
+#include "operators/interchange/onnx/import/translator.h"
+
+namespace oarlock::onnx {
+namespace {
+
+Value Declare(Program& program, const proto::ValueInfo& feed) {
+  const std::optional<Shape> shape = importing::DeclaredShape(feed);
+  if (!shape)
+    Fail(ErrorKind::kUnsupported, "Oarlock lacks inputs of any rank; give '", feed.name(),
+         "' a shape");
+  return program.Data(feed.name(), *shape,
+                      importing::DTypeFor(feed.type().tensor_type().elem_type()));
+}
+
+// Where a key is repeated, its last value holds.
+ModelMetadata MetadataOf(const proto::Model& model) {
+  ModelMetadata metadata{.producer_name = model.producer_name(),
+                         .producer_version = model.producer_version(),
+                         .graph_name = model.graph().name(),
+                         .graph_description = model.graph().doc_string(),
+                         .domain = model.domain(),
+                         .description = model.doc_string(),
+                         .version = model.model_version()};
+  for (const proto::Entry& entry : model.metadata_props())
+    metadata.custom_metadata_map[entry.key()] = entry.value();
+  return metadata;
+}
+
+Model TranslateSource(const importing::Source& source) {
+  source.RequireSupport();
+  const proto::Graph& graph = source.model().graph();
+  Require(graph.output_size() > 0, "it has no outputs");
+  importing::Workspace workspace{source};
+  importing::Translator translator(workspace);
+  std::vector<std::string> feeds;
+  for (const proto::ValueInfo* feed : source.Feeds()) {
+    translator.Bind(feed->name(), Declare(workspace.program, *feed),
+                    feed->type().tensor_type().elem_type());
+    feeds.push_back(feed->name());
+  }
+  const Values outputs = translator.Translate(graph).values;
+  std::vector<std::pair<std::string, Value>> fetches;
+  fetches.reserve(outputs.size());
+  for (int i = 0; i < graph.output_size(); ++i)
+    fetches.emplace_back(graph.output(i).name(), outputs[i]);
+  Model model = FinishImport(workspace.program, feeds, fetches, std::move(workspace.weights));
+  model.files.assign(workspace.data_files.begin(), workspace.data_files.end());
+  if (!source.file().path().empty()) model.files.push_back(source.file().path());
+  model.metadata = MetadataOf(source.model());
+  return model;
+}
+
+}  // namespace
+
+Model Import(const InputFile& file, Outline* outline) {
+  return Loading(file, [&] {
+    const importing::Source source(file);
+    if (outline != nullptr) *outline = source.MakeOutline();
+    return TranslateSource(source);
+  });
+}
+
+}  // namespace oarlock::onnx

@@ -1,0 +1,94 @@
+"""Hands the arrays of an .npz file to `oarlock-bench`, which reads only safetensors."""
+
+import json
+import os
+import tempfile
+import tokenize
+import zipfile
+import zlib
+from typing import IO
+
+import numpy as np
+
+from oarlock._graph.dtypes import Array
+
+# The format's code for each of Oarlock's types.
+_CODES = {
+    "bool": "BOOL",
+    "uint8": "U8",
+    "int32": "I32",
+    "int64": "I64",
+    "float32": "F32",
+    "float64": "F64",
+}
+# What NumPy and zipfile raise for a damaged archive, a damaged header or a pickled array.
+_UNREADABLE = (
+    ValueError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+)
+
+
+def _read_npz(path: str) -> dict[str, Array]:
+    arrays = {}
+    with open(path, "rb") as file:
+        try:
+            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        except _UNREADABLE:
+            raise ValueError(f"{path} is not an .npz file, or it was cut short") from None
+        for name in archive.files:
+            try:
+                array = archive[name]
+            except _UNREADABLE as reason:
+                raise ValueError(f"cannot read '{name}' in {path}: {reason}") from None
+            if not isinstance(array, np.ndarray):
+                raise ValueError(f"'{name}' in {path} is not an array")
+            if array.dtype.name not in _CODES:
+                types = ", ".join(_CODES)
+                raise TypeError(f"'{name}' in {path} is {array.dtype}, which is not one of {types}")
+            arrays[name] = array
+    return arrays
+
+
+def _write_safetensors(arrays: dict[str, Array], file: IO[bytes]) -> None:
+    entries, offset = {}, 0
+    for name, array in arrays.items():
+        offsets = [offset, offset + array.nbytes]
+        code = _CODES[array.dtype.name]
+        entries[name] = {"dtype": code, "shape": array.shape, "data_offsets": offsets}
+        offset += array.nbytes
+    header = json.dumps(entries).encode()
+    file.write(len(header).to_bytes(8, "little") + header)
+    for array in arrays.values():
+        file.write(array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes("C"))
+
+
+def _converted(path: str) -> str:
+    """Returns a path at which the program that replaces this process finds the arrays.
+
+    The file has no name in any folder, so it is gone when that program ends.
+    """
+    with tempfile.TemporaryFile() as file:
+        _write_safetensors(_read_npz(path), file)
+        descriptor = os.dup(file.fileno())
+    os.set_inheritable(descriptor, True)
+    return f"/proc/self/fd/{descriptor}"
+
+
+def with_readable_inputs(arguments: list[str]) -> list[str]:
+    """Returns the arguments, with a safetensors file in place of an .npz that --inputs names."""
+    flags = ("--inputs", "-inputs")
+    result = list(arguments)
+    for index, argument in enumerate(arguments):
+        if not argument.lower().endswith(".npz"):
+            continue
+        flag, _, path = argument.partition("=")
+        if index > 0 and arguments[index - 1] in flags:
+            result[index] = _converted(argument)
+        elif flag in flags:
+            result[index] = f"--inputs={_converted(path)}"
+    return result

@@ -1,0 +1,1 @@
+"""Ops that hold a block or call back into Python: branches, loops, StaticRNN and py_func."""

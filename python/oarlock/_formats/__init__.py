@@ -1,0 +1,1 @@
+"""Reading and writing checkpoints, inference models and Paddle's weight files."""

@@ -1,0 +1,1 @@
+"""Running programs: executors, their settings, and the scopes that hold the values."""

@@ -1,0 +1,1 @@
+"""What the measurements share: worker processes, timing, tables and recorded results."""

@@ -1,0 +1,1 @@
+"""Long runs, kills, lack of memory, busy cores and larger jobs."""

@@ -1,0 +1,1 @@
+"""The memory that recomputation saves, and the time that it costs."""

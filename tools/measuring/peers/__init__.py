@@ -1,0 +1,1 @@
+"""The training workloads in PyTorch, JAX and Paddle, and the comparisons with them."""

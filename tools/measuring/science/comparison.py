@@ -1,0 +1,107 @@
+"""Times scientific programs in Oarlock and in JAX, in turns.
+
+Each program computes a loss and its gradients by all its parameters, in float64. Each side runs in
+a process of its own. Times are median milliseconds without compiling, and a ratio above 1 means
+that Oarlock is faster. It fails, after the table, if the sides differ in a loss or a gradient by
+more than 1e-7 of its largest entry, or if one is not finite.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+import oarlock
+from measuring.common import environment, timing
+from measuring.common.environment import note
+from measuring.common.table import Cell, Column, Table, columns, number
+from measuring.common.worker import Worker, WorkerError
+from measuring.science.definitions import PROGRAMS, Results
+
+TOLERANCE = 1e-7
+
+
+class Measurement(NamedTuple):
+    oarlock_ms: float
+    jax_ms: float
+    differences: list[str]
+
+    @property
+    def ratio(self) -> float:
+        return self.jax_ms / self.oarlock_ms
+
+
+def differences(ours: Results, theirs: Results) -> Iterator[str]:
+    """Describes each result on which the sides disagree.
+
+    An error is relative to the largest entry, since an entry near 0 may be all rounding.
+    """
+    for key, expected in theirs.items():
+        actual, what = ours[key], "the loss" if key == "loss" else f"the gradient by {key}"
+        if actual.shape != expected.shape:
+            yield f"{what} has the shape {actual.shape} in Oarlock and {expected.shape} in JAX"
+        elif not np.isfinite([actual, expected]).all():
+            yield f"{what} is not finite"
+        else:
+            error, scale = np.abs(actual - expected).max(), np.abs(expected).max()
+            if error > TOLERANCE * scale:
+                yield f"{what} differs by {error:.3g}, and its largest entry in JAX is {scale:.3g}"
+
+
+def measure(name: str, args: argparse.Namespace) -> Measurement:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        samplers, results = {}, {}
+        for side, python in (("oarlock", sys.executable), ("jax", args.peers_python)):
+            file = f"{folder}/{side}.npz"
+            try:
+                worker = Worker(python, f"science.{side}_side", name=name, results_file=file)
+            except WorkerError as error:
+                raise WorkerError(f"{name} failed on the {side} side: {error}") from error
+            stack.callback(worker.close)
+            samplers[side] = worker.sample
+            with np.load(file) as saved:
+                results[side] = dict(saved)
+        medians = timing.interleave(samplers, args.seconds, args.rounds)
+    found = list(differences(results["oarlock"], results["jax"]))
+    return Measurement(medians["oarlock"], medians["jax"], found)
+
+
+def tabulate(measured: dict[str, Measurement], jax_version: str) -> Table:
+    header = [Column("Program"), *columns("Oarlock ms", "JAX ms"), Column("Ratio", "x")]
+    rows: list[list[Cell]] = [
+        [name, each.oarlock_ms, each.jax_ms, each.ratio] for name, each in measured.items()
+    ]
+    mean = statistics.geometric_mean(each.ratio for each in measured.values())
+    notes = (
+        f"Oarlock {oarlock.__version__}, JAX {jax_version}. A ratio is JAX's time over Oarlock's, "
+        f"and their geometric mean is {number(mean)}x."
+    )
+    return Table("science", header, rows, notes)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "programs:\n" + "\n".join(f"  {k:10} {f.__doc__}" for k, f in PROGRAMS.items())
+    parser.add_argument(
+        "--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS), metavar="NAME"
+    )
+    timing.add_arguments(parser, seconds=0.6, rounds=3)
+    environment.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> Iterator[Table]:
+    jax_version = environment.installed_version(args.peers_python, "jax")
+    if jax_version is None:
+        raise ValueError(f"JAX is not installed for {args.peers_python}; see tools/setup_peers")
+    measured = {}
+    for name in dict.fromkeys(args.programs):
+        note(f"{name}: {PROGRAMS[name].__doc__}")
+        measured[name] = measure(name, args)
+    yield tabulate(measured, jax_version)
+    failures = [f"{name}: {text}" for name, each in measured.items() for text in each.differences]
+    if failures:
+        sys.exit("\n".join(failures))

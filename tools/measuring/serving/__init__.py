@@ -1,0 +1,1 @@
+"""Inference on real models, beside Paddle Inference and ONNX Runtime."""
