@@ -8,7 +8,7 @@
 #include "executor/compiler/lowering/lower.h"
 #include "executor/planning/plan_search.h"
 #include "framework/passes/masks.h"
-#include "framework/passes/prune.h"
+#include "framework/passes/recompose.h"
 #include "framework/program/handles.h"
 #include "framework/random_state.h"
 
@@ -17,7 +17,7 @@ namespace oarlock {
 PrunedProgram::PrunedProgram(const Program& source, std::vector<std::string> fetches)
     : version(source.version()),
       fetches(std::move(fetches)),
-      program(Prune(source, {this->fetches})),
+      program(PruneAndRecompose(source, this->fetches)),
       analysis(*program, this->fetches) {
   for (const auto& var : program->vars()) {
     if (var->persistable) uses.all.push_back(var->name);

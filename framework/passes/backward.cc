@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "framework/passes/masks.h"
+#include "framework/passes/recompose.h"
 #include "framework/passes/versions.h"
 #include "framework/program/handles.h"
 
@@ -13,9 +14,15 @@ namespace {
 
 class Differentiator {
  public:
-  explicit Differentiator(Program& program) : program_(program) {}
+  Differentiator(Program& program, const Versions& versions)
+      : program_(program),
+        lookback_(
+            program, Lookback::Purpose::kGradient,
+            [&versions](const Var& var) { return versions.earlier.contains(&var); },
+            [this](const Var& var) { return ends_.contains(&var); }) {}
 
   void AddSource(const Var* var) {
+    ends_.insert(var);
     if (CanHaveGradient(*var)) active_.insert(var);
   }
 
@@ -35,7 +42,7 @@ class Differentiator {
     for (const VersionedOp& op : ops) {
       if (!IsActive(op)) continue;
       if (op.op->body != nullptr) active_loops_.insert(op.op->body);
-      for (const Var* var : op.writes) AddSource(var);
+      for (const Var* var : op.writes) (CanHaveGradient(*var) ? active_ : ends_).insert(var);
     }
   }
 
@@ -96,7 +103,10 @@ class Differentiator {
   void Differentiate(const VersionedOp& op, const Values& dy, std::vector<bool> wanted) {
     const OpDef& def = *op.op->def;
     const Block& block = *program_.cursor().block;
-    const size_t first = block.ops.size();
+    size_t first = block.ops.size();
+    if (const Value layer = lookback_.Recognize(*op.op))
+      return PropagateThrough(first, {layer}, dy);
+    first = block.ops.size();
     if (def.gradient) {
       const Forward forward(*op.op, ValuesOf(op.reads), ValuesOf(op.writes), std::move(wanted));
       const Values dx = def.gradient(forward, dy);
@@ -106,9 +116,14 @@ class Differentiator {
     }
     if (!def.lowering) throw Blame({ErrorKind::kUnsupported, "it has no gradient"}, *op.op);
 
-    // A composite without a gradient rule is lowered here, and its lowering is differentiated. The
-    // compiler recognises the repeated forward ops and computes them once.
-    const Values outputs = def.lowering(ValuesOf(op.reads), op.op->attrs);
+    PropagateThrough(first, def.lowering(ValuesOf(op.reads), op.op->attrs), dy);
+  }
+
+  // Differentiates the ops from `first` on, which compute a forward op's outputs again: they are a
+  // composite's lowering, or a recomposed layer. The compiler recognises the repeated forward ops
+  // and computes them once.
+  void PropagateThrough(size_t first, const Values& outputs, const Values& dy) {
+    const Block& block = *program_.cursor().block;
     std::vector<VersionedOp> expansion;
     for (size_t i = first; i < block.ops.size(); ++i) {
       expansion.push_back({block.ops[i].get(), block.ops[i]->inputs, block.ops[i]->outputs});
@@ -119,7 +134,10 @@ class Differentiator {
   }
 
   Program& program_;
+  Lookback lookback_;
   std::unordered_set<const Var*> active_;
+  // The variables at which a gradient is wanted or stopped.
+  std::unordered_set<const Var*> ends_;
   std::unordered_set<const Block*> active_loops_;
   std::unordered_set<const Op*> masked_ops_;
   std::unordered_map<const Var*, Value> gradients_;
@@ -156,7 +174,7 @@ Values DifferentiateBlocks(const std::vector<Block*>& blocks,
                            const std::vector<Var*>& sources) {
   const Versions versions = NameVersions(blocks);
   Program& program = *blocks.front()->program;
-  Differentiator differentiator(program);
+  Differentiator differentiator(program, versions);
   for (Var* source : sources) differentiator.AddSource(versions.First(source));
   differentiator.Activate(versions.ops);
   differentiator.FindMasked(versions.ops);

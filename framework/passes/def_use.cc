@@ -67,6 +67,7 @@ const Op* DefUse::Producer(const Var* var, std::string_view type) {
 }
 
 Tensor DefUse::ConstantValue(Var& var, int depth) {
+  if (varies_ && (var.persistable || varies_(var))) return {};
   if (var.IsConstant()) return var.known;
   if (!IsSmallEnoughToCompute(&var) || depth > kLongestComputedChain) return {};
   if (const auto [entry, added] = computed_.try_emplace(&var); !added) return entry->second;

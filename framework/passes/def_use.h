@@ -7,9 +7,11 @@
 // The counts stay as they were, and a pass must not follow a pointer to an op that it has removed.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "framework/program.h"
@@ -21,6 +23,8 @@ class DefUse {
   // An empty index, for a program that is still being written. It learns a block's ops when it is
   // asked for a producer there, so it can tell producers and constants, but not the counts.
   DefUse() = default;
+  // The same, where no variable for which `varies` holds counts as a constant.
+  explicit DefUse(std::function<bool(const Var&)> varies) : varies_(std::move(varies)) {}
   // The index of a whole program. A fetch counts as a read, and a feed as a write.
   explicit DefUse(const Program& program, const std::vector<std::string>& fetches = {});
 
@@ -39,7 +43,7 @@ class DefUse {
   const Op* Producer(const Var* var, std::string_view type);
 
   // The variable's elements, if it is a constant or a few small ops compute it from constants, and
-  // otherwise no tensor. The program must write each variable once.
+  // otherwise no tensor. Each variable must be written once, unless it `varies`.
   Tensor ConstantValue(Var& var) { return ConstantValue(var, 0); }
 
  private:
@@ -54,6 +58,7 @@ class DefUse {
   void AddNewOps(const Block& block);
   Tensor ConstantValue(Var& var, int depth);
 
+  std::function<bool(const Var&)> varies_;
   std::unordered_map<const Var*, Uses> uses_;
   std::unordered_map<const Block*, size_t> ops_added_;
   // Holds an empty tensor where evaluation has failed.

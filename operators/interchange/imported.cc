@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "framework/passes/prune.h"
+#include "framework/passes/recompose.h"
 #include "operators/image/norms.h"
-#include "operators/interchange/recompose.h"
 
 namespace oarlock {
 namespace {
@@ -55,7 +55,7 @@ Model FinishImport(Program& program, const std::vector<std::string>& feeds,
   Model model{.kind = ModelKind::kInference, .feeds = feeds, .values = std::move(weights)};
   for (const auto& [name, value] : fetches)
     model.fetches.push_back(NameFetch(program, name, value, model.fetches));
-  Recompose(program);
+  RecomposeImported(program);
   model.program = Prune(
       program,
       {.fetches = model.fetches, .cuts = feeds, .keep_writes = false, .keep_histories = true});
