@@ -87,6 +87,7 @@ assert listed and set(listed) <= set(main.state_dict())
 import re
 from pathlib import Path
 printed = "\\n".join([str(main), Path("compiler.log").read_text(), str(plan)])
+printed = re.sub(r" *generated code.*\\n", "", printed)
 page = Path({str(ROOT / "docs/internals/walkthrough.md")!r}).read_text()
 dumps = re.findall(r"(?s)```text\\n(.*?)```", page)
 assert len(dumps) == 5 and all(dump in printed for dump in dumps), printed
