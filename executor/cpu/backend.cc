@@ -4,6 +4,8 @@
 #include "executor/runtime/stream.h"
 #include "framework/log.h"
 #include "operators/cpu/fused/tile_kernel.h"
+#include "operators/cpu/image/convolution_kernel.h"
+#include "operators/cpu/image/pooling_kernel.h"
 #include "operators/cpu/product/packed_weights.h"
 #include "operators/cpu/product/product_kernel.h"
 
@@ -16,7 +18,9 @@ class CpuBackend final : public DeviceBackend {
 
   bool TakesEpilogue(const Group& group, bool kept) const override {
     const PrimitiveCall& call = group.calls.front();
-    return (group.packed || IsTunedProduct(call)) && cpu::TakesEpilogue(call, kept);
+    if (call.def == nullptr) return false;
+    return IsTunedProduct(call) ||
+           (!kept && (ConvolutionTakesEpilogue(call) || IsTunedPooling(call)));
   }
 
   bool SplitsLongSums() const override { return true; }
@@ -33,8 +37,11 @@ class CpuBackend final : public DeviceBackend {
     if (group.kind == Group::Kind::kPack)
       return MakePackKernel(first.inputs[0], first.output().buffer, first.isa);
     if (group.kind != Group::Kind::kProduct) return oarlock::MakeKernel(first);
-    return group.packed ? MakePackedKernel(first, epilogue)
-                        : MakeFusedProductKernel(first, {false, epilogue});
+    if (group.packed) return MakePackedKernel(first, epilogue);
+    if (const std::optional<Convolution> convolution = ConvolutionOf(first))
+      return MakeConvolutionKernel(first, *convolution, epilogue);
+    return IsTunedPooling(first) ? MakeMaximaKernel(first, epilogue)
+                                 : MakeFusedProductKernel(first, {false, epilogue});
   }
 
   GeneratedLoop GenerateLoop(const CallGraph& calls, const NestedCall& loop) const override {

@@ -68,11 +68,17 @@ class AttentionKernel final : public Kernel {
     const auto work = [&](int64_t begin, int64_t end, std::byte* bytes) {
       Space space(bytes);
       const Scratch scratch = Divide(space);
+      Prefetcher upcoming;
       const auto tile_at = [&](int64_t index, bool careful) -> Tile {
         const int64_t first = index % tiles * kQueries;
         const int64_t rows = std::min(kQueries, queries_ - first);
-        return {buffers, scratch, index / tiles,
-                first,   rows,    causal_ ? std::min(keys_, first + rows) : keys_,
+        return {buffers,
+                scratch,
+                upcoming,
+                index / tiles,
+                first,
+                rows,
+                causal_ ? std::min(keys_, first + rows) : keys_,
                 careful};
       };
       // Runs tiles [first, last), which have one head of the keys, and returns whether the results
@@ -85,7 +91,8 @@ class AttentionKernel final : public Kernel {
         bool finite = true;
         for (int64_t index = first; index < last && (finite || careful); ++index) {
           Tile tile = tile_at(index, careful);
-          if (!in_.gradient) tile.keys = VisibleKeys(tile, 1);
+          tile.keys = VisibleKeys(tile, 1);
+          QueueNextHead(tile);
           finite = in_.gradient ? RunBackward(tile, *in_.gradient) : RunForward(tile, values);
         }
         return finite;
@@ -139,6 +146,7 @@ class AttentionKernel final : public Kernel {
   struct Tile {
     const Buffers& buffers;
     const Scratch& scratch;
+    Prefetcher& upcoming;
     int64_t head;  // The index over all heads of the whole batch.
     int64_t first;
     int64_t rows;
@@ -212,14 +220,63 @@ class AttentionKernel final : public Kernel {
                    Bytes(to.data), to.panel_stride});
   }
 
-  void Multiply(const Matrix& c, const Matrix& a, const Packed& b, int64_t rows, int64_t columns,
-                int64_t depth, bool accumulate = false) const {
+  void Multiply(const Tile& tile, const Matrix& c, const Matrix& a, const Packed& b, int64_t rows,
+                int64_t columns, int64_t depth, bool accumulate = false) const {
     for (int64_t k = 0; k < depth; k += frozen::kProductDepth) {
       product_.multiply({Bytes(a.data + k * a.column_stride), a.row_stride, a.column_stride,
                          Bytes(b.data + k * b.depth_stride), b.panel_stride, b.depth_stride,
                          Bytes(c.data), c.row_stride, rows, columns,
-                         std::min(frozen::kProductDepth, depth - k), accumulate || k > 0});
+                         std::min(frozen::kProductDepth, depth - k), accumulate || k > 0, false,
+                         &tile.upcoming});
     }
+  }
+
+  // Calls `visit(first, rows, keys)` for strips of the tile's queries, each with the number of keys
+  // that it can see. A causal mask hides more from the first half than from the second.
+  template <class Visit>
+  void ForEachStrip(const Tile& tile, const Visit& visit) const {
+    constexpr int64_t kHalf = kQueries / 2;
+    if (!causal_ || tile.careful || tile.rows <= kHalf || tile.keys <= tile.first + kHalf)
+      return visit(0, tile.rows, tile.keys);
+    visit(0, kHalf, tile.first + kHalf);
+    visit(kHalf, tile.rows - kHalf, tile.keys);
+  }
+
+  // c = a b, where `c` has a column for each key. Those of hidden keys may be left out.
+  void MultiplyAcrossKeys(const Tile& tile, const Matrix& c, const Matrix& a, const Packed& b,
+                          int64_t depth) const {
+    ForEachStrip(tile, [&](int64_t first, int64_t rows, int64_t keys) {
+      Multiply(tile, c.From(first), a.From(first), b, rows, RoundUp(keys, product_.lanes), depth);
+    });
+  }
+
+  // c = a b, where `a` has a column for each key, and zeros for the hidden ones.
+  void SumOverKeys(const Tile& tile, const Matrix& c, const Matrix& a, const Packed& b,
+                   int64_t columns) const {
+    ForEachStrip(tile, [&](int64_t first, int64_t rows, int64_t keys) {
+      Multiply(tile, c.From(first), a.From(first), b, rows, columns, keys);
+    });
+  }
+
+  // The rows of a head are short and far apart, which the hardware does not prefetch. So each tile
+  // prefetches its share of the next head.
+  void QueueNextHead(Tile tile) const {
+    tile.upcoming.Clear();
+    if (++tile.head == in_.query.shape()[0] * heads_ || queries_ < kQueries) return;
+    const auto queue = [&](const Matrix& x, int64_t length, int64_t width, bool written) {
+      const int64_t first = length * tile.first / queries_;
+      const int64_t end = length * (tile.first + tile.rows) / queries_;
+      if (x.column_stride != 1) return;
+      tile.upcoming.Add(Bytes(x.From(first).data), width * sizeof(T), end - first,
+                        x.row_stride * sizeof(T), written);
+    };
+    queue(HeadOf(tile, in_.key), keys_, width_, false);
+    queue(HeadOf(tile, in_.value), keys_, value_width_, false);
+    queue(HeadOf(tile, in_.query), queries_, width_, false);
+    if (!in_.gradient) return;
+    queue(HeadOf(tile, *in_.gradient), queries_, value_width_, false);
+    queue(KeyGradient(tile), keys_, width_, true);
+    queue(ValueGradient(tile), keys_, value_width_, true);
   }
 
   static bool IsFinite(T x) { return std::isfinite(x); }
@@ -319,8 +376,8 @@ class AttentionKernel final : public Kernel {
 
   void ComputeWeights(const Tile& tile) const {
     const Scratch& scratch = tile.scratch;
-    Multiply(scratch.weights, HeadOf(tile, in_.query).From(tile.first), scratch.keys_across,
-             tile.rows, tile.keys, width_);
+    MultiplyAcrossKeys(tile, scratch.weights, HeadOf(tile, in_.query).From(tile.first),
+                       scratch.keys_across, width_);
     if (in_.mask) {
       const Matrix mask = MaskOf(tile, *in_.mask);
       const VectorStep step{.operands = {{{0, scratch.scores.row_stride, 1},
@@ -356,7 +413,7 @@ class AttentionKernel final : public Kernel {
     const Matrix y = OutputOf(tile, 0, queries_, value_width_).From(tile.first);
     ComputeWeights(tile);
     Drop(tile, kept, scratch.weights);
-    Multiply(y, kept, values, tile.rows, value_width_, tile.keys);
+    SumOverKeys(tile, y, kept, values, value_width_);
     AddNonFiniteTerms(tile, y, kept, HeadOf(tile, in_.value), value_width_, false);
     return StartsFinite(y, value_width_);
   }
@@ -369,11 +426,11 @@ class AttentionKernel final : public Kernel {
     ComputeWeights(tile);
     Drop(tile, kept, scratch.weights);
     PackFinite(tile, scratch.tile, dy, tile.rows, value_width_);
-    Multiply(ValueGradient(tile), kept.Transposed(), scratch.tile, tile.keys, value_width_,
+    Multiply(tile, ValueGradient(tile), kept.Transposed(), scratch.tile, tile.keys, value_width_,
              tile.rows, true);
     AddNonFiniteTerms(tile, ValueGradient(tile), kept.Transposed(), dy, value_width_, true);
 
-    Multiply(ds, dy, scratch.values, tile.rows, tile.keys, value_width_);
+    MultiplyAcrossKeys(tile, ds, dy, scratch.values, value_width_);
     Drop(tile, ds, ds);
     ClearUnseen(tile, ds);
     Softmax(tile, ds.data);
@@ -381,10 +438,11 @@ class AttentionKernel final : public Kernel {
 
     const Matrix query = HeadOf(tile, in_.query).From(tile.first);
     const Matrix dq = OutputOf(tile, 0, queries_, width_).From(tile.first);
-    Multiply(dq, ds, scratch.keys, tile.rows, width_, tile.keys);
+    SumOverKeys(tile, dq, ds, scratch.keys, width_);
     AddNonFiniteTerms(tile, dq, ds, HeadOf(tile, in_.key), width_, false);
     PackFinite(tile, scratch.tile, query, tile.rows, width_);
-    Multiply(KeyGradient(tile), ds.Transposed(), scratch.tile, tile.keys, width_, tile.rows, true);
+    Multiply(tile, KeyGradient(tile), ds.Transposed(), scratch.tile, tile.keys, width_, tile.rows,
+             true);
     AddNonFiniteTerms(tile, KeyGradient(tile), ds.Transposed(), query, width_, true);
     return StartsFinite(dq, width_) && StartsFinite(KeyGradient(tile), width_);
   }

@@ -24,6 +24,8 @@ namespace {
 constexpr int64_t kWidestPiece = 1024;
 // Rows of up to this many elements are added more quickly than a vector step is called.
 constexpr int64_t kNarrowRow = 4;
+// The most elements of a table whose partial sums stay in L2.
+constexpr int64_t kLargestTally = 1 << 14;
 
 // Groups the positions of equal indices, in ascending order within each group. The data lives in
 // the workspace.
@@ -196,6 +198,60 @@ class ScatterAddKernel final : public Kernel {
   int64_t piece_bytes_;
 };
 
+// For many single elements and a small table, as in a histogram. It adds in the order of the tree
+// above, but in one pass: each element of the table has a partial sum for each level of its tree.
+template <class T>
+class TallyKernel final : public Kernel {
+ public:
+  TallyKernel(const PrimitiveCall& call, int64_t stride)
+      : call_(call), stride_(stride), size_(call.output().size()) {
+    for (int64_t count = call.inputs[1].size(); count >= kFanIn; count /= kFanIn) ++levels_;
+    needs_.scratch_bytes = size_ * int64_t{sizeof(Tally)} + size_ * levels_ * int64_t{sizeof(T)};
+    needs_.flops = static_cast<double>(call.inputs[1].size());
+    needs_.nanoseconds = MovingTime(call.inputs[2], call.inputs[1].size());
+  }
+
+  void Run(const Buffers& buffers, KernelContext& context) const override {
+    const int64_t size = size_;
+    auto* const tallies = reinterpret_cast<Tally*>(context.scratch);
+    T* const upper = reinterpret_cast<T*>(tallies + size);
+    std::fill_n(tallies, size, Tally{0, kNothing});
+    std::fill_n(upper, size * levels_, kNothing);
+    const T* term = buffers.Get<T>(call_.inputs[2]);
+    const std::span indices(buffers.Get<int64_t>(call_.inputs[1]), call_.inputs[1].size());
+    for (const int64_t stride = stride_; const int64_t index : indices) {
+      const T x = *std::exchange(term, term + stride);
+      if (index < 0 || index >= size) continue;
+      Tally& tally = tallies[index];
+      tally.sum += x;
+      T* below = &tally.sum;
+      T* above = upper + index * levels_;
+      for (uint64_t count = ++tally.count; count % kFanIn == 0; count /= kFanIn, below = above++)
+        *above += std::exchange(*below, kNothing);
+    }
+    T* const table = buffers.Get<T>(call_.output());
+    for (int64_t index = 0; index < size; ++index) {
+      T sum = tallies[index].sum;
+      for (int64_t level = 0; level < levels_; ++level) sum = upper[index * levels_ + level] + sum;
+      if (tallies[index].count > 0) table[index] += sum;
+    }
+  }
+
+ private:
+  static constexpr int64_t kFanIn = frozen::kScatterFanIn;
+  static constexpr T kNothing = static_cast<T>(-0.0);
+
+  struct Tally {
+    uint64_t count;
+    T sum;  // Of the lowest level.
+  };
+
+  PrimitiveCall call_;
+  int64_t stride_;
+  int64_t size_;
+  int64_t levels_ = 0;  // Above the lowest.
+};
+
 }  // namespace
 
 std::unique_ptr<Kernel> MakeScatterAddKernel(const PrimitiveCall& call) {
@@ -206,6 +262,15 @@ std::unique_ptr<Kernel> MakeScatterAddKernel(const PrimitiveCall& call) {
   const VectorFunction add =
       LibraryFor(call.isa).find({ElementwiseOp::kAdd, call.output().dtype, call.output().dtype});
   if (!rows || add == nullptr) return nullptr;
+  const int64_t size = call.output().size();
+  if (rows->columns == 1 && rows->rows.rank() == 1 && ItemSize(call.output().dtype) > 1 &&
+      size <= std::min(call.inputs[1].size(), kLargestTally)) {
+    return VisitDType(call.output().dtype, [&]<class T>(T) -> std::unique_ptr<Kernel> {
+      if constexpr (sizeof(T) > 1)
+        return std::make_unique<TallyKernel<T>>(call, rows->rows.strides[0]);
+      return nullptr;
+    });
+  }
   return std::make_unique<ScatterAddKernel>(call, *rows, add);
 }
 

@@ -50,7 +50,7 @@ std::string LaneExpression(const LaneProgram& program, const LaneInstruction& in
     case kShiftLeft: return Str(bits(0), " << ", in.immediate);
     case kShiftRight: return Str(bits(0), " >> ", in.immediate);
     case kLoad: case kBroadcast: case kStore: case kSet: case kConvert: case kPermute: case kSpread:
-    case kGuard: case kCall: break;
+    case kGuard: case kCall: case kReduce: break;
   }
   // clang-format on
   Fail(ErrorKind::kUnsupported, "an elementary function has an instruction with no CUDA form");

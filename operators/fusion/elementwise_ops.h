@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string_view>
 
 namespace oarlock {
@@ -88,6 +89,12 @@ constexpr std::string_view Name(ElementwiseOp op) {
   }
   // clang-format on
   __builtin_unreachable();
+}
+
+// For the op of a reduction: the number that leaves any other unchanged, the sign of a zero too.
+constexpr double NeutralElementOf(ElementwiseOp op) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  return op == ElementwiseOp::kAdd ? -0.0 : op == ElementwiseOp::kMaximum ? -kInfinity : kInfinity;
 }
 
 }  // namespace oarlock

@@ -13,12 +13,6 @@
 namespace oarlock {
 namespace {
 
-Window PoolWindow(const Shape& image, const Attrs& attrs) {
-  const Shape kernel = attrs.Get<Ints>("kernel");
-  Require(kernel.IsKnown(), "a window cannot have the size ", kernel);
-  return PlaceWindow(image, kernel, attrs);
-}
-
 Shape PooledShape(const Shape& image, const Attrs& attrs) {
   const Window window = PoolWindow(image, attrs);
   return {image[0], window[0].output, window[1].output, image[3]};
@@ -37,16 +31,6 @@ ValueInfo SpreadType(Inputs in, const Attrs& attrs) {
   Require(Compatible(PooledShape(in[0].shape(), attrs), in[1].shape()),
           "there must be one value for each window");
   return {{CommonType(in, Accepts::kFloats), in[0].shape()}};
-}
-
-// Returns the range [first, end) of the taps of the window at `position` that fall in [low, high).
-std::pair<int64_t, int64_t> TapsWithin(const WindowAxis& axis, int64_t position, int64_t low,
-                                       int64_t high) {
-  const auto taps_below = [&](int64_t bound) {
-    const int64_t distance = std::max<int64_t>(bound - axis.Source(position, 0), 0);
-    return std::min(CeilDiv(distance, axis.dilation), axis.kernel);
-  };
-  return {taps_below(low), taps_below(high)};
 }
 
 // Calls `visit(element of x, element of the pooled image)` for each maximum. It spends no time on
@@ -99,12 +83,7 @@ Define Maxima(const char* name, ShapeRule rule, const char* other) {
       .Attr("kernel", Ints{1, 1})
       .Traits(kDenseInputs)
       .Reference(MaximaReference<kSpread>)
-      .Kernel(Device::kCpu,
-              [](const PrimitiveCall& call) -> std::unique_ptr<Kernel> {
-                if (call.inputs[1].size() == 0) return nullptr;  // There is no window to spread.
-                return cpu::MakeMaximaKernel(call, PoolWindow(call.inputs[0].shape(), call.attrs),
-                                             kSpread);
-              })
+      .Kernel(Device::kCpu, [](const PrimitiveCall& call) { return cpu::MakeMaximaKernel(call); })
       .Gradient([other](const Forward& op, Value dy, int input) {
         return input == 1 ? Call(other, {op.input(0), dy}, op.attrs()) : Value();
       });
@@ -112,21 +91,6 @@ Define Maxima(const char* name, ShapeRule rule, const char* other) {
 
 const Registered kPickMaxima = Maxima<false>("pick_maxima", PickType, "spread_maxima");
 const Registered kSpreadMaxima = Maxima<true>("spread_maxima", SpreadType, "pick_maxima");
-
-// Whether a window of the image, whose sizes may be unknown, can hold nothing but padding.
-bool CanMissImage(const Shape& image, const Attrs& attrs) {
-  return std::ranges::any_of(PoolWindow(image, attrs), [&](const WindowAxis& axis) {
-    if (axis.output == kUnknownSize) {
-      const int64_t more = attrs.Bool("ceil") && !attrs.Bool("trim") ? axis.stride - 1 : 0;
-      return axis.dilation > 1 || std::max(axis.before, axis.after + more) >= axis.kernel;
-    }
-    const auto misses = [&](int64_t position) {
-      const auto [first, end] = TapsWithin(axis, position, 0, axis.input);
-      return first == end;
-    };
-    return axis.output > 0 && (axis.dilation > axis.input || misses(0) || misses(axis.output - 1));
-  });
-}
 
 // With `indices`, a second output tells where in its image each maximum lies. A window that holds
 // only padding gives zeros, or with `lowest` the lowest float and the index -1.

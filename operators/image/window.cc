@@ -80,4 +80,33 @@ Window PlaceWindow(const Shape& image, const Ints& kernel, const Attrs& attrs) {
   return window;
 }
 
+Window PoolWindow(const Shape& image, const Attrs& attrs) {
+  const Shape kernel = attrs.Get<Ints>("kernel");
+  Require(kernel.IsKnown(), "a window cannot have the size ", kernel);
+  return PlaceWindow(image, kernel, attrs);
+}
+
+std::pair<int64_t, int64_t> TapsWithin(const WindowAxis& axis, int64_t position, int64_t low,
+                                       int64_t high) {
+  const auto taps_below = [&](int64_t bound) {
+    const int64_t distance = std::max<int64_t>(bound - axis.Source(position, 0), 0);
+    return std::min(CeilDiv(distance, axis.dilation), axis.kernel);
+  };
+  return {taps_below(low), taps_below(high)};
+}
+
+bool CanMissImage(const Shape& image, const Attrs& attrs) {
+  return std::ranges::any_of(PoolWindow(image, attrs), [&](const WindowAxis& axis) {
+    if (axis.output == kUnknownSize) {
+      const int64_t more = attrs.Bool("ceil") && !attrs.Bool("trim") ? axis.stride - 1 : 0;
+      return axis.dilation > 1 || std::max(axis.before, axis.after + more) >= axis.kernel;
+    }
+    const auto misses = [&](int64_t position) {
+      const auto [first, end] = TapsWithin(axis, position, 0, axis.input);
+      return first == end;
+    };
+    return axis.output > 0 && (axis.dilation > axis.input || misses(0) || misses(axis.output - 1));
+  });
+}
+
 }  // namespace oarlock

@@ -62,4 +62,12 @@ void ForEachTap(const Window& window, int64_t images, const Visit& visit) {
   }
 }
 
+// PlaceWindow for a pooling, whose attribute "kernel" is the window's size.
+Window PoolWindow(const Shape& image, const Attrs& attrs);
+// Returns the range [first, end) of the taps of the window at `position` that fall in [low, high).
+std::pair<int64_t, int64_t> TapsWithin(const WindowAxis& axis, int64_t position, int64_t low,
+                                       int64_t high);
+// Whether a pooling's window can hold nothing but padding. The image's sizes may be unknown.
+bool CanMissImage(const Shape& image, const Attrs& attrs);
+
 }  // namespace oarlock

@@ -29,7 +29,7 @@ enum class LaneOp : uint8_t {
   // reads come before its writes.
   kGet,
   kSet,
-  // From here to kConvert, ops on floats depend on the floating-point mode.
+  // From here to kReduce, ops on floats depend on the floating-point mode.
   kAdd,
   kSubtract,
   kMultiply,  // For int64, of the first lane only.
@@ -44,6 +44,10 @@ enum class LaneOp : uint8_t {
   kLess,
   kLessEqual,  // Not for integers.
   kConvert,    // From the type `immediate`. To or from int64, of the first lane only.
+  // Only with columns. Combines the input over a row by the op `immediate`, in the order of
+  // cpu/simd/reduce-inl.h, and stores the result at the pointer when the row ends. Its second input
+  // is the op's neutral element, as a constant.
+  kReduce,
   kAnd,
   kAndNot,  // It inverts the first input.
   kOr,
@@ -78,12 +82,12 @@ struct LaneInstruction {
   Section section = Section::kBody;
 
   bool DependsOnMode() const {
-    return op == LaneOp::kCall || op == LaneOp::kConvert ||
+    return op == LaneOp::kCall || op == LaneOp::kConvert || op == LaneOp::kReduce ||
            (op >= LaneOp::kAdd && op < LaneOp::kConvert && IsFloat(dtype));
   }
   bool HasEffect() const {
     return op == LaneOp::kStore || op == LaneOp::kSet || op == LaneOp::kGuard ||
-           op == LaneOp::kCall;
+           op == LaneOp::kReduce || op == LaneOp::kCall;
   }
   bool AccessesMemory() const { return op >= LaneOp::kLoad && op <= LaneOp::kStore; }
   int64_t element_bytes() const { return bools ? 1 : ItemSize(dtype); }
@@ -101,6 +105,8 @@ using LaneConstant = std::array<uint32_t, 16>;
 struct LaneProgram {
   // Pointer 0 is to the frame, whose first `frame_bytes` are the program's own.
   static constexpr int kFrame = 0;
+  // The partial results of more would not fit in AVX2's registers.
+  static constexpr int kMostReductions = 2;
 
   int vector_bytes = 0;  // 64 for AVX-512, and 32 for AVX2.
   // If set, the body runs for each vector of columns, and its loads and stores move along with it.

@@ -174,6 +174,18 @@ int Trace(const LaneWriter& writer, ElementwiseOp op, DType input, DType output,
   return traced::Apply(op, input, output, lane(0), lane(1), lane(2)).value;
 }
 
+void TraceReduction(const LaneWriter& writer, ElementwiseOp op, int x, int pointer) {
+  const LaneOp combines = op == ElementwiseOp::kAdd       ? LaneOp::kAdd
+                          : op == ElementwiseOp::kMaximum ? LaneOp::kMaximum
+                                                          : LaneOp::kMinimum;
+  writer.builder.Add({.op = LaneOp::kReduce,
+                      .dtype = writer.dtype,
+                      .bytes = writer.bytes,
+                      .inputs = {x, writer.Number(NeutralElementOf(op)), kNoValue},
+                      .immediate = static_cast<int64_t>(combines),
+                      .pointer = pointer});
+}
+
 int TraceFlush(const LaneWriter& writer, int x) {
   const double least = writer.dtype == DType::kFloat32 ? std::numeric_limits<float>::min()
                                                        : std::numeric_limits<double>::min();

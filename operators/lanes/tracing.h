@@ -35,6 +35,8 @@ bool HasRareCase(ElementwiseOp op);
 // Bools are masks of the writer's type, which is that of the op's other operands.
 int Trace(const LaneWriter& writer, ElementwiseOp op, DType input, DType output,
           std::span<const int> inputs);
+// Reduces x over each row, to the element at `pointer`.
+void TraceReduction(const LaneWriter& writer, ElementwiseOp op, int x, int pointer);
 // What x * 1 gives in the flushing mode, computed in either.
 int TraceFlush(const LaneWriter& writer, int x);
 

@@ -32,7 +32,7 @@ struct Group {
   enum class Kind : uint8_t {
     kSingle,   // One call, with its operator's own kernel.
     kTiles,    // A tile program.
-    kProduct,  // A matrix product or a packed convolution, and its epilogue.
+    kProduct,  // A matrix product, a convolution or a max pooling, and its epilogue.
     kPack,     // One call without an operator, which packs a product's right operand.
     // The rest have a NestedCall in place of calls.
     kLoop,  // A StaticRNN, or its gradient.

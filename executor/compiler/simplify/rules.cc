@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "executor/compiler/simplify/pooling_rules.h"
 #include "executor/compiler/simplify/small_tables.h"
 #include "executor/compiler/simplify/sparse_sums.h"
 #include "framework/program/handles.h"
@@ -368,6 +369,8 @@ constexpr std::array kRules = {
     Rule{"reduce channels last", nullptr, kReduction, ReductionChannelsLast, kRounds},
     Rule{"slice channels last", &ops::kSlice, 0, AlongAxisChannelsLast},
     Rule{"concat channels last", &ops::kConcat, 0, AlongAxisChannelsLast},
+    Rule{"gate before spreading", &ops::kWhere, 0, GateBeforeSpreading},
+    Rule{"sum before spreading", &ops::kReduceSum, 0, SumBeforeSpreading, kRounds},
     Rule{"product of a small table", &ops::kProduct, 0, ProductOfSmallTable},
     Rule{"gradient by a small table", &ops::kProduct, 0, GradientBySmallTable, kRounds},
     Rule{"gradient of a small table", &ops::kScatterAdd, 0, GradientOfSmallTable, kRounds},

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "framework/platform/weak_table.h"
+#include "framework/program/frozen_costs.h"
 #include "operators/cpu/codegen/machine_code.h"
 #include "operators/lanes/tracing.h"
 
@@ -39,6 +40,8 @@ bool HaveOnePlace(const StepOperand& a, const StepOperand& b) {
          a.column_stride == b.column_stride && a.dtype == b.dtype;
 }
 
+bool ReducesRows(const VectorForm& form) { return form.reduce == VectorForm::Reduce::kRows; }
+
 // The type of the step's lanes, or bool if any will do.
 DType LaneTypeOf(const VectorForm& form) {
   return form.input != DType::kBool ? form.input : form.output;
@@ -49,8 +52,8 @@ class StepRun {
  public:
   // Returns false if the step must be in a later run, or in none.
   bool TryAdd(const VectorStep& step, const StepMeaning& meaning) {
-    if (!meaning.elementwise || !Fits(step, *meaning.elementwise, meaning.operands)) return false;
-    Step& added = steps_.emplace_back(Step{*meaning.elementwise});
+    if (!meaning.form || !Fits(step, *meaning.form, meaning.operands)) return false;
+    Step& added = steps_.emplace_back(Step{*meaning.form});
     for (const StepOperand& input : std::span(meaning.operands).subspan(1)) {
       if (Find(input) == std::ssize(places_)) places_.push_back({input, false});
       added.inputs.push_back(Find(input));
@@ -60,6 +63,7 @@ class StepRun {
     if (LaneTypeOf(added.form) != DType::kBool) lane_bytes_ = ItemSize(LaneTypeOf(added.form));
     columns_ = step.columns;
     flat_ &= step.flat;
+    row_reductions_ += ReducesRows(added.form) ? 1 : 0;
     return true;
   }
 
@@ -81,7 +85,8 @@ class StepRun {
               static_cast<char>(place.in_memory)};
     }
     for (const Step& step : steps_) {
-      key += {';', static_cast<char>(step.form.op), static_cast<char>(step.output)};
+      key += {';', static_cast<char>(step.form.op), static_cast<char>(step.form.reduce),
+              static_cast<char>(step.output)};
       for (const int input : step.inputs) key += static_cast<char>(input);
     }
     static WeakTable<std::string, const MachineCode> known;
@@ -121,9 +126,17 @@ class StepRun {
     return static_cast<int>(found - places_.begin());
   }
 
+  // A run of short rows is faster as one long row, which a reduction would prevent.
+  bool CanReduce(const VectorStep& step, const VectorForm& form) const {
+    return step.columns > 1 && (!ReducesRows(form) || step.columns <= frozen::kLongestRowPiece) &&
+           (!ReducesRows(form) || row_reductions_ < LaneProgram::kMostReductions) &&
+           (!flat_ || step.columns * ItemSize(form.input) >= frozen::kVirtualLaneBytes);
+  }
+
   bool Fits(const VectorStep& step, const VectorForm& form,
             std::span<const StepOperand> operands) const {
     const DType lanes = LaneTypeOf(form);
+    if (form.reduce != VectorForm::Reduce::kNone && !CanReduce(step, form)) return false;
     if (!CanTrace(form.op, form.input, form.output) || HasRareCase(form.op) ||
         operands[0].column_stride != 1 || (step.columns == 1 && !step.flat && !form.single) ||
         (!steps_.empty() && step.columns != columns_) ||
@@ -178,7 +191,12 @@ class StepRun {
         read.push_back(values[input]);
       }
       const DType lanes = LaneTypeOf(form) != DType::kBool ? LaneTypeOf(form) : masks;
-      values[output] = Trace({builder, lanes, bytes}, form.op, form.input, form.output, read);
+      const LaneWriter writer = {builder, lanes, bytes};
+      if (ReducesRows(form)) {
+        if (places_[output].in_memory) TraceReduction(writer, form.op, read[0], pointers[output]);
+        continue;
+      }
+      values[output] = Trace(writer, form.op, form.input, form.output, read);
       if (places_[output].in_memory) access(LaneOp::kStore, output, values[output]);
     }
     return std::move(builder.program);
@@ -186,7 +204,10 @@ class StepRun {
 
   std::string Name() const {
     std::string name = "oarlock fused";
-    for (const Step& step : steps_) (name += ' ') += oarlock::Name(step.form.op);
+    for (const Step& step : steps_) {
+      name += step.form.reduce == VectorForm::Reduce::kNone ? " " : " reduce_";
+      name += oarlock::Name(step.form.op);
+    }
     return name;
   }
 
@@ -194,6 +215,7 @@ class StepRun {
   std::vector<Step> steps_;
   int64_t columns_ = 0;
   int64_t lane_bytes_ = 0;
+  int row_reductions_ = 0;
   bool flat_ = true;
   bool uses_scratch_ = false;
 };
@@ -210,7 +232,6 @@ void GenerateSteps(TileProgram& program, std::span<const StepMeaning> meanings, 
   }
 
   const std::vector<VectorStep> steps = std::exchange(program.steps, {});
-  const std::vector<VectorStep> first_steps = std::exchange(program.first_tile_steps, {});
   bool uses_scratch = false;
   for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
     StepRun run;
@@ -219,13 +240,11 @@ void GenerateSteps(TileProgram& program, std::span<const StepMeaning> meanings, 
     const auto is_read_later = [&](int tensor) { return last_reader[tensor] >= end; };
     const auto generated = run.size() > 1 ? run.Generate(vector_bytes, is_read_later) : nullptr;
     uses_scratch |= generated == nullptr || run.uses_scratch();
-    for (size_t i = begin; i < (generated != nullptr ? begin + 1 : end); ++i) {
-      program.steps.push_back(generated != nullptr ? run.StepFor(*generated) : steps[i]);
-      if (!first_steps.empty())
-        program.first_tile_steps.push_back(generated != nullptr ? program.steps.back()
-                                                                : first_steps[i]);
+    if (generated == nullptr) {
+      program.steps.insert(program.steps.end(), &steps[begin], &steps[end - 1] + 1);
+      continue;
     }
-    if (generated == nullptr) continue;
+    program.steps.push_back(run.StepFor(*generated));
     program.generated.push_back(generated);
     program.code_bytes += generated->code->bytes();
   }

@@ -1,8 +1,9 @@
-// Replaces each run of elementwise steps in a tile program by one generated step, whose values stay
-// in registers:
+// Replaces each run of steps of one width in a tile program by one generated step, whose values
+// stay in registers. A run ends where a step needs a whole row of an earlier one:
 //
-//   t0 = x * w; t1 = t0 + b; t2 = tanh(t1)      =>      t2 = generated(x, w, b)
-//   s = sum of each row of t2                           s = sum of each row of t2
+//   t0 = x * w; t1 = exp(t0)
+//   s = sum of each row of t1      =>      t1, s = generated(x, w)
+//   t2 = t1 / s; y = t2 + b                y = generated(t1, s, b)
 //
 // The numbers of rows and columns and the strides are arguments of the code, so plans of all shapes
 // share it.
@@ -26,8 +27,9 @@ struct StepOperand : VectorStep::Operand {
 
 // What a step of a tile program computes.
 struct StepMeaning {
-  std::optional<VectorForm> elementwise;
-  SmallVector<StepOperand, 4> operands;  // The output, then the inputs.
+  std::optional<VectorForm> form;
+  // The output, then the inputs. A reduction of columns reads the row that it updates.
+  SmallVector<StepOperand, 4> operands;
 };
 
 // `meanings` go with the program's steps.

@@ -79,7 +79,8 @@ bool StepWriter::Reduce(const PrimitiveCall& call, ElementwiseOp op) {
   const int64_t length = shape.Count(static_cast<int>(call.attrs.Int("begin")), end);
   const int64_t inner = shape.Count(end, shape.rank());
   const bool as_rows = ReducedRows(call) == 0;
-  if (!IsFloat(dtype) || RowChoices(call).empty() ||
+  // The kernel starts from a neutral element, which would flush a single term.
+  if (!IsFloat(dtype) || RowChoices(call).empty() || (length == 1 && call.flushes) ||
       (as_rows ? length > frozen::kLongestRowPiece : BlocksOf(length) > 1))
     return false;
 
@@ -98,18 +99,40 @@ bool StepWriter::Reduce(const PrimitiveCall& call, ElementwiseOp op) {
                });
   };
   const Elements input = Read(call.inputs[0]);
-  const int64_t virtual_lanes = frozen::kVirtualLaneBytes / ItemSize(dtype);
-  int64_t width = as_rows && length >= virtual_lanes ? virtual_lanes : inner;
   const int64_t period = length * inner;
-  Elements partial = columns(input, period, 0, width);
-  int64_t done = width;
-  for (; done + width <= period; done += width)
-    partial = combine(partial, columns(input, period, done, width), width);
-  for (; width > inner; width /= 2) {
-    partial = combine(columns(partial, width, 0, width / 2),
-                      columns(partial, width, width / 2, width / 2), width / 2);
+  const int64_t count = std::ssize(input) / period;
+  // Each of `count` runs of `partial` has `filled` lanes. The others would be neutral.
+  Elements partial;
+  int64_t filled = 0;
+  const auto take = [&](const Elements& more) {
+    const int64_t width = std::ssize(more) / count;
+    const int64_t shared = std::min(width, filled);
+    const Elements& longer = width > filled ? more : partial;
+    const Elements combined = shared == 0 ? Elements()
+                                          : combine(columns(partial, filled, 0, shared),
+                                                    columns(more, width, 0, shared), shared);
+    filled = std::max(width, filled);
+    Elements next = longer;
+    for (int64_t i = 0; i < std::ssize(combined); ++i)
+      next[i / shared * filled + i % shared] = combined[i];
+    partial = std::move(next);
+  };
+  const auto narrow_to = [&](int64_t width) {
+    if (filled <= width) return;
+    const Elements upper = columns(partial, filled, width, filled - width);
+    partial = columns(partial, std::exchange(filled, width), 0, width);
+    take(upper);
+  };
+  const int64_t whole = as_rows ? frozen::kVirtualLaneBytes / ItemSize(dtype) : inner;
+  int64_t done = 0;
+  for (int64_t width = whole; width >= inner; width /= 2) {
+    narrow_to(width);
+    const bool takes_rest = as_rows && width == whole / 4;
+    while (done + width <= period || (takes_rest && done < period)) {
+      const int64_t taken = std::min(width, period - done);
+      take(columns(input, period, std::exchange(done, done + taken), taken));
+    }
   }
-  for (; done < period; ++done) partial = combine(partial, columns(input, period, done, 1), 1);
   Define(call.output(), partial);
   return true;
 }

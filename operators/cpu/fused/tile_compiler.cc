@@ -47,7 +47,6 @@ class TileCompiler {
         library_(LibraryFor(calls.front().isa)) {
     program_.rows = program_.period = shape.rows;
     program_.steps.reserve(calls.size());
-    program_.first_tile_steps.reserve(calls.size());
     meanings_.reserve(calls.size());
     for (const PrimitiveCall& call : calls) {
       program_.flops += static_cast<double>(call.inputs[0].size());
@@ -87,9 +86,7 @@ class TileCompiler {
 
   void Flush(bool flushes) {
     if (std::exchange(flushing_, flushes) == flushes) return;
-    const VectorStep step{.function = flushes ? SetMode<true> : SetMode<false>};
-    program_.steps.push_back(step);
-    program_.first_tile_steps.push_back(step);
+    program_.steps.push_back({.function = flushes ? SetMode<true> : SetMode<false>});
     meanings_.emplace_back();
   }
 
@@ -128,14 +125,17 @@ class TileCompiler {
     return program_.streams.emplace_back(std::move(stream)).pointer;
   }
 
+  // StepOperand::tensor, for an operand that is not in scratch.
+  int TensorOf(const Operand& operand) const {
+    return operand.buffer == shape_.source ? -1 : -2 - operand.buffer;
+  }
+
   StepOperand PlaceOf(const Operand& operand) {
     Table table =
         AsTable(operand.layout, shape_.rows).value();  // NOLINT(bugprone-unchecked-optional-access)
     const int64_t item_size = ItemSize(operand.dtype);
-    StepOperand place{{0, 0, table.column_stride},
-                      Width(table.columns),
-                      operand.dtype,
-                      -1 - (operand.buffer == shape_.source ? 0 : 1 + operand.buffer)};
+    StepOperand place{
+        {0, 0, table.column_stride}, Width(table.columns), operand.dtype, TensorOf(operand)};
     if (IsTemporary(operand) && operand.buffer != shape_.source) {
       place.row_stride = Width(operand.buffer_size / shape_.rows);
       const auto [entry, added] = slot_of_.try_emplace(operand.buffer);
@@ -186,11 +186,9 @@ class TileCompiler {
     return dense;
   }
 
-  void Append(const VectorStep& step, StepMeaning meaning, VectorFunction opening, double factor) {
+  void Append(const VectorStep& step, StepMeaning meaning, double factor) {
     meanings_.push_back(std::move(meaning));
     program_.steps.push_back(step);
-    program_.first_tile_steps.push_back(step);
-    program_.first_tile_steps.back().function = opening;
     if (!step.flat && step.columns < 8 && factor < frozen::kStridedCopyFactor)
       factor *= frozen::kStridedCopyFactor;
     row_nanoseconds_ +=
@@ -231,7 +229,7 @@ class TileCompiler {
     if (step.function == nullptr) return false;
     if (IsFloat(form.output))
       prefetch_steps_[{step.columns, form.output}].push_back(program_.steps.size());
-    Append(step, {form, places}, step.function, factor);
+    Append(step, {form, places}, factor);
     return true;
   }
 
@@ -253,30 +251,29 @@ class TileCompiler {
   void AddReduction(const PrimitiveCall& call) {
     StepOperand input = PlaceOf(call.inputs[0]);
     if (input.column_stride != 1) input = Densify(input);
-    const auto find = [&](VectorForm::Reduce reduce) {
-      return library_.find({.op = *call.def->elementwise,
-                            .input = input.dtype,
-                            .output = input.dtype,
-                            .reduce = reduce});
+    const auto form = [&](VectorForm::Reduce reduce) {
+      return VectorForm{*call.def->elementwise, input.dtype, input.dtype, 0, false, reduce};
     };
     const int64_t reduced_rows = ReducedRows(call);
     if (reduced_rows == 0) {
-      const VectorFunction function = find(VectorForm::Reduce::kRows);
+      const VectorForm of_rows = form(VectorForm::Reduce::kRows);
       const StepOperand output = PlaceOf(call.output());
-      return Append({function, input.columns, false, {output, input}}, {{}, {output, input}},
-                    function, 1);
+      return Append({library_.find(of_rows), input.columns, false, {output, input}},
+                    {of_rows, {output, input}}, 1);
     }
     program_.reduced_rows = reduced_rows;
-    const VectorFunction fresh = find(VectorForm::Reduce::kColumns);
-    const int pointer = pointers_++;
-    program_.accumulators.push_back(
-        {pointer,
-         call.output(),
-         input.columns * ItemSize(input.dtype),
-         {fresh, input.columns, false, {{{0, 0, 1}, {1, input.columns, 1}}}}});
-    Append(
-        {find(VectorForm::Reduce::kIntoColumns), input.columns, false, {{{pointer, 0, 1}, input}}},
-        {{}, {{}, input}}, fresh, 1);
+    const StepOperand row = {
+        {pointers_++, 0, 1}, input.columns, input.dtype, TensorOf(call.output())};
+    const VectorStep finish = {library_.find(form(VectorForm::Reduce::kColumns)),
+                               input.columns,
+                               false,
+                               {{{0, 0, 1}, {1, input.columns, 1}}}};
+    program_.accumulators.push_back({row.pointer, call.output(),
+                                     input.columns * ItemSize(input.dtype),
+                                     NeutralElementOf(*call.def->elementwise), finish});
+    const VectorForm into_row = form(VectorForm::Reduce::kIntoColumns);
+    Append({library_.find(into_row), input.columns, false, {row, input}},
+           {into_row, {row, row, input}}, 1);
   }
 
   // Software prefetching. The first step to touch a stream stalls on memory, while the other steps
@@ -289,10 +286,8 @@ class TileCompiler {
         return !program_.steps[index].flat || stream.row_stride == stream.columns;
       });
       if (found == steps.end()) continue;
-      for (VectorStep* step : {&program_.steps[*found], &program_.first_tile_steps[*found]}) {
-        step->ahead = stream;
-        step->ahead_offset = program_.tile_rows * stream.row_stride;
-      }
+      program_.steps[*found].ahead = stream;
+      program_.steps[*found].ahead_offset = program_.tile_rows * stream.row_stride;
       steps.erase(found);
     }
   }
@@ -316,7 +311,6 @@ class TileCompiler {
     for (const SlotUse& use : slot_uses_)
       program_.temporaries.push_back({use.pointer, offsets[use.slot] + use.offset});
     if (program_.tile_rows < shape_.rows) FetchAhead();
-    if (program_.reduced_rows == 0) program_.first_tile_steps = std::vector<VectorStep>();
 
     const auto tiles = static_cast<double>(CeilDiv(shape_.rows, program_.tile_rows));
     const bool spills = program_.steps.size() > 1 && row_bytes > kTileBytes;

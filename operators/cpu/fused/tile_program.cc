@@ -24,11 +24,17 @@ void TileProgram::Run(const Buffers& buffers, std::byte* scratch, std::byte** po
                       int64_t begin, int64_t end) const {
   for (const Temporary& temporary : temporaries)
     pointers[temporary.pointer] = scratch + temporary.offset;
+  for (const Accumulator& accumulator : accumulators) {
+    VisitFloat(accumulator.output.dtype, [&]<class T>(T) {
+      std::fill_n(reinterpret_cast<T*>(pointers[accumulator.pointer]), accumulator.finish.columns,
+                  static_cast<T>(accumulator.neutral));
+    });
+  }
   for (int64_t row = begin; row < end;) {
     const int64_t height = TileHeight(*this, row, end);
     for (const Stream& stream : streams)
       pointers[stream.pointer] = buffers[stream.buffer] + RowOffset(stream, row);
-    for (const VectorStep& step : row == begin && reduced_rows != 0 ? first_tile_steps : steps) {
+    for (const VectorStep& step : steps) {
       step.function(step, pointers, step.flat ? 1 : height,
                     step.flat ? height * step.columns : step.columns);
     }

@@ -38,6 +38,7 @@ struct TileProgram {
     int pointer;
     Operand output;
     int64_t row_bytes;
+    double neutral;     // What the row starts with.
     VectorStep finish;  // Reduces the partial rows at pointer 1 into the row at pointer 0.
   };
 
@@ -52,9 +53,6 @@ struct TileProgram {
   std::vector<Temporary> temporaries;
   std::vector<Accumulator> accumulators;
   std::vector<VectorStep> steps;
-  // Replace `steps` for the first tile, where they initialise the accumulators instead of updating
-  // them.
-  std::vector<VectorStep> first_tile_steps;
   std::vector<std::shared_ptr<const GeneratedStep>> generated;
   int64_t code_bytes = 0;
 

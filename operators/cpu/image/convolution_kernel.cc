@@ -108,7 +108,7 @@ class ImageKernel final : public ImageConvolution, SweepKernel {
   }
 
   bool CanOverwrite(int read, int written) const override {
-    return read != call_.inputs[0].buffer && epilogue_.CanOverwrite(read, written);
+    return epilogue_.CanOverwrite(read, written);
   }
 
   std::string format() const override {
@@ -161,7 +161,7 @@ class ImageKernel final : public ImageConvolution, SweepKernel {
     in_results_ = Grid(strip_, padded_columns_);
     results_offset_ = RoundUp(needs_.scratch_bytes, kAlignment);
     needs_.scratch_bytes = results_offset_ + strip_ * padded_columns_ * item_size_;
-    epilogue_ = PixelEpilogue(calls, call_.output(), columns_, padded_columns_, needs_);
+    epilogue_ = PixelEpilogue(call_, calls, columns_, padded_columns_, needs_);
   }
 
   // The packed layout is [group, panel, depth, width], or if depthwise [depth, panel, width].
@@ -403,12 +403,21 @@ bool IsTunedConvolution(const PrimitiveCall& call, const Convolution& c) {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call,
-                                              const Convolution& convolution) {
+                                              const Convolution& convolution,
+                                              std::span<const PrimitiveCall> epilogue) {
   if (!IsTunedConvolution(call, convolution)) return nullptr;
-  if (auto kernel = MakeWinogradKernel(call, convolution)) return kernel;
+  if (auto kernel = MakeWinogradKernel(call, convolution, epilogue)) return kernel;
   if (convolution.unknown == Convolution::kWeights)
     return std::make_unique<WeightsKernel>(call, convolution);
-  return std::make_unique<ImageKernel>(call, convolution, false, std::span<const PrimitiveCall>());
+  return std::make_unique<ImageKernel>(call, convolution, false, epilogue);
+}
+
+// With a stride, the input's gradient is made in several passes over interleaved pixels.
+bool ConvolutionTakesEpilogue(const PrimitiveCall& call) {
+  const std::optional<Convolution> c = ConvolutionOf(call);
+  if (!c || c->unknown == Convolution::kWeights || !IsTunedConvolution(call, *c)) return false;
+  return c->unknown == Convolution::kOutput ||
+         (c->window[0].stride == 1 && c->window[1].stride == 1);
 }
 
 std::unique_ptr<ImageConvolution> MakePackedConvolution(const PrimitiveCall& call,

@@ -12,7 +12,11 @@ namespace oarlock::cpu {
 
 // Null if an input has no elements, or is not dense.
 std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call,
-                                              const Convolution& convolution);
+                                              const Convolution& convolution,
+                                              std::span<const PrimitiveCall> epilogue = {});
+
+// Whether the call is a convolution whose kernel finishes its output a run of pixels at a time.
+bool ConvolutionTakesEpilogue(const PrimitiveCall& call);
 
 // Used by packed_weights.h. Returns null unless the tuned kernel supports the call and the call
 // computes an image (y or x) rather than the weights.

@@ -23,7 +23,7 @@ class DepthwiseKernel final : public ImageConvolution {
     if (epilogue.empty()) return;
     strip_ = RoundUp(CeilDiv(kEpilogueStripBytes, pixel_bytes_), kDepthwiseRun);
     needs_.scratch_bytes = strip_ * pixel_bytes_;
-    epilogue_ = PixelEpilogue(epilogue, call_.output(), c.groups, c.groups, needs_);
+    epilogue_ = PixelEpilogue(call_, epilogue, c.groups, c.groups, needs_);
   }
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
@@ -34,7 +34,7 @@ class DepthwiseKernel final : public ImageConvolution {
   }
 
   bool CanOverwrite(int read, int written) const override {
-    return read != call_.inputs[0].buffer && epilogue_.CanOverwrite(read, written);
+    return epilogue_.CanOverwrite(read, written);
   }
 
   // The packed layout is [taps, channels].

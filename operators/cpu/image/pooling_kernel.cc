@@ -3,73 +3,126 @@
 #include <cstring>
 
 #include "framework/program/frozen_costs.h"
+#include "framework/program/handles.h"
 #include "framework/program/scheduling_costs.h"
+#include "operators/cpu/image/pixel_epilogue.h"
 #include "operators/cpu/operands.h"
 #include "operators/cpu/simd/image_library.h"
 
 namespace oarlock::cpu {
 namespace {
 
+// With an epilogue, the lines of the output that are being worked on are in scratch.
 class MaximaKernel final : public Kernel {
  public:
-  MaximaKernel(PrimitiveCall call, const Window& window, bool spread)
+  MaximaKernel(PrimitiveCall call, std::span<const PrimitiveCall> epilogue)
       : call_(std::move(call)),
-        window_(window),
-        spread_(spread),
+        window_(PoolWindow(call_.inputs[0].shape(), call_.attrs)),
+        spread_(call_.def == ops::kSpreadMaxima),
+        channels_(Pooled().shape()[3]),
+        line_(window_[1].input * channels_ * ItemSize(Pooled().dtype)),
+        pooled_line_(window_[1].output * channels_ * ItemSize(Pooled().dtype)),
         maxima_(ImageFunctionsFor(call_.isa, call_.output().dtype).maxima) {
-    needs_.flops = static_cast<double>(Pooled().size() * window[0].kernel * window[1].kernel);
-    needs_.nanoseconds = frozen::kPoolingTapNanoseconds * needs_.flops * (spread ? 2 : 1);
+    needs_.flops = static_cast<double>(Pooled().size() * window_[0].kernel * window_[1].kernel);
+    needs_.nanoseconds = frozen::kPoolingTapNanoseconds * needs_.flops * (spread_ ? 2 : 1);
     needs_.uses_threads = needs_.nanoseconds >= scheduling::kWorthSplittingNanoseconds;
+    if (epilogue.empty()) return;
+    needs_.scratch_bytes = pooled_line_;
+    for (int64_t row = 0; spread_ && row < window_[0].output; ++row) {
+      needs_.scratch_bytes =
+          std::max(needs_.scratch_bytes, (Reached(row + 1) - Finished(row)) * line_);
+    }
+    epilogue_ = PixelEpilogue(call_, epilogue, channels_, channels_, needs_);
   }
 
-  // Windows overlap, so to avoid races in the gradient (`spread_`) each task takes whole images.
+  // Windows overlap, so to avoid races in the gradient each task takes whole images.
   void Run(const Buffers& buffers, KernelContext& context) const override {
     const int64_t rows = window_[0].output;
     const int64_t grain = spread_ ? rows : 1;
     ParallelRanges(context, needs_.nanoseconds, Pooled().shape()[0] * rows / grain,
-                   [&](int64_t begin, int64_t end, std::byte*) {
+                   [&](int64_t begin, int64_t end, std::byte* scratch) {
                      for (int64_t row = begin * grain; row < end * grain; ++row)
-                       RunRow(buffers, row / rows, row % rows);
+                       spread_ ? Spread(buffers, row, scratch) : Pick(buffers, row, scratch);
                    });
+  }
+
+  bool CanOverwrite(int read, int written) const override {
+    return epilogue_.CanOverwrite(read, written);
   }
 
  private:
   const Operand& Pooled() const { return spread_ ? call_.inputs[1] : call_.output(); }
 
-  void RunRow(const Buffers& buffers, int64_t image, int64_t row) const {
-    const auto& [down, across] = window_;
-    const int64_t channels = Pooled().shape()[3];
-    const int64_t pixel = channels * ItemSize(Pooled().dtype);
-    const int64_t line = across.input * pixel;
-    std::byte* spread = nullptr;
-    if (spread_) {
-      // Each line is cleared just before it is first added to.
-      const auto reached = [&](int64_t done) {
-        if (done == 0 || done == down.output) return done == 0 ? 0 : down.input;
-        return std::clamp<int64_t>(down.Source(done - 1, down.kernel), 0, down.input);
-      };
-      spread = FirstByte(buffers, call_.output()) + image * down.input * line;
-      std::memset(spread + reached(row) * line, 0, (reached(row + 1) - reached(row)) * line);
-    }
-    maxima_({&window_, row, channels,
-             FirstByte(buffers, call_.inputs[0]) + image * down.input * line,
-             FirstByte(buffers, Pooled()) + (image * down.output + row) * across.output * pixel,
-             spread});
+  // How many lines of the image the first `rows` rows of windows reach. All rows reach all lines.
+  int64_t Reached(int64_t rows) const {
+    const WindowAxis& down = window_[0];
+    if (rows == 0 || rows == down.output) return rows == 0 ? 0 : down.input;
+    return std::clamp<int64_t>(down.Source(rows - 1, down.kernel), 0, down.input);
+  }
+  // How many of those no later row reaches.
+  int64_t Finished(int64_t rows) const {
+    const WindowAxis& down = window_[0];
+    return rows == down.output ? down.input
+                               : std::clamp<int64_t>(down.Source(rows, 0), 0, Reached(rows));
+  }
+
+  // `index` counts the rows of windows in all images.
+  MaximaRow RowAt(const Buffers& buffers, int64_t index) const {
+    const WindowAxis& down = window_[0];
+    return {&window_, index % down.output, channels_,
+            FirstByte(buffers, call_.inputs[0]) + index / down.output * down.input * line_};
+  }
+
+  void Pick(const Buffers& buffers, int64_t index, std::byte* scratch) const {
+    MaximaRow row = RowAt(buffers, index);
+    row.pooled = epilogue_ ? scratch : FirstByte(buffers, Pooled()) + index * pooled_line_;
+    maxima_(row);
+    const int64_t width = window_[1].output;
+    if (epilogue_) epilogue_.Run(buffers, scratch, scratch, index * width, width, 0, channels_);
+  }
+
+  // Each line is cleared just before it is first added to.
+  void Spread(const Buffers& buffers, int64_t index, std::byte* scratch) const {
+    MaximaRow row = RowAt(buffers, index);
+    row.pooled = FirstByte(buffers, Pooled()) + index * pooled_line_;
+    row.first_line = Finished(row.row);
+    const int64_t first = index / window_[0].output * window_[0].input + row.first_line;
+    row.spread = epilogue_ ? scratch : FirstByte(buffers, call_.output()) + first * line_;
+    const int64_t begun = Reached(row.row) - row.first_line;
+    const int64_t open = Reached(row.row + 1) - row.first_line;
+    std::memset(row.spread + begun * line_, 0, (open - begun) * line_);
+    maxima_(row);
+    if (!epilogue_) return;
+    const int64_t lines = Finished(row.row + 1) - row.first_line;
+    const int64_t width = window_[1].input;
+    epilogue_.Run(buffers, scratch, scratch, first * width, lines * width, 0, channels_);
+    std::memmove(scratch, scratch + lines * line_, (open - lines) * line_);
   }
 
   PrimitiveCall call_;
   Window window_;
   bool spread_;
+  int64_t channels_;
+  int64_t line_;  // In bytes, as is the next.
+  int64_t pooled_line_;
   decltype(ImageFunctions::maxima) maxima_;
+  PixelEpilogue epilogue_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeMaximaKernel(const PrimitiveCall& call, const Window& window,
-                                         bool spread) {
-  const bool tuned = AllDense(call) && window[0].dilation == 1 && window[1].dilation == 1 &&
-                     (spread || call.inputs[0] == call.inputs[1]);
-  return tuned ? std::make_unique<MaximaKernel>(call, window, spread) : nullptr;
+bool IsTunedPooling(const PrimitiveCall& call) {
+  const bool picks = call.def == ops::kPickMaxima && call.inputs[0] == call.inputs[1];
+  if (!(picks || call.def == ops::kSpreadMaxima) || !AllDense(call) || call.inputs[1].size() == 0 ||
+      call.output().size() == 0)
+    return false;
+  const Window window = PoolWindow(call.inputs[0].shape(), call.attrs);
+  return window[0].dilation == 1 && window[1].dilation == 1;
+}
+
+std::unique_ptr<Kernel> MakeMaximaKernel(const PrimitiveCall& call,
+                                         std::span<const PrimitiveCall> epilogue) {
+  return IsTunedPooling(call) ? std::make_unique<MaximaKernel>(call, epilogue) : nullptr;
 }
 
 }  // namespace oarlock::cpu

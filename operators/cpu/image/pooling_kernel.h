@@ -1,16 +1,18 @@
-// The tuned kernel of max pooling and its gradient.
+// The tuned kernels of max pooling and its gradient: "pick_maxima" and "spread_maxima".
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "framework/program/kernel.h"
-#include "operators/image/window.h"
 
 namespace oarlock::cpu {
 
-// The kernel of spread_maxima, or of pick_maxima when both its inputs are x, which is plain max
-// pooling. Returns null for other calls.
-std::unique_ptr<Kernel> MakeMaximaKernel(const PrimitiveCall& call, const Window& window,
-                                         bool spread);
+// Not for dilated windows, nor for picking from another tensor than the one that has the maxima.
+bool IsTunedPooling(const PrimitiveCall& call);
+
+// Null unless IsTunedPooling holds.
+std::unique_ptr<Kernel> MakeMaximaKernel(const PrimitiveCall& call,
+                                         std::span<const PrimitiveCall> epilogue = {});
 
 }  // namespace oarlock::cpu

@@ -208,8 +208,7 @@ class WinogradImageKernel final : public ImageConvolution, Winograd {
     const int64_t channels = std::min(kPlaneColumns, columns_);
     if (!epilogue.empty()) results_ = Reserve(4 * block_ * channels * item_size_);
     needs_ = NeedsWith(packed ? 0 : weight_bytes);
-    if (!epilogue.empty())
-      epilogue_ = PixelEpilogue(epilogue, call.output(), channels, channels, needs_);
+    if (!epilogue.empty()) epilogue_ = PixelEpilogue(call, epilogue, channels, channels, needs_);
   }
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
@@ -226,7 +225,7 @@ class WinogradImageKernel final : public ImageConvolution, Winograd {
   }
 
   bool CanOverwrite(int read, int written) const override {
-    return read != call_.inputs[0].buffer && epilogue_.CanOverwrite(read, written);
+    return epilogue_.CanOverwrite(read, written);
   }
 
   std::string format() const override { return Str("winograd ", backward_, ' ', product_.lanes); }
@@ -367,8 +366,8 @@ class WinogradImageKernel final : public ImageConvolution, Winograd {
   // line.
   void FinishTiles(const Buffers& buffers, int64_t first, int64_t count, int64_t column,
                    int64_t columns, std::byte* scratch) const {
-    const int64_t height = c_.window[0].output;
-    const int64_t width = c_.window[1].output;
+    const int64_t height = backward_ ? c_.window[0].input : c_.window[0].output;
+    const int64_t width = backward_ ? c_.window[1].input : c_.window[1].output;
     Planes products = products_;
     while (count > 0) {
       const int64_t x = 2 * (first % tile_columns_);
@@ -514,12 +513,13 @@ bool WinogradPays(const Convolution& c, int64_t fewest_tiles) {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeWinogradKernel(const PrimitiveCall& call, const Convolution& c) {
+std::unique_ptr<Kernel> MakeWinogradKernel(const PrimitiveCall& call, const Convolution& c,
+                                           std::span<const PrimitiveCall> epilogue) {
   // Weights that are transformed in each run are being trained, on batches with tiles enough.
   if (!WinogradPays(c, c.unknown == Convolution::kWeights ? frozen::kFewestWinogradTiles : 0))
     return nullptr;
   if (c.unknown == Convolution::kWeights) return std::make_unique<WinogradWeightsKernel>(call, c);
-  return std::make_unique<WinogradImageKernel>(call, c, false, std::span<const PrimitiveCall>());
+  return std::make_unique<WinogradImageKernel>(call, c, false, epilogue);
 }
 
 std::unique_ptr<ImageConvolution> MakePackedWinogradKernel(

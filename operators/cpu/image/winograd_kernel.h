@@ -16,7 +16,8 @@ namespace oarlock::cpu {
 
 // Returns null if the method does not apply or would not be faster, which depends only on the
 // shapes. The operands must be dense.
-std::unique_ptr<Kernel> MakeWinogradKernel(const PrimitiveCall& call, const Convolution& c);
+std::unique_ptr<Kernel> MakeWinogradKernel(const PrimitiveCall& call, const Convolution& c,
+                                           std::span<const PrimitiveCall> epilogue);
 // Like MakeWinogradKernel, but computes an image from weights that were transformed ahead of time.
 // That makes the method worthwhile for smaller images too.
 std::unique_ptr<ImageConvolution> MakePackedWinogradKernel(const PrimitiveCall& call,

@@ -35,12 +35,6 @@ std::optional<Packer> PackerFor(const PrimitiveCall& call) {
                 }};
 }
 
-bool TakesEpilogue(const PrimitiveCall& call, bool kept) {
-  if (IsTunedProduct(call)) return true;
-  const std::optional<Convolution> convolution = ConvolutionOf(call);
-  return !kept && convolution && convolution->unknown == Convolution::kOutput;
-}
-
 std::unique_ptr<Kernel> MakePackedKernel(const PrimitiveCall& call,
                                          std::span<const PrimitiveCall> epilogue) {
   if (IsTunedProduct(call)) return MakeFusedProductKernel(call, {true, epilogue});

@@ -24,10 +24,6 @@ struct Packer {
 // Nothing if the call's kernel cannot take packed weights.
 std::optional<Packer> PackerFor(const PrimitiveCall& call);
 
-// Whether the call's packed kernel can run an epilogue; see ProductOptions. `kept` means that the
-// call's own output also has readers outside the epilogue.
-bool TakesEpilogue(const PrimitiveCall& call, bool kept);
-
 // Makes the kernel for a call whose second input's buffer holds the output of its Packer.
 std::unique_ptr<Kernel> MakePackedKernel(const PrimitiveCall& call,
                                          std::span<const PrimitiveCall> epilogue);

@@ -51,8 +51,10 @@ struct MaximaRow {
   int64_t row;
   int64_t channels;
   const std::byte* image;
-  std::byte* pooled;  // The pooled row: written by pick_maxima, read by spread_maxima.
-  std::byte* spread;  // The image that spread_maxima adds to, or null for pick_maxima.
+  std::byte* pooled = nullptr;  // The pooled row: written by pick_maxima, read by spread_maxima.
+  // The image that spread_maxima adds to, from this line on. Null for pick_maxima.
+  std::byte* spread = nullptr;
+  int64_t first_line = 0;
 };
 
 // A part of one line of a depthwise convolution's output. Each sum is one chain of fused

@@ -35,17 +35,22 @@ inline constexpr int64_t kLine = 64 / sizeof(T);
 
 // Loads the first `count` lanes, where `count` is less than a full vector. The other lanes are
 // zero, and their memory is not read.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> LoadFirst(D d, const T* from, int64_t count) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) {
+    return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+  } else {
+    std::array<T, hn::MaxLanes(D())> lanes = {};
+    for (int64_t j = 0; j < std::ssize(lanes); ++j) {
+      if (j < count) lanes[j] = from[j];
+    }
+    return hn::LoadU(d, lanes.data());
+  }
+}
+
 template <class T>
 HWY_INLINE hn::Vec<Tag<T>> LoadFirst(const T* from, int64_t count) {
-#if HWY_MEM_OPS_MIGHT_FAULT
-  std::array<T, kLanes<T>> lanes = {};
-  for (int64_t j = 0; j < kLanes<T>; ++j) {
-    if (j < count) lanes[j] = from[j];
-  }
-  return hn::LoadU(Tag<T>(), lanes.data());
-#else
-  return hn::MaskedLoad(hn::FirstN(Tag<T>(), count), Tag<T>(), from);
-#endif
+  return LoadFirst(Tag<T>(), from, count);
 }
 
 template <class T>

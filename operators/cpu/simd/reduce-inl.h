@@ -1,5 +1,11 @@
-// Reduction steps. A row is reduced in a fixed number of virtual lanes, so the order of operations
-// does not depend on the hardware's vector width.
+// Reduction steps. The order of operations does not depend on the hardware's vector width:
+//
+// - Each 128 bytes of a row are combined into as many bytes of virtual lanes.
+// - The lanes are halved, and take 64 more bytes if there are that many.
+// - They are halved again, and take the rest, up to 32 bytes at a time.
+// - They are halved until one is left.
+//
+// Generated code keeps the same order; see codegen/step_ops.cc and x86/encode_reductions.cc.
 #if defined(OARLOCK_CPU_REDUCE_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
 #ifdef OARLOCK_CPU_REDUCE_INL_H_
@@ -12,6 +18,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "framework/program/frozen_costs.h"
 #include "operators/cpu/simd/elementwise-inl.h"
@@ -20,56 +27,90 @@ HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
 // Pairs a scalar op with the vector op that computes the same in every lane.
-template <class Scalar, class Vector>
+template <ElementwiseOp kOp, class Scalar, class Vector>
 struct ReducerOf : Scalar {
+  static constexpr double kNeutral = NeutralElementOf(kOp);
+
   template <class V>
   static HWY_INLINE V Lanes(V a, V b) {
     return Vector::Apply(hn::DFromV<V>(), a, b);
   }
 };
 
-using SumReducer = ReducerOf<AddOp, AddLanes>;
-using MaxReducer = ReducerOf<MaximumOp, MaximumLanes>;
-using MinReducer = ReducerOf<MinimumOp, MinimumLanes>;
+using SumReducer = ReducerOf<ElementwiseOp::kAdd, AddOp, AddLanes>;
+using MaxReducer = ReducerOf<ElementwiseOp::kMaximum, MaximumOp, MaximumLanes>;
+using MinReducer = ReducerOf<ElementwiseOp::kMinimum, MinimumOp, MinimumLanes>;
 
 template <class T>
 inline constexpr int64_t kVirtualLanes = frozen::kVirtualLaneBytes / sizeof(T);
 
-// Reduces the upper half of the lanes into the lower, until one is left.
-template <class Reducer, int64_t kCount, class T>
-HWY_INLINE T ReduceHalves(T* lanes) {
-  if constexpr (kCount == 1) {
-    return lanes[0];
-  } else {
-    const hn::CappedTag<T, std::min(kCount / 2, kLanes<T>)> d;
-    for (int64_t j = 0; j < kCount / 2; j += hn::MaxLanes(d)) {
-      hn::StoreU(Reducer::Lanes(hn::LoadU(d, lanes + j), hn::LoadU(d, lanes + j + kCount / 2)), d,
-                 lanes + j);
-    }
-    return ReduceHalves<Reducer, kCount / 2>(lanes);
+// The partial results of a row, in `kCount` lanes.
+template <class Reducer, class T, int64_t kCount = kVirtualLanes<T>>
+struct Partials {
+  static constexpr int64_t kWidth = std::min(kCount, kLanes<T>);
+  static constexpr int64_t kVectors = kCount / kWidth;
+  using D = hn::CappedTag<T, kWidth>;
+
+  HWY_INLINE static Partials Neutral() {
+    Partials partials;
+#pragma GCC unroll 8
+    for (auto& vector : partials.vectors) vector = hn::Set(D(), static_cast<T>(Reducer::kNeutral));
+    return partials;
   }
-}
+
+  HWY_INLINE void Add(int64_t v, hn::Vec<D> x) { vectors[v] = Reducer::Lanes(vectors[v], x); }
+
+  HWY_INLINE void Take(const T* from) {
+#pragma GCC unroll 8
+    for (int64_t v = 0; v < kVectors; ++v) Add(v, hn::LoadU(D(), from + v * kWidth));
+  }
+
+  HWY_INLINE void TakeFirst(const T* from, int64_t count) {
+#pragma GCC unroll 8
+    for (int64_t v = 0; v < kVectors; ++v) {
+      const int64_t lanes = std::clamp<int64_t>(count - v * kWidth, 0, kWidth);
+      Add(v, hn::IfThenElse(hn::FirstN(D(), lanes), LoadFirst(D(), from + v * kWidth, lanes),
+                            hn::Set(D(), static_cast<T>(Reducer::kNeutral))));
+    }
+  }
+
+  HWY_INLINE auto Halved() const {
+    Partials<Reducer, T, kCount / 2> half;
+    if constexpr (kVectors > 1) {
+#pragma GCC unroll 8
+      for (int64_t v = 0; v < kVectors / 2; ++v)
+        half.vectors[v] = Reducer::Lanes(vectors[v], vectors[v + kVectors / 2]);
+    } else {
+#if HWY_TARGET != HWY_SCALAR
+      const hn::Half<D> d;
+      half.vectors[0] = Reducer::Lanes(hn::LowerHalf(d, vectors[0]), hn::UpperHalf(d, vectors[0]));
+#endif
+    }
+    return half;
+  }
+
+  HWY_INLINE T Result() const {
+    if constexpr (kCount == 1) {
+      return hn::GetLane(vectors[0]);
+    } else {
+      return Halved().Result();
+    }
+  }
+
+  std::array<hn::Vec<D>, kVectors> vectors;
+};
 
 template <class Reducer, class T>
 HWY_INLINE T ReducePiece(const T* row, int64_t count) {
-  constexpr int64_t kVectors = kVirtualLanes<T> / kLanes<T>;
-  T result = row[0];
-  int64_t j = 1;
-  if (count >= kVirtualLanes<T>) {
-    const Tag<T> d;
-    std::array<hn::Vec<Tag<T>>, kVectors> partials;
-    for (int64_t v = 0; v < kVectors; ++v) partials[v] = hn::LoadU(d, row + v * kLanes<T>);
-    for (j = kVirtualLanes<T>; j + kVirtualLanes<T> <= count; j += kVirtualLanes<T>) {
-#pragma GCC unroll 8
-      for (int64_t v = 0; v < kVectors; ++v)
-        partials[v] = Reducer::Lanes(partials[v], hn::LoadU(d, row + j + v * kLanes<T>));
-    }
-    std::array<T, kVirtualLanes<T>> lanes;
-    for (int64_t v = 0; v < kVectors; ++v) hn::StoreU(partials[v], d, lanes.data() + v * kLanes<T>);
-    result = ReduceHalves<Reducer, kVirtualLanes<T>>(lanes.data());
-  }
-  for (; j < count; ++j) result = Reducer::Apply(result, row[j]);
-  return result;
+  constexpr int64_t kWhole = kVirtualLanes<T>;
+  auto whole = Partials<Reducer, T>::Neutral();
+  for (const T* const end = row + (count & -kWhole); row != end; row += kWhole) whole.Take(row);
+  auto half = whole.Halved();
+  if ((count & kWhole / 2) != 0) half.Take(std::exchange(row, row + kWhole / 2));
+  auto quarter = half.Halved();
+  if ((count & kWhole / 4) != 0) quarter.Take(std::exchange(row, row + kWhole / 4));
+  if (const int64_t rest = count % (kWhole / 4); rest != 0) quarter.TakeFirst(row, rest);
+  return quarter.Result();
 }
 
 template <class Reducer, class T>

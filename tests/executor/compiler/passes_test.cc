@@ -112,6 +112,7 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
   const Value halves = Sum(Slice(wide, 1, 0, 4) * x) + Sum(Slice(wide, 1, 4, 8) * y);
   const Value image = Data({2, 3, 4, 5});
   const Value view = ChannelsFirst(image);
+  const Value spread = Call("spread_maxima", {image, Data({2, 2, 3, 5})}, {{"kernel", Ints{2, 2}}});
   const Value text = Data({60}, DType::kInt64);
   const Value letters = Call("gather", {Data({3, 6}), text});
   const Value tall = Data({60, 5});
@@ -165,6 +166,9 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
       {"reduce channels last", {ChannelsLast(Sum(view, {2, 3}, kKeepDims)), {"reduce_sum"}}},
       {"slice channels last", {ChannelsLast(Slice(view, 1, 0, 2)), {"slice"}}},
       {"concat channels last", {ChannelsLast(Concat({view, view}, 1)), {"concat"}}},
+      {"gate before spreading",
+       {Where(image > 0, spread, 0), {"pick_maxima", "less", "where", "spread_maxima"}}},
+      {"sum before spreading", {Sum(spread, {0, 1, 2}, kKeepDims), {"reduce_sum"}}},
       {"product of a small table", {MatMul(letters, wide), {"product", "gather"}}},
       {"gradient by a small table",
        {MatMul(Transpose(letters, {1, 0}), tall),

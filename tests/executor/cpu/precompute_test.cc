@@ -100,9 +100,13 @@ TEST(Precompute, TransposedConvolutionsArePackedForEachPass) {
   ForSeeds(10, [](Random& random) {
     const int64_t groups = random.Int(1, 3);
     const int64_t channels = groups * random.Int(1, 3);
+    const Attrs window = RandomWindow(random, groups);
+    // Only one that makes a single pass takes an epilogue.
+    const bool fuses = window.Get<Ints>("strides") == Ints{1, 1};
     ExpectPackedLayer(random, "conv_transpose", {2, random.Int(5, 9), random.Int(5, 9), channels},
-                      {channels, random.Int(1, 20), random.Int(1, 4), random.Int(1, 4)},
-                      RandomWindow(random, groups), {"convolve_input", "fused"});
+                      {channels, random.Int(1, 20), random.Int(1, 4), random.Int(1, 4)}, window,
+                      fuses ? std::vector<std::string>{"convolve_input+epilogue"}
+                            : std::vector<std::string>{"convolve_input", "fused"});
   });
 }
 

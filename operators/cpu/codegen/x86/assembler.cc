@@ -15,7 +15,7 @@ using Block = std::vector<int>;
 
 // No lane instruction takes more bytes than this, with its spills.
 constexpr size_t kMostInstructionBytes = 192;
-constexpr size_t kMostSkeletonBytes = 1024;
+constexpr size_t kMostSkeletonBytes = 2048;
 
 // A copy of the body that covers this many vectors of columns. 0 stands for a part of one.
 struct Unrolled {
@@ -37,10 +37,10 @@ Unrolled Unroll(LaneProgram& program, const Block& body, int vectors) {
         if (const auto found = first_copy.find(input); found != first_copy.end())
           input = found->second + copy;
       }
-      if (instruction.op == LaneOp::kLoad || instruction.op == LaneOp::kStore) {
-        instruction.immediate += instruction.element_bytes() * instruction.count * copy;
-        if (vectors == 0) instruction.count = Encoder::kLastColumns;
-      }
+      const bool moves = instruction.op == LaneOp::kLoad || instruction.op == LaneOp::kStore;
+      if (moves) instruction.immediate += instruction.element_bytes() * instruction.count * copy;
+      if (vectors == 0 && (moves || instruction.op == LaneOp::kReduce))
+        instruction.count = Encoder::kLastColumns;
       unrolled.block.push_back(static_cast<int>(program.instructions.size()));
       program.instructions.push_back(instruction);
     }
@@ -49,21 +49,27 @@ Unrolled Unroll(LaneProgram& program, const Block& body, int vectors) {
 }
 
 std::vector<Unrolled> UnrollColumns(LaneProgram& program, const Block& body) {
-  // Four copies of a longer body would outgrow the registers and the cache of decoded instructions.
-  constexpr size_t kLongestFourfoldBody = 96;
+  // Four copies of a longer body would outgrow the cache of decoded instructions.
+  constexpr size_t kLongestFourfoldBody = 160;
+  // With AVX2, four vectors make up the lanes of a reduction.
+  const bool needs_four = program.vector_bytes == 32 && std::ranges::any_of(body, [&](int value) {
+                            return program.instructions[value].op == LaneOp::kReduce;
+                          });
+  const bool fourfold = needs_four || body.size() <= kLongestFourfoldBody;
   std::vector<Unrolled> copies;
-  const bool fourfold = program.vector_bytes == 64 && body.size() <= kLongestFourfoldBody;
   for (const int vectors : {4, 2, 1, 0}) {
     if (vectors < 4 || fourfold) copies.push_back(Unroll(program, body, vectors));
   }
   return copies;
 }
 
-void EncodeColumns(Encoder& out, const std::vector<Unrolled>& copies, int lanes) {
+void EncodeColumns(Encoder& out, const std::vector<Unrolled>& copies, int vector_bytes, int lanes) {
   out.xor_(kColumn, kColumn);
+  out.StartReductions();
   for (const auto& [vectors, block] : copies) {
     Xbyak::Label again;
     Xbyak::Label done;
+    out.NarrowReductions(std::max(vectors * vector_bytes, 32));
     out.L(again);
     out.lea(out.rax, out.ptr[kColumn + std::max(vectors * lanes, 1)]);
     out.cmp(out.rax, kColumns);
@@ -73,6 +79,7 @@ void EncodeColumns(Encoder& out, const std::vector<Unrolled>& copies, int lanes)
     if (vectors == copies.front().vectors) out.jmp(again, Encoder::T_NEAR);
     out.L(done);
   }
+  out.FinishReductions();
 }
 
 }  // namespace
@@ -103,7 +110,7 @@ Assembly Assemble(LaneProgram program) {
   if (copies.empty()) {
     out.Encode(body);
   } else {
-    EncodeColumns(out, copies, program.vector_bytes / program.column_bytes);
+    EncodeColumns(out, copies, program.vector_bytes, program.vector_bytes / program.column_bytes);
   }
   out.AdvancePointers();
   out.dec(kRowsLeft);

@@ -11,12 +11,18 @@ bool HasWideLanes(const LaneInstruction& in) { return ItemSize(in.dtype) == 8; }
 
 }  // namespace
 
+// It may use rax.
+Xbyak::Reg64 Encoder::PointerOf(const LaneInstruction& in) {
+  if (!pointers_[in.pointer]) mov(rax, ptr[kTableBase + 8 * static_cast<size_t>(in.pointer)]);
+  return pointers_[in.pointer].value_or(rax);
+}
+
 // It may use rax and rcx.
 Xbyak::RegExp Encoder::AddressOf(const LaneInstruction& in) {
-  if (!pointers_[in.pointer]) mov(rax, ptr[kTableBase + 8 * static_cast<size_t>(in.pointer)]);
-  const Xbyak::RegExp address = pointers_[in.pointer].value_or(rax) + in.immediate;
+  const Xbyak::RegExp address = PointerOf(in) + in.immediate;
   if (in.op != LaneOp::kStore && in.inputs[0] != kNoValue) {
     vmovq(rcx, registers_.InRegister(in.inputs[0], 16));
+    if (in.scale == 4 || in.scale == 8) return address + rcx * static_cast<int>(in.scale);
     imul(rcx, rcx, static_cast<int>(in.scale));
     return address + rcx;
   }

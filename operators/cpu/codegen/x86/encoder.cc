@@ -15,6 +15,15 @@ bool HasCalls(const LaneProgram& program) {
   return std::ranges::count(program.instructions, LaneOp::kCall, &LaneInstruction::op) > 0;
 }
 
+std::vector<LaneInstruction> ReductionsIn(const LaneProgram& program, std::span<const int> body) {
+  std::vector<LaneInstruction> reductions;
+  for (const int value : body) {
+    if (program.instructions[value].op == LaneOp::kReduce)
+      reductions.push_back(program.instructions[value]);
+  }
+  return reductions;
+}
+
 }  // namespace
 
 // A call would overwrite the registers of variables and pointers, so with calls they have none.
@@ -23,7 +32,10 @@ Encoder::Encoder(const LaneProgram& program, std::span<const int> body, std::spa
       program_(program),
       avx512_(program.vector_bytes == 64),
       calls_(HasCalls(program)),
-      pinned_(calls_ ? 0 : std::min(program.variables, avx512_ ? 8 : 4)),
+      reductions_(ReductionsIn(program, body)),
+      pinned_(!reductions_.empty() ? static_cast<int>(reductions_.size()) * (avx512_ ? 2 : 4)
+              : calls_             ? 0
+                                   : std::min(program.variables, avx512_ ? 8 : 4)),
       spare_((avx512_ ? 31 : 15) - pinned_),
       registers_(*this, program, spare_),
       variables_(program.variables),
@@ -162,6 +174,8 @@ void Encoder::Encode(int value, const LaneInstruction& in) {
       return Compare(in);
     case kConvert:
       return Convert(in);
+    case kReduce:
+      return Reduce(in);
     case kSelect:
       return Select(in);
     case kPermute:

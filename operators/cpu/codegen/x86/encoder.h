@@ -27,6 +27,12 @@ class Encoder : public Xbyak::CodeGenerator {
   void SetMode(bool flushes);
   void AdvancePointers();
 
+  // In encode_reductions.cc. A row's partial results start in 128 bytes of lanes.
+  void StartReductions();
+  // Halves them until they take no more than this.
+  void NarrowReductions(int bytes);
+  void FinishReductions();
+
   int64_t frame_bytes() const { return registers_.frame_bytes(); }
 
   Xbyak::Label after_rows;
@@ -43,6 +49,7 @@ class Encoder : public Xbyak::CodeGenerator {
   void Encode(int value, const LaneInstruction& in);
 
   // In encode_memory.cc.
+  Xbyak::Reg64 PointerOf(const LaneInstruction& in);
   Xbyak::RegExp AddressOf(const LaneInstruction& in);
   Xbyak::Opmask CountAsMask(const LaneInstruction& in);
   Xbyak::Ymm CountAsVector(const LaneInstruction& in);
@@ -66,6 +73,13 @@ class Encoder : public Xbyak::CodeGenerator {
   void Permute(const LaneInstruction& in);
   void Convert(const LaneInstruction& in);
 
+  // In encode_reductions.cc.
+  Xbyak::Ymm Partial(size_t reduction, int vector, int bytes) const;
+  Xbyak::Address NeutralOf(const LaneInstruction& reduction);
+  void Combine(const LaneInstruction& reduction, const Xbyak::Ymm& partial, const Xbyak::Ymm& x);
+  void MoveUpperHalfDown(const Xbyak::Ymm& to, const Xbyak::Ymm& from, int bytes);
+  void Reduce(const LaneInstruction& in);
+
   // The offsets of what precedes the program's constants. The first 32 bytes are all ones and the
   // next all zeros, so that a load from within them gives a mask of some first lanes.
   static constexpr int kEndOfOnes = -96;
@@ -75,7 +89,10 @@ class Encoder : public Xbyak::CodeGenerator {
   const LaneProgram& program_;
   bool avx512_;
   bool calls_;
-  int pinned_;  // The number of variables that have registers.
+  std::vector<LaneInstruction> reductions_;
+  int partial_bytes_ = 0;
+  std::vector<int> next_partials_;  // For each reduction, the vector that takes its next input.
+  int pinned_;  // The number of registers that hold variables or partial results.
   int spare_;   // A vector register for use within one instruction.
   VectorRegisters registers_;
   std::vector<Variable> variables_;

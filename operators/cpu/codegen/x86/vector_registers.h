@@ -56,6 +56,8 @@ class VectorRegisters {
   // The result's register, holding this input. The other inputs stay intact.
   Xbyak::Ymm ResultOver(int value, int bytes);
 
+  // A register that is free until the next one is asked for. Between blocks, all are free.
+  int Borrow() { return TakeRegister(); }
   // Frees all registers, before a call.
   void SpillAll();
 
