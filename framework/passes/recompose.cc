@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "framework/passes/prune.h"
+#include "framework/program/handles.h"
 
 namespace oarlock {
 namespace {
@@ -144,9 +145,11 @@ const Op* Lookback::Producer(Value x, std::string_view type) {
 Value Lookback::Operand(const Op* op, int index) {
   Value x = program_.ValueOf(op->inputs[index]);
   for (int i = 0; i < kLongestPattern; ++i) {
-    const Op* assign = Producer(x, "assign");
-    if (assign == nullptr) break;
-    x = program_.ValueOf(assign->inputs[0]);
+    const Op* copy = Producer(x);
+    if (copy == nullptr || !(copy->def == ops::kAssign ||
+                             (copy->def == ops::kCast && copy->inputs[0]->dtype == x.dtype())))
+      break;
+    x = program_.ValueOf(copy->inputs[0]);
   }
   return x;
 }

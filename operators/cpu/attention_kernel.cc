@@ -280,10 +280,10 @@ class AttentionKernel final : public Kernel {
   }
 
   static bool IsFinite(T x) { return std::isfinite(x); }
-  // Checks only the first row. That is enough, because a non-finite number in a product's right
-  // operand reaches every row of the result.
-  static bool StartsFinite(const Matrix& x, int64_t columns) {
-    return std::all_of(x.data, x.data + columns, IsFinite);
+  // One row of a product is enough to check, because a non-finite number in the right operand
+  // reaches every row that reads it. Of a tile's queries, the last reads the most keys.
+  static bool IsFiniteRow(const Matrix& x, int64_t row, int64_t columns) {
+    return std::all_of(&x(row, 0), &x(row, columns), IsFinite);
   }
 
   // Like Pack, but in careful mode it replaces non-finite numbers by zeros. AddNonFiniteTerms later
@@ -415,7 +415,7 @@ class AttentionKernel final : public Kernel {
     Drop(tile, kept, scratch.weights);
     SumOverKeys(tile, y, kept, values, value_width_);
     AddNonFiniteTerms(tile, y, kept, HeadOf(tile, in_.value), value_width_, false);
-    return StartsFinite(y, value_width_);
+    return IsFiniteRow(y, tile.rows - 1, value_width_);
   }
 
   bool RunBackward(const Tile& tile, const Operand& gradient) const {
@@ -444,7 +444,7 @@ class AttentionKernel final : public Kernel {
     Multiply(tile, KeyGradient(tile), ds.Transposed(), scratch.tile, tile.keys, width_, tile.rows,
              true);
     AddNonFiniteTerms(tile, KeyGradient(tile), ds.Transposed(), query, width_, true);
-    return StartsFinite(dq, width_) && StartsFinite(KeyGradient(tile), width_);
+    return IsFiniteRow(dq, tile.rows - 1, width_) && IsFiniteRow(KeyGradient(tile), 0, width_);
   }
 
   AttentionInputs<Operand> in_;

@@ -24,7 +24,8 @@ struct Scores {
   double scale;
   Value mask = {};
   bool selects = false;  // A `where` hides keys.
-  bool is_finite_where_hidden = false;
+  bool adds = false;
+  std::optional<double> finite_fill = {};  // What a `where` replaces hidden scores by.
 };
 
 // Matches where(mask <= kAbsorbingMask, mask, scores + mask), which our own attention op exports,
@@ -60,9 +61,18 @@ std::optional<Scores> AsSumWithMask(Lookback& look, const Op& sum, int depth) {
     if (!scores) continue;
     const Value term = adds ? look.Operand(&sum, 1 - side) : -look.Operand(&sum, 1);
     scores->mask = scores->mask ? scores->mask + term : term;
+    scores->adds = true;
     return scores;
   }
   return {};
+}
+
+// The number that fills x, as `full_like` makes it, or else 0.
+double FillOf(Lookback& look, Value x) {
+  const WithNumber scaled = StripScalings(look, x);
+  const Op* spread = look.Producer(scaled.x, "broadcast_to");
+  return scaled.number *
+         look.Number(spread != nullptr ? look.Operand(spread) : scaled.x).value_or(0);
 }
 
 std::optional<Scores> AsChoiceOfScores(Lookback& look, const Op& choice, int depth) {
@@ -72,16 +82,18 @@ std::optional<Scores> AsChoiceOfScores(Lookback& look, const Op& choice, int dep
     return scores;
   }
   for (const int side : {1, 2}) {
-    const double hidden = look.Number(look.Operand(&choice, 3 - side)).value_or(0);
+    const double hidden = FillOf(look, look.Operand(&choice, 3 - side));
     auto scores =
         hidden <= kHidingScore ? AsScores(look, look.Operand(&choice, side), depth) : std::nullopt;
     if (!scores) continue;
+    if (scores->selects && scores->finite_fill.value_or(-INFINITY) != hidden) return {};
     const Value kept = scores->mask ? scores->mask : Term(0).Like(scores->query);
-    const Value fill = Term(std::min(hidden, 2 * kAbsorbingMask)).Like(scores->query);
+    const Value fill =
+        Term(hidden <= kAbsorbingMask ? hidden : 2 * kAbsorbingMask).Like(scores->query);
     const Value condition = look.Operand(&choice);
     scores->mask = side == 1 ? Where(condition, kept, fill) : Where(condition, fill, kept);
     scores->selects = true;
-    scores->is_finite_where_hidden |= std::isfinite(hidden);
+    if (std::isfinite(hidden)) scores->finite_fill = hidden;
     return scores;
   }
   return {};
@@ -138,7 +150,8 @@ bool PaysOff(Value query, Value value) {
 // A query whose scores are all replaced by one finite number weighs the values evenly. Our op would
 // give it and the keys a gradient, as for a mask that is added.
 Value WithoutBlindQueries(Value query, Value mask) {
-  return Where(Max(StopGradient(mask), {-1}, kKeepDims) <= kAbsorbingMask, 0, query);
+  const Value top = Call("reduce_max", {StopGradient(mask)}, {{"begin", 3}, {"end", 4}});
+  return Where(top <= kAbsorbingMask, 0, query);
 }
 
 Value AsAttention(Lookback& look, const Op& last) {
@@ -155,8 +168,13 @@ Value AsAttention(Lookback& look, const Op& last) {
   const Shape batch = softmax->outputs[0]->shape.Sub(0, rank - 2);
   if (dropout != nullptr && batch != last.outputs[0]->shape.Sub(0, rank - 2)) return {};
   const auto scores = AsScores(look, look.Operand(softmax), 0);
-  if (!scores || scores->query.rank() != rank ||
-      (look.purpose() != Lookback::Purpose::kImport && !PaysOff(scores->query, value)))
+  if (!scores || scores->query.rank() != rank) return {};
+  const bool is_imported = look.purpose() == Lookback::Purpose::kImport;
+  if (!is_imported && !PaysOff(scores->query, value)) return {};
+  // An added mask can bring the visible scores down to a finite fill. Our op then has the same
+  // values only if the fill absorbs, and other gradients.
+  if (scores->finite_fill && scores->adds &&
+      !(is_imported && scores->finite_fill <= kAbsorbingMask))
     return {};
 
   // A matmul broadcasts the batch and the heads, and our op does not.
@@ -168,7 +186,7 @@ Value AsAttention(Lookback& look, const Op& last) {
   }
   const auto swap = [](Value x) { return Transpose(x, {0, 2, 1, 3}); };
   Value query = inputs[0];
-  if (scores->is_finite_where_hidden && look.purpose() == Lookback::Purpose::kGradient)
+  if (scores->finite_fill && look.purpose() == Lookback::Purpose::kGradient)
     query = WithoutBlindQueries(query, inputs[3]);
   for (const Value other : std::span(inputs).subspan(1)) query = WithBatchOf(query, other);
   if (scores->mask)

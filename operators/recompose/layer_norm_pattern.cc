@@ -41,8 +41,10 @@ MaybeRows AsRowVariance(Lookback& look, Value y) {
   const Op* square = squares ? look.Producer(squares->x) : nullptr;
   if (!squares || square == nullptr || square->inputs.empty()) return {};
   const MaybeRows rows = AsCentredRows(look, look.Operand(square));
-  const bool matches = rows && rows->first_axis == squares->first_axis &&
-                       AsCubic(look, squares->x, look.Operand(square)) == Cubic{0, 0, 1};
+  const bool is_square =
+      AsCubic(look, squares->x, look.Operand(square)) == Cubic{0, 0, 1} ||
+      (square->def->name == "multiply" && AsCentredRows(look, look.Operand(square, 1)) == rows);
+  const bool matches = rows && rows->first_axis == squares->first_axis && is_square;
   return matches ? rows : std::nullopt;
 }
 
@@ -52,6 +54,8 @@ Value UnderRoot(Lookback& look, Value y, bool inverse) {
   if (op == nullptr) return {};
   if (op->def->name == "divide" && inverse && look.Number(look.Operand(op)) == 1)
     return UnderRoot(look, look.Operand(op, 1), false);
+  if (op->def->name == "pow" && inverse && op->attrs.Float("exponent") == -1)
+    return UnderRoot(look, look.Operand(op), false);
   const double exponent = op->def->name == "pow"    ? op->attrs.Float("exponent")
                           : op->def->name == "sqrt" ? 0.5
                                                     : 0;

@@ -8,6 +8,7 @@ import oarlock.nn.functional as F
 from oarlock import static
 from operators import images
 from operators.harness import Function, assert_close, run
+from support import Runner, noise, variable
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -64,3 +65,18 @@ def test_heads_of_the_key_serve_groups_of_the_querys():
     q, k, v = (rng.normal(size=(2, 5, heads, 4)) for heads in (6, 2, 2))
     found = run(lambda *xs: F.scaled_dot_product_attention(*xs, scale=1.5), q, k, v)
     assert_close(found, images.attention(3 * q, k.repeat(3, 2), v.repeat(3, 2)))
+
+
+@pytest.mark.parametrize("valid", [3, 17, 20, 31, 40, 49, 63])
+def test_a_causal_mask_hides_nan_from_every_earlier_query(valid):
+    names, shape = "qkv", (1, 64, 2, 8)
+    inputs = [variable(name, shape) for name in names]
+    y = F.scaled_dot_product_attention(*inputs, is_causal=True)[:, :valid]
+    fetches = [y, *(g[:, :valid] for g in static.gradients(y * y, inputs))]
+    clean = {name: noise(*shape, seed=seed) for seed, name in enumerate(names)}
+    for name in names:
+        padded = clean[name].copy()
+        padded[:, valid:] = np.nan
+        found = Runner()(fetches, **clean | {name: padded})
+        for a, b in zip(found, Runner()(fetches, **clean), strict=True):
+            np.testing.assert_array_equal(a, b)

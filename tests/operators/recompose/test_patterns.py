@@ -32,6 +32,10 @@ def filled(q, k, visible, number):
     return paddle.masked_fill(scores(q, k), paddle.to_tensor(~visible), number)
 
 
+def chosen(s):
+    return paddle.where(paddle.to_tensor(BLIND), s, paddle.full_like(s, -1e9))
+
+
 def lowered(q, k, bias):
     return scores(q, k) - 1e4 * paddle.to_tensor(~VISIBLE).cast(q.dtype) + bias[0, 0, :, :1].T
 
@@ -43,6 +47,7 @@ ATTENTIONS = {
     ),
     "causal": lambda q, k, v, cut: cut(F.softmax(filled(q, k, VISIBLE, -math.inf))) @ v,
     "blind queries": lambda q, k, v, cut: cut(F.softmax(filled(q, k, BLIND, -1e9))) @ v,
+    "full_like": lambda q, k, v, cut: cut(F.softmax(chosen(scores(q, k)), dtype=q.dtype)) @ v,
     "trained bias": lambda q, k, v, cut: cut(F.softmax(lowered(q, k, v))) @ v,
     "one head": lambda q, k, v, cut: cut(F.softmax(q[:, 0] @ k[:, 0].mT)) @ v[:, 0],
     "shared keys": lambda q, k, v, cut: cut(F.softmax(scores(q, k[:, :1]))) @ v[:, :1],
@@ -64,6 +69,10 @@ def cubic(x):
 NORMS = {
     "var": lambda x, g, b, cut: cut(centred(x)) / paddle.sqrt(variance(x) + 1e-5) * g + b,
     "scale first": lambda x, g, b, cut: g * cut(centred(x)) / (variance(x) + 1e-5) ** 0.5 + b,
+    "product": lambda x, g, b, cut: (
+        cut(centred(x)) * ((centred(x) * centred(x)).mean(-1, True) + 1e-5).sqrt().reciprocal() * g
+        + b
+    ),
     "rsqrt": lambda x, g, b, cut: (
         cut(centred(x)) * paddle.rsqrt(centred(x).square().mean(-1, keepdim=True) + 1e-3) * g + b
     ),
@@ -178,5 +187,6 @@ def test_other_functions_are_left_alone():
         0.5 * x * (1 + paddle.erf(x / 1.41421)),
         F.softmax(filled(x, k, VISIBLE, -3.0)) @ v,
         F.softmax(scores(x, k), 2) @ v,
+        F.softmax(filled(x, k, VISIBLE, -1e9) - 1e9 * (k[..., :1].mT > 0).cast(x.dtype)) @ v,
     ]
     assert not any(op in planned(others, feed) for op in ("standardize", "gelu", "attention"))
