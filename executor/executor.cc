@@ -8,6 +8,7 @@
 #include "executor/distributed/join.h"
 #include "executor/runtime/first_values.h"
 #include "executor/runtime/frame.h"
+#include "executor/runtime/result_memory.h"
 #include "executor/runtime/staged_run.h"
 #include "framework/bools.h"
 #include "framework/log.h"
@@ -72,6 +73,7 @@ struct Executor::State {
   PlanCache plans;
   std::shared_ptr<std::byte> memory;  // Shared by all frames, since one runs at a time.
   int64_t memory_bytes = 0;
+  ResultMemory results;
   // These belong to the current run. They are members so that a warm run allocates nothing for
   // them.
   PlanKey key;
@@ -186,8 +188,10 @@ class Executor::Stages final : public StagedRun {
     }
     state_.feeds.resize(plan->feeds.size() - plan->takes.size());
     for (const int number : plan->takes) state_.feeds.push_back(&Handed(number));
+    state_.results.BeginRun();
     return frame.Run(state_.feeds, scope_, state_.memory.get(),
-                     {*executor_.pool_, store_, state_.plans}, options_.poll, options_.profiler);
+                     {*executor_.pool_, store_, state_.plans, state_.results}, options_.poll,
+                     options_.profiler);
   }
 
  private:

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 
 #include "framework/tensor.h"
 
@@ -16,9 +17,15 @@ inline void NormalizeBools(const Tensor& tensor) {
 
 inline bool HasOddBools(const Tensor& tensor) {
   if (!tensor || tensor.dtype() != DType::kBool) return false;
-  std::byte bits{};
-  for (const std::byte byte : tensor.bytes()) bits |= byte;
-  return bits > std::byte{1};
+  const std::span<std::byte> bytes = tensor.bytes();
+  uint64_t bits = 0;
+  for (size_t i = 0; i < bytes.size() / 8; ++i) {
+    uint64_t word = 0;
+    std::memcpy(&word, &bytes[8 * i], 8);
+    bits |= word;
+  }
+  for (const std::byte byte : bytes.last(bytes.size() % 8)) bits |= static_cast<uint64_t>(byte);
+  return (bits & 0xFEFEFEFEFEFEFEFE) != 0;
 }
 
 // Returns the tensor itself if its bytes are valid, and otherwise a normalized copy. This is for

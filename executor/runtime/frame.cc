@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "executor/profiler.h"
+#include "executor/runtime/result_memory.h"
 #include "framework/platform/fork.h"
 #include "framework/random_state.h"
 
@@ -90,15 +91,17 @@ std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scop
   BindPersistables(scope);
   slots_[0] = memory + plan.scratch_bytes();
   for (size_t i = 0; i < feeds.size(); ++i) slots_[plan.feeds[i].slot] = feeds[i]->data();
-  const auto allocate = [&](const std::vector<Plan::Binding>& bindings) {
+  const auto allocate = [&](const std::vector<Plan::Binding>& bindings, const auto& new_tensor) {
     std::vector<Tensor> tensors;
     tensors.reserve(bindings.size());
     for (const auto& binding : bindings)
-      slots_[binding.slot] = tensors.emplace_back(binding.type).data();
+      slots_[binding.slot] = tensors.emplace_back(new_tensor(binding.type)).data();
     return tensors;
   };
-  std::vector<Tensor> fetched = allocate(plan.fetches);
-  std::vector<Tensor> replaced = allocate(plan.replaced);
+  std::vector<Tensor> fetched = allocate(
+      plan.fetches, [&](const TensorType& type) { return resources.results.NewTensor(type); });
+  std::vector<Tensor> replaced =
+      allocate(plan.replaced, [](const TensorType& type) { return Tensor(type); });
   // Memory may run out, so nothing is allocated once the first persistable has been written.
   const std::vector<Scope::Entry*> targets = ReplacedEntries(scope);
   if (plan.threads() > 1 && MayUsePoolInCommit(plan.root().plan())) resources.pool.Start();

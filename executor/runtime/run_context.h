@@ -20,12 +20,14 @@ namespace oarlock {
 
 class PlanCache;
 class Profiler;
+class ResultMemory;
 
 // What an executor lends to each stage of a run.
 struct RunResources {
   ThreadPool& pool;
   RunStore& store;
   PlanCache& plans;
+  ResultMemory& results;
 };
 
 class RunState : public RunResources {
