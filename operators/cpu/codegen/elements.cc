@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <set>
 
 namespace oarlock::cpu {
 namespace {
@@ -119,15 +120,24 @@ int ElementPacker::MoveIntoPlace(int value, const Wanted& wanted, const LaneWrit
   const int64_t source_words = contents.lane_bytes / 4;
   bool in_place = words == source_words;
   LaneConstant sources = {};
+  std::set<int64_t> shifts;
   for (int lane = 0; lane < std::ssize(wanted); ++lane) {
     if (wanted[lane].value != value) continue;
     in_place &=
         lane < contents.filled && wanted[lane].position == std::min(lane, contents.count - 1);
+    shifts.insert(wanted[lane].position - lane);
     // Only masks change their width, and all words of a mask's lane are equal.
     for (int64_t word = 0; word < words; ++word)
       sources[lane * words + word] = wanted[lane].position * source_words + word % source_words;
   }
   if (in_place) return value;
+  // A shifted slice takes a vector's lanes for two chunks. One rotation serves both.
+  if (const int64_t all = writer.bytes / 4;
+      shifts.size() == 1 && words == source_words &&
+      builder_.program.instructions[value].bytes == writer.bytes) {
+    for (int64_t word = 0; word < all; ++word)
+      sources[word] = (word + *shifts.begin() * words + all) % all;
+  }
   const int source_bytes = static_cast<int>(std::bit_ceil(4 * (std::ranges::max(sources) + 1)));
   return writer.Op(LaneOp::kPermute, value,
                    builder_.Constant(sources, std::max(writer.bytes, source_bytes)));

@@ -93,6 +93,15 @@ void Encoder::Compare(const LaneInstruction& in) {
 
 void Encoder::Select(const LaneInstruction& in) {
   const auto [mask, if_set, if_clear] = in.inputs;
+  if (const LaneInstruction& fixed = program_.instructions[mask];
+      !avx512_ && fixed.op == LaneOp::kConstant) {
+    uint8_t bits = 0;
+    for (int word = 0; word < 8; ++word)
+      bits |= program_.constants[fixed.immediate][word] >> 31 << word;
+    const Xbyak::Ymm otherwise = registers_.InRegister(if_clear, in.bytes);
+    const Xbyak::Operand& chosen = registers_.Anywhere(if_set, in.bytes);
+    return vblendps(registers_.Result(in.bytes), otherwise, chosen, bits);
+  }
   if (!avx512_) {
     const Xbyak::Ymm choice = registers_.InRegister(mask, in.bytes);
     const Xbyak::Ymm otherwise = registers_.InRegister(if_clear, in.bytes);
