@@ -4,6 +4,7 @@
 #include "executor/runtime/stream.h"
 #include "framework/log.h"
 #include "operators/cpu/fused/tile_kernel.h"
+#include "operators/cpu/fused/transpose_kernel.h"
 #include "operators/cpu/image/convolution_kernel.h"
 #include "operators/cpu/image/pooling_kernel.h"
 #include "operators/cpu/product/packed_weights.h"
@@ -14,7 +15,9 @@ namespace {
 
 class CpuBackend final : public DeviceBackend {
  public:
-  bool CanFuse(const PrimitiveCall& call) const override { return HasVectorCode(call); }
+  bool CanFuse(const PrimitiveCall& call) const override {
+    return HasVectorCode(call) && !IsTransposition(call);
+  }
 
   bool TakesEpilogue(const Group& group, bool kept) const override {
     const PrimitiveCall& call = group.calls.front();
@@ -27,6 +30,7 @@ class CpuBackend final : public DeviceBackend {
 
   void Prepare(CallGraph& calls, const BuildStrategy& strategy) const override {
     if (strategy.precompute) Timed("Precompute", [&] { Precompute(calls); });
+    Timed("TransposeApart", [&] { TransposeApart(calls); });
     Timed("PackWeights", [&] { PackWeights(calls); });
   }
 

@@ -12,6 +12,9 @@ void Precompute(CallGraph& calls);
 // Packs the fixed right operand of a product in a loop once, before the loop.
 void PackWeights(CallGraph& calls);
 
+// Copies large transposed operands in a pass of their own.
+void TransposeApart(CallGraph& calls);
+
 // Not a pass: DeviceBackend::GenerateLoop, in small_loops.cc.
 GeneratedLoop GenerateSmallLoop(const CallGraph& calls, const NestedCall& loop);
 

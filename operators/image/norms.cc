@@ -1,58 +1,74 @@
 // Norms with a scale and a bias for each channel. Their inputs start with (x, scale, bias).
+//
+// They compute in the user's order of axes. Where x comes from a convolution, the compiler's rules
+// for layouts turn that into channels-last work, so neither case needs a transposition.
 #include "operators/image/norms.h"
 
 #include "framework/program.h"
 #include "operators/checks.h"
-#include "operators/image/channels.h"
 #include "operators/math/moments.h"
 #include "operators/ops.h"
+#include "operators/tensor/rearrange.h"
 
 namespace oarlock {
 namespace {
 
-// Checks the inputs, and returns x in channels-last order.
-Value Image(Inputs in, const Attrs& attrs) {
-  CommonType(in, Accepts::kFloats);
-  Require(in[0].rank() >= 2, "it takes a batch and channels");
-  const Value x = FromUserOrder(in[0], attrs);
-  for (const Value row : in.subspan(1)) {
-    Require(Compatible(row.shape(), {x.shape().back()}), "the input has ", x.shape().back(),
-            " channels, but another operand has the shape ", row.shape());
+// The axes of a batch of images.
+class Channels {
+ public:
+  Channels(Inputs in, const Attrs& attrs)
+      : x_(in[0]), axis_(attrs.Bool("channels_last") ? x_.rank() - 1 : 1) {
+    CommonType(in, Accepts::kFloats);
+    Require(x_.rank() >= 2, "it takes a batch and channels");
+    for (const Value row : in.subspan(1)) {
+      Require(Compatible(row.shape(), {x_.shape()[axis_]}), "the input has ", x_.shape()[axis_],
+              " channels, but another operand has the shape ", row.shape());
+    }
   }
-  return x;
-}
 
-// The sets over which statistics are taken: for each channel, the axes from `first` up to, but not
-// including, the channel axis.
-Sets Pixels(Value x, int first) {
-  std::vector<bool> reduced(x.rank());
-  for (int axis = first; axis < x.rank() - 1; ++axis) reduced[axis] = true;
-  return SetsAlong(x, reduced);
-}
+  Size count() const { return SizeOf(x_, axis_); }
+  // A number for each channel, so that it broadcasts against x; and the reverse.
+  Value Spread(Value row) const { return Along(row, x_, axis_); }
+  Value Row(Value spread) const { return Reshape(spread, {count()}); }
+  // The sets of each channel's pixels, in one image or in all.
+  Sets Pixels(bool of_all_images) const {
+    std::vector<bool> reduced(x_.rank(), true);
+    reduced[0] = of_all_images;
+    reduced[axis_] = false;
+    return SetsAlong(x_, reduced);
+  }
 
-Value ByChannel(Value x) { return Reshape(x, {SizeOf(x, x.rank() - 1)}); }
+ private:
+  Value x_;
+  int axis_;
+};
 
 Value InverseDeviation(Value variance, const Attrs& attrs) {
   return 1 / Sqrt(variance + attrs.Float("epsilon"));
 }
 
+Value Normalize(const Moments& moments, Inputs in, const Channels& channels, const Attrs& attrs) {
+  const Value factor = channels.Spread(in[1]) * moments.InverseDeviation(attrs.Float("epsilon"));
+  return moments.centred * factor + channels.Spread(in[2]);
+}
+
 // (x, scale, bias, mean, variance)
 Value ByGivenStatistics(Inputs in, const Attrs& attrs) {
-  const Value centred = Image(in, attrs) - in[3];
-  return ToUserOrder(centred * (in[1] * InverseDeviation(in[4], attrs)) + in[2], attrs);
+  const Channels channels(in, attrs);
+  const Value centred = in[0] - channels.Spread(in[3]);
+  return centred * channels.Spread(in[1] * InverseDeviation(in[4], attrs)) + channels.Spread(in[2]);
 }
 
 // Takes the same inputs as ByGivenStatistics, and also returns the updated running mean and
 // variance. `momentum` is the weight of the old values. An empty batch leaves them unchanged.
 Values ByBatchStatistics(Inputs in, const Attrs& attrs) {
-  const Value x = Image(in, attrs);
-  const Moments moments = MomentsOf(x, Pixels(x, 0));
-  const Value factor = in[1] * moments.InverseDeviation(attrs.Float("epsilon"));
+  const Channels channels(in, attrs);
+  const Moments moments = MomentsOf(in[0], channels.Pixels(true));
   const double momentum = in[0].shape().Count() == 0 ? 1 : attrs.Float("momentum");
   const auto blend = [&](Value running, Value seen) {
-    return momentum == 1 ? running : running * momentum + ByChannel(seen) * (1 - momentum);
+    return momentum == 1 ? running : running * momentum + channels.Row(seen) * (1 - momentum);
   };
-  return {ToUserOrder(moments.centred * factor + in[2], attrs), blend(in[3], moments.mean),
+  return {Normalize(moments, in, channels, attrs), blend(in[3], moments.mean),
           blend(in[4], moments.variance / moments.scale / moments.scale)};
 }
 
@@ -61,23 +77,26 @@ Values ByBatchStatistics(Inputs in, const Attrs& attrs) {
 Values BatchGradient(const Forward& op, Inputs gradients) {
   if (!gradients[0]) return Values(op.inputs().size());
   const Attrs& attrs = op.attrs();
-  const Value x = FromUserOrder(op.input(0), attrs);
-  const Value dy = FromUserOrder(gradients[0], attrs);
+  const Value x = op.input(0);
+  const Value dy = gradients[0];
+  const Channels channels(op.inputs(), attrs);
   const auto by_mode = [](Value training, Value test) { return Call("by_mode", {training, test}); };
-  const Sets pixels = Pixels(x, 0);
+  const Sets pixels = channels.Pixels(true);
   const Moments moments = MomentsOf(x, pixels);
-  const Value unit = by_mode(ByChannel(moments.scale), Call("ones_like", {op.input(3)}));
-  const Value centred = x * unit - by_mode(ByChannel(moments.mean), op.input(3)) * unit;
-  const Value inverse = by_mode(ByChannel(moments.InverseDeviation(attrs.Float("epsilon"))),
+  const Value unit = by_mode(channels.Row(moments.scale), Call("ones_like", {op.input(3)}));
+  const Value mean = by_mode(channels.Row(moments.mean), op.input(3));
+  const Value centred = x * channels.Spread(unit) - channels.Spread(mean * unit);
+  const Value inverse = by_mode(channels.Row(moments.InverseDeviation(attrs.Float("epsilon"))),
                                 InverseDeviation(op.input(4), attrs));
-  const Value bias = ByChannel(pixels.reduce("reduce_sum", dy));
-  const Value slope = ByChannel(pixels.reduce("reduce_sum", dy * centred)) * inverse;
+  const Value bias = channels.Row(pixels.reduce("reduce_sum", dy));
+  const Value slope = channels.Row(pixels.reduce("reduce_sum", dy * centred)) * inverse;
   const Value count = Maximum(pixels.count, 1);
   const Value scale = by_mode(Where(Equal(count, 1), 0, slope), slope);
   // The part of the gradient that reaches x through the batch's mean and variance.
   const Value share = by_mode(1 / count, ZerosLike(count));
-  const Value explained = centred * (scale * inverse * share) + bias * share;
-  return {ToUserOrder((dy - explained) * (op.input(1) * inverse * unit), attrs), scale, bias};
+  const Value explained =
+      centred * channels.Spread(scale * inverse * share) + channels.Spread(bias * share);
+  return {(dy - explained) * channels.Spread(op.input(1) * inverse * unit), scale, bias};
 }
 
 Define Norm(Define define, int inputs) {
@@ -100,32 +119,62 @@ const Registered kBatchNormTraining = Norm(Composite("batch_norm_training", ByBa
 
 // The sets of group norm: all pixels of each group of channels in each image. If `groups` is 0,
 // each channel is its own group.
-Sets Groups(Value x, int64_t groups) {
-  Sets pixels = Pixels(x, 1);
-  if (groups == 0) return pixels;
-  const Size channels = SizeOf(x, x.rank() - 1);
-  Require(groups > 0 && (!channels.is_known() || channels.number() % groups == 0),
-          "the channels do not divide into ", groups, " groups");
-  const Sizes grouped = {SizeOf(x, 0), groups, channels.Over(groups)};
-  const Sets across = SetsAlong(Reshape(pixels.member, grouped), {false, false, true});
-  const auto to_channels = [grouped, shape = SizesOf(pixels.member)](Value y) {
-    return Reshape(BroadcastTo(y, grouped), shape);
-  };
-  const auto reduce = [=](const char* reduction, Value y) {
-    return to_channels(across.reduce(reduction, Reshape(pixels.reduce(reduction, y), grouped)));
-  };
-  return {reduce, pixels.count * across.count, to_channels(across.member)};
-}
+struct ChannelGroups {
+  ChannelGroups(const Channels& channels, int64_t groups)
+      : pixels(channels.Pixels(false)),
+        sets(pixels),
+        across([](const char*, Value y) { return y; }) {
+    if (groups == 0) return;
+    const Size count = channels.count();
+    Require(groups > 0 && (!count.is_known() || count.number() % groups == 0),
+            "the channels do not divide into ", groups, " groups");
+    const Sizes grouped = {SizeOf(pixels.member, 0), groups, count.Over(groups)};
+    const Sets members = SetsAlong(Reshape(pixels.member, grouped), {false, false, true});
+    const auto to_channels = [grouped, shape = SizesOf(pixels.member)](Value y) {
+      return Reshape(BroadcastTo(y, grouped), shape);
+    };
+    across = [=](const char* reduction, Value y) {
+      return to_channels(members.reduce(reduction, Reshape(y, grouped)));
+    };
+    const auto reduce = [inner = pixels.reduce, outer = across](const char* reduction, Value y) {
+      return outer(reduction, inner(reduction, y));
+    };
+    sets = {reduce, pixels.count * members.count, to_channels(members.member)};
+  }
+
+  Sets pixels;
+  Sets sets;
+  // Reduces a number for each channel over its group.
+  std::function<Value(const char*, Value)> across;
+};
 
 Value ByGroupStatistics(Inputs in, const Attrs& attrs) {
-  const Value x = Image(in, attrs);
-  const Moments moments = MomentsOf(x, Groups(x, attrs.Int("groups")));
-  const Value factor = in[1] * moments.InverseDeviation(attrs.Float("epsilon"));
-  return ToUserOrder(moments.centred * factor + in[2], attrs);
+  const Channels channels(in, attrs);
+  return Normalize(MomentsOf(in[0], ChannelGroups(channels, attrs.Int("groups")).sets), in,
+                   channels, attrs);
 }
 
-const Registered kGroupNorm =
-    Norm(Composite("group_norm", ByGroupStatistics), 3).Attr("groups", 1).Traits(kBounded);
+// As for batch norm, it makes two passes over the image.
+Values GroupGradient(const Forward& op, Inputs dy) {
+  const Channels channels(op.inputs(), op.attrs());
+  const ChannelGroups groups(channels, op.attrs().Int("groups"));
+  const Moments moments = MomentsOf(op.input(0), groups.sets);
+  const Value inverse = moments.InverseDeviation(op.attrs().Float("epsilon"));
+  const Value scale = channels.Spread(op.input(1));
+  const Value bias = groups.pixels.reduce("reduce_sum", dy[0]);
+  const Value slope = groups.pixels.reduce("reduce_sum", dy[0] * moments.centred) * inverse;
+  const auto group_mean = [&](Value sums) {
+    return groups.across("reduce_sum", sums * scale) / Maximum(groups.sets.count, 1);
+  };
+  const Value explained = moments.centred * (group_mean(slope) * inverse) + group_mean(bias);
+  return {(dy[0] * scale - explained) * (inverse * moments.scale), channels.Row(Sum(slope, {0})),
+          channels.Row(Sum(bias, {0}))};
+}
+
+const Registered kGroupNorm = Norm(Composite("group_norm", ByGroupStatistics), 3)
+                                  .Attr("groups", 1)
+                                  .Gradients(GroupGradient)
+                                  .Traits(kBounded);
 
 }  // namespace
 

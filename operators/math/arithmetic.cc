@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "framework/program.h"
+#include "operators/math/division.h"
 #include "operators/math/elementwise.h"
 
 namespace oarlock {
@@ -82,24 +83,6 @@ const Registered kAbs =
           return Where(op.input() > 0, dy, Where(op.input() < 0, -dy, 0));
         })
         .Traits(kBounded);
-
-// The quotient rounded down, and the remainder with the divisor's sign. Every step is exact.
-template <class T>
-std::pair<T, T> DivMod(T a, T b) {
-  T quotient = 0;
-  T remainder = 0;
-  if constexpr (std::is_floating_point_v<T>) {
-    remainder = std::fmod(a, b);
-    quotient = b == 0 ? a / b : std::round((a - remainder) / b);
-  } else if (std::is_signed_v<T> && b == T(-1)) {
-    quotient = -a;  // The hardware traps on the lowest integer over -1.
-  } else if (b != 0) {
-    quotient = a / b;
-    remainder = a % b;
-  }
-  if (b != 0 && remainder != 0 && (remainder > 0) != (b > 0)) return {quotient - 1, remainder + b};
-  return {quotient, remainder};
-}
 
 const Registered kFloorDivide = Binary<kNumbers>(ElementwiseOp::kFloorDivide, [](auto a, auto b) {
                                   return DivMod(a, b).first;

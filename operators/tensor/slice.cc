@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "framework/limits.h"
 #include "framework/program/inference.h"
 #include "framework/registry.h"
 #include "operators/batching.h"
@@ -82,14 +83,33 @@ ValueInfo UnsliceType(Inputs in, const Attrs& attrs) {
 Value Unslice(Value part, Value sizes, const Attrs& attrs) {
   const Ints bounds = KnownElements(sizes);
   const int axis = attrs.Axis("axis", part.rank());
-  const int64_t step = attrs.Int("step");
-  const auto [first, count] = ResolveSlice(bounds[2], bounds[0], bounds[1], step);
+  int64_t step = attrs.Int("step");
+  auto [first, count] = ResolveSlice(bounds[2], bounds[0], bounds[1], step);
   Require(part.shape()[axis] == count, "the part does not fit the slice");
+  if (count <= 1) {
+    first = count == 0 ? 0 : first;
+    step = 1;
+  } else if (step < 0) {
+    part = Slice(part, axis, kEnd, -kEnd, -1);
+    first += (count - 1) * step;
+    step = -step;
+  }
   const auto zeros = [](Value like, int along, int64_t size) {
     Sizes shape = SizesOf(like);
     shape[along] = size;
     return Full(like, shape, 0);
   };
+  // Interleaving a few zeros is faster than a scatter.
+  constexpr int64_t kLongestInterleavedStep = 8;
+  if (step > 1 && step <= kLongestInterleavedStep && part.rank() < kMaxRank) {
+    Sizes shape = SizesOf(part);
+    shape[axis] = count * step;
+    const Value single = Unsqueeze(part, {axis + 1});
+    count = std::min(count * step, bounds[2] - first);
+    part = Reshape(Concat({single, zeros(single, axis + 1, step - 1)}, axis + 1), shape);
+    part = Slice(part, axis, 0, count);
+    step = 1;
+  }
   if (step == 1) {
     return Concat({zeros(part, axis, first), part, zeros(part, axis, bounds[2] - first - count)},
                   axis);

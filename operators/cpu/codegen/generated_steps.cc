@@ -128,7 +128,8 @@ class StepRun {
 
   // A run of short rows is faster as one long row, which a reduction would prevent.
   bool CanReduce(const VectorStep& step, const VectorForm& form) const {
-    return step.columns > 1 && (!ReducesRows(form) || step.columns <= frozen::kLongestRowPiece) &&
+    return IsFloat(form.input) && step.columns > 1 &&
+           (!ReducesRows(form) || step.columns <= frozen::kLongestRowPiece) &&
            (!ReducesRows(form) || row_reductions_ < LaneProgram::kMostReductions) &&
            (!flat_ || step.columns * ItemSize(form.input) >= frozen::kVirtualLaneBytes);
   }

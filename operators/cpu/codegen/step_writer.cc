@@ -177,7 +177,7 @@ Elements StepWriter::Map(std::span<const Elements> inputs, std::span<const LaneT
 
 bool StepWriter::CallKernel(const PrimitiveCall& call) {
   // A kernel without a reference form may need the run's store.
-  if (!call.def->reference || call.def->Is(kHasEffects)) return false;
+  if (!(call.def->reference || call.def->lowering) || call.def->Is(kHasEffects)) return false;
   PrimitiveCall own = call;
   Callout callout;
   const auto bind = [&](Operand& operand, const Element& start) {

@@ -20,6 +20,7 @@ namespace {
 
 // The part of a 32 KB L1 cache that a tile's temporaries and one step's streams may occupy.
 constexpr int64_t kTileBytes = 20 << 10;
+constexpr int64_t kFewestReducedRows = 4;
 
 template <bool kFlushes>
 void SetMode(const VectorStep&, std::byte* const*, int64_t, int64_t) {
@@ -256,6 +257,7 @@ class TileCompiler {
     };
     const int64_t reduced_rows = ReducedRows(call);
     if (reduced_rows == 0) {
+      reduces_rows_ = true;
       const VectorForm of_rows = form(VectorForm::Reduce::kRows);
       const StepOperand output = PlaceOf(call.output());
       return Append({library_.find(of_rows), input.columns, false, {output, input}},
@@ -298,6 +300,8 @@ class TileCompiler {
     const int64_t row_bytes = std::max<int64_t>(slots + 2 * widest_stream_, 1);
     int64_t height =
         program_.steps.size() == 1 ? shape_.rows : std::max<int64_t>(kTileBytes / row_bytes, 1);
+    // Steps on one number for each row wait for each other, which several rows hide.
+    if (reduces_rows_ && row_bytes <= kTileBytes) height = std::max(height, kFewestReducedRows);
     if (height > 32) height -= height % 16;
     program_.tile_rows = std::min(height, program_.period);
 
@@ -334,6 +338,7 @@ class TileCompiler {
   const VectorLibrary& library_;
   TileProgram program_;
   std::vector<StepMeaning> meanings_;
+  bool reduces_rows_ = false;
   int pointers_ = 0;
   int tensors_ = 0;
   double row_nanoseconds_ = 0;

@@ -8,6 +8,7 @@
 #include "framework/program/scheduling_costs.h"
 #include "framework/registry.h"
 #include "operators/cpu/fused/tile_program.h"
+#include "operators/cpu/fused/transpose_kernel.h"
 #include "operators/cpu/operands.h"
 #include "operators/fusion/tile_rules.h"
 
@@ -141,6 +142,7 @@ bool HasVectorCode(const PrimitiveCall& call) {
 }
 
 std::unique_ptr<Kernel> MakeTileKernel(const PrimitiveCall& call) {
+  if (IsTransposition(call)) return MakeTransposeKernel(call);
   const Ints choices = HasVectorCode(call) ? RowChoices(call) : Ints();
   return choices.empty() ? nullptr : MakeFusedKernel({&call, 1}, choices);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 namespace oarlock::cpu {
 namespace {
@@ -25,9 +26,14 @@ void TileProgram::Run(const Buffers& buffers, std::byte* scratch, std::byte** po
   for (const Temporary& temporary : temporaries)
     pointers[temporary.pointer] = scratch + temporary.offset;
   for (const Accumulator& accumulator : accumulators) {
-    VisitFloat(accumulator.output.dtype, [&]<class T>(T) {
+    VisitDType(accumulator.output.dtype, [&]<class T>(T) {
+      using Limits = std::numeric_limits<T>;
+      const double neutral = accumulator.neutral;
+      const T first = Limits::has_infinity || neutral == 0 ? static_cast<T>(neutral)
+                      : neutral < 0                        ? Limits::lowest()
+                                                           : Limits::max();
       std::fill_n(reinterpret_cast<T*>(pointers[accumulator.pointer]), accumulator.finish.columns,
-                  static_cast<T>(accumulator.neutral));
+                  first);
     });
   }
   for (int64_t row = begin; row < end;) {

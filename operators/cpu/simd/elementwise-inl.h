@@ -14,8 +14,10 @@
 #include <type_traits>
 
 #include "operators/convert.h"
+#include "operators/cpu/simd/copy-inl.h"
 #include "operators/cpu/simd/lanewise-inl.h"
 #include "operators/lanes/elementary-inl.h"
+#include "operators/math/division.h"
 
 #undef OARLOCK_INDEPENDENT
 #if HWY_COMPILER_CLANG
@@ -77,6 +79,9 @@ struct MultiplyOp { template <class T> static HWY_INLINE T Apply(T a, T b) { ret
 struct NegateOp { template <class T> static HWY_INLINE T Apply(T x) { return -x; } };
 struct MaximumOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return ((a > b) | (a != a)) ? a : b; } };
 struct MinimumOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return ((a < b) | (a != a)) ? a : b; } };
+struct AbsOp { template <class T> static HWY_INLINE T Apply(T x) { return x < 0 ? -x : x; } };
+struct QuotientOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return DivMod(a, b).first; } };
+struct ModuloOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return DivMod(a, b).second; } };
 struct EqualOp { template <class T> static HWY_INLINE bool Apply(T a, T b) { return a == b; } };
 struct NotEqualOp { template <class T> static HWY_INLINE bool Apply(T a, T b) { return a != b; } };
 struct LessOp { template <class T> static HWY_INLINE bool Apply(T a, T b) { return a < b; } };
@@ -89,19 +94,35 @@ struct SameOp { template <class T> static HWY_INLINE T Apply(T x) { return x; } 
 template <class To> struct CastOp { template <class T> static HWY_INLINE To Apply(T x) { return Convert<To>(x); } };
 // clang-format on
 
+// Exact below a quotient of 2^21, or 2^50 for doubles. Other lanes are computed one at a time.
+struct FloorDivideOp {
+  template <class D, class V>
+  static HWY_NOINLINE V Apply(D d, V a, V b) {
+    using T = hn::TFromD<D>;
+    const V quotient = a / b;
+    const V near = FloorOp::Apply(d, quotient);  // It may have been rounded up to an integer.
+    const V rest = hn::Xor(FusedMulAdd(d, hn::Neg(near), b, a), SignOf(d, b));
+    const V usual = near - hn::IfThenElseZero(hn::Lt(rest, hn::Zero(d)), hn::Set(d, 1));
+    const V size = hn::Abs(quotient);
+    const auto is_usual =
+        hn::And(hn::Lt(size, hn::Set(d, Format<D>::kRounder / 6)), hn::Gt(size, hn::Zero(d)));
+    if (HWY_LIKELY(hn::AllTrue(d, is_usual))) return usual;
+    const auto of_lane = [](const auto& in, size_t j) -> T {
+      return DivMod(in[0][j], in[1][j]).first;
+    };
+    return hn::IfThenElse(is_usual, usual, MapLanes(d, of_lane, a, b));
+  }
+};
+
 template <class T>
 void Copy(const VectorStep& step, std::byte* const* pointers, int64_t rows, int64_t columns) {
-  const Rows<T> out(step, pointers, 0);
-  const Rows<T> in(step, pointers, 1);
   const int64_t to = step.operands[0].column_stride;
   const int64_t from = step.operands[1].column_stride;
   using Dense =
       std::conditional_t<std::is_floating_point_v<T>, Lanewise<SameLanes, T, T>, Map<SameOp, T, T>>;
   if (to == 1 && from == 1) return Dense::template Run<0, 0>(step, pointers, rows, columns);
   if (to == 1 && from == 0) return Dense::template Run<1, 0>(step, pointers, rows, columns);
-  for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t j = 0; j < columns; ++j) out[i][j * to] = in[i][j * from];
-  }
+  CopyTable(TableOf<T>(step, pointers, 0), TableOf<T>(step, pointers, 1), rows, columns);
 }
 
 // These find an op's function for inputs of type T, or give null if it has none for that type.
@@ -131,15 +152,13 @@ VectorFunction OnFlags(const VectorForm& form) {
 
 template <class Op, class T>
 VectorFunction Comparison(const VectorForm& form) {
-  if constexpr (!kIsFlag<T>) return Map<Op, Flag, T, T>::Find(form);
-  return nullptr;
+  return Map<Op, Flag, T, T>::Find(form);
 }
 
 template <class T>
 VectorFunction FindCast(const VectorForm& form) {
   return VisitDType(form.output, [&]<class To>(To) -> VectorFunction {
-    if constexpr (sizeof(To) > 1) return Map<CastOp<To>, To, T>::Find(form);
-    return nullptr;
+    return Map<CastOp<To>, std::conditional_t<sizeof(To) == 1, Flag, To>, T>::Find(form);
   });
 }
 
@@ -160,11 +179,12 @@ VectorFunction FindFor(const VectorForm& form) {
     case kMaskedMultiply: return OnFloats<MaskedLanes<MultiplyLanes>, T, T>(form);
     case kMaskedDivide: return OnFloats<MaskedLanes<DivideLanes>, T, T>(form);
     case kPower: return OnFloats<PowerOp, T, T>(form);
-    case kRemainder: return OnFloats<RemainderOp, T, T>(form);
+    case kRemainder: return OnNumbers<RemainderOp, ModuloOp, T, T>(form);
+    case kFloorDivide: return OnNumbers<FloorDivideOp, QuotientOp, T, T>(form);
     case kMaximum: return OnNumbers<MaximumLanes, MaximumOp, T, T>(form);
     case kMinimum: return OnNumbers<MinimumLanes, MinimumOp, T, T>(form);
     case kNegate: return OnNumbers<NegateLanes, NegateOp, T>(form);
-    case kAbs: return OnFloats<AbsLanes, T>(form);
+    case kAbs: return OnNumbers<AbsLanes, AbsOp, T>(form);
     case kExp: return OnFloats<ExpOp, T>(form);
     case kLog: return OnFloats<LogOp, T>(form);
     case kSqrt: return OnFloats<SqrtOp, T>(form);
@@ -182,7 +202,7 @@ VectorFunction FindFor(const VectorForm& form) {
     case kLogicalAnd: return OnFlags<AndOp, T, T>(form);
     case kLogicalOr: return OnFlags<OrOp, T, T>(form);
     case kLogicalNot: return OnFlags<NotOp, T>(form);
-    case kFloorDivide: case kFoldKey: break;  // Their reference kernels run.
+    case kFoldKey: break;  // It runs once for each random op.
   }
   // clang-format on
   return nullptr;

@@ -60,7 +60,7 @@ HWY_INLINE hn::Vec<D> LoadBlocks(D d, const T* from, const int64_t* offsets) {
 // Transposes the kSide x kSide square formed by each 16-byte block of these vectors.
 template <class T, class V>
 HWY_INLINE std::array<V, kSide<T>> TransposeSquares(const std::array<V, kSide<T>>& r) {
-  const Tag<T> d;
+  const hn::DFromV<V> d;
   if constexpr (kSide<T> == 2) {
     return {hn::InterleaveLower(d, r[0], r[1]), hn::InterleaveUpper(d, r[0], r[1])};
   } else {

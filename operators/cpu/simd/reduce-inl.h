@@ -18,6 +18,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "framework/program/frozen_costs.h"
@@ -200,8 +201,45 @@ VectorFunction FindReductionFor(const VectorForm& form) {
   return nullptr;
 }
 
+// The order does not matter for integers, so the compiler vectorises these loops as it likes.
+template <class Op, class T, VectorForm::Reduce kForm>
+void ReduceIntegers(const VectorStep& step, std::byte* const* pointers, int64_t rows,
+                    int64_t columns) {
+  const Rows<T> out(step, pointers, 0);
+  const Rows<T> in(step, pointers, 1);
+  for (int64_t i = 0; i < rows; ++i) {
+    const T* const row = in[i];
+    if constexpr (kForm == VectorForm::Reduce::kRows) {
+      T result = row[0];
+      for (int64_t j = 1; j < columns; ++j) result = Op::Apply(result, row[j]);
+      *out[i] = result;
+    } else if (kForm == VectorForm::Reduce::kColumns && i == 0) {
+      std::memmove(out.first, row, columns * sizeof(T));
+    } else {
+      for (int64_t j = 0; j < columns; ++j) out.first[j] = Op::Apply(out.first[j], row[j]);
+    }
+  }
+}
+
+template <class Op, class T>
+VectorFunction FindIntegerReduction(VectorForm::Reduce form) {
+  using enum VectorForm::Reduce;
+  return form == kRows      ? ReduceIntegers<Op, T, kRows>
+         : form == kColumns ? ReduceIntegers<Op, T, kColumns>
+                            : ReduceIntegers<Op, T, kIntoColumns>;
+}
+
 inline VectorFunction FindReduction(const VectorForm& form) {
-  if (!IsFloat(form.input)) return nullptr;
+  if (!IsFloat(form.input)) {
+    return VisitDType(form.input, [&]<class T>(T) -> VectorFunction {
+      if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+        if (form.op == ElementwiseOp::kAdd) return FindIntegerReduction<AddOp, T>(form.reduce);
+        return form.op == ElementwiseOp::kMaximum ? FindIntegerReduction<MaximumOp, T>(form.reduce)
+                                                  : FindIntegerReduction<MinimumOp, T>(form.reduce);
+      }
+      return nullptr;
+    });
+  }
   return VisitFloat(form.input, [&]<class T>(T) { return FindReductionFor<T>(form); });
 }
 
