@@ -22,6 +22,8 @@ class Subcommand(NamedTuple):
 SUBCOMMANDS = {
     "commits": Subcommand("commits", "time the working tree beside an earlier commit"),
     "peers": Subcommand("peers.comparison", "time training steps beside PyTorch, JAX and Paddle"),
+    "ops": Subcommand("ordinary.ops", "time single functions beside PyTorch"),
+    "models": Subcommand("ordinary.models", "time small models of many kinds beside PyTorch"),
     "science": Subcommand("science.comparison", "time scientific programs beside JAX"),
     "learning": Subcommand("peers.learning", "compare a classifier's accuracy with PyTorch's"),
     "serving": Subcommand("serving.paddle_comparison", "time Paddle's models beside other engines"),

@@ -1,0 +1,1 @@
+"""Single ops and small models, as users write them, beside PyTorch."""
