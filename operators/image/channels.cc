@@ -12,11 +12,20 @@ Value ChannelsLast(Value x) { return Call("channels_last", {x}); }
 Value ChannelsFirst(Value x) { return Call("channels_first", {x}); }
 
 Value ToPlane(Value x) {
-  Require(x.rank() == 3 || x.rank() == 4, "it takes a rank of 3 or 4, not ", x.rank());
+  Require(x.rank() == 3 || x.rank() == 4, "it takes a rank of 3, 4 or 5, not ", x.rank());
   return x.rank() == 3 ? Unsqueeze(x, {2}) : x;
 }
 
 Value FromPlane(Value x, int rank) { return rank == 3 ? Squeeze(x, {2}) : x; }
+
+Value ToSlices(Value volume) {
+  return Reshape(volume, {Product(SizesOf(volume, 0, 2)), SizeOf(volume, 2), SizeOf(volume, 3),
+                          SizeOf(volume, 4)});
+}
+
+Value FromSlices(Value slices, const Size& batch, const Size& depth) {
+  return Reshape(slices, {batch, depth, SizeOf(slices, 1), SizeOf(slices, 2), SizeOf(slices, 3)});
+}
 
 namespace {
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "framework/program/value.h"
+#include "operators/size.h"
 
 namespace oarlock {
 
@@ -19,9 +20,14 @@ inline Value ToUserOrder(Value x, const Attrs& attrs) {
   return attrs.Bool("channels_last") || x.rank() < 3 ? x : ChannelsFirst(x);
 }
 
-// The image ops take one or two spatial axes, but the primitives always take two. So a 1-D image is
-// treated as a 2-D image of width 1.
+// The image ops take one to three spatial axes, but the primitives always take two. So a 1-D image
+// is treated as a 2-D image of width 1.
 Value ToPlane(Value x);
 Value FromPlane(Value x, int rank);
+
+// A volume [batch, depth, height, width, channels] is treated as batch * depth images.
+inline constexpr int kVolumeRank = 5;
+Value ToSlices(Value volume);
+Value FromSlices(Value slices, const Size& batch, const Size& depth);
 
 }  // namespace oarlock

@@ -3,6 +3,7 @@
 #include "framework/program.h"
 #include "operators/checks.h"
 #include "operators/cpu/image/convolution_kernel.h"
+#include "operators/image/blend.h"
 #include "operators/image/channels.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
@@ -206,11 +207,107 @@ const Registered kMaskedConvolveWeights =
         .Traits(kCostly)
         .Gradient(WeightsGradient);
 
-// The ops that users write: (x, w), and perhaps a bias.
+// The ops that users write: (x, w), and perhaps a bias. Up to Finish, the channels are last.
 
-Value PlaneWeights(Inputs in) {
+Value ConvolveImages(Value x, Value w, const Attrs& attrs) {
+  OutputShape(x.shape(), w.shape(), attrs);
+  // A pointwise convolution is a matrix product, which can fuse the ops after it as its epilogue.
+  const bool pointwise = w.shape().Sub(2, 4) == Shape{1, 1} && attrs.Int("groups") == 1 &&
+                         attrs.Get<Ints>("strides") == Ints{1, 1} &&
+                         attrs.Get<Ints>("padding") == Ints{0, 0, 0, 0};
+  return pointwise ? MatMul(x, Squeeze(w, {2, 3}), false, true)
+                   : Output(x, w, PrimitiveAttrs(attrs));
+}
+
+// A 3-D convolution is a 2-D one on images that hold, as further channels, all the slices of the
+// volume that a window covers.
+class DepthWindows {
+ public:
+  // `depth` is that of the convolution's input.
+  DepthWindows(Value w, const Size& depth, const Attrs& attrs)
+      : w_(w), depth_(depth), kernel_(SizeOf(w, 2)), groups_(Groups(attrs)) {
+    const WindowAxis axis = PlaceWindow({1, depth.is_known() ? depth.number() : kUnknownSize, 1, 1},
+                                        {w.shape()[2], 1}, DepthAttrs(attrs))[0];
+    Require(!attrs.Bool("ceil") && !attrs.Bool("trim") && !attrs.Bool("overhang"),
+            "all windows must fit in the volume");
+    const Size span = kernel_.Minus(1).Times(axis.dilation).Plus(1);
+    Size before = axis.before;
+    count_ = depth.Plus(axis.before + axis.after + axis.stride).Minus(span).Over(axis.stride);
+    if (attrs.Bool("same")) {
+      count_ = depth.Plus(axis.stride - 1).Over(axis.stride);
+      const Size lacking = count_.Minus(1).Times(axis.stride).Plus(span).Minus(depth);
+      before = Size(Maximum(lacking.In(w.builder()), 0)).Plus(attrs.Bool("odd_first")).Over(2);
+    }
+    if (axis.kernel == 1 && axis.stride == 1 && axis.before + axis.after == 0) return;
+    taps_ = Reshape(Unsqueeze(Iota(w, count_), {1}) * axis.stride +
+                        Iota(w, kernel_) * axis.dilation - before.In(w.builder()),
+                    {count_.Times(kernel_), 1});
+  }
+
+  const Size& count() const { return count_; }
+
+  // [filters, depth * channels, rows, columns]
+  Value Weights() const {
+    return Reshape(Transpose(w_, {0, 2, 1, 3, 4}),
+                   {SizeOf(w_, 0), kernel_.Times(SizeOf(w_, 1)), SizeOf(w_, 3), SizeOf(w_, 4)});
+  }
+
+  // Returns one image for each window, whose channels are [group, tap, channel].
+  Value Unfold(Value volume) const {
+    if (!taps_) return ToSlices(volume);
+    const Size images = SizeOf(volume, 0).Times(count_);
+    const Value slices =
+        Reshape(Blend(volume, 1, taps_, Ones()),
+                {images, kernel_, Product(SizesOf(volume, 2, 4)).Times(groups_), SizeOf(w_, 1)});
+    return Reshape(Transpose(slices, {0, 2, 1, 3}), {images, SizeOf(volume, 2), SizeOf(volume, 3),
+                                                     kernel_.Times(SizeOf(volume, 4))});
+  }
+
+  // The transpose of Unfold.
+  Value Fold(Value images, const Size& batch) const {
+    if (!taps_) return FromSlices(images, batch, count_);
+    const Size channels = SizeOf(w_, 1);
+    const Value split = Reshape(
+        images,
+        {SizeOf(images, 0), Product(SizesOf(images, 1, 3)).Times(groups_), kernel_, channels});
+    const Value slices =
+        Reshape(Transpose(split, {0, 2, 1, 3}), {batch, count_.Times(kernel_), SizeOf(images, 1),
+                                                 SizeOf(images, 2), channels.Times(groups_)});
+    return SpreadBlend(slices, 1, taps_, Ones(), depth_);
+  }
+
+ private:
+  Value Ones() const { return Full(w_, SizesOf(taps_), 1); }
+
+  Value w_;
+  Size depth_;
+  Size kernel_;
+  int64_t groups_;
+  Size count_ = 0;
+  Value taps_;  // The slice that each tap of each window reads. None if the windows are the slices.
+};
+
+Value ConvolveVolumes(Value x, Value w, const Attrs& attrs) {
+  const Shape& volume = x.shape();
+  const Shape& weights = w.shape();
+  OutputShape({volume[0], volume[2], volume[3], volume[4]},
+              {weights[0], weights[1], weights[3], weights[4]}, SliceAttrs(attrs));
+  const DepthWindows windows(w, SizeOf(x, 1), attrs);
+  const Value images = windows.Unfold(x);
+  return FromSlices(ConvolveImages(images, windows.Weights(), SliceAttrs(attrs)), SizeOf(x, 0),
+                    windows.count());
+}
+
+// Returns the weights, with at least two spatial axes.
+Value LayerWeights(Inputs in) {
   Require(in[1].rank() == in[0].rank(), "the weights must have the rank of the input");
+  CommonType(in.first(2), Accepts::kFloats);
   return in[1].rank() == 3 ? Unsqueeze(in[1], {3}) : in[1];
+}
+
+Value LayerInput(Inputs in, const Attrs& attrs) {
+  const Value x = FromUserOrder(in[0], attrs);
+  return x.rank() == kVolumeRank ? x : ToPlane(x);
 }
 
 Value Finish(Value y, Inputs in, const Attrs& attrs) {
@@ -222,49 +319,59 @@ Value Finish(Value y, Inputs in, const Attrs& attrs) {
 }
 
 Value Convolve(Inputs in, const Attrs& attrs) {
-  const Value x = ToPlane(FromUserOrder(in[0], attrs));
-  const Value w = PlaneWeights(in);
-  OutputShape(x.shape(), w.shape(), attrs);
-  // A pointwise convolution is a matrix product, which can fuse the ops after it as its epilogue.
-  const bool pointwise = w.shape().Sub(2, 4) == Shape{1, 1} && attrs.Int("groups") == 1 &&
-                         attrs.Get<Ints>("strides") == Ints{1, 1} &&
-                         attrs.Get<Ints>("padding") == Ints{0, 0, 0, 0};
-  return Finish(
-      pointwise ? MatMul(x, Squeeze(w, {2, 3}), false, true) : Output(x, w, PrimitiveAttrs(attrs)),
-      in, attrs);
+  const Value x = LayerInput(in, attrs);
+  const auto convolve = x.rank() == kVolumeRank ? ConvolveVolumes : ConvolveImages;
+  return Finish(convolve(x, LayerWeights(in), attrs), in, attrs);
+}
+
+// `size` has the size of each spatial axis of the result.
+Value ConvolveBack(Value y, Value w, const Sizes& size, const Attrs& attrs) {
+  if (y.rank() != kVolumeRank)
+    return Call("convolve_input", {y, w, Vector(y.builder(), size)}, PrimitiveAttrs(attrs));
+  Require(size.size() == 3, "it takes a size for each axis but the batch and the channels");
+  const DepthWindows windows(w, size[0], attrs);
+  Require(!windows.count().is_known() || Compatible(windows.count().number(), y.shape()[1]),
+          "the output cannot have that depth");
+  const Value slices = ToSlices(y);
+  return windows.Fold(
+      ConvolveBack(slices, windows.Weights(), {size[1], size[2]}, SliceAttrs(attrs)), SizeOf(y, 0));
 }
 
 // A strided convolution maps several input sizes to the same output size. By default its transpose
-// restores the smallest of them, plus `output_padding`.
-Value ConvolveTransposed(Inputs in, const Attrs& attrs) {
-  const Value y = ToPlane(FromUserOrder(in[0], attrs));
-  const Value w = PlaneWeights(in);
-  const Window window = PlaceWindow(Shape(4, kUnknownSize), w.shape().Sub(2, 4), attrs);
+// restores the smallest of them, plus `output_padding`. `attrs` has two axes, and `i` chooses the
+// one that describes the spatial axis `axis`.
+Size RestoredSize(Value y, Value w, int axis, const Attrs& attrs, int i) {
+  const WindowAxis window = PlaceWindow(Shape(4, kUnknownSize), {1, 1}, attrs)[i];
   const Ints& extra = attrs.Get<Ints>("output_padding");
   Require(extra.size() == 2, "it takes an output_padding for each axis");
+  Require(extra[i] >= 0 && extra[i] < window.stride, "output_padding must be below the stride");
+  const Size span = SizeOf(w, axis + 2).Minus(1).Times(window.dilation).Plus(1);
+  const Size last = SizeOf(y, axis + 1).Minus(1).Times(window.stride);
+  return last.Plus(span).Plus(extra[i] - window.before - window.after);
+}
+
+Value ConvolveTransposed(Inputs in, const Attrs& attrs) {
+  const Value y = LayerInput(in, attrs);
+  const Value w = LayerWeights(in);
   Sizes size = SizesOf(Shape(attrs.Get<Ints>("output_size")));
-  for (int i = 0; attrs.Get<Ints>("output_size").empty() && i < 2; ++i) {
-    const WindowAxis& axis = window[i];
-    Require(extra[i] >= 0 && extra[i] < axis.stride, "output_padding must be below the stride");
-    const Size span = SizeOf(w, i + 2).Minus(1).Times(axis.dilation).Plus(1);
-    const Size last = SizeOf(y, i + 1).Minus(1).Times(axis.stride);
-    size.push_back(last.Plus(span).Plus(extra[i] - axis.before - axis.after));
+  if (size.empty()) {
+    const bool is_volume = y.rank() == kVolumeRank;
+    if (is_volume) size.push_back(RestoredSize(y, w, 0, DepthAttrs(attrs), 0));
+    for (int i = 0; i < 2; ++i)
+      size.push_back(RestoredSize(y, w, i + is_volume, is_volume ? SliceAttrs(attrs) : attrs, i));
   }
-  return Finish(Call("convolve_input", {y, w, Vector(y.builder(), size)}, PrimitiveAttrs(attrs)),
-                in, attrs);
+  return Finish(ConvolveBack(y, w, size, attrs), in, attrs);
 }
 
 // (x, w, perhaps a bias, sizes): the last input has the size of each spatial axis of the result.
 Value ConvolveTransposedTo(Inputs in, const Attrs& attrs) {
   const Inputs operands = in.first(in.size() - 1);
-  const Value y = ToPlane(FromUserOrder(in[0], attrs));
+  const Value y = LayerInput(in, attrs);
   Require(Compatible(in.back().shape(), {in[0].rank() - 2}),
           "it takes a size for each axis but the batch and the channels");
-  Sizes size = {Size(Slice(in.back(), 0, 0, 1)), 1};
-  if (in[0].rank() == 4) size[1] = Size(Slice(in.back(), 0, 1, 2));
-  return Finish(Call("convolve_input", {y, PlaneWeights(operands), Vector(y.builder(), size)},
-                     PrimitiveAttrs(attrs)),
-                operands, attrs);
+  Sizes size(y.rank() - 2, 1);
+  for (int i = 0; i < in[0].rank() - 2; ++i) size[i] = Size(Slice(in.back(), 0, i, i + 1));
+  return Finish(ConvolveBack(y, LayerWeights(operands), size, attrs), operands, attrs);
 }
 
 Define Layer(const char* name, Value (*lowering)(Inputs, const Attrs&)) {

@@ -1,5 +1,6 @@
 // Pooling over a sliding window. The attribute "kernel" is the window's size.
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "framework/program/frozen_costs.h"
@@ -92,10 +93,38 @@ Define Maxima(const char* name, ShapeRule rule, const char* other) {
 const Registered kPickMaxima = Maxima<false>("pick_maxima", PickType, "spread_maxima");
 const Registered kSpreadMaxima = Maxima<true>("spread_maxima", SpreadType, "pick_maxima");
 
-// With `indices`, a second output tells where in its image each maximum lies. A window that holds
-// only padding gives zeros, or with `lowest` the lowest float and the index -1.
-Values MaxPool(Inputs in, const Attrs& attrs) {
-  const Value x = ToPlane(FromUserOrder(in[0], attrs));
+// Pools some 2-D images of one shape, all by the same windows.
+using PoolImages = Values (*)(const Values& images, const Attrs&);
+
+Values EachOf(Values values, const std::function<Value(Value)>& function) {
+  for (Value& x : values) x = function(x);
+  return values;
+}
+
+// Does that for any number of axes, and returns the results in the user's order. Maxima and means
+// are separable, so a volume is pooled slice by slice, and then along its depth.
+Values PoolAnyRank(const Values& images, const Attrs& attrs, PoolImages pool) {
+  const Value x = images.front();
+  if (x.rank() != kVolumeRank) {
+    return EachOf(pool(EachOf(images, ToPlane), attrs),
+                  [&](Value y) { return ToUserOrder(FromPlane(y, x.rank()), attrs); });
+  }
+  const Values slices = pool(EachOf(images, ToSlices), SliceAttrs(attrs));
+  const Sizes slice = SizesOf(slices.front());
+  const Values columns = EachOf(slices, [&](Value y) {
+    return Reshape(y, {SizeOf(x, 0), SizeOf(x, 1), slice[1].Times(slice[2]), slice[3]});
+  });
+  Attrs depth = DepthAttrs(attrs);
+  if (attrs.Find("divisor") != nullptr && attrs.Int("divisor") != 0) depth.Set("divisor", 1);
+  return EachOf(pool(columns, depth), [&](Value y) {
+    return ToUserOrder(Reshape(y, {SizeOf(y, 0), SizeOf(y, 1), slice[1], slice[2], slice[3]}),
+                       attrs);
+  });
+}
+
+// (x, perhaps the index of each element)
+Values PickAtMaxima(const Values& images, const Attrs& attrs) {
+  const Value x = images.front();
   const Attrs window = WindowAttrs(attrs).Set("kernel", attrs.Get<Ints>("kernel"));
   Value has_taps;
   if (attrs.Bool("lowest") && CanMissImage(x.shape(), window)) {
@@ -104,16 +133,23 @@ Values MaxPool(Inputs in, const Attrs& attrs) {
   }
   const auto pick = [&](Value values, const Term& nothing) {
     const Value picked = Call("pick_maxima", {x, values}, window);
-    return ToUserOrder(
-        FromPlane(has_taps ? Where(has_taps, picked, nothing) : picked, in[0].rank()), attrs);
+    return has_taps ? Where(has_taps, picked, nothing) : picked;
   };
   const Value maxima = pick(x, VisitFloat(x.dtype(), []<class T>(T) -> double {
                               return std::numeric_limits<T>::lowest();
                             }));
-  if (!attrs.Bool("indices")) return {maxima};
-  const Value places = Iota(x, Product(SizesOf(x, 1, 3)), DType::kInt32);
-  return {maxima,
-          pick(BroadcastTo(Reshape(places, {SizeOf(x, 1), SizeOf(x, 2), 1}), SizesOf(x)), -1)};
+  return images.size() == 1 ? Values{maxima} : Values{maxima, pick(images[1], -1)};
+}
+
+// With `indices`, a second output tells where in its image each maximum lies. A window that holds
+// only padding gives zeros, or with `lowest` the lowest float and the index -1.
+Values MaxPool(Inputs in, const Attrs& attrs) {
+  const Value x = FromUserOrder(in[0], attrs);
+  if (!attrs.Bool("indices") || x.rank() < 3) return PoolAnyRank({x}, attrs, PickAtMaxima);
+  Sizes pixels = SizesOf(x, 1, x.rank() - 1);
+  pixels.push_back(1);
+  const Value places = Reshape(Iota(x, Product(pixels), DType::kInt32), pixels);
+  return PoolAnyRank({x, BroadcastTo(places, SizesOf(x))}, attrs, PickAtMaxima);
 }
 
 // Convolves each channel with ones.
@@ -172,11 +208,20 @@ Value Shares(Value means, Value sizes, const Attrs& attrs) {
   const Shape image = ShapeFrom(sizes);
   if (means.shape().Count() == 0) return Full(means, SizesOf(image), 0);
   const Ints& kernel = attrs.Get<Ints>("kernel");
-  return Call(
-      "convolve_input",
-      {means / Divisors(means, image, attrs), Full(means, {image[3], 1, kernel[0], kernel[1]}, 1),
-       Vector(means.builder(), {image[1], image[2]})},
-      WindowAttrs(attrs).Set("groups", std::max<int64_t>(image[3], 1)));
+  const Value shares = means / Divisors(means, image, attrs);
+  const auto tiles_image = [](const WindowAxis& axis) {
+    return axis.stride == axis.kernel && axis.dilation == 1 && axis.before == 0 &&
+           axis.output * axis.kernel == axis.input;
+  };
+  if (std::ranges::all_of(PoolWindow(image, attrs), tiles_image)) {
+    const Sizes windows = {
+        image[0], image[1] / kernel[0], kernel[0], image[2] / kernel[1], kernel[1], image[3]};
+    return Reshape(BroadcastTo(Unsqueeze(shares, {2, 4}), windows), SizesOf(image));
+  }
+  return Call("convolve_input",
+              {shares, Full(means, {image[3], 1, kernel[0], kernel[1]}, 1),
+               Vector(means.builder(), {image[1], image[2]})},
+              WindowAttrs(attrs).Set("groups", std::max<int64_t>(image[3], 1)));
 }
 
 // A window's sum is divided by its number of taps. With `exclusive`, the padding does not count. A
@@ -202,11 +247,14 @@ const Registered kSpreadMeans = Averaging(Composite("spread_means", Shares))
                                       return Call("window_means", {dx}, op.attrs());
                                     });
 
-Value AveragePool(Value x, const Attrs& attrs) {
+Values AverageImages(const Values& images, const Attrs& attrs) {
   Attrs own = WindowAttrs(attrs);
   for (const char* name : {"kernel", "exclusive", "divisor"}) own.Set(name, *attrs.Find(name));
-  const Value means = Call("window_means", {ToPlane(FromUserOrder(x, attrs))}, own);
-  return ToUserOrder(FromPlane(means, x.rank()), attrs);
+  return {Call("window_means", images, own)};
+}
+
+Value AveragePool(Value x, const Attrs& attrs) {
+  return PoolAnyRank({FromUserOrder(x, attrs)}, attrs, AverageImages).front();
 }
 
 const Registered kMaxPool = WithWindow(Composite("max_pool", MaxPool))

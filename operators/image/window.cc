@@ -38,7 +38,30 @@ int64_t CountWindows(const WindowAxis& axis, const Attrs& attrs) {
   return ceil && trim && axis.Source(count - 1, 0) >= axis.input ? count - 1 : count;
 }
 
+// Keeps two of three axes. A fourth axis is at hand, on which the window does nothing.
+Attrs TwoAxes(Attrs attrs, const std::array<int, 2>& axes) {
+  const auto keep = [&](const char* name, int numbers_per_axis, int64_t neutral) {
+    if (attrs.Find(name) == nullptr || attrs.Get<Ints>(name).empty()) return;
+    Ints all = attrs.Get<Ints>(name);
+    Require(std::ssize(all) == int64_t{3} * numbers_per_axis, "the ", name, " of a volume must be ",
+            3 * numbers_per_axis, " numbers, not ", Shape(all));
+    all.resize(all.size() + numbers_per_axis, neutral);
+    Ints kept;
+    for (const int axis : axes) {
+      for (int i = 0; i < numbers_per_axis; ++i) kept.push_back(all[axis * numbers_per_axis + i]);
+    }
+    attrs.Set(name, kept);
+  };
+  for (const char* name : {"kernel", "strides", "dilations", "output_size"}) keep(name, 1, 1);
+  keep("output_padding", 1, 0);
+  keep("padding", 2, 0);
+  return attrs;
+}
+
 }  // namespace
+
+Attrs SliceAttrs(const Attrs& attrs) { return TwoAxes(attrs, {1, 2}); }
+Attrs DepthAttrs(const Attrs& attrs) { return TwoAxes(attrs, {0, 3}); }
 
 Define WithWindow(Define define) {
   return define.Attr("strides", Ints{1, 1})

@@ -22,10 +22,17 @@ struct WindowAxis {
     return position * stride + tap * dilation - before;
   }
   bool Holds(int64_t source) const { return source >= 0 && source < input; }
+  // Whether the axis has one pixel, which the window passes through.
+  bool IsTrivial() const { return input == 1 && output == 1 && kernel == 1 && before == 0; }
 };
 
 // The vertical axis, then the horizontal one.
 using Window = std::array<WindowAxis, 2>;
+
+// A 1-D image has the same layout as a column and as a row, so a kernel may choose. These leave
+// the window of a 2-D image as it is.
+inline Window AsColumn(const Window& w) { return w[0].IsTrivial() ? Window{w[1], w[0]} : w; }
+inline Window AsRow(const Window& w) { return w[1].IsTrivial() ? Window{w[1], w[0]} : w; }
 
 // Declares the attributes that place a window:
 //   strides, dilations  vertical, horizontal
@@ -42,6 +49,10 @@ using Window = std::array<WindowAxis, 2>;
 Define WithWindow(Define define);
 // Extracts the window attributes from an op's attributes.
 Attrs WindowAttrs(const Attrs& attrs);
+// An op on volumes has three axes in each attribute, the depth first. These return its attributes
+// for a slice of the volume, and for an image whose height is the depth.
+Attrs SliceAttrs(const Attrs& attrs);
+Attrs DepthAttrs(const Attrs& attrs);
 
 // `image` is [batch, height, width, channels]. Checks the attributes, and that the window fits.
 Window PlaceWindow(const Shape& image, const Ints& kernel, const Attrs& attrs);

@@ -5,61 +5,69 @@ import itertools
 import numpy as np
 
 
-def windows(x, kernel, stride, padding, dilation=(1, 1), fill=0.0):
-    """[batch, channels, down, across, rows, columns]. `padding` is top, bottom, left, right."""
-    x = np.pad(x, [(0, 0), (0, 0), padding[:2], padding[2:]], constant_values=fill)
-    spans = [(k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True)]
-    views = np.lib.stride_tricks.sliding_window_view(x, spans, (2, 3))
-    return views[:, :, :: stride[0], :: stride[1], :: dilation[0], :: dilation[1]]
+def windows(x, kernel, stride, padding=(), dilation=(1, 1, 1), fill=0.0):
+    """[batch, channels, *positions, *taps]. `padding` has two numbers for each axis."""
+    axes = range(len(kernel))
+    pairs = [padding[2 * i : 2 * i + 2] if len(padding) else (0, 0) for i in axes]
+    x = np.pad(x, [(0, 0), (0, 0), *pairs], constant_values=fill)
+    spans = [(kernel[i] - 1) * dilation[i] + 1 for i in axes]
+    views = np.lib.stride_tricks.sliding_window_view(x, spans, [i + 2 for i in axes])
+    steps = [*stride[: len(axes)], *dilation[: len(axes)]]
+    return views[(..., *(slice(None, None, step) for step in steps))]
 
 
-def conv(x, w, stride=(1, 1), padding=(0, 0, 0, 0), dilation=(1, 1), groups=1):
+def conv(x, w, stride=(1, 1, 1), padding=(), dilation=(1, 1, 1), groups=1):
     patches = np.split(windows(x, w.shape[2:], stride, padding, dilation), groups, 1)
-    pairs = zip(patches, np.split(w, groups), strict=True)
-    return np.concatenate([np.einsum("ncyxij,ocij->noyx", p, f) for p, f in pairs], 1)
+    summed = ([1, *range(x.ndim, patches[0].ndim)], range(1, w.ndim))
+    parts = [np.tensordot(p, f, summed) for p, f in zip(patches, np.split(w, groups), strict=True)]
+    return np.moveaxis(np.concatenate(parts, -1), -1, 1)
 
 
-def conv_transpose(y, w, size, stride=(1, 1), padding=(0, 0, 0, 0), dilation=(1, 1), groups=1):
-    padded = [size[0] + padding[0] + padding[1], size[1] + padding[2] + padding[3]]
+def conv_transpose(y, w, size, stride=(1, 1, 1), padding=(0,) * 6, dilation=(1, 1, 1), groups=1):
+    padded = [n + padding[2 * i] + padding[2 * i + 1] for i, n in enumerate(size)]
     x = np.zeros([len(y), w.shape[1] * groups, *padded], y.dtype)
-    for i, j in itertools.product(*map(range, w.shape[2:])):
-        pairs = zip(np.split(y, groups, 1), np.split(w[:, :, i, j], groups), strict=True)
-        terms = np.concatenate([np.einsum("noyx,oc->ncyx", a, b) for a, b in pairs], 1)
-        places = x[:, :, i * dilation[0] :: stride[0], j * dilation[1] :: stride[1]]
-        places[:, :, : y.shape[2], : y.shape[3]] += terms
-    return x[:, :, padding[0] : padding[0] + size[0], padding[2] : padding[2] + size[1]]
+    for tap in itertools.product(*map(range, w.shape[2:])):
+        pairs = zip(np.split(y, groups, 1), np.split(w[(..., *tap)], groups), strict=True)
+        terms = np.concatenate([np.einsum("no...,oc->nc...", a, b) for a, b in pairs], 1)
+        places = x[(..., *(slice(k * dilation[i], None, stride[i]) for i, k in enumerate(tap)))]
+        places[(..., *map(slice, y.shape[2:]))] += terms
+    return x[(..., *(slice(padding[2 * i], padding[2 * i] + n) for i, n in enumerate(size)))]
 
 
-def conv_weights(x, y, kernel, stride=(1, 1), padding=(0, 0, 0, 0), dilation=(1, 1), groups=1):
+def conv_weights(x, y, kernel, stride=(1, 1, 1), padding=(), dilation=(1, 1, 1), groups=1):
     patches = np.split(windows(x, kernel, stride, padding, dilation), groups, 1)
-    pairs = zip(patches, np.split(y, groups, 1), strict=True)
-    return np.concatenate([np.einsum("ncyxij,noyx->ocij", p, part) for p, part in pairs])
+    pixels = [0, *range(2, y.ndim)]
+    pairs = zip(np.split(y, groups, 1), patches, strict=True)
+    return np.concatenate([np.tensordot(part, p, (pixels, pixels)) for part, p in pairs])
 
 
-def max_pool(x, kernel, stride, padding=(0, 0, 0, 0)):
-    return windows(x, kernel, stride, padding, fill=-np.inf).max((4, 5))
+def flat_windows(x, kernel, *window, **fill):
+    """Like `windows`, with one axis for all taps."""
+    found = windows(x, kernel, *window, **fill)
+    return found.reshape(*found.shape[: x.ndim], np.prod(kernel))
 
 
-def max_places(x, kernel, stride, padding=(0, 0, 0, 0)):
+def max_pool(x, *window):
+    return flat_windows(x, *window, fill=-np.inf).max(-1)
+
+
+def max_places(x, *window):
     """The first maximum of each window, as a place in the flattened image."""
-    values = windows(x, kernel, stride, padding, fill=-np.inf)
-    numbers = np.broadcast_to(np.arange(x.shape[2] * x.shape[3]).reshape(x.shape[2:]), x.shape)
-    flat = (*values.shape[:4], kernel[0] * kernel[1])
-    places = windows(numbers, kernel, stride, padding).reshape(flat)
-    return np.take_along_axis(places, values.reshape(flat).argmax(4)[..., None], 4)[..., 0]
+    numbers = np.broadcast_to(np.arange(np.prod(x.shape[2:])).reshape(x.shape[2:]), x.shape)
+    taps = flat_windows(x, *window, fill=-np.inf).argmax(-1)
+    return np.take_along_axis(flat_windows(numbers, *window), taps[..., None], -1)[..., 0]
 
 
 def spread_maxima(x, values, *window):
-    spread = np.zeros((*x.shape[:2], x.shape[2] * x.shape[3]), x.dtype)
+    spread = np.zeros((*x.shape[:2], np.prod(x.shape[2:])), x.dtype)
     images, channels = np.indices(values.shape)[:2]
     np.add.at(spread, (images, channels, max_places(x, *window)), values)
     return spread.reshape(x.shape)
 
 
-def avg_pool(x, kernel, stride, padding=(0, 0, 0, 0)):
+def avg_pool(x, *window):
     """Without the padding in the divisor."""
-    sums, counts = (windows(a, kernel, stride, padding).sum((4, 5)) for a in (x, np.ones_like(x)))
-    return sums / counts
+    return flat_windows(x, *window).sum(-1) / flat_windows(np.ones_like(x), *window).sum(-1)
 
 
 def adaptive_pool(x, size, fold):

@@ -9,7 +9,7 @@ from oarlock import static
 from oarlock.utils import call_op
 from operators import images
 from operators.harness import TUNED, Function, assert_close, cpu_isa
-from support import assert_same_bytes
+from support import assert_same_bytes, noise
 
 
 def assert_same_bits(function, arrays, weights, expected):
@@ -57,13 +57,134 @@ def check_convolution(rng, x, w, **window):
         images.conv_weights(x, exact, kernel, **window),
     ]
 
-    function = Function(lambda x, w: F.conv2d(x, w, **window), [x, w], gradient=True)
+    convolve = F.conv2d if x.ndim == 4 else F.conv3d
+    function = Function(lambda x, w: convolve(x, w, **window), [x, w], gradient=True)
     for isa in reversed(TUNED):
         found = function(x, w, weights=[dy], isa=isa)
         for got, wanted in zip(found, expected, strict=True):
             atol = 40 * np.finfo(dtype).eps * np.abs(wanted).max()
             assert_close(got, wanted.astype(dtype), (x.shape, w.shape, window, isa), atol=atol)
     assert_same_bits(function, [x, w], [dy], found)
+    alone = Function(lambda x, w: convolve(x, w, **window), [x[-1:], w], gradient=True)
+    assert_same_bytes(alone(x[-1:], w, weights=[dy[-1:]], isa=isa)[:2], [a[-1:] for a in found[:2]])
+
+
+# The shapes of the input and the weights, and the stride, padding and dilation of each axis.
+AWKWARD = {
+    "a window as wide as the image": ((2, 1, 40, 70), (48, 1, 3, 70), [1, 1], [0, 0], [1, 1]),
+    "frames of a signal": ((3, 1, 4000, 1), (270, 1, 300, 1), [160, 1], [77, 0], [1, 1]),
+    "frames of a row": ((1, 2, 1, 9000), (40, 2, 1, 50), [1, 20], [0, 9], [1, 1]),
+    "patches": ((3, 3, 50, 66), (40, 3, 16, 16), [16, 16], [0, 0], [1, 1]),
+    "a stem": ((1, 3, 200, 90), (64, 3, 7, 7), [2, 2], [3, 3], [1, 1]),
+    "dilated patches in groups": ((2, 40, 21, 23), (140, 20, 3, 2), [3, 4], [2, 1], [2, 3]),
+    "too many strides to sweep": ((2, 2, 130, 140), (3, 2, 2, 3), [100, 110], [1, 1], [1, 1]),
+    "one window": ((70, 20, 4, 4), (50, 20, 4, 4), [1, 1], [0, 0], [1, 1]),
+    "one filter": ((2, 37, 30, 150), (1, 37, 3, 3), [1, 1], [1, 1], [1, 1]),
+    "a blur": ((2, 3, 70, 300), (3, 1, 7, 5), [1, 1], [3, 0], [1, 1]),
+    "a long filter": ((2, 1, 9000, 1), (2, 1, 301, 1), [3, 1], [150, 0], [1, 1]),
+    "small groups": ((5, 60, 14, 15), (75, 4, 3, 3), [1, 1], [2, 1], [2, 1]),
+    "a multiplier": ((2, 20, 41, 60), (40, 1, 5, 5), [2, 2], [2, 2], [1, 1]),
+    "one pixel": ((9, 40, 1, 1), (33, 40, 3, 3), [1, 1], [1, 1], [1, 1]),
+    "a dilation past the image": ((3, 6, 5, 40), (2, 6, 3, 3), [1, 1], [8, 8], [8, 8]),
+    "only padding": ((2, 20, 1, 3), (20, 20, 1, 2), [4, 1], [2, 0], [1, 1]),
+    "a volume": ((2, 9, 7, 10, 11), (25, 9, 3, 3, 3), [1, 1, 1], [1, 1, 1], [1, 1, 1]),
+    "a volume in groups": ((2, 6, 9, 8, 7), (9, 2, 2, 3, 2), [3, 2, 1], [2, 0, 1], [2, 1, 2]),
+    "the slices of a volume": ((2, 4, 3, 8, 7), (5, 4, 1, 3, 3), [1, 1, 2], [0, 1, 1], [1, 1, 1]),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", AWKWARD)
+def test_convolutions_that_would_waste_lanes(name, dtype):
+    rng = np.random.default_rng(0)
+    *shapes, stride, padding, dilation = AWKWARD[name]
+    x, w = (rng.normal(size=shape).astype(dtype) for shape in shapes)
+    window = {"stride": stride, "padding": np.repeat(padding, 2).tolist(), "dilation": dilation}
+    check_convolution(rng, x, w, groups=x.shape[1] // w.shape[1], **window)
+
+
+@pytest.mark.parametrize("name", [name for name in AWKWARD if "volume" not in name])
+def test_their_epilogues_change_no_value(name):
+    *shapes, stride, padding, dilation = AWKWARD[name]
+    x, w = (noise(*shape) / 8 for shape in shapes)
+
+    def layer(x, w):
+        inner = paddle.tanh(x.transpose([0, 2, 3, 1]) * 2)
+        y = F.conv2d(inner, w, None, stride, padding, dilation, x.shape[1] // w.shape[1], "NHWC")
+        return paddle.tanh(y)
+
+    function = Function(layer, [x, w], gradient=True)
+    dy = noise(*function.outputs[0].shape)
+    fused, plain = (function(x, w, weights=[dy], fusion=fusion) for fusion in (True, False))
+    for got, wanted in zip(fused, plain, strict=True):
+        assert_close(got, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+def test_a_nan_reaches_only_the_weights_that_meet_it():
+    x, w = np.ones((1, 8, 20, 30), "float32"), np.ones((1, 8, 3, 3), "float32")
+    x[0, 2, 9, 0] = np.nan
+    dy = np.ones((1, 1, 18, 28), "float32")
+    *_, dw = Function(F.conv2d, [x, w], gradient=True)(x, w, weights=[dy])
+    np.testing.assert_array_equal(dw, images.conv_weights(x, dy, (3, 3)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pooling_of_any_rank_with_indices(seed):
+    rng = np.random.default_rng(seed)
+    axes, dtype = seed % 3 + 1, ["float32", "float64"][seed % 2]
+    kernel = rng.integers(1, 4, axes)
+    window = (kernel.tolist(), rng.integers(1, 4, axes).tolist(), rng.integers(0, kernel.repeat(2)))
+    x = rng.integers(0, 4, (3, rng.integers(1, 30), *rng.integers(4, 14, axes))).astype(dtype)
+    x.flat[::97] = np.nan
+    maximum, mean = (getattr(F, f"{kind}_pool{axes}d") for kind in ("max", "avg"))
+    y, places = Function(lambda x: maximum(x, *window, return_mask=True), [x])(x)
+    np.testing.assert_array_equal(y, images.max_pool(x, *window))
+    np.testing.assert_array_equal(places, images.max_places(x, *window))
+    dy = rng.integers(-9, 9, y.shape).astype(dtype)
+    _, dx = Function(lambda x: maximum(x, *window), [x], gradient=True)(x, weights=[dy])
+    np.testing.assert_array_equal(dx, images.spread_maxima(x, dy, *window))
+    assert_close(Function(lambda x: mean(x, *window), [x])(x)[0], images.avg_pool(x, *window))
+
+
+def test_dilated_max_pooling():
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 9, (4, 21, 30, 31)).astype("float32")
+    window = {"kernel": [3, 2], "strides": [2, 1], "padding": [2, 1, 0, 2], "dilations": [2, 3]}
+    y = images.max_pool(x, *window.values())
+    dy = rng.integers(-9, 9, y.shape).astype("float32")
+    function = Function(lambda x: call_op("max_pool", x, **window), [x], gradient=True)
+    assert_same_bits(function, [x], [dy], [y, images.spread_maxima(x, dy, *window.values())])
+
+
+@pytest.mark.parametrize(
+    ("resize", "numpy"),
+    [
+        (
+            lambda x: F.interpolate(x, [9, 50, 21], mode="trilinear"),
+            lambda x: images.resize_linearly(x, [9, 50, 21], False),
+        ),
+        (
+            lambda x: F.adaptive_avg_pool3d(x, [2, 7, 3]),
+            lambda x: images.adaptive_pool(x, [2, 7, 3], np.mean),
+        ),
+        (
+            lambda x: F.adaptive_avg_pool1d(x.flatten(2), 7),
+            lambda x: images.adaptive_pool(x.reshape(2, 13, -1), [7], np.mean),
+        ),
+        (
+            lambda x: F.adaptive_max_pool3d(x, [1, 5, 4]),
+            lambda x: images.adaptive_pool(x, [1, 5, 4], np.max),
+        ),
+    ],
+)
+def test_resizing_large_volumes(resize, numpy):
+    x = noise(2, 13, 5, 30, 40)
+    function = Function(resize, [x], gradient=True)
+    dy = noise(*function.outputs[0].shape)
+    found = function(x, weights=[dy])
+    assert_close(found[0], numpy(x), atol=1e-4)
+    assert_close(found[1], function(x, weights=[dy], isa="reference")[1])
+    assert_same_bits(function, [x], [dy], found)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -196,6 +317,15 @@ def test_layouts_change_only_at_the_edges():
         (lambda x, w: F.conv2d(x, w, w[0, 0, 0]), "one element for each channel"),
         (lambda x, w: F.conv2d(x[0], w), "rank of 4"),
         (lambda x, w: F.conv2d_transpose(x, w[:4], output_size=9), "cannot have the size"),
+        (lambda x, w: F.conv3d(x[:, :, None], w[:, :2, None]), "4 channels, but the weights take 2"),
+        (
+            lambda x, w: F.conv3d(x[:, :, None], w[..., None]),
+            "window of 3 does not fit a size of 1",
+        ),
+        (
+            lambda x, w: F.conv3d_transpose(x[..., None], w[:4, ..., None], output_size=[9, 7, 1]),
+            "cannot have that depth",
+        ),
         (lambda x, w: F.max_pool2d(x, 2, data_format="HWCN"), "no data_format"),
         (lambda x, w: F.avg_pool2d(x, -1), "window cannot have"),
         (lambda x, w: F.group_norm(x, 3), "do not divide into 3 groups"),

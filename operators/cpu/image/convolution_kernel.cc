@@ -1,12 +1,14 @@
 #include "operators/cpu/image/convolution_kernel.h"
 
-#include <bit>
 #include <cstring>
+#include <limits>
 
 #include "framework/place.h"
 #include "framework/program/frozen_costs.h"
 #include "framework/program/scheduling_costs.h"
 #include "operators/cpu/image/depthwise_kernel.h"
+#include "operators/cpu/image/fold_kernel.h"
+#include "operators/cpu/image/planar_kernel.h"
 #include "operators/cpu/image/run_sums.h"
 #include "operators/cpu/image/sweep.h"
 #include "operators/cpu/image/winograd_kernel.h"
@@ -18,16 +20,6 @@
 namespace oarlock::cpu {
 namespace {
 
-// Returns i * stride + inner[j] for each i below `count` and each j, with j varying fastest.
-Ints Grid(int64_t count, int64_t stride, const Ints& inner = {0}) {
-  Ints offsets;
-  offsets.reserve(count * inner.size());
-  for (int64_t i = 0; i < count; ++i) {
-    for (const int64_t offset : inner) offsets.push_back(i * stride + offset);
-  }
-  return offsets;
-}
-
 // The state that the sweep-based kernels share. A depthwise convolution, in which each channel is
 // its own group, is treated as a single group whose channels go in the vector lanes.
 class SweepKernel {
@@ -38,7 +30,9 @@ class SweepKernel {
         functions_(ImageFunctionsFor(call_.isa, call_.output().dtype)),
         item_size_(ItemSize(call_.output().dtype)),
         depthwise_(c_.channels == 1 && c_.filters == 1 && c_.groups > 1),
-        groups_(depthwise_ ? 1 : c_.groups) {}
+        groups_(depthwise_ ? 1 : c_.groups) {
+    c_.window = AsColumn(c_.window);
+  }
 
   Kernel::Needs Time() const {
     const double nanoseconds = c_.Flops() / (depthwise_ ? frozen::kChannelwiseFlopsPerNanosecond
@@ -76,11 +70,8 @@ class ImageKernel final : public ImageConvolution, SweepKernel {
                              : c_.filters),
         panels_(CeilDiv(columns_, functions_.width)) {
     needs_ = Time();
-    const auto axes = [&](const WindowAxis& axis) {
-      return backward_ ? BackwardAxes(axis) : std::vector{ForwardAxis(axis)};
-    };
-    for (const SweepAxis& down : axes(c_.window[0])) {
-      for (const SweepAxis& across : axes(c_.window[1])) AddPass(down, across);
+    for (const SweepAxis& down : SweepAxes(c_.window[0], backward_)) {
+      for (const SweepAxis& across : SweepAxes(c_.window[1], backward_)) AddPass(down, across);
     }
     if (!epilogue.empty()) AddEpilogue(epilogue);
   }
@@ -278,6 +269,7 @@ class WeightsKernel final : public Kernel, SweepKernel {
         sweep_(MakeSweep(ForwardAxis(c_.window[0]), ForwardAxis(c_.window[1]), c_.channels,
                          c_.filters)),
         in_image_(Grid(c_.channels, 1, sweep_.taps())),
+        in_weights_(Grid(c_.channels, c_.taps(), sweep_.KernelPlaces(c_.window[1].kernel))),
         rows_(std::ssize(in_image_)),
         columns_(depthwise_ ? c_.groups : c_.filters),
         width_(depthwise_ ? columns_ : functions_.width),
@@ -285,10 +277,7 @@ class WeightsKernel final : public Kernel, SweepKernel {
         in_sums_(Grid(rows_, width_)) {
     needs_ = Time();
     constexpr int64_t kSumsBytes = 192 << 10;  // A task's sums should stay in L2.
-    const int64_t size = call.output().size();
-    runs_ = std::min<int64_t>(sweep_.bands(), std::bit_floor<uint64_t>(std::clamp<int64_t>(
-                                                  frozen::kElementsOfConvolutionRuns / size, 1,
-                                                  frozen::kMostConvolutionRuns)));
+    runs_ = RunsOverBands(call.output(), sweep_.bands());
     const int64_t panel_bytes = rows_ * width_ * item_size_;
     most_panels_ = std::clamp<int64_t>(kSumsBytes / panel_bytes, 1, panels_);
     panel_offset_ = RoundUp(sweep_.staged_bytes(), kAlignment);
@@ -367,13 +356,18 @@ class WeightsKernel final : public Kernel, SweepKernel {
     VisitFloat(call_.output().dtype, [&]<class T>(T) {
       const T* sums = reinterpret_cast<const T*>(scratch + sums_offset_);
       for (int64_t panel = share.first_panel; panel < share.end_panel; ++panel) {
+        const int64_t size = c_.channels * c_.taps();
+        const int64_t filters = std::min(width_, columns_ - panel * width_);
         T* const to =
-            reinterpret_cast<T*>(weights) + (share.group * columns_ + panel * width_) * rows_;
-        constexpr int64_t kRowsInL1 = 64;
-        for (int64_t row = 0; row < rows_; row += kRowsInL1) {
-          for (int64_t j = 0; j < std::min(width_, columns_ - panel * width_); ++j) {
-            for (int64_t i = row; i < std::min(rows_, row + kRowsInL1); ++i)
-              to[j * rows_ + i] = sums[i * width_ + j];
+            reinterpret_cast<T*>(weights) + (share.group * columns_ + panel * width_) * size;
+        if (rows_ == size) {
+          functions_.transpose({reinterpret_cast<const std::byte*>(sums), width_,
+                                reinterpret_cast<std::byte*>(to), size, rows_, filters});
+        } else {
+          std::fill_n(to, filters * size, T{0});
+          for (int64_t j = 0; j < filters; ++j) {
+            for (int64_t i = 0; i < rows_; ++i)
+              to[j * size + in_weights_[i]] = sums[i * width_ + j];
           }
         }
         sums += rows_ * width_;
@@ -383,7 +377,8 @@ class WeightsKernel final : public Kernel, SweepKernel {
 
   Sweep sweep_;
   Ints in_image_;
-  int64_t rows_;  // The number of weights in one filter.
+  Ints in_weights_;
+  int64_t rows_;  // The number of weights in one filter, without those that meet only padding.
   int64_t columns_;
   int64_t width_;
   int64_t panels_;
@@ -395,37 +390,93 @@ class WeightsKernel final : public Kernel, SweepKernel {
   RunSums results_;
 };
 
-bool IsTunedConvolution(const PrimitiveCall& call, const Convolution& c) {
-  return AllDense(call) && call.inputs[0].size() > 0 && call.inputs[1].size() > 0 &&
-         CanSweep(c.window, c.unknown == Convolution::kInput, std::max(c.channels, c.filters));
+// The estimated time of the sweeps over one image.
+double SweepNanoseconds(const Convolution& c, int64_t item_size) {
+  const bool backward = c.unknown == Convolution::kInput;
+  // Each is a product over the axes, of a sum over the sweeps.
+  double terms = 1;
+  double staged = 1;
+  double pixels = 1;
+  for (const WindowAxis& window : c.window) {
+    std::array<double, 3> sums = {};
+    for (const SweepAxis& axis : SweepAxes(window, backward)) {
+      sums[0] += static_cast<double>(axis.positions) * static_cast<double>(axis.taps.size());
+      sums[1] += static_cast<double>(Extent(axis, axis.positions));
+      sums[2] += static_cast<double>(axis.positions);
+    }
+    terms *= sums[0];
+    staged *= sums[1];
+    pixels *= sums[2];
+  }
+  // The width is AVX2's on every CPU. A tile of one vector is bound by its loads.
+  const int64_t lanes = WidestLanes(item_size) / 2;
+  const int64_t targets =
+      std::max(RoundUp(backward ? c.channels : c.filters, lanes), 3 * lanes / 2);
+  const auto source_bytes = static_cast<double>((backward ? c.filters : c.channels) * item_size);
+  return static_cast<double>(c.groups) * (terms * source_bytes * static_cast<double>(targets) / 2 /
+                                              frozen::kConvolutionFlopsPerNanosecond +
+                                          staged * source_bytes * frozen::kCopiedByteNanoseconds +
+                                          pixels * frozen::kTileRowNanoseconds);
+}
+
+// Where Winograd's method does not apply, these differ in what the lanes of a vector hold: target
+// channels, adjacent pixels, or the taps of a window.
+enum class Method : uint8_t { kNone, kSweep, kPlanar, kFold };
+
+// The choice changes rounding, so it looks at neither the batch nor the instruction set.
+Method ChooseMethod(const PrimitiveCall& call, const Convolution& c) {
+  if (!AllDense(call) || call.inputs[0].size() == 0 || call.inputs[1].size() == 0 ||
+      call.output().size() == 0)
+    return Method::kNone;
+  const bool backward = c.unknown == Convolution::kInput;
+  const bool can_fold = backward && c.channels <= kMostOffsets / c.taps();
+  if (!CanSweep(AsColumn(c.window), backward, std::max(c.channels, c.filters)))
+    return can_fold ? Method::kFold : Method::kNone;
+  const int64_t item_size = ItemSize(call.output().dtype);
+  const int64_t lanes = WidestLanes(item_size);
+  const bool is_narrow = (backward ? c.channels : c.filters) < lanes;
+  const bool is_depthwise = c.channels == 1 && c.filters == 1 && c.groups >= lanes / 2;
+  if (is_depthwise || !(is_narrow || can_fold)) return Method::kSweep;
+  constexpr double kNever = std::numeric_limits<double>::infinity();
+  const double sweep = SweepNanoseconds(c, item_size);
+  const double planar = is_narrow ? PlanarNanoseconds(c, item_size) : kNever;
+  const double fold = can_fold ? FoldNanoseconds(c, item_size) : kNever;
+  if (sweep <= std::min(planar, fold)) return Method::kSweep;
+  return planar <= fold ? Method::kPlanar : Method::kFold;
 }
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call,
-                                              const Convolution& convolution,
+std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call, const Convolution& c,
                                               std::span<const PrimitiveCall> epilogue) {
-  if (!IsTunedConvolution(call, convolution)) return nullptr;
-  if (auto kernel = MakeWinogradKernel(call, convolution, epilogue)) return kernel;
-  if (convolution.unknown == Convolution::kWeights)
-    return std::make_unique<WeightsKernel>(call, convolution);
-  return std::make_unique<ImageKernel>(call, convolution, false, epilogue);
+  const Method method = ChooseMethod(call, c);
+  if (method == Method::kNone) return nullptr;
+  if (auto kernel = MakeWinogradKernel(call, c, epilogue)) return kernel;
+  if (method == Method::kPlanar) return MakePlanarKernel(call, c, epilogue);
+  if (method == Method::kFold) return MakeFoldKernel(call, c, false, epilogue);
+  if (c.unknown == Convolution::kWeights) return std::make_unique<WeightsKernel>(call, c);
+  return std::make_unique<ImageKernel>(call, c, false, epilogue);
 }
 
-// With a stride, the input's gradient is made in several passes over interleaved pixels.
+// With a stride, only a fold makes the input's gradient in one pass over its pixels.
 bool ConvolutionTakesEpilogue(const PrimitiveCall& call) {
   const std::optional<Convolution> c = ConvolutionOf(call);
-  if (!c || c->unknown == Convolution::kWeights || !IsTunedConvolution(call, *c)) return false;
-  return c->unknown == Convolution::kOutput ||
-         (c->window[0].stride == 1 && c->window[1].stride == 1);
+  if (!c || c->unknown == Convolution::kWeights) return false;
+  const Method method = ChooseMethod(call, *c);
+  return method != Method::kNone &&
+         (method == Method::kFold || c->unknown == Convolution::kOutput ||
+          (c->window[0].stride == 1 && c->window[1].stride == 1));
 }
 
 std::unique_ptr<ImageConvolution> MakePackedConvolution(const PrimitiveCall& call,
                                                         std::span<const PrimitiveCall> epilogue) {
   const std::optional<Convolution> c = ConvolutionOf(call);
-  if (!c || c->unknown == Convolution::kWeights || !IsTunedConvolution(call, *c)) return nullptr;
+  if (!c || c->unknown == Convolution::kWeights) return nullptr;
+  const Method method = ChooseMethod(call, *c);
+  if (method == Method::kNone || method == Method::kPlanar) return nullptr;
   if (auto kernel = MakeDepthwiseKernel(call, *c, epilogue)) return kernel;
   if (auto kernel = MakePackedWinogradKernel(call, *c, epilogue)) return kernel;
+  if (method == Method::kFold) return MakeFoldKernel(call, *c, true, epilogue);
   return std::make_unique<ImageKernel>(call, *c, true, epilogue);
 }
 

@@ -1,5 +1,6 @@
 // The tuned convolution. It is an implicit im2col: the matrix product's register tile reads the
-// image patches through the offset tables of a sweep (see sweep.h).
+// image patches through the offset tables of a sweep (see sweep.h). Shapes that would
+// waste its lanes go to planar_kernel.h or fold_kernel.h, whichever is estimated to be faster.
 #pragma once
 
 #include <memory>
@@ -18,8 +19,8 @@ std::unique_ptr<Kernel> MakeConvolutionKernel(const PrimitiveCall& call,
 // Whether the call is a convolution whose kernel finishes its output a run of pixels at a time.
 bool ConvolutionTakesEpilogue(const PrimitiveCall& call);
 
-// Used by packed_weights.h. Returns null unless the tuned kernel supports the call and the call
-// computes an image (y or x) rather than the weights.
+// Used by packed_weights.h. Returns null unless the call computes an image (y or x) by a kernel
+// that packs its weights.
 std::unique_ptr<ImageConvolution> MakePackedConvolution(const PrimitiveCall& call,
                                                         std::span<const PrimitiveCall> epilogue);
 

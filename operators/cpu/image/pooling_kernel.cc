@@ -1,6 +1,7 @@
 #include "operators/cpu/image/pooling_kernel.h"
 
 #include <cstring>
+#include <limits>
 
 #include "framework/program/frozen_costs.h"
 #include "framework/program/handles.h"
@@ -12,17 +13,25 @@
 namespace oarlock::cpu {
 namespace {
 
+// A row of windows is one call of the vector code, so a 1-D image is treated as a row, unless that
+// would be too long for the cache.
+Window MaximaWindow(const PrimitiveCall& call) {
+  const Operand& x = call.inputs[0];
+  const Window window = PoolWindow(x.shape(), call.attrs);
+  return x.shape().Count(1, 4) * ItemSize(x.dtype) <= kL2Bytes ? AsRow(window) : AsColumn(window);
+}
+
 // With an epilogue, the lines of the output that are being worked on are in scratch.
 class MaximaKernel final : public Kernel {
  public:
   MaximaKernel(PrimitiveCall call, std::span<const PrimitiveCall> epilogue)
       : call_(std::move(call)),
-        window_(PoolWindow(call_.inputs[0].shape(), call_.attrs)),
+        window_(MaximaWindow(call_)),
         spread_(call_.def == ops::kSpreadMaxima),
         channels_(Pooled().shape()[3]),
-        line_(window_[1].input * channels_ * ItemSize(Pooled().dtype)),
+        line_(window_[1].input * channels_ * ItemSize(call_.inputs[0].dtype)),
         pooled_line_(window_[1].output * channels_ * ItemSize(Pooled().dtype)),
-        maxima_(ImageFunctionsFor(call_.isa, call_.output().dtype).maxima) {
+        maxima_(ImageFunctionsFor(call_.isa, call_.inputs[0].dtype).maxima) {
     needs_.flops = static_cast<double>(Pooled().size() * window_[0].kernel * window_[1].kernel);
     needs_.nanoseconds = frozen::kPoolingTapNanoseconds * needs_.flops * (spread_ ? 2 : 1);
     needs_.uses_threads = needs_.nanoseconds >= scheduling::kWorthSplittingNanoseconds;
@@ -57,7 +66,7 @@ class MaximaKernel final : public Kernel {
   int64_t Reached(int64_t rows) const {
     const WindowAxis& down = window_[0];
     if (rows == 0 || rows == down.output) return rows == 0 ? 0 : down.input;
-    return std::clamp<int64_t>(down.Source(rows - 1, down.kernel), 0, down.input);
+    return std::clamp<int64_t>(down.Source(rows - 1, down.kernel - 1) + 1, 0, down.input);
   }
   // How many of those no later row reaches.
   int64_t Finished(int64_t rows) const {
@@ -76,6 +85,11 @@ class MaximaKernel final : public Kernel {
   void Pick(const Buffers& buffers, int64_t index, std::byte* scratch) const {
     MaximaRow row = RowAt(buffers, index);
     row.pooled = epilogue_ ? scratch : FirstByte(buffers, Pooled()) + index * pooled_line_;
+    if (const Operand& values = call_.inputs[1]; values != call_.inputs[0]) {
+      row.value_size = ItemSize(values.dtype);
+      row.values = FirstByte(buffers, values) +
+                   index / window_[0].output * values.shape().Count(1, 4) * row.value_size;
+    }
     maxima_(row);
     const int64_t width = window_[1].output;
     if (epilogue_) epilogue_.Run(buffers, scratch, scratch, index * width, width, 0, channels_);
@@ -112,12 +126,10 @@ class MaximaKernel final : public Kernel {
 }  // namespace
 
 bool IsTunedPooling(const PrimitiveCall& call) {
-  const bool picks = call.def == ops::kPickMaxima && call.inputs[0] == call.inputs[1];
-  if (!(picks || call.def == ops::kSpreadMaxima) || !AllDense(call) || call.inputs[1].size() == 0 ||
-      call.output().size() == 0)
-    return false;
-  const Window window = PoolWindow(call.inputs[0].shape(), call.attrs);
-  return window[0].dilation == 1 && window[1].dilation == 1;
+  if (call.def != ops::kPickMaxima && call.def != ops::kSpreadMaxima) return false;
+  // The vector code keeps offsets within an image in lanes as wide as a float.
+  return AllDense(call) && call.inputs[1].size() > 0 && call.output().size() > 0 &&
+         call.inputs[0].shape().Count(1, 4) <= std::numeric_limits<int32_t>::max();
 }
 
 std::unique_ptr<Kernel> MakeMaximaKernel(const PrimitiveCall& call,

@@ -8,7 +8,7 @@
 
 namespace oarlock::cpu {
 
-// Not for dilated windows, nor for picking from another tensor than the one that has the maxima.
+// Whether the call is one of them, on dense operands that have elements.
 bool IsTunedPooling(const PrimitiveCall& call);
 
 // Null unless IsTunedPooling holds.

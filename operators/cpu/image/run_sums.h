@@ -1,12 +1,22 @@
 // Splits a long sum among threads. It is cut into runs, whose partial sums are added in order.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
+#include "framework/program/frozen_costs.h"
 #include "operators/cpu/operands.h"
 #include "operators/cpu/simd/vector_library.h"
 
 namespace oarlock::cpu {
+
+// The number of runs for the gradient of a convolution's weights, as a sum over this many bands.
+inline int64_t RunsOverBands(const Operand& weights, int64_t bands) {
+  const int64_t most = std::clamp<int64_t>(frozen::kElementsOfConvolutionRuns / weights.size(), 1,
+                                           frozen::kMostConvolutionRuns);
+  return std::min<int64_t>(bands, std::bit_floor<uint64_t>(most));
+}
 
 // The first run writes to the output, which is dense. The other runs write to the workspace.
 class RunSums {

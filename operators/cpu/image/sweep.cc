@@ -21,13 +21,35 @@ int64_t Lowest(const Ints& taps) {
   return taps.empty() ? 0 : *std::min_element(taps.begin(), taps.end());
 }
 
-// How many source pixels this many positions span.
+// Drops the outer taps that read only padding, as most do on a tiny image. One tap always stays.
+SweepAxis WithoutIdleTaps(SweepAxis axis) {
+  const auto reaches = [&](int64_t tap) {
+    return tap < axis.source_size && tap + (axis.positions - 1) * axis.step >= 0;
+  };
+  int64_t first = 0;
+  int64_t end = std::ssize(axis.taps);
+  while (end - first > 1 && !reaches(axis.taps[first])) ++first;
+  while (end - first > 1 && !reaches(axis.taps[end - 1])) --end;
+  for (Ints* list : {&axis.taps, &axis.kernel_indices})
+    *list = Ints(list->begin() + first, list->begin() + end);
+  return axis;
+}
+
+}  // namespace
+
+Ints Grid(int64_t count, int64_t stride, const Ints& inner) {
+  Ints offsets;
+  offsets.reserve(count * inner.size());
+  for (int64_t i = 0; i < count; ++i) {
+    for (const int64_t offset : inner) offsets.push_back(i * stride + offset);
+  }
+  return offsets;
+}
+
 int64_t Extent(const SweepAxis& axis, int64_t positions) {
   if (axis.taps.empty()) return 0;
   return (positions - 1) * axis.step + std::abs(axis.taps.back() - axis.taps.front()) + 1;
 }
-
-}  // namespace
 
 SweepAxis ForwardAxis(const WindowAxis& axis) {
   SweepAxis sweep = {axis.output, axis.input, axis.stride, axis.output};
@@ -35,27 +57,35 @@ SweepAxis ForwardAxis(const WindowAxis& axis) {
     sweep.taps.push_back(axis.Source(0, tap));
     sweep.kernel_indices.push_back(tap);
   }
-  return sweep;
+  return WithoutIdleTaps(std::move(sweep));
 }
 
-std::vector<SweepAxis> BackwardAxes(const WindowAxis& axis) {
+std::vector<SweepAxis> SweepAxes(const WindowAxis& axis, bool backward) {
+  if (!backward) return {ForwardAxis(axis)};
   std::vector<SweepAxis> sweeps;
   for (int64_t first = 0; first < std::min(axis.stride, axis.input); ++first) {
     const int64_t positions = CeilDiv(axis.input - first, axis.stride);
-    SweepAxis& sweep =
-        sweeps.emplace_back(positions, axis.output, 1, axis.input, first, axis.stride);
+    SweepAxis sweep = {positions, axis.output, 1, axis.input, first, axis.stride};
     for (int64_t tap = 0; tap < axis.kernel; ++tap) {
       const int64_t distance = first - axis.Source(0, tap);
       if (distance % axis.stride != 0) continue;
       sweep.taps.push_back(distance / axis.stride);
       sweep.kernel_indices.push_back(tap);
     }
+    sweeps.push_back(WithoutIdleTaps(std::move(sweep)));
   }
   return sweeps;
 }
 
+Ints KernelPlaces(const SweepAxis& down, const SweepAxis& across, int64_t kernel_columns) {
+  Ints places;
+  for (const int64_t y : down.kernel_indices) {
+    for (const int64_t x : across.kernel_indices) places.push_back(y * kernel_columns + x);
+  }
+  return places;
+}
+
 bool CanSweep(const Window& window, bool backward, int64_t channels) {
-  constexpr int64_t kMostOffsets = 1 << 23;
   const auto& [down, across] = window;
   const int64_t sweeps =
       backward ? std::min(down.stride, down.input) * std::min(across.stride, across.input) : 1;
@@ -104,14 +134,6 @@ Sweep::Sweep(SweepAxis down, SweepAxis across, int64_t images, SweepChannels cha
   }
 }
 
-Ints Sweep::KernelPlaces(int64_t kernel_columns) const {
-  Ints places;
-  for (const int64_t y : down_.kernel_indices) {
-    for (const int64_t x : across_.kernel_indices) places.push_back(y * kernel_columns + x);
-  }
-  return places;
-}
-
 Sweep::Band Sweep::BandAt(int64_t index) const {
   const int64_t image = index / bands_per_image_ * band_images_;
   const int64_t images = std::min(band_images_, images_ - image);
@@ -129,29 +151,39 @@ Sweep::Band Sweep::BandAt(int64_t index) const {
 void Sweep::CopyBand(const Band& band, const std::byte* source, std::byte* staged) const {
   const int64_t line_bytes = width_ * pitch_ * item_size_;
   const int64_t source_line_bytes = across_.source_size * channels_.source * item_size_;
+  const int64_t top = band.row * down_.step + top_;
+  const int64_t lines = Extent(down_, band.rows);
   for (int64_t image = 0; line_bytes > 0 && image < band.images; ++image) {
-    for (int64_t line = 0; line < Extent(down_, band.rows); ++line) {
-      const int64_t y = band.row * down_.step + top_ + line;
-      std::byte* const to = staged + (image * height_ + line) * line_bytes;
-      if (y < 0 || y >= down_.source_size) {
-        std::memset(to, 0, line_bytes);
+    const std::byte* const from =
+        source + (band.image + image) * down_.source_size * source_line_bytes;
+    std::byte* const to = staged + image * height_ * line_bytes;
+    if (width_ == 1 && across_.source_size == 1 && left_ == 0) {
+      CopyPixels(from, down_.source_size, top, lines, to);
+      continue;
+    }
+    for (int64_t line = 0; line < lines; ++line) {
+      if (line % down_.step >= Extent(down_, 1)) continue;  // The stride skips this line.
+      if (top + line < 0 || top + line >= down_.source_size) {
+        std::memset(to + line * line_bytes, 0, line_bytes);
       } else {
-        CopyLine(source + ((band.image + image) * down_.source_size + y) * source_line_bytes, to);
+        CopyPixels(from + (top + line) * source_line_bytes, across_.source_size, left_, width_,
+                   to + line * line_bytes);
       }
     }
   }
 }
 
-void Sweep::CopyLine(const std::byte* source, std::byte* staged) const {
+void Sweep::CopyPixels(const std::byte* source, int64_t size, int64_t first, int64_t count,
+                       std::byte* staged) const {
   const int64_t pixel = pitch_ * item_size_;
-  const int64_t begin = std::clamp<int64_t>(-left_, 0, width_);
-  const int64_t end = std::clamp(across_.source_size - left_, begin, width_);
+  const int64_t begin = std::clamp<int64_t>(-first, 0, count);
+  const int64_t end = std::clamp(size - first, begin, count);
   std::memset(staged, 0, begin * pixel);
-  std::memset(staged + end * pixel, 0, (width_ - end) * pixel);
+  std::memset(staged + end * pixel, 0, (count - end) * pixel);
   const bool adjacent = pitch_ == channels_.source && pitch_ == channels_.staged;
   const int64_t run = adjacent ? end - begin : 1;
   for (int64_t x = begin; x < end; x += run) {
-    std::memcpy(staged + x * pixel, source + (x + left_) * channels_.source * item_size_,
+    std::memcpy(staged + x * pixel, source + (x + first) * channels_.source * item_size_,
                 run * channels_.staged * item_size_);
   }
 }

@@ -14,6 +14,9 @@
 
 namespace oarlock::cpu {
 
+// Returns i * stride + inner[j] for each i below `count` and each j, with j varying fastest.
+Ints Grid(int64_t count, int64_t stride, const Ints& inner = {0});
+
 // One axis of a sweep. Position i reads the source at i * step + t for each t in `taps`, and
 // corresponds to the target pixel target_first + i * target_step.
 struct SweepAxis {
@@ -27,15 +30,22 @@ struct SweepAxis {
   Ints kernel_indices = {};  // The index of each tap along this axis of the weights.
 };
 
+// How many source pixels this many positions span.
+int64_t Extent(const SweepAxis& axis, int64_t positions);
+
 // The sweep whose source is the window's input and whose target is its output.
 SweepAxis ForwardAxis(const WindowAxis& axis);
-// The sweeps whose source is the window's output and whose target is its input. Input pixels that
-// are a stride apart use the same taps, so there is one sweep for each remainder modulo the stride,
-// and no work is spent on taps that do not apply.
-std::vector<SweepAxis> BackwardAxes(const WindowAxis& axis);
+// That sweep, or if `backward` those whose source is the window's output and whose target is its
+// input. Input pixels that are a stride apart use the same taps, so there is one sweep for each
+// remainder modulo the stride, and no work is spent on taps that do not apply.
+std::vector<SweepAxis> SweepAxes(const WindowAxis& axis, bool backward);
+// The offset of each tap in the weights of one channel.
+Ints KernelPlaces(const SweepAxis& down, const SweepAxis& across, int64_t kernel_columns);
 
-// Whether the offset tables of all the window's sweeps have a modest size. They grow with the
-// strides, the image width and the weights' shape, all of which a small model file can make huge.
+// Tables of offsets grow with the strides, the image width and the weights' shape, all of which a
+// small model file can make huge.
+inline constexpr int64_t kMostOffsets = 1 << 23;
+// Whether the tables of all the window's sweeps are within that limit.
 bool CanSweep(const Window& window, bool backward, int64_t channels);
 
 struct SweepChannels {
@@ -71,14 +81,17 @@ class Sweep {
   //   positions     of each position of a band, in the staging buffer
   //   targets       of each position's target pixel, from Band::target
   //   taps          of each tap in the staging buffer, from its position
-  //   KernelPlaces  of each tap in the weights of one channel
   const Ints& positions() const { return positions_; }
   const Ints& targets() const { return targets_; }
   const Ints& taps() const { return taps_; }
-  Ints KernelPlaces(int64_t kernel_columns) const;
+  Ints KernelPlaces(int64_t kernel_columns) const {
+    return cpu::KernelPlaces(down_, across_, kernel_columns);
+  }
 
  private:
-  void CopyLine(const std::byte* source, std::byte* staged) const;
+  // Copies `count` pixels from `first` on, out of a line of `size` pixels that has zeros around it.
+  void CopyPixels(const std::byte* source, int64_t size, int64_t first, int64_t count,
+                  std::byte* staged) const;
 
   SweepAxis down_;
   SweepAxis across_;

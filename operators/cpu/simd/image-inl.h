@@ -12,6 +12,8 @@
 #include <algorithm>
 #include <array>
 
+#include "operators/cpu/image/planes-inl.h"
+#include "operators/cpu/image/pooling-inl.h"
 #include "operators/cpu/simd/depthwise-inl.h"
 #include "operators/cpu/simd/image_library.h"
 #include "operators/cpu/simd/product-inl.h"
@@ -167,100 +169,12 @@ void MultiplyChannelwise(const ChannelwiseProduct& given) {
   MultiplyChannelRows<T, 1>(block, MultiplyChannelRows<T, 3>(block, row));
 }
 
-// The taps of one window that are inside the image. `kSide` is their number along both axes, or 0
-// if that is not known at compile time.
-template <int kSide>
-struct Taps {
-  template <class Visit>
-  HWY_INLINE void ForEach(const Visit& visit) const {
-#pragma GCC unroll 3
-    for (int64_t y = 0; y < (kSide != 0 ? kSide : rows); ++y) {
-#pragma GCC unroll 3
-      for (int64_t x = 0; x < (kSide != 0 ? kSide : columns); ++x)
-        visit(y * row_stride + x * column_stride);
-    }
-  }
-
-  int64_t rows;
-  int64_t row_stride;
-  int64_t columns;
-  int64_t column_stride;
-};
-
-// `image` and `spread` point to the first tap.
-template <bool kSpread, class D, int kSide, class T>
-HWY_INLINE void MaximaOfChannels(D d, Taps<kSide> taps, const T* image, T* pooled, T* spread) {
-  auto best = hn::LoadU(d, image);
-  taps.ForEach([&](int64_t at) HWY_ATTR {
-    const auto value = hn::LoadU(d, image + at);
-    best = hn::IfThenElse(hn::IsNaN(value), value, AtLeast(best, value));
-  });
-  if constexpr (!kSpread) {
-    hn::StoreU(best, d, pooled);
-  } else {
-    auto unspent = hn::LoadU(d, pooled);
-    taps.ForEach([&](int64_t at) HWY_ATTR {
-      const auto value = hn::LoadU(d, image + at);
-      const auto hit = hn::Or(hn::Eq(value, best), hn::IsNaN(value));
-      hn::StoreU(hn::Add(hn::LoadU(d, spread + at), hn::IfThenElseZero(hit, unspent)), d,
-                 spread + at);
-      unspent = hn::IfThenZeroElse(hit, unspent);
-    });
-  }
-}
-
-template <bool kSpread, int kSide, class T>
-HWY_INLINE void MaximaOfWindow(Taps<kSide> taps, const T* image, T* pooled, T* spread) {
-  const int64_t channels = taps.column_stride;
-  int64_t j = 0;
-  for (; j + kLanes<T> <= channels; j += kLanes<T>)
-    MaximaOfChannels<kSpread>(Tag<T>(), taps, image + j, pooled + j, kSpread ? spread + j : spread);
-  for (; j < channels; ++j) {
-    MaximaOfChannels<kSpread>(hn::CappedTag<T, 1>(), taps, image + j, pooled + j,
-                              kSpread ? spread + j : spread);
-  }
-}
-
-// The windows have no dilation.
-template <class T, bool kSpread>
-HWY_NOINLINE void MaximaOfRow(const MaximaRow& given) {
-  const MaximaRow row = given;
-  const auto [down, across] = *row.window;
-  const int64_t channels = row.channels;
-  const int64_t line = across.input * channels;
-  const int64_t top = std::max<int64_t>(down.Source(row.row, 0), 0);
-  const int64_t rows = std::min(down.Source(row.row, down.kernel), down.input) - top;
-  T* pooled = reinterpret_cast<T*>(row.pooled);
-  for (int64_t position = 0; position < across.output; ++position, pooled += channels) {
-    const int64_t left = std::max<int64_t>(across.Source(position, 0), 0);
-    const int64_t columns = std::min(across.Source(position, across.kernel), across.input) - left;
-    if (rows <= 0 || columns <= 0) {
-      if (!kSpread) std::fill_n(pooled, channels, 0);
-      continue;
-    }
-    const T* const image = reinterpret_cast<const T*>(row.image) + top * line + left * channels;
-    T* const spread =
-        kSpread ? reinterpret_cast<T*>(row.spread) + (top - row.first_line) * line + left * channels
-                : nullptr;
-    if (rows == 2 && columns == 2) {
-      MaximaOfWindow<kSpread>(Taps<2>{rows, line, columns, channels}, image, pooled, spread);
-    } else if (rows == 3 && columns == 3) {
-      MaximaOfWindow<kSpread>(Taps<3>{rows, line, columns, channels}, image, pooled, spread);
-    } else {
-      MaximaOfWindow<kSpread>(Taps<0>{rows, line, columns, channels}, image, pooled, spread);
-    }
-  }
-}
-
-template <class T>
-void Maxima(const MaximaRow& row) {
-  row.spread != nullptr ? MaximaOfRow<T, true>(row) : MaximaOfRow<T, false>(row);
-}
-
 template <class T>
 ImageFunctions ImageFunctionsOf() {
-  return {kPanelWidth<T>, MultiplyIndexed<T>,       PackIndexed<T>,  MultiplyChannelwise<T>,
-          Maxima<T>,      WinogradFunctionsOf<T>(), FindDepthwise<T>};
+  return {kPanelWidth<T>,    MultiplyIndexed<T>,   PackIndexed<T>,     MultiplyChannelwise<T>,
+          CopyTransposed<T>, MultiplyPlanes<T>,    CorrelatePlanes<T>, FoldPatches<T>,
+          BlendRows<T>,      SpreadBlendedRows<T>, Maxima<T>,          WinogradFunctionsOf<T>(),
+          FindDepthwise<T>};
 }
 
 inline ImageFunctions FindImageFunctions(DType dtype) {

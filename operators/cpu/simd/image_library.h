@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "framework/platform/prefetcher.h"
 #include "operators/image/window.h"
@@ -44,8 +45,80 @@ struct ChannelwiseProduct : IndexedProduct {
   const int64_t* b_depths;
 };
 
-// One row of pooling windows in one image, for max pooling (pick_maxima with x as both inputs) or
-// for its gradient (spread_maxima).
+// to[j * to_stride + i] = from[i * from_stride + j], for i below `rows` and j below `columns`.
+struct TransposedCopy {
+  const std::byte* from;
+  int64_t from_stride;
+  std::byte* to;
+  int64_t to_stride;
+  int64_t rows;
+  int64_t columns;
+};
+
+// For planar_kernel.h. With a, b and c for the planes of x and y and for the weights:
+//
+//   multiply_planes   b[i][p] (+)= sum over k of c[i * c_stride + in_c[k]] * a[in_a[k] + p]
+//   correlate_planes  c[i][k][p % lanes] += sum over p of b[i][p] * (a[in_a[k] + p] & mask[p])
+//
+// where `lanes` is the number of elements in kPlaneLaneBytes. Each sum is one chain of fused
+// multiply-adds from zero. The first function may overrun `length` by kPlaneSlackBytes, and the
+// second rounds it up to whole lanes.
+struct PlaneProduct {
+  const std::byte* a;
+  const int64_t* in_a;
+  std::byte* b;
+  int64_t b_stride;
+  std::byte* c;
+  int64_t rows;
+  int64_t depth;
+  int64_t length;
+  const int64_t* in_c = nullptr;
+  int64_t c_stride = 0;
+  bool accumulate = false;
+  const std::byte* mask = nullptr;
+};
+
+inline constexpr int64_t kPlaneLaneBytes = 64;
+inline constexpr int64_t kPlaneSlackBytes = 512;
+
+// Adjacent columns of a patch that are adjacent in the image too; see fold_kernel.h.
+struct FoldRun {
+  int64_t column;
+  int64_t length;
+  int64_t line;    // Counted from the window's first line.
+  int64_t offset;  // Within the line, counted from the window's first pixel.
+};
+
+// Adds the patches of successive windows to the lines [first_line, end_line) of their images.
+struct FoldedPatches {
+  const Window* window;
+  std::span<const FoldRun> runs;
+  bool runs_span_lines;  // If so, no window covers padding at the sides.
+  const std::byte* patches;
+  int64_t patch_stride;
+  int64_t first_patch;
+  int64_t count;
+  std::byte* image;  // At `first_line` of the image that has patch 0.
+  int64_t channels;
+  int64_t first_channel;
+  int64_t first_line;
+  int64_t end_line;
+};
+
+// A block of "blend" or "spread_blend". x has `size` rows and y has `length` rows.
+struct BlendedRows {
+  const std::byte* from;
+  std::byte* to;
+  const int64_t* indices;
+  const std::byte* weights;
+  int64_t length;
+  int64_t taps;
+  int64_t size;
+  int64_t columns;
+  int64_t row_stride;
+};
+
+// One row of pooling windows in one image, for pick_maxima or spread_maxima.
 struct MaximaRow {
   const Window* window;
   int64_t row;
@@ -55,6 +128,9 @@ struct MaximaRow {
   // The image that spread_maxima adds to, from this line on. Null for pick_maxima.
   std::byte* spread = nullptr;
   int64_t first_line = 0;
+  // The image that pick_maxima picks from, unless that is `image`, and the size of its elements.
+  const std::byte* values = nullptr;
+  int64_t value_size = 0;
 };
 
 // A part of one line of a depthwise convolution's output. Each sum is one chain of fused
@@ -100,6 +176,12 @@ struct ImageFunctions {
   void (*multiply)(const IndexedProduct&);
   void (*pack)(const IndexedPack&);
   void (*multiply_channelwise)(const ChannelwiseProduct&);
+  void (*transpose)(const TransposedCopy&);
+  void (*multiply_planes)(const PlaneProduct&);
+  void (*correlate_planes)(const PlaneProduct&);
+  void (*fold)(const FoldedPatches&);
+  void (*blend)(const BlendedRows&);
+  void (*spread_blend)(const BlendedRows&);
   void (*maxima)(const MaximaRow&);
   WinogradFunctions winograd;
   // Returns the function for windows of this width and stride, or null if there is none.

@@ -14,7 +14,7 @@ from oarlock.nn._arguments import Extent, Padding, check_divisible, check_positi
 from oarlock.nn._layer import Attr, Layer
 from oarlock.nn.initializer import Initializer, Normal, XavierUniform
 
-__all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose"]
+__all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose"]
 
 
 def filter_spec(
@@ -113,7 +113,7 @@ class _Conv(_ConvBase):
             margins = [settings["padding"]] * 2 * self._AXES
             x = F.pad(x, margins, self._padding_mode, data_format=settings["data_format"])
             settings = settings | {"padding": 0}
-        convolve = F.conv1d if self._AXES == 1 else F.conv2d
+        convolve = (F.conv1d, F.conv2d, F.conv3d)[self._AXES - 1]
         return convolve(x, self.weight, self.bias, **settings)
 
 
@@ -127,6 +127,12 @@ class Conv2D(_Conv):
     """Its weight is [out_channels, in_channels / groups, height, width]."""
 
     _AXES, _FORMAT = 2, "NCHW"
+
+
+class Conv3D(_Conv):
+    """Its weight is [out_channels, in_channels / groups, depth, height, width]."""
+
+    _AXES, _FORMAT = 3, "NCDHW"
 
 
 class Conv1DTranspose(_ConvBase):
@@ -199,5 +205,42 @@ class Conv2DTranspose(_ConvBase):
 
     def forward(self, x: Variable, output_size: Extent | None = None) -> Variable:
         return F.conv2d_transpose(
+            x, self.weight, self.bias, **self._transposed_settings(output_size)
+        )
+
+
+class Conv3DTranspose(_ConvBase):
+    """Its weight is [in_channels, out_channels / groups, depth, height, width]."""
+
+    _AXES = 3
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Extent,
+        stride: Extent = 1,
+        padding: Padding = 0,
+        output_padding: Extent = 0,
+        dilation: Extent = 1,
+        groups: int = 1,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
+        data_format: str = "NCDHW",
+    ) -> None:
+        super().__init__(
+            (in_channels, out_channels),
+            kernel_size,
+            (weight_attr, bias_attr),
+            stride=stride,
+            padding=padding,
+            output_padding=output_padding,
+            dilation=dilation,
+            groups=groups,
+            data_format=data_format,
+        )
+
+    def forward(self, x: Variable, output_size: Extent | None = None) -> Variable:
+        return F.conv3d_transpose(
             x, self.weight, self.bias, **self._transposed_settings(output_size)
         )

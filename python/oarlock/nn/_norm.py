@@ -20,9 +20,11 @@ __all__ = [
     "BatchNorm",
     "BatchNorm1D",
     "BatchNorm2D",
+    "BatchNorm3D",
     "GroupNorm",
     "InstanceNorm1D",
     "InstanceNorm2D",
+    "InstanceNorm3D",
     "LayerNorm",
 ]
 
@@ -149,6 +151,10 @@ class InstanceNorm2D(_InstanceNorm):
     _RANKS = (4,)
 
 
+class InstanceNorm3D(_InstanceNorm):
+    _RANKS = (5,)
+
+
 def running_statistic_attr(name: str | None, first: float) -> ParamAttr:
     """Describes a running mean or variance, which is a parameter that is not trained."""
     return ParamAttr(name, Constant(first), trainable=False)
@@ -214,6 +220,10 @@ class BatchNorm1D(_BatchNormOfRank):
 
 class BatchNorm2D(_BatchNormOfRank):
     _RANKS = (4,)
+
+
+class BatchNorm3D(_BatchNormOfRank):
+    _RANKS = (5,)
 
 
 class BatchNorm(_BatchNorm):

@@ -46,6 +46,24 @@ def line(x):
     return x[..., None]
 
 
+# Two indices are outside an axis of 4, and nothing reads index 2.
+TAPS = np.array([[0, 1, 3], [3, 3, -1], [4, 1, 0]])
+BLEND = np.array([[0.5, 0.25, 2], [1, -3, 7], [5, 0.125, -1]])
+
+
+def blended(name, *size):
+    def build(x):
+        taps, weights = _build.constant(TAPS, "int64", [x]), _build.constant(BLEND, x.dtype, [x])
+        sizes = [_build.sizes(name, size, [x])] if size else []
+        return _build.call(name, x, taps, weights, *sizes, axis=1)
+
+    return build
+
+
+def blend_matrix(dtype):
+    return ((TAPS[..., None] == np.arange(4)) * BLEND[..., None]).sum(1).astype(dtype)
+
+
 CASES = [
     Case("channels_last", op("channels_last"), lambda x: np.moveaxis(x, 1, -1), IMAGES),
     Case("channels_first", op("channels_first"), lambda x: np.moveaxis(x, -1, 1), IMAGES),
@@ -162,6 +180,48 @@ CASES = [
             ("avg", F.adaptive_avg_pool2d, np.mean),
             ("max", F.adaptive_max_pool2d, np.max),
         ]
+    ),
+    Case(
+        "blend",
+        blended("blend"),
+        lambda x: np.einsum("ij,bj...->bi...", blend_matrix(x.dtype), x),
+        [[(2, 4, 3)], [(3, 4)], [(1, 4, 5, 15)], [(0, 4, 2)]],
+        edges=False,
+    ),
+    Case(
+        "spread_blend",
+        blended("spread_blend", 4),
+        lambda y: np.einsum("ij,bi...->bj...", blend_matrix(y.dtype), y),
+        [[(2, 3, 3)], [(3, 3)], [(1, 3, 5, 15)], [(0, 3, 2)]],
+        edges=False,
+    ),
+    Case(
+        "conv",
+        lambda x, w: F.conv3d(x, w, stride=[2, 1, 1], padding="SAME", groups=2),
+        lambda x, w: images.conv(x, w, [2, 1, 1], [0, 1, 0, 1, 0, 0], [1] * 3, 2),
+        [[(2, 4, 4, 3, 2), (6, 2, 3, 2, 1)], [(0, 2, 2, 2, 2), (2, 1, 3, 2, 1)]],
+        edges=False,
+        label="volume",
+    ),
+    Case(
+        "conv_transpose",
+        lambda y, w: F.conv3d_transpose(
+            y, w, stride=2, padding=[1, 0, 0], output_padding=[1, 0, 0]
+        ),
+        lambda y, w: images.conv_transpose(y, w, (6, 4, 3), [2] * 3, [1, 1, 0, 0, 0, 0], [1] * 3),
+        [[(2, 3, 3, 2, 2), (3, 2, 3, 2, 1)]],
+        edges=False,
+        label="volume",
+    ),
+    *(
+        Case(
+            f"{name}_pool",
+            lambda x, pool=pool: pool(x, [2, 3, 2], [2, 1, 2]),
+            lambda x, fold=fold: fold(images.windows(x, [2, 3, 2], [2, 1, 2]), (5, 6, 7)),
+            [[(2, 3, 5, 4, 4)]],
+            label="volume",
+        )
+        for name, pool, fold in [("avg", F.avg_pool3d, np.mean), ("max", F.max_pool3d, np.max)]
     ),
     Case(
         "interpolate",

@@ -150,6 +150,8 @@ Rules LayerRules() {
       {"adaptive_avg_pool", Adaptive("GlobalAveragePool", "AveragePool")},
       {"adaptive_max_pool", Adaptive("GlobalMaxPool", "MaxPool")},
       {"interpolate", Interpolated},
+      {"blend", lowered},
+      {"spread_blend", lowered},
       {"attention", lowered},
       {"attention_grad", lowered},
       {"attention_gradients", lowered},

@@ -158,6 +158,7 @@ Value Convolution(const Site& op) {
 
 // The node takes the bias too. A 1-D input becomes an image of one column, as in the lowering.
 Value ConvolutionLayer(const Site& op) {
+  if (op.in[0].rank() == kVolumeRank) return {};
   const bool is_line = op.in[0].rank() == 3;
   const auto plane = [&](Value x) { return is_line ? Unsqueeze(x, {3}) : x; };
   const Value y =

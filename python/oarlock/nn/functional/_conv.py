@@ -8,9 +8,9 @@ from oarlock._graph.build import ShapeLike, call, sizes
 from oarlock._graph.errors import fail
 from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import Extent, Padding, is_channels_last
-from oarlock.nn.functional._window import each_size, height_and_width, image, padding_attrs
+from oarlock.nn.functional._window import each_size, image, padding_attrs, window_axes
 
-__all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose"]
+__all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
 
 
 def _attrs(
@@ -19,8 +19,8 @@ def _attrs(
     last = is_channels_last(function, data_format)
     attrs = padding_attrs(function, padding, axes, last)
     # As in Paddle, "SAME" takes no dilation.
-    dilations = height_and_width(function, "dilation", 1 if attrs["same"] else dilation, axes)
-    strides = height_and_width(function, "stride", stride, axes)
+    dilations = window_axes(function, "dilation", 1 if attrs["same"] else dilation, axes)
+    strides = window_axes(function, "stride", stride, axes)
     return attrs | {"strides": strides, "dilations": dilations, "channels_last": last}
 
 
@@ -62,6 +62,22 @@ def conv2d(
     return call("conv", *_operands(2, "conv2d", x, weight, bias), groups=groups, **attrs)
 
 
+def conv3d(
+    x: Variable,
+    weight: Variable,
+    bias: Variable | None = None,
+    stride: Extent = 1,
+    padding: Padding = 0,
+    dilation: Extent = 1,
+    groups: int = 1,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Variable:
+    """`weight` is [filters, channels / groups, depth, height, width] in either data format."""
+    attrs = _attrs(3, "conv3d", stride, padding, dilation, data_format)
+    return call("conv", *_operands(3, "conv3d", x, weight, bias), groups=groups, **attrs)
+
+
 def _transposed(
     function: str,
     operands: list[Variable],
@@ -71,7 +87,7 @@ def _transposed(
 ) -> Variable:
     x, weight = operands[:2]
     axes = x.ndim - 2
-    attrs["output_padding"] = height_and_width(function, "output_padding", output_padding, axes, 0)
+    attrs["output_padding"] = window_axes(function, "output_padding", output_padding, axes, 0)
     if output_size is not None and any(attrs["output_padding"]):
         fail(ValueError, f"{function}: it takes output_size or output_padding, not both")
     if attrs.pop("same"):
@@ -88,7 +104,7 @@ def _transposed(
         target = sizes(function, wanted * axes if len(wanted) == 1 else wanted)
         return call("conv_transpose_to", *operands, target, **attrs)
     if output_size is not None:
-        attrs["output_size"] = height_and_width(function, "output_size", wanted, axes)
+        attrs["output_size"] = window_axes(function, "output_size", wanted, axes)
     return call("conv_transpose", *operands, **attrs)
 
 
@@ -129,4 +145,24 @@ def conv2d_transpose(
     function = "conv2d_transpose"
     attrs = _attrs(2, function, stride, padding, dilation, data_format) | {"groups": groups}
     operands = _operands(2, function, x, weight, bias)
+    return _transposed(function, operands, attrs, output_padding, output_size)
+
+
+def conv3d_transpose(
+    x: Variable,
+    weight: Variable,
+    bias: Variable | None = None,
+    stride: Extent = 1,
+    padding: Padding = 0,
+    output_padding: Extent = 0,
+    groups: int = 1,
+    dilation: Extent = 1,
+    output_size: Extent | ShapeLike | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Variable:
+    """`weight` is [channels, filters / groups, depth, height, width]."""
+    function = "conv3d_transpose"
+    attrs = _attrs(3, function, stride, padding, dilation, data_format) | {"groups": groups}
+    operands = _operands(3, function, x, weight, bias)
     return _transposed(function, operands, attrs, output_padding, output_size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -9,17 +10,21 @@ from oarlock._graph.build import Size, call, call_many, size_of, sizes
 from oarlock._graph.errors import fail, unsupported
 from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import Extent, Padding, is_channels_last
-from oarlock.nn.functional._window import each_size, height_and_width, image, padding_attrs
+from oarlock.nn.functional._window import each_size, image, padding_attrs, window_axes
 
 __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "avg_pool1d",
     "avg_pool2d",
+    "avg_pool3d",
     "max_pool1d",
     "max_pool2d",
+    "max_pool3d",
 ]
 
 # None keeps the size of an axis.
@@ -41,8 +46,9 @@ def _pool(
     outputs = call_many(
         op,
         [image(function, x, axes)],
-        kernel=height_and_width(function, "kernel_size", kernel, axes),
-        strides=height_and_width(function, "stride", kernel if stride is None else stride, axes),
+        kernel=window_axes(function, "kernel_size", kernel, axes),
+        strides=window_axes(function, "stride", kernel if stride is None else stride, axes),
+        dilations=[1] * max(axes, 2),
         channels_last=last,
         **padding_attrs(function, padding, axes, last),
         **attrs,
@@ -79,6 +85,43 @@ def max_pool2d(
     return _pool("max_pool", 2, x, kernel_size, stride, padding, data_format, **attrs)
 
 
+def max_pool3d(
+    x: Variable,
+    kernel_size: Extent,
+    stride: Extent | None = None,
+    padding: Padding = 0,
+    return_mask: bool = False,
+    ceil_mode: bool = False,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Any:
+    """With `return_mask`, a pair: the maxima, and their positions in the flattened volume."""
+    attrs = {"indices": bool(return_mask), "ceil": bool(ceil_mode), "lowest": True}
+    return _pool("max_pool", 3, x, kernel_size, stride, padding, data_format, **attrs)
+
+
+def _average(
+    axes: int,
+    x: Variable,
+    kernel: Extent,
+    stride: Extent | None,
+    padding: Padding,
+    ceil_mode: bool,
+    exclusive: bool,
+    divisor: float | None = None,
+    data_format: str | None = None,
+) -> Variable:
+    function = f"avg_pool{axes}d"
+    if divisor is not None and not divisor > 0:
+        fail(ValueError, f"{function}: divisor_override must be positive, not {divisor}")
+    attrs = {"exclusive": bool(exclusive), "ceil": bool(ceil_mode)}
+    means: Variable = _pool("avg_pool", axes, x, kernel, stride, padding, data_format, **attrs)
+    if divisor is None:
+        return means
+    # As in Paddle, the divisor replaces the full window size, even for windows at the border.
+    return means * (math.prod(window_axes(function, "kernel_size", kernel, axes)) / divisor)
+
+
 def avg_pool1d(
     x: Variable,
     kernel_size: Extent,
@@ -89,9 +132,7 @@ def avg_pool1d(
     name: str | None = None,
 ) -> Variable:
     """With `exclusive`, padding does not count in the divisor."""
-    attrs = {"exclusive": bool(exclusive), "ceil": bool(ceil_mode)}
-    means: Variable = _pool("avg_pool", 1, x, kernel_size, stride, padding, None, **attrs)
-    return means
+    return _average(1, x, kernel_size, stride, padding, ceil_mode, exclusive)
 
 
 def avg_pool2d(
@@ -106,15 +147,24 @@ def avg_pool2d(
     name: str | None = None,
 ) -> Variable:
     """With `exclusive`, padding does not count in the divisor."""
-    if divisor_override is not None and not divisor_override > 0:
-        fail(ValueError, f"avg_pool2d: divisor_override must be positive, not {divisor_override}")
-    attrs = {"exclusive": bool(exclusive), "ceil": bool(ceil_mode)}
-    means: Variable = _pool("avg_pool", 2, x, kernel_size, stride, padding, data_format, **attrs)
-    if divisor_override is None:
-        return means
-    # As in Paddle, the divisor replaces the full window size, even for windows at the border.
-    rows, columns = height_and_width("avg_pool2d", "kernel_size", kernel_size, 2)
-    return means * (rows * columns / divisor_override)
+    settings = (ceil_mode, exclusive, divisor_override, data_format)
+    return _average(2, x, kernel_size, stride, padding, *settings)
+
+
+def avg_pool3d(
+    x: Variable,
+    kernel_size: Extent,
+    stride: Extent | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    exclusive: bool = True,
+    divisor_override: float | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Variable:
+    """With `exclusive`, padding does not count in the divisor."""
+    settings = (ceil_mode, exclusive, divisor_override, data_format)
+    return _average(3, x, kernel_size, stride, padding, *settings)
 
 
 def _adaptive(
@@ -143,6 +193,12 @@ def adaptive_avg_pool2d(
     return _adaptive("adaptive_avg_pool", 2, x, output_size, data_format)
 
 
+def adaptive_avg_pool3d(
+    x: Variable, output_size: OutputSize, data_format: str = "NCDHW", name: str | None = None
+) -> Variable:
+    return _adaptive("adaptive_avg_pool", 3, x, output_size, data_format)
+
+
 def adaptive_max_pool1d(
     x: Variable, output_size: OutputSize, return_mask: bool = False, name: str | None = None
 ) -> Variable:
@@ -155,3 +211,10 @@ def adaptive_max_pool2d(
 ) -> Variable:
     unsupported("adaptive_max_pool2d", return_mask=return_mask)
     return _adaptive("adaptive_max_pool", 2, x, output_size)
+
+
+def adaptive_max_pool3d(
+    x: Variable, output_size: OutputSize, return_mask: bool = False, name: str | None = None
+) -> Variable:
+    unsupported("adaptive_max_pool3d", return_mask=return_mask)
+    return _adaptive("adaptive_max_pool", 3, x, output_size)

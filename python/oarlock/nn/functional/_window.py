@@ -16,11 +16,11 @@ def image(function: str, x: Variable, axes: int) -> Variable:
     return x
 
 
-def height_and_width(
+def window_axes(
     function: str, name: str, value: Extent, axes: int, width_for_1d: int = 1
 ) -> list[int]:
-    """Returns an argument for two axes. A 1-D op runs as a 2-D op with `width_for_1d`."""
-    return [*per_axis(function, name, value, axes), width_for_1d][:2]
+    """Returns an argument for each axis. A 1-D op runs as a 2-D op with `width_for_1d`."""
+    return [*per_axis(function, name, value, axes), width_for_1d][: max(axes, 2)]
 
 
 def each_size(function: str, given: Any) -> list[Any]:
@@ -38,14 +38,14 @@ def padding_attrs(function: str, padding: Padding, axes: int, last: bool) -> dic
     if isinstance(padding, str):
         if padding.upper() not in ("SAME", "VALID"):
             fail(ValueError, f"{function}: padding must be 'SAME' or 'VALID', not {padding!r}")
-        return {"same": padding.upper() == "SAME", "padding": [0] * 4}
+        return {"same": padding.upper() == "SAME", "padding": [0, 0] * max(axes, 2)}
     items = as_list(padding)
     if len(items) == axes + 2 and all(len(as_list(item)) == 2 for item in items):
         if any(items.pop(-1 if last else 1)) or any(items.pop(0)):
             fail(ValueError, f"{function}: the batch and the channels cannot be padded")
         items = [amount for pair in items for amount in pair]
     elif len(items) in (1, axes):
-        items = [items[0]] * 2 + [items[-1]] * (2 * axes - 2)
+        items = [amount for amount in items * (axes // len(items)) for _ in range(2)]
     if len(items) != 2 * axes:
         fail(ValueError, f"{function}: the padding {padding} does not suit {axes} spatial axes")
     amounts = [integer(function, amount) for amount in items]
