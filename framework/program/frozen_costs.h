@@ -30,6 +30,11 @@ inline constexpr int64_t kConvolutionPiecePositions = 160;
 inline constexpr int64_t kWinogradBlockTiles = 48;
 inline constexpr int64_t kShortestWinogradRun = 256;
 inline constexpr int64_t kEnoughWinogradTasks = 16;
+// Linear systems are cut into leaves, which take their terms one by one, and products do the rest.
+// A factorization groups its leaves in blocks if it has more than two, and a substitution always.
+inline constexpr int64_t kLinalgLeaf = 24;
+inline constexpr int64_t kFactorBlock = 96;
+inline constexpr int64_t kSubstitutionBlock = 240;
 
 // When a rewrite that changes rounding applies.
 
@@ -43,6 +48,11 @@ inline constexpr int64_t kFewestPackedWinogradTiles = 32;
 // adding a row costs a small share of its product, so this pays off once each row is read this many
 // times.
 inline constexpr int64_t kLeastReadsOfSmallTableRow = 4;
+// An optimizer works on the used rows of a table if that costs less than the whole table. Counted
+// in elements of the whole, this is the cost of doing so at all, of each id, and of each element.
+inline constexpr int64_t kUsedRowsCallCost = 1 << 16;
+inline constexpr int64_t kUsedRowCost = 64;
+inline constexpr int64_t kUsedElementCost = 4;
 // Limits for SplitLongSums, chosen so that adding its partial sums costs almost no time or memory.
 inline constexpr int64_t kShortestSumRun = 256;
 inline constexpr int64_t kMostSumRuns = 4;
@@ -81,6 +91,8 @@ inline constexpr double kWinogradFlopsPerNanosecond = 100;
 inline constexpr double kDepthwiseFlopsPerNanosecond = 30;
 inline constexpr double kPoolingTapNanoseconds = 0.15;
 inline constexpr double kAttentionFlopsPerNanosecond = 50;
+inline constexpr double kLinalgFlopsPerNanosecond = 50;
+inline constexpr double kLinalgElementNanoseconds = 0.7;
 inline constexpr double kRandomByteNanoseconds = 0.25;
 inline constexpr double kRowCopyNanoseconds = 5;
 inline constexpr double kCopiedByteNanoseconds = 0.04;

@@ -1,11 +1,17 @@
-// Linear systems, on the matrices of the last two axes. Both kernels work in place in their output,
-// and only ever subtract a multiple of one row from another. So they need no extra memory, and the
-// order of their sums does not depend on cache sizes or vector widths, as it does in Eigen's own
-// decompositions.
+// Linear systems, on the matrices of the last two axes. A factorization is an op of its own, so a
+// gradient, and any other system with the same matrix, reuses it.
+//
+// The reference kernels work in place in their output, and only ever subtract a multiple of one row
+// from another. So they need no extra memory, and the order of their sums does not depend on cache
+// sizes or vector widths, as it does in Eigen's own decompositions.
+#include <algorithm>
 #include <cmath>
 
+#include "framework/program/frozen_costs.h"
 #include "framework/registry.h"
 #include "operators/checks.h"
+#include "operators/cpu/linalg/linalg_kernels.h"
+#include "operators/cpu/linalg/linalg_library.h"
 #include "operators/math/matmul.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
@@ -15,107 +21,121 @@ namespace oarlock {
 namespace {
 
 int64_t RowCount(const Shape& shape) { return shape[shape.rank() - 2]; }
+Shape BatchOf(Value x) { return x.shape().Sub(0, x.rank() - 2); }
 
 void CheckSquare(Value a) {
   Require(a.rank() >= 2 && Compatible(RowCount(a.shape()), a.shape().back()),
           "it takes square matrices");
 }
 
-Value Upper(Value a, int64_t diagonal = 0) { return Call("triu", {a}, {{"diagonal", diagonal}}); }
-Value Lower(Value a, int64_t diagonal = 0) { return Call("tril", {a}, {{"diagonal", diagonal}}); }
-Value Solve(Value a, Value b) { return Call("solve", {a, b}); }
+void CheckSystem(Value a, Value b) {
+  CheckSquare(a);
+  Require(b.rank() >= 2 && Compatible(RowCount(b.shape()), a.shape().back()),
+          "the right side must have a row for each row of the matrix");
+}
 
-// Makes a kernel that calls `work(given, result)` for each matrix. If `work` returns false, the
-// kernel fails, saying that the matrix is `flaw`, such as "singular".
+Value Lower(Value a, int64_t diagonal = 0) { return Call("tril", {a}, {{"diagonal", diagonal}}); }
+
+// Makes a kernel that calls `work(input, result, attrs)` for each matrix of the result, where
+// `input(i)` is the matching matrix of input i. If `work` returns false, the kernel fails, saying
+// that the matrix is `flaw`.
 template <class Work>
 ReferenceFunction ForEachMatrix(const char* flaw, Work work) {
-  return [flaw, work](Arrays in, const DenseArray& out, const Attrs&) {
+  return [flaw, work](Arrays in, const DenseArray& out, const Attrs& attrs) {
     const int64_t rows = RowCount(*out.shape);
-    const int64_t columns = out.shape->back();
-    const int64_t count = out.size / (rows * columns);
+    const int64_t count = out.size / (rows * out.shape->back());
     VisitFloat(out.dtype, [&]<class T>(T) {
-      for (int64_t i = 0; i < count; ++i) {
-        if (work(AsTable<T>(in[0], rows, columns, i), AsTable<T>(out, rows, columns, i))) continue;
-        Fail(ErrorKind::kValue, count == 1 ? "the matrix" : Str("matrix ", i, " of the batch"),
-             " is ", flaw);
+      for (int64_t index = 0; index < count; ++index) {
+        const auto of = [&](const DenseArray& x) {
+          return AsTable<T>(x, rows, x.shape->back(), index);
+        };
+        if (!work([&](int input) { return of(in[input]); }, of(out), attrs))
+          cpu::FailOnMatrix(index, count, flaw);
       }
     });
   };
 }
 
-// [A, B] becomes [I, X], where A X = B.
-ValueInfo ReducedRowsType(Inputs in, const Attrs&) {
-  const Shape& shape = in[0].shape();
-  Require(shape.rank() >= 2 && (shape.back() == kUnknownSize || RowCount(shape) <= shape.back()),
-          "it takes matrices that are at least as wide as they are tall");
-  return {{CommonType(in, Accepts::kFloats), shape}};
+// Calls a primitive on matrices and, last, right sides, whose leading axes broadcast. One matrix
+// takes all right sides as its columns, so that it is read once and its gradient is one product.
+Value SolveAll(const char* op, Values in, const Attrs& attrs) {
+  Value& b = in.back();
+  const auto matrices = std::span(in).first(in.size() - 1);
+  if (b.rank() > 2 && std::ranges::all_of(matrices, [](Value a) { return a.rank() == 2; })) {
+    const int axis = b.rank() - 2;
+    const Value moved = WithAxisMoved(b, axis, 0);
+    b = Reshape(moved, {SizeOf(moved, 0), Product(SizesOf(moved, 1, moved.rank()))});
+    return WithAxisMoved(Call("reshape", {Call(op, in, attrs), ShapeOf(moved)}), 0, axis);
+  }
+  for (const Value a : matrices) b = WithBatchOf(b, a);
+  for (Value& a : matrices) a = WithBatchOf(a, b);
+  return Call(op, in, attrs);
 }
 
-// Gaussian elimination with partial pivoting. It skips zeros, so an upper triangular A costs only
-// the back substitution.
-constexpr auto kEliminate = [](const auto& given, auto m) {
-  m = given;
-  const int64_t n = m.rows();
-  for (int64_t k = 0; k < n; ++k) {
-    int64_t pivot = k;
-    for (int64_t i = k + 1; i < n; ++i) {
-      if (std::abs(m(i, k)) > std::abs(m(pivot, k)) || std::isnan(m(i, k))) pivot = i;
-    }
-    if (m(pivot, k) == 0) return false;
-    if (pivot != k) m.row(k).swap(m.row(pivot));
-    const int64_t rest = m.cols() - k - 1;
-    for (int64_t i = k + 1; i < n; ++i) {
-      if (m(i, k) != 0) m.row(i).tail(rest) -= m(i, k) / m(k, k) * m.row(k).tail(rest);
-    }
+BatchRule SolveAllSteps(const char* op) {
+  return [op](Inputs in, const Attrs& attrs, const std::vector<bool>&, const Shape&) {
+    return SolveAll(op, {in.begin(), in.end()}, attrs);
+  };
+}
+
+// (A, ..., B): X, where A X = B.
+ValueInfo SolutionType(Inputs in, const Attrs&) {
+  CheckSystem(in.front(), in.back());
+  Require(Compatible(BatchOf(in.front()), BatchOf(in.back())), "the batch sizes differ");
+  return {{CommonType(in, Accepts::kFloats), in.back().shape()}};
+}
+
+// Triangular systems
+
+// Returns false if the triangle is singular.
+bool SubstituteRows(const auto& a, auto& x, bool upper, bool unit) {
+  const int64_t n = x.rows();
+  const auto row = [&](int64_t step) { return upper ? n - 1 - step : step; };
+  for (int64_t step = 0; step < n; ++step) {
+    const int64_t i = row(step);
+    for (int64_t known = 0; known < step; ++known) x.row(i) -= a(i, row(known)) * x.row(row(known));
+    if (unit) continue;
+    if (a(i, i) == 0) return false;
+    x.row(i) /= a(i, i);
   }
-  auto x = m.rightCols(m.cols() - n);
-  for (int64_t i = n - 1; i >= 0; --i) {
-    for (int64_t k = i + 1; k < n; ++k) x.row(i) -= m(i, k) * x.row(k);
-    x.row(i) /= m(i, i);
-  }
-  m.leftCols(n).matrix().setIdentity();
   return true;
+}
+
+constexpr auto kSubstituteReference = [](const auto& input, auto x, const Attrs& attrs) {
+  x = input(1);
+  return SubstituteRows(input(0), x, attrs.Bool("upper"), attrs.Bool("unitriangular"));
 };
 
-Value ReducedRowsGradient(const Forward& op, Value dy) {
-  const Size n = SizeOf(dy, dy.rank() - 2);
-  const Value db = Solve(Flip(Slice(op.input(), -1, 0, n)), Slice(dy, -1, n, kEnd));
-  return Concat({-Call("product", {db, Flip(Slice(op.output(), -1, n, kEnd))}), db}, -1);
+Value Substituted(Value a, Value b, bool upper, bool unit = false) {
+  return SolveAll("substitute", {a, b}, {{"upper", upper}, {"unitriangular", unit}});
 }
 
-const Registered kRowReduce = Primitive("row_reduce", ReducedRowsType)
-                                  .Traits(kCostly | kCanFail)
-                                  .Batch(0)
-                                  .Reference(ForEachMatrix("singular", kEliminate))
-                                  .Gradient(ReducedRowsGradient);
-
-// X, where A X = B. The leading axes broadcast.
-Value SolveSystem(Value a, Value b, const Attrs&) {
-  CheckSquare(a);
-  Require(b.rank() >= 2 && Compatible(RowCount(b.shape()), a.shape().back()),
-          "the right side must have a row for each row of the matrix");
-  const Value sides = WithBatchOf(b, a);
-  const Value reduced = Call("row_reduce", {Concat({WithBatchOf(a, b), sides}, -1)});
-  return Call("reshape", {Slice(reduced, -1, SizeOf(a, a.rank() - 1), kEnd), ShapeOf(sides)});
+Values SubstituteGradients(const Forward& op, Inputs dy) {
+  const bool upper = op.attrs().Bool("upper");
+  const bool unit = op.attrs().Bool("unitriangular");
+  const Value db = Substituted(Flip(op.input(0)), dy[0], !upper, unit);
+  if (!op.Wants(0)) return {Value(), db};
+  const Value da = Call("product", {db, Flip(op.output())});
+  const int64_t edge = unit ? 1 : 0;
+  return {upper ? Call("triu", {-da}, {{"diagonal", edge}}) : Lower(-da, -edge), db};
 }
 
-const Registered kSolve = Composite("solve", SolveSystem);
+// It reads only one triangle of A.
+const Registered kSubstitute = Primitive("substitute", SolutionType)
+                                   .Arity(2)
+                                   .Attr("upper", true)
+                                   .Attr("unitriangular", false)
+                                   .Traits(kCostly | kCanFail)
+                                   .Batch(kAnyInput, SolveAllSteps("substitute"))
+                                   .Reference(ForEachMatrix(cpu::kSingular, kSubstituteReference))
+                                   .Kernel(Device::kCpu, cpu::MakeSubstituteKernel)
+                                   .Gradients(SubstituteGradients);
 
-// Reads only one triangle of A. A lower triangular system is solved as an upper triangular one, by
-// reversing the order of its equations and unknowns.
 Value SolveTriangular(Value a, Value b, const Attrs& attrs) {
-  CheckSquare(a);
-  Require(b.rank() >= 2, "the right side must be a matrix");
-  const bool upper = attrs.Bool("upper");
-  a = upper ? Upper(a) : Lower(a);
-  if (attrs.Bool("unitriangular")) {
-    a = Where(Equal(PositionsAlong(a, a.rank() - 2), PositionsAlong(a, a.rank() - 1)), 1, a);
-  }
-  if (attrs.Bool("transpose")) a = Flip(a);
-  if (upper != attrs.Bool("transpose")) return Solve(a, b);
-  const Value x =
-      Solve(Call("flip", {a}, {{"axes", Ints{-2, -1}}}), ReversedAlong(b, b.rank() - 2));
-  return ReversedAlong(x, x.rank() - 2);
+  CheckSystem(a, b);
+  const bool transpose = attrs.Bool("transpose");
+  return Substituted(transpose ? Flip(a) : a, b, attrs.Bool("upper") != transpose,
+                     attrs.Bool("unitriangular"));
 }
 
 const Registered kTriangularSolve = Composite("triangular_solve", SolveTriangular)
@@ -123,16 +143,122 @@ const Registered kTriangularSolve = Composite("triangular_solve", SolveTriangula
                                         .Attr("transpose", false)
                                         .Attr("unitriangular", false);
 
+// General systems
+
+// The factors of P A = L U, by Gaussian elimination with partial pivoting. L has ones on its
+// diagonal, and shares a square with U. One more column has P: for each step, the row that it
+// exchanged its own with. As one tensor, the factors can be batched and recomputed like any other.
+ValueInfo LuType(Inputs in, const Attrs&) {
+  CheckSquare(in[0]);
+  Shape shape = in[0].shape();
+  if (shape.back() != kUnknownSize) ++shape.back();
+  return {{CommonType(in, Accepts::kFloats), shape}};
+}
+
+constexpr auto kLuReference = [](const auto& input, auto factors, const Attrs&) {
+  const int64_t n = factors.rows();
+  auto m = factors.leftCols(n);
+  m = input(0);
+  for (int64_t k = 0; k < n; ++k) {
+    int64_t pivot = k;
+    for (int64_t i = k + 1; i < n; ++i) {
+      if (std::abs(m(i, k)) > std::abs(m(pivot, k)) || std::isnan(m(i, k))) pivot = i;
+    }
+    if (m(pivot, k) == 0) return false;
+    if (pivot != k) m.row(k).swap(m.row(pivot));
+    factors(k, n) = pivot;
+    for (int64_t i = k + 1; i < n; ++i) {
+      m(i, k) /= m(k, k);
+      m.row(i).tail(n - k - 1) -= m(i, k) * m.row(k).tail(n - k - 1);
+    }
+  }
+  return true;
+};
+
+const Registered kLu = Primitive("lu", LuType)
+                           .Traits(kCostly | kCanFail)
+                           .Batch(0)
+                           .Reference(ForEachMatrix(cpu::kSingular, kLuReference))
+                           .Kernel(Device::kCpu, cpu::MakeLuKernel)
+                           .NoGradient();
+
+// (A, its factors, B): X, where A X = B, or with "transpose" A' X = B. The kernels read only the
+// factors. A is there to receive the gradient, which is far cheaper than one through the factors.
+ValueInfo LuSolutionType(Inputs in, const Attrs& attrs) {
+  Require(Compatible(LuType(in, attrs), in[1].info()), "the factors do not match the matrix");
+  return SolutionType(in, attrs);
+}
+
+constexpr auto kLuSolveReference = [](const auto& input, auto x, const Attrs& attrs) {
+  auto factors = input(1);
+  const int64_t n = factors.rows();
+  const auto exchange = [&](int64_t i) {
+    const int64_t other = cpu::ExchangedRow(cpu::MatrixView{factors.data(), n + 1}, n, i);
+    if (other != i) x.row(i).swap(x.row(other));
+  };
+  x = input(2);
+  if (!attrs.Bool("transpose")) {
+    for (int64_t i = 0; i < n; ++i) exchange(i);
+    return SubstituteRows(factors, x, false, true) && SubstituteRows(factors, x, true, false);
+  }
+  const bool regular = SubstituteRows(factors.transpose(), x, false, false) &&
+                       SubstituteRows(factors.transpose(), x, true, true);
+  for (int64_t i = n - 1; i >= 0; --i) exchange(i);
+  return regular;
+};
+
+Values LuSolveGradients(const Forward& op, Inputs dy) {
+  const bool transpose = op.attrs().Bool("transpose");
+  const Value db = Call("lu_solve", {op.input(0), op.input(1), dy[0]}, {{"transpose", !transpose}});
+  if (!op.Wants(0)) return {Value(), Value(), db};
+  const Value x = op.output();
+  return {transpose ? Call("product", {-x, Flip(db)}) : Call("product", {db, Flip(-x)}), Value(),
+          db};
+}
+
+const Registered kLuSolve = Primitive("lu_solve", LuSolutionType)
+                                .Arity(3)
+                                .Attr("transpose", false)
+                                .Traits(kCostly | kCanFail)
+                                .Batch(kAnyInput, SolveAllSteps("lu_solve"))
+                                .Reference(ForEachMatrix(cpu::kSingular, kLuSolveReference))
+                                .Kernel(Device::kCpu, cpu::MakeLuSolveKernel)
+                                .Gradients(LuSolveGradients);
+
+// X, where A X = B. The leading axes broadcast.
+Value SolveSystem(Value a, Value b, const Attrs&) {
+  CheckSystem(a, b);
+  return SolveAll("lu_solve", {a, StopGradient(Call("lu", {a})), b}, {});
+}
+
+const Registered kSolve = Composite("solve", SolveSystem);
+
+// [A, B] becomes [I, X], where A X = B. Saved programs have it in their gradients.
+Value ReduceRows(Value m, const Attrs&) {
+  const Shape& shape = m.shape();
+  Require(shape.rank() >= 2 && (shape.back() == kUnknownSize || RowCount(shape) <= shape.back()),
+          "it takes matrices that are at least as wide as they are tall");
+  const Size n = SizeOf(m, m.rank() - 2);
+  const Value a = Slice(m, -1, 0, n);
+  const Value identity = Where(Equal(Diagonals(a), 0), 1, ZerosLike(a));
+  const Value reduced = Concat({identity, Call("solve", {a, Slice(m, -1, n, kEnd)})}, -1);
+  return Call("reshape", {reduced, ShapeOf(m)});
+}
+
+const Registered kRowReduce = Composite("row_reduce", ReduceRows);
+
+// Positive definite systems
+
 // The lower triangular L with L L' = A. It reads the lower triangle of A.
 ValueInfo FactorType(Inputs in, const Attrs&) {
   CheckSquare(in[0]);
   return {{CommonType(in, Accepts::kFloats), in[0].shape()}};
 }
 
-// Cholesky factorization. It works on the transpose L', whose rows are contiguous, and moves each
-// finished row into its column of L.
-constexpr auto kFactorize = [](const auto& given, auto u) {
-  u = given.transpose();
+// It works on the transpose L', whose rows are contiguous, and moves each finished row into its
+// column of L.
+constexpr auto kCholeskyReference = [](const auto& input, auto u, const Attrs&) {
+  u = input(0).transpose();
   const int64_t n = u.rows();
   for (int64_t k = 0; k < n; ++k) {
     if (!(u(k, k) > 0)) return false;
@@ -146,18 +272,38 @@ constexpr auto kFactorize = [](const auto& given, auto u) {
   return true;
 };
 
+// A product U B with an upper triangular U, of which only the lower triangle is right. A large one
+// is cut into bands of rows, which leave out the zeros of U and most of the other triangle.
+Value LowerOfProduct(Value upper, Value b) {
+  constexpr int64_t kBand = 2 * frozen::kFactorBlock;
+  constexpr int64_t kMostBands = 8;
+  const int64_t n = upper.shape().back();
+  if (n == kUnknownSize || n <= kBand) return MatMul(upper, b);
+  const int64_t height = std::max(kBand, CeilDiv(n, kMostBands));
+  Values bands;
+  for (int64_t first = 0; first < n; first += height) {
+    const int64_t end = std::min(n, first + height);
+    const Value band = MatMul(Slice(Slice(upper, -2, first, end), -1, first, n),
+                              Slice(Slice(b, -2, first, n), -1, 0, end));
+    bands.push_back(Concat({band, Full(band, SizesWith(band, band.rank() - 1, n - end), 0)}, -1));
+  }
+  return Concat(bands, -2);
+}
+
 // As in Paddle, the gradient is symmetric: L'^-1 S L^-1 / 2, where S is the symmetric matrix with
 // the lower triangle of L' dL.
 Value FactorGradient(const Forward& op, Value dy) {
   const Value upper = Flip(op.output());
-  const Value p = MatMul(upper, dy);
-  return Solve(upper, Flip(Solve(upper, Lower(p) + Flip(Lower(p, -1))))) * 0.5;
+  const Value p = LowerOfProduct(upper, dy);
+  const Value half = Where(Diagonals(p) <= 0, p, Flip(p)) * 0.5;
+  return Substituted(upper, Flip(Substituted(upper, half, true)), true);
 }
 
 const Registered kCholesky = Primitive("cholesky", FactorType)
                                  .Traits(kCostly | kCanFail)
                                  .Batch(0)
-                                 .Reference(ForEachMatrix("not positive definite", kFactorize))
+                                 .Reference(ForEachMatrix(cpu::kIndefinite, kCholeskyReference))
+                                 .Kernel(Device::kCpu, cpu::MakeCholeskyKernel)
                                  .Gradient(FactorGradient);
 
 }  // namespace

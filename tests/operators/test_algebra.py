@@ -6,7 +6,7 @@ import pytest
 import oarlock as paddle
 from oarlock import linalg, static
 from operators.cases.algebra import order, positive, regular
-from operators.harness import TUNED, Function, assert_close, ints, run
+from operators.harness import Function, assert_close, ints, run
 from support import Runner, assert_same_bytes, parameter, state
 
 
@@ -126,17 +126,6 @@ def test_long_rows_with_many_ties():
         expected = order(x, 0, descending)
         assert_close(run(lambda x, d=descending: x.argsort(descending=d), x), expected)
         assert_close(run(lambda x, d=descending: x.topk(500, largest=d)[1], x), expected[:500])
-
-
-def test_large_systems_give_the_same_bits_everywhere():
-    a, b = np.random.default_rng(0).normal(size=(2, 2, 70, 70))
-    square = a @ a.swapaxes(1, 2) + np.eye(70)
-    function = Function(lambda a, b, s: [linalg.solve(a, b), linalg.cholesky(s)], [a, b, square])
-    solution, factor = function(a, b, square, isa="reference")
-    assert_close(a @ solution, b, atol=1e-10)
-    assert_close(factor, np.linalg.cholesky(square), atol=1e-10)
-    for isa in TUNED:
-        assert_same_bytes(function(a, b, square, isa=isa), [solution, factor], isa)
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,17 @@ def triangular(upper, transpose, unit):
     )
 
 
+def lu(a):
+    """For matrices whose pivots lie on the antidiagonal, as those of `regular` do."""
+    n = a.shape[-1]
+    m = a[..., ::-1, :].copy()
+    for k in range(n):
+        m[..., k + 1 :, k] /= m[..., k, k, None]
+        m[..., k + 1 :, k + 1 :] -= m[..., k + 1 :, k, None] * m[..., None, k, k + 1 :]
+    exchanged = np.maximum(np.arange(n), np.arange(n)[::-1]).astype(a.dtype)
+    return np.concatenate([m, np.broadcast_to(exchanged[:, None], (*a.shape[:-1], 1))], -1)
+
+
 def einsum(equation, *inputs):
     return Case(
         "einsum",
@@ -206,6 +217,32 @@ CASES = [
         lambda x, b: linalg.solve(regular(x), ordinary(b)),
         lambda x, b: np.linalg.solve(regular(x), ordinary(b)),
         [[(2, 1, 5, 5), (1, 3, 5, 2)], [(3, 3), (3,)], [(0, 0), (0, 2)], [(0, 2, 2), (1, 2, 3)]],
+    ),
+    Case(
+        "solve",
+        lambda x, b: linalg.solve(regular(x), ordinary(b)),
+        lambda x, b: np.linalg.solve(regular(x), ordinary(b)),
+        [[(4, 4), (2, 3, 4, 2)], [(2, 2), (0, 2, 3)]],
+        label="one matrix",
+    ),
+    Case(
+        "lu",
+        lambda x: _build.call("lu", regular(x)),
+        lambda x: lu(regular(x)),
+        [[(3, 5, 5)], [(1, 1)], [(0, 2, 2)]],
+        gradient=False,
+    ),
+    Case(
+        "lu_solve",
+        lambda x, b: op("lu_solve", transpose=True)(a := regular(x), op("lu")(a), ordinary(b)),
+        lambda x, b: np.linalg.solve(transposed(regular(x)), ordinary(b)),
+        [[(2, 4, 4), (2, 4, 3)], [(3, 3), (3, 9)]],
+    ),
+    Case(
+        "substitute",
+        lambda x, b: op("substitute", upper=False)(with_identity(x, 12), ordinary(b)),
+        lambda x, b: np.linalg.solve(np.tril(with_identity(x, 12)), ordinary(b)),
+        [[(2, 4, 4), (2, 4, 3)], [(3, 3), (3, 9)]],
     ),
     triangular(True, False, False),
     triangular(True, True, True),

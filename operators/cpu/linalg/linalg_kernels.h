@@ -1,0 +1,22 @@
+// The tuned kernels of the primitives in operators/math/linalg.cc. The steps that a matrix takes
+// depend on its size alone: not on its batch, on the threads, or on how many right sides it has.
+#pragma once
+
+#include <memory>
+
+#include "framework/program/kernel.h"
+
+namespace oarlock::cpu {
+
+std::unique_ptr<Kernel> MakeLuKernel(const PrimitiveCall& call);
+std::unique_ptr<Kernel> MakeCholeskyKernel(const PrimitiveCall& call);
+std::unique_ptr<Kernel> MakeLuSolveKernel(const PrimitiveCall& call);
+std::unique_ptr<Kernel> MakeSubstituteKernel(const PrimitiveCall& call);
+
+inline constexpr const char* kSingular = "singular";
+inline constexpr const char* kIndefinite = "not positive definite";
+
+// Fails with the message that matrix `index`, of `count`, is `flaw`.
+[[noreturn]] void FailOnMatrix(int64_t index, int64_t count, const char* flaw);
+
+}  // namespace oarlock::cpu
