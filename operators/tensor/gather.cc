@@ -241,7 +241,7 @@ const Registered kScatter = Primitive("scatter", ScatterType)
                                 .Masks();
 
 // The embedding lookup. Ids that are listed in "padding" give rows of zeros, and pass no gradient
-// to the table.
+// to the table. "sparse" marks the table for a lazy optimizer, and changes nothing here.
 Value LookUp(Value ids, Value table, const Attrs& attrs) {
   RequireType(IsInteger(ids.dtype()), "the ids must be integers");
   Require(table.rank() == 2, "the table must be a matrix");
@@ -252,8 +252,11 @@ Value LookUp(Value ids, Value table, const Attrs& attrs) {
   return Call("gather", {table, indices});
 }
 
-const Registered kEmbedding =
-    Composite("embedding", LookUp).Attr("padding", Ints{}).Traits(kBounded).Masks();
+const Registered kEmbedding = Composite("embedding", LookUp)
+                                  .Attr("padding", Ints{})
+                                  .Attr("sparse", false)
+                                  .Traits(kBounded)
+                                  .Masks();
 
 }  // namespace
 }  // namespace oarlock

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "operators/ops.h"
+#include "operators/training/lazy_rows.h"
 #include "operators/training/updates.h"
 
 namespace oarlock {
@@ -24,6 +25,27 @@ void Overwrite(const Values& targets, const std::string& op, const Values& input
   const Values results = CallMany(op, inputs, attrs);
   for (size_t i = 0; i < targets.size(); ++i)
     Assign(Where(condition, results.at(i), targets[i]), targets[i]);
+}
+
+// As Overwrite, but only in the rows that the step has used. Where the program does not tell their
+// ids, those are the rows whose gradient is not all zeros.
+void OverwriteUsedRows(const Values& targets, const std::string& op, Values inputs,
+                       const Attrs& attrs, Value condition, DefUse& def_use) {
+  const Value gradient = inputs[update_input::kGradient];
+  Value ids = IdsInGradient(gradient, def_use);
+  if (!ids) {
+    const Value used = NotEqual(Sum(Abs(gradient), {1}, kKeepDims), 0);
+    return Overwrite(targets, op, inputs, attrs, condition ? used & condition : used);
+  }
+  if (condition) ids = Where(condition, ids, -1);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (i != update_input::kRate && i != update_input::kStep)
+      inputs[i] = Call("gather", {inputs[i], ids});
+  }
+  // Equal ids have equal rows, so it does not matter which of them is written last.
+  const Values rows = CallMany(op, inputs, attrs);
+  for (size_t i = 0; i < targets.size(); ++i)
+    Overwrite({targets[i]}, "scatter", {targets[i], ids, rows.at(i)}, {}, {});
 }
 
 // The states that each update op takes, in its order. Checkpoints hold them under these names.
@@ -80,7 +102,8 @@ Optimizer MakeOptimizer(const std::string& op, double learning_rate, Attrs attrs
           .attrs = std::move(attrs),
           .states = StateNames(op, options),
           .learning_rate = learning_rate,
-          .first_state = options.initial_accumulator_value};
+          .first_state = options.initial_accumulator_value,
+          .lazy_mode = options.lazy_mode};
 }
 
 Optimizer Sgd(double learning_rate) { return MakeOptimizer("sgd", learning_rate); }
@@ -90,16 +113,17 @@ Optimizer Momentum(double learning_rate, double momentum, bool use_nesterov) {
                        {{"momentum", momentum}, {"use_nesterov", use_nesterov}});
 }
 
-Optimizer Adam(double learning_rate, double beta1, double beta2, double epsilon, bool amsgrad) {
+Optimizer Adam(double learning_rate, double beta1, double beta2, double epsilon, bool amsgrad,
+               bool lazy_mode) {
   return MakeOptimizer("adam", learning_rate, AdamAttrs(beta1, beta2, epsilon),
-                       {.amsgrad = amsgrad});
+                       {.amsgrad = amsgrad, .lazy_mode = lazy_mode});
 }
 
 Optimizer AdamW(double learning_rate, double beta1, double beta2, double epsilon,
-                double weight_decay, bool amsgrad) {
+                double weight_decay, bool amsgrad, bool lazy_mode) {
   return MakeOptimizer("adamw", learning_rate,
                        AdamAttrs(beta1, beta2, epsilon).Set("weight_decay", weight_decay),
-                       {.amsgrad = amsgrad});
+                       {.amsgrad = amsgrad, .lazy_mode = lazy_mode});
 }
 
 Optimizer Adamax(double learning_rate, double beta1, double beta2, double epsilon) {
@@ -153,6 +177,8 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
   const Value step = steps + 1;
   Assign(condition ? Where(condition, step, steps) : step, steps);
 
+  const auto lazy = optimizer.lazy_mode ? SparseTables(main) : std::unordered_set<const Var*>();
+  DefUse def_use = lazy.empty() ? DefUse() : DefUse(main);
   for (size_t i = 0; i < pairs.size(); ++i) {
     const Value parameter = pairs[i].parameter;
     const std::string& name = VarOf(parameter).name;
@@ -172,7 +198,11 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
                               parameter.shape()));
       inputs.push_back(targets.back());
     }
-    Overwrite(targets, optimizer.op, inputs, attrs, condition);
+    if (lazy.contains(&VarOf(parameter))) {
+      OverwriteUsedRows(targets, optimizer.op, inputs, attrs, condition, def_use);
+    } else {
+      Overwrite(targets, optimizer.op, inputs, attrs, condition);
+    }
   }
 }
 

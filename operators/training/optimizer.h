@@ -39,17 +39,22 @@ struct Optimizer {
     Attrs attrs;  // In place of the optimizer's attributes of the same names.
   };
   std::map<std::string, Special> specials = {};  // By the parameter's name.
+
+  // For a table whose every lookup is Call("embedding", {ids, table}, {{"sparse", true}}), a step
+  // changes only the rows that it has used, in the table and in its states.
+  bool lazy_mode = false;
 };
 
 // These have the algorithms and the defaults of Paddle's optimizers of the same names.
 Optimizer Sgd(double learning_rate = 1e-3);
 Optimizer Momentum(double learning_rate = 1e-3, double momentum = 0.9, bool use_nesterov = false);
 Optimizer Adam(double learning_rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999,
-               double epsilon = 1e-8, bool amsgrad = false);
+               double epsilon = 1e-8, bool amsgrad = false, bool lazy_mode = false);
 // This decay shrinks the parameters directly, where Optimizer::weight_decay is added to the
 // gradients.
 Optimizer AdamW(double learning_rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999,
-                double epsilon = 1e-8, double weight_decay = 0.01, bool amsgrad = false);
+                double epsilon = 1e-8, double weight_decay = 0.01, bool amsgrad = false,
+                bool lazy_mode = false);
 Optimizer Adamax(double learning_rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999,
                  double epsilon = 1e-8);
 Optimizer Adagrad(double learning_rate, double epsilon = 1e-6,
@@ -60,12 +65,13 @@ Optimizer RmsProp(double learning_rate, double rho = 0.95, double epsilon = 1e-6
 Optimizer Lamb(double learning_rate = 1e-3, double lamb_weight_decay = 0.01, double beta1 = 0.9,
                double beta2 = 0.999, double epsilon = 1e-6, bool always_adapt = false);
 
-// The arguments of the functions above that determine an optimizer's states, and are not attributes
-// of its update op.
+// The arguments of the functions above that determine an optimizer's states and which of their rows
+// change, and are not attributes of its update op.
 struct StateOptions {
   bool amsgrad = false;
   bool centered = false;
   double initial_accumulator_value = 0;
+  bool lazy_mode = false;
 };
 
 // Makes one of the optimizers above from the name of its update op, and fills in Optimizer::states.

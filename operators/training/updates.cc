@@ -1,6 +1,11 @@
 // The arithmetic of optimizers: one update op for each.
 #include "operators/training/updates.h"
 
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <string_view>
+
 #include "framework/registry.h"
 #include "operators/checks.h"
 #include "operators/math/statistics.h"
@@ -228,4 +233,15 @@ const Registered kClipByGlobalNorm =
     Composite("clip_by_global_norm", ClipByGlobalNorm).Arity(1, kAnyNumber).Attr("clip_norm", 1.0);
 
 }  // namespace
+
+std::optional<IdleRows> IdleRowsOf(const OpDef& def, const Attrs& attrs) {
+  constexpr std::array<std::string_view, 7> kByElement = {
+      "adadelta", "adagrad", "adam", "adamax", "adamw", "momentum", "rmsprop"};
+  if (std::ranges::count(kByElement, def.name) == 0) return {};
+  // Without an epsilon, Adagrad divides 0 by 0 in a row that has never been used.
+  const bool stays =
+      def.name == "adagrad" && attrs.Float("epsilon") >= std::numeric_limits<float>::min();
+  return stays ? IdleRows::kStay : IdleRows::kChange;
+}
+
 }  // namespace oarlock

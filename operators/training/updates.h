@@ -6,6 +6,20 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "framework/registry.h"
+
+namespace oarlock {
+
+// What an update does to the rows whose gradient is 0.
+enum class IdleRows : uint8_t { kStay, kChange };
+
+// Returns nothing unless the op is an update with states that works on each element alone.
+std::optional<IdleRows> IdleRowsOf(const OpDef& def, const Attrs& attrs);
+
+}  // namespace oarlock
 
 namespace oarlock::update_input {
 

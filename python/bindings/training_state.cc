@@ -31,9 +31,10 @@ std::string_view SwapRole(Program& program, std::string_view name) {
 void BindTrainingState(py::module_& module) {
   constexpr StateOptions kDefault;
   py::class_<StateOptions>(module, "StateOptions")
-      .def(py::init<bool, bool, double>(), py::arg("amsgrad") = kDefault.amsgrad,
+      .def(py::init<bool, bool, double, bool>(), py::arg("amsgrad") = kDefault.amsgrad,
            py::arg("centered") = kDefault.centered,
-           py::arg("initial_accumulator_value") = kDefault.initial_accumulator_value);
+           py::arg("initial_accumulator_value") = kDefault.initial_accumulator_value,
+           py::arg("lazy_mode") = kDefault.lazy_mode);
   module.def("apply_gradients", Apply);
   module.def("swap_role", SwapRole);
 }

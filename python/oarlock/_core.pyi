@@ -115,7 +115,11 @@ def state(main: Program, name: str, first: Var, parameter: bool, /) -> Var: ...
 
 class StateOptions:
     def __init__(
-        self, amsgrad: bool = ..., centered: bool = ..., initial_accumulator_value: float = ...
+        self,
+        amsgrad: bool = ...,
+        centered: bool = ...,
+        initial_accumulator_value: float = ...,
+        lazy_mode: bool = ...,
     ) -> None: ...
 
 def apply_gradients(

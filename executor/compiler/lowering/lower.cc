@@ -5,6 +5,7 @@
 
 #include "executor/compiler/lowering/dynamic_slices.h"
 #include "executor/compiler/lowering/lowerer.h"
+#include "executor/compiler/simplify/used_rows.h"
 #include "framework/passes/replay.h"
 #include "framework/program/evaluate.h"
 #include "framework/program/handles.h"
@@ -167,7 +168,11 @@ void Lowerer::LowerOp(const Op& op, const Block& block) {
     for (const Var* var : form.inputs) inputs.push_back(Wrap(Read(*var, block)));
     if (op.body != nullptr || CallsBlocks(op.def)) return;
     flushes = op.flushes;
-    const Values outputs = Emit(*form.def, inputs, is_replay_ ? Replayed(form) : form.attrs);
+    Values outputs;
+    if (op.role == Role::kUpdate && SimplifiesAtOnce(request_))
+      outputs = OnUsedRows(*this, *form.def, inputs, form.attrs);
+    if (outputs.empty())
+      outputs = Emit(*form.def, inputs, is_replay_ ? Replayed(form) : form.attrs);
     flushes = false;
     for (size_t i = 0; i < outputs.size(); ++i) {
       Bind(*op.outputs[i], Unwrap(outputs[i]));

@@ -69,10 +69,11 @@ class Embedding(Layer):
         )
         check_positive("Embedding", num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         self.padding_idx = padding_idx
+        self._sparse = sparse
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr, dtype)
 
     def forward(self, x: Variable) -> Variable:
-        return F.embedding(x, self.weight, self.padding_idx)
+        return F.embedding(x, self.weight, self.padding_idx, sparse=self._sparse)
 
     def extra_repr(self) -> str:
         return "{}, {}".format(*self.weight.shape)

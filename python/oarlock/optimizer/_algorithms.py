@@ -55,6 +55,8 @@ class Momentum(Optimizer):
 
 
 class Adam(Optimizer):
+    """With `lazy_mode`, a step changes only the used rows of an embedding with `sparse=True`."""
+
     _op = "adam"
 
     def __init__(
@@ -72,10 +74,9 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         name: str | None = None,
     ) -> None:
-        unsupported(type(self).__name__, lazy_mode=lazy_mode)
         own = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, **own)
-        self._state_options = {"amsgrad": bool(amsgrad)}
+        self._state_options = {"amsgrad": bool(amsgrad), "lazy_mode": bool(lazy_mode)}
 
 
 class AdamW(Adam):

@@ -104,6 +104,20 @@ def same_bytes():
     return results
 
 
+def lazy_rows(ranks=None):
+    """Each rank uses other rows in each step. With `ranks`, one process does the work of all."""
+    paddle.seed(0)
+    loss = nn.Embedding(20, 4, sparse=True)(static.data("ids", [2], "int64")).square().sum()
+    adam = paddle.optimizer.Adam(0.1, lazy_mode=True)
+    (GradientMergeOptimizer(adam, ranks) if ranks else data_parallel(adam)).minimize(loss)
+    run = Runner(threads=1)
+    run.startup()
+    for step in range(3):
+        for rank in range(ranks) if ranks else [dist.get_rank()]:
+            run(ids=[step + rank, 5 * step + 3 * rank])
+    return digest(*static.default_main_program().state_dict("param").values())
+
+
 def on_gpus():
     return Trainer(width=8).train(range(4), [dist.get_rank()])
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from executor.distributed.launching import LOCAL, MPIRUN, needs_mpi, reports
-from executor.distributed.scenarios import accumulated
+from executor.distributed.scenarios import accumulated, lazy_rows
 from gpu import needs_gpu
 from support import TESTS
 
@@ -18,6 +18,10 @@ def test_ranks_give_the_bytes_of_one_process_that_accumulates(tmp_path, ranks):
     expected = accumulated(max(ranks, 1))
     for report in reports(ranks, "same_bytes", tmp_path):
         assert report == [expected] * 6
+
+
+def test_a_lazy_step_changes_the_rows_that_any_rank_has_used(tmp_path):
+    assert reports(2, "lazy_rows", tmp_path) == [lazy_rows(2)] * 2
 
 
 @pytest.mark.gpu

@@ -32,6 +32,18 @@ OPTIMIZERS = [
         ADAM | {"weight_decay": 0.3, "amsgrad": True},
         MOMENTS + " moment2_max",
     ),
+    (
+        "Adam(0.1, 0.5, 0.6, 0.01, false, true)",
+        "Adam",
+        ADAM | {"lazy_mode": True},
+        MOMENTS,
+    ),
+    (
+        "AdamW(0.1, 0.5, 0.6, 0.01, 0.3, false, true)",
+        "AdamW",
+        ADAM | {"weight_decay": 0.3, "lazy_mode": True},
+        MOMENTS,
+    ),
     ("Adamax()", "Adamax", {}, "moment inf_norm"),
     ("Adamax(0.1, 0.5, 0.6, 0.01)", "Adamax", ADAM, "moment inf_norm"),
     ("Adagrad(0.1)", "Adagrad", {"learning_rate": 0.1}, "moment"),
@@ -77,8 +89,10 @@ extern "C" void WritePrograms(int index, const char* folder) {
   Optimizer optimizer = std::vector<Optimizer>{OPTIMIZERS}.at(index);
   optimizer.name += "_0";  // Python numbers its optimizers.
   Program main, startup;
-  const Value w = Parameter(main, "w", startup.Constant(Tensor::Of<float>({3}, {1, -2, 3})));
-  Minimize(Sum(Tanh(w * main.Data("x", {3}))), optimizer, startup);
+  const Value w = Parameter(main, "w", startup.Constant(Tensor::Of<float>({3, 1}, {1, -2, 3})));
+  const Value ids = main.Data("ids", {2}, DType::kInt64);
+  const Value rows = Call("embedding", {ids, w}, {{"sparse", true}});
+  Minimize(Sum(Tanh(rows * main.Data("x", {3}))), optimizer, startup);
   std::ofstream(Str(folder, "/main"), std::ios::binary) << SerializeProgram(main);
   std::ofstream(Str(folder, "/startup"), std::ios::binary) << SerializeProgram(startup);
 }
@@ -100,7 +114,7 @@ def trained(main, startup):
     with static.scope_guard(static.Scope()):
         run([], startup)
         for step in range(5):
-            run([], main, x=noise(3, seed=step))
+            run([], main, ids=[step % 3, step // 2], x=noise(3, seed=step))
         return state()
 
 
@@ -112,8 +126,9 @@ def test_every_optimizer_of_python_is_in_the_table():
 @pytest.mark.parametrize("index", range(len(OPTIMIZERS)), ids=[call for call, *_ in OPTIMIZERS])
 def test_the_same_persistables_with_the_same_bytes(library, index, tmp_path):
     _, kind, arguments, states = OPTIMIZERS[index]
-    w = parameter([1, -2, 3], name="w")
-    loss = paddle.tanh(w * static.data("x", [3])).sum()
+    w = parameter([[1], [-2], [3]], name="w")
+    rows = paddle.nn.functional.embedding(static.data("ids", [2], "int64"), w, sparse=True)
+    loss = paddle.tanh(rows * static.data("x", [3])).sum()
     getattr(paddle.optimizer, kind)(**arguments).minimize(loss)
     in_python = trained(static.default_main_program(), static.default_startup_program())
 

@@ -77,7 +77,7 @@ MISTAKES = [
     (ValueError, "one element.*'x'", lambda x, w, ids: static.append_backward(x)),
     (ValueError, "no trainable", lambda x, w, ids: paddle.optimizer.SGD().minimize(x.sum())),
     (ValueError, "one weight for each.*'w'", lambda x, w, ids: F.cross_entropy(x, ids, weight=w)),
-    (NotImplementedError, "'lazy_mode'", lambda x, w, ids: paddle.optimizer.Adam(lazy_mode=True)),
+    (NotImplementedError, "'max_norm'", lambda x, w, ids: F.embedding(ids, w, max_norm=1)),
     (TypeError, "index: .*0.5", lambda x, w, ids: x[[0, 0.5]]),
 ]
 

@@ -147,7 +147,7 @@ def test_gradients_may_be_changed_between_the_halves(run):
         (lambda: Adam(beta2=1.0), ValueError, "beta2"),
         (lambda: Adagrad(0.1, epsilon=-1), ValueError, "epsilon"),
         (lambda: AdamW(weight_decay=L2Decay(1)), TypeError, "weight_decay"),
-        (lambda: AdamW(lazy_mode=True), NotImplementedError, "lazy_mode"),
+        (lambda: AdamW(use_lowprecision_moment=True), NotImplementedError, "lowprecision"),
         (lambda: AdamW(apply_decay_param_fun=["w"]), TypeError, "must be a function"),
         (lambda: SGD(parameters=[{"params": ["w"], "beta1": 0}]), ValueError, "beta1"),
         (lambda: SGD(parameters=[{"params": ["w"]}] * 2), ValueError, "'w' is in two groups"),

@@ -30,16 +30,18 @@ def embedding(
     scale_grad_by_freq: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """The rows of `weight`. That of `padding_idx` reads as zeros, and learns nothing."""
+    """The rows of `weight`. That of `padding_idx` reads as zeros, and learns nothing.
+
+    `sparse` lets an optimizer with `lazy_mode` skip the rows that a step has not used.
+    """
     unsupported("embedding", max_norm=max_norm is not None, scale_grad_by_freq=scale_grad_by_freq)
     if padding_idx is None:
-        return call("embedding", x, weight)
+        return call("embedding", x, weight, sparse=bool(sparse))
     rows = variable("embedding", weight).shape[0] if weight.ndim else 0
     if (rows >= 0 or padding_idx < 0) and not -rows <= padding_idx < rows:
         fail(ValueError, f"embedding: padding_idx {padding_idx} is out of range for {weight}")
-    return call(
-        "embedding", x, weight, padding=[padding_idx + rows if padding_idx < 0 else padding_idx]
-    )
+    padding = padding_idx + rows if padding_idx < 0 else padding_idx
+    return call("embedding", x, weight, padding=[padding], sparse=bool(sparse))
 
 
 def dropout(

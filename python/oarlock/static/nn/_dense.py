@@ -54,7 +54,7 @@ def embedding(
     unsupported("embedding", is_distributed=is_distributed)
     stem = f"{unique_name.generate('embedding')}.w"
     table = make_parameter(size, dtypes.resolve(dtype), param_attr, stem, XavierUniform())
-    return F.embedding(input, table, padding_idx)
+    return F.embedding(input, table, padding_idx, sparse=is_sparse)
 
 
 def prelu(
