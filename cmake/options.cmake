@@ -43,8 +43,11 @@ if(OARLOCK_SANITIZE)
   endif()
 else()
   # A second copy of each register tile, for a stride of 1, makes small products a twentieth slower.
-  set_source_files_properties(operators/cpu/simd/vector_library.cc operators/cpu/simd/image_library.cc PROPERTIES
+  set_source_files_properties(operators/cpu/simd/vector_library.cc operators/cpu/simd/image_library.cc
+    operators/cpu/order/order_library.cc PROPERTIES
     COMPILE_OPTIONS "-O3;$<$<CXX_COMPILER_ID:GNU>:-fno-version-loops-for-strides>")
+  # Otherwise g++ copies a table of Highway's to the stack for each vector that the sort partitions.
+  set_property(SOURCE operators/cpu/order/order_library.cc APPEND PROPERTY COMPILE_OPTIONS -fmerge-all-constants)
 endif()
 
 # Parsing headers takes most of a file's time, so the sources of a folder are compiled as one. Their

@@ -14,6 +14,7 @@
 #include "framework/program/frozen_costs.h"
 #include "framework/program/scheduling_costs.h"
 #include "operators/cpu/operands.h"
+#include "operators/cpu/random_library.h"
 #include "operators/cpu/simd/vector_library.h"
 #include "operators/cpu/widest_vectors.h"
 #include "operators/nn/attention.h"
@@ -397,8 +398,8 @@ class AttentionKernel final : public Kernel {
     const auto factor = static_cast<T>(1 / (1 - dropout_));
     float* const units = tile.scratch.units;
     for (int64_t i = 0; i < tile.rows; ++i) {
-      library_.random_units(DType::kFloat32, key, (tile.head * queries_ + tile.first + i) * keys_,
-                            tile.keys, reinterpret_cast<std::byte*>(units));
+      draw_(DType::kFloat32, key, (tile.head * queries_ + tile.first + i) * keys_, tile.keys,
+            reinterpret_cast<std::byte*>(units));
       for (int64_t j = 0; j < tile.keys; ++j)
         to.From(i).data[j] = units[j] >= threshold ? from.From(i).data[j] * factor : 0;
     }
@@ -461,6 +462,7 @@ class AttentionKernel final : public Kernel {
   T scale_;
   double dropout_;
   const VectorLibrary& library_ = LibraryFor(isa_);
+  DrawFunction draw_ = DrawFunctionFor(isa_);
   ProductFunctions product_ = library_.product(DTypeOf<T>());
   VectorFunction copy_ = library_.find({ElementwiseOp::kCopy, DTypeOf<T>(), DTypeOf<T>()});
 };

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 #include <type_traits>
 #include <utility>
 
 #include "framework/program/frozen_costs.h"
 #include "framework/program/scheduling_costs.h"
 #include "operators/cpu/operands.h"
-#include "operators/cpu/simd/vector_library.h"
+#include "operators/cpu/random_library.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -53,11 +54,29 @@ void WithRowCopy(DType dtype, const Layout& row, const Work& work) {
       CopyStrided(dtype, from, row, to, packed);
     });
   }
-  // Single elements are common, and a copy of a constant size is one instruction.
+  // Single elements and points are common, and a copy of a constant size is an instruction or two.
   const int64_t bytes = row.shape.Count() * ItemSize(dtype);
+  if (bytes == 1) return dense(std::integral_constant<int64_t, 1>());
   if (bytes == 4) return dense(std::integral_constant<int64_t, 4>());
   if (bytes == 8) return dense(std::integral_constant<int64_t, 8>());
+  if (bytes == 12) return dense(std::integral_constant<int64_t, 12>());
+  if (bytes == 16) return dense(std::integral_constant<int64_t, 16>());
   dense(bytes);
+}
+
+// The arguments are by value, so that the compiler need not load them again after each store.
+template <class Copy>
+void GatherRows(const std::byte* table, uint64_t rows, int64_t stride,
+                std::span<const int64_t> indices, std::byte* to, int64_t row_bytes,
+                const Copy& copy) {
+  for (const int64_t index : indices) {
+    if (static_cast<uint64_t>(index) < rows) [[likely]] {
+      copy(to, table + index * stride);
+    } else {
+      std::memset(to, 0, row_bytes);
+    }
+    to += row_bytes;
+  }
 }
 
 class GatherKernel final : public RowKernel {
@@ -76,14 +95,9 @@ class GatherKernel final : public RowKernel {
     const int64_t stride = table.layout.strides[0] * ItemSize(table.dtype);
     WithRowCopy(table.dtype, row_, [&](const auto& copy) {
       Share(context, context.rows.Begin(count), context.rows.End(count), count,
-            [=, rows = table.shape()[0]](int64_t begin, int64_t end) {
-              for (int64_t i = begin; i < end; ++i) {
-                if (indices[i] >= 0 && indices[i] < rows) {
-                  copy(to + i * row_bytes, from + indices[i] * stride);
-                } else {
-                  std::memset(to + i * row_bytes, 0, row_bytes);
-                }
-              }
+            [&](int64_t begin, int64_t end) {
+              GatherRows(from, table.shape()[0], stride, {indices + begin, indices + end},
+                         to + begin * row_bytes, row_bytes, copy);
             });
     });
   }
@@ -97,37 +111,6 @@ class GatherKernel final : public RowKernel {
 
  private:
   Layout row_;
-};
-
-// Overwrites rows of its output, in order, so that the last row for an index wins.
-class ScatterKernel final : public RowKernel {
- public:
-  explicit ScatterKernel(const PrimitiveCall& call)
-      : RowKernel(call, MovingTime(call.inputs[2], call.inputs[1].size())),
-        row_(RowOf(call.inputs[2], call.inputs[1].layout.rank())),
-        starts_(call.inputs[2].layout.Collapse(0, call.inputs[1].layout.rank())) {
-    needs_.uses_threads = false;
-  }
-
-  void Run(const Buffers& buffers, KernelContext&) const override {
-    const Operand& table = call_.output();
-    const int64_t rows = table.shape()[0];
-    const int64_t item_size = ItemSize(table.dtype);
-    const int64_t row_bytes = table.size() / rows * item_size;
-    const int64_t* indices = buffers.Get<int64_t>(call_.inputs[1]);
-    const std::byte* from = FirstByte(buffers, call_.inputs[2]);
-    std::byte* to = FirstByte(buffers, table);
-    WithRowCopy(table.dtype, row_, [&](const auto& copy) {
-      for (int64_t i = 0, count = call_.inputs[1].size(); i < count; ++i) {
-        if (indices[i] >= 0 && indices[i] < rows)
-          copy(to + indices[i] * row_bytes, from + starts_.Locate(i) * item_size);
-      }
-    });
-  }
-
- private:
-  Layout row_;
-  Layout starts_;  // Of the new rows.
 };
 
 class RandomUnitKernel final : public RowKernel {
@@ -153,12 +136,8 @@ class RandomUnitKernel final : public RowKernel {
   }
 
  private:
-  decltype(VectorLibrary::random_units) draw_ = LibraryFor(call_.isa).random_units;
+  DrawFunction draw_ = DrawFunctionFor(call_.isa);
 };
-
-bool HasDenseIndices(const PrimitiveCall& call) {
-  return call.inputs[1].layout.IsDense() && call.output().layout.IsDense();
-}
 
 }  // namespace
 
@@ -168,13 +147,8 @@ double MovingTime(const Operand& rows, int64_t count) {
 }
 
 std::unique_ptr<Kernel> MakeGatherKernel(const PrimitiveCall& call) {
-  return HasDenseIndices(call) ? std::make_unique<GatherKernel>(call) : nullptr;
-}
-
-std::unique_ptr<Kernel> MakeScatterKernel(const PrimitiveCall& call) {
-  return HasDenseIndices(call) && call.attrs.String("combine") == "assign"
-             ? std::make_unique<ScatterKernel>(call)
-             : nullptr;
+  if (!call.inputs[1].layout.IsDense() || !call.output().layout.IsDense()) return nullptr;
+  return std::make_unique<GatherKernel>(call);
 }
 
 std::unique_ptr<Kernel> MakeRandomUnitKernel(const PrimitiveCall& call) {

@@ -8,7 +8,6 @@
 namespace oarlock::cpu {
 
 std::unique_ptr<Kernel> MakeGatherKernel(const PrimitiveCall& call);
-std::unique_ptr<Kernel> MakeScatterKernel(const PrimitiveCall& call);
 std::unique_ptr<Kernel> MakeRandomUnitKernel(const PrimitiveCall& call);
 
 // A rough time in nanoseconds for moving a tensor as `count` separate rows.

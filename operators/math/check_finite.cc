@@ -9,6 +9,7 @@
 
 #include "framework/registry.h"
 #include "operators/checks.h"
+#include "operators/cpu/order/index_kernels.h"
 #include "operators/reference.h"
 
 namespace oarlock {
@@ -40,7 +41,8 @@ const Registered kCheckFinite = Primitive("check_finite", VerdictType)
                                     .Arity(1, kAnyNumber)
                                     .Attr("name", "")
                                     .Traits(kCanFail | kHasEffects)
-                                    .Reference(CheckFinite);
+                                    .Reference(CheckFinite)
+                                    .Kernel(Device::kCpu, cpu::MakeCheckFiniteKernel);
 
 }  // namespace
 }  // namespace oarlock

@@ -7,6 +7,7 @@
 #include "operators/batching.h"
 #include "operators/checks.h"
 #include "operators/cpu/fused/tile_kernel.h"
+#include "operators/cpu/order/line_kernels.h"
 #include "operators/fusion/elementwise_ops.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
@@ -115,7 +116,9 @@ void ArgMaxReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
 
 const Registered kArgMax = Primitive("argmax", ArgMaxType)
                                .Attr("axis", -1)
+                               .Traits(kDenseInputs)
                                .Reference(ArgMaxReference)
+                               .Kernel(Device::kCpu, cpu::MakeArgMaxKernel)
                                .Batch(0, AlongNextAxis("argmax"));
 
 }  // namespace

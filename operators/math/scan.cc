@@ -1,13 +1,14 @@
 // Running sums and products. Both are the recurrence y[i] = factors[i] y[i - 1] + terms[i], whose
 // gradient is the same recurrence run backward. That needs no division, so zeros are no special
 // case.
-#include <array>
 #include <cmath>
 #include <type_traits>
+#include <utility>
 
 #include "framework/registry.h"
 #include "operators/batching.h"
 #include "operators/checks.h"
+#include "operators/cpu/order/line_kernels.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
@@ -25,7 +26,6 @@ ValueInfo ScanType(Inputs in, const Attrs& attrs) {
 template <class T>
 class Running {
  public:
-  Running() = default;
   explicit Running(T first) : value_(first) {}
 
   T Step(T factor, T term) {
@@ -52,24 +52,13 @@ class Running {
   double error_ = 0;
 };
 
-// Runs the recurrence. Neighbouring lines along the axis advance together, so that memory is read
-// in order.
 template <class T>
 void Recur(const T* terms, const T* factors, T* y, int64_t size, int64_t stride) {
-  constexpr int64_t kLines = 64;
-  const auto run = [&](int64_t first, auto count, Running<T>* lines) {
-    for (int64_t j = 0; j < count; ++j) lines[j] = Running<T>(y[first + j] = terms[first + j]);
-    for (int64_t i = first + stride; i < size; i += stride) {
-      for (int64_t j = 0; j < count; ++j) {
-        y[i + j] = factors != nullptr ? lines[j].Step(factors[i + j], terms[i + j])
-                                      : lines[j].Add(terms[i + j]);
-      }
-    }
-  };
-  if (Running<T> line; stride == 1) return run(0, std::integral_constant<int64_t, 1>(), &line);
-  std::array<Running<T>, kLines> lines;
-  for (int64_t first = 0; first < stride; first += kLines)
-    run(first, std::min(kLines, stride - first), lines.data());
+  for (int64_t first = 0; first < stride; ++first) {
+    Running<T> line(y[first] = terms[first]);
+    for (int64_t i = first + stride; i < size; i += stride)
+      y[i] = factors != nullptr ? line.Step(factors[i], terms[i]) : line.Add(terms[i]);
+  }
 }
 
 void ScanReference(std::span<const DenseArray> in, const DenseArray& out, const Attrs& attrs) {
@@ -87,40 +76,78 @@ void ScanReference(std::span<const DenseArray> in, const DenseArray& out, const 
   });
 }
 
-// Shifts `x` by one position along `axis`, with a zero in the first position.
-Value ShiftedByOne(Value x, int axis) {
-  return Slice(Concat({Full(x, SizesWith(x, axis, 1), 0), x}, axis), axis, 0, -1);
+// Declares the tuned kernel and the batch rule of an op that runs along "axis". The second
+// recurrence is for calls that have factors.
+Define AlongLines(Define op, cpu::Recurrence plain, cpu::Recurrence with_factors) {
+  const auto batch = [name = op.def().name](Inputs in, const Attrs& attrs,
+                                            const std::vector<bool>& has_steps,
+                                            const Shape& output) {
+    return AlongNextAxis(name.c_str())(WithSteps(in, has_steps, output[0]), attrs, has_steps,
+                                       output);
+  };
+  return op.Attr("axis", 0)
+      .Traits(kDenseInputs)
+      .Batch(kAnyInput, batch)
+      .Kernel(Device::kCpu, [=](const PrimitiveCall& call) {
+        return cpu::MakeRecurrenceKernel(call, call.inputs.size() == 2 ? with_factors : plain);
+      });
 }
 
-Values ScanGradient(const Forward& op, Inputs dy) {
-  const int axis = op.attrs().Axis("axis", op.output().rank());
-  const bool has_factors = op.inputs().size() == 2;
-  Values backward = {ReversedAlong(dy[0], axis)};
-  if (has_factors) {
-    // Past the last result with a nonzero gradient, the factors may be NaN or infinite, as in
-    // padding. Such factors are replaced with 0.
-    const Value is_read = NotEqual(Call("scan", {Abs(StopGradient(backward[0]))}, op.attrs()), 0);
-    const Value factors = ReversedAlong(op.input(1), axis);
+Define AlongLines(Define op, cpu::Recurrence recurrence) {
+  return AlongLines(std::move(op), recurrence, recurrence);
+}
+
+// Puts `fill` before the first position along `axis`.
+Value WithFirst(Value x, int axis, int fill) {
+  return Concat({Full(x, SizesWith(x, axis, 1), fill), x}, axis);
+}
+
+// Shifts `x` by one position along `axis`, with `fill` in the first position.
+Value ShiftedByOne(Value x, int axis, int fill = 0) {
+  return Slice(WithFirst(x, axis, fill), axis, 0, -1);
+}
+
+// The gradient of a scan's terms: y[i] = factors[i + 1] y[i + 1] + terms[i].
+Value ReverseScan(Inputs in, const Attrs& attrs) {
+  const int axis = attrs.Axis("axis", in[0].rank());
+  Values backward = {ReversedAlong(in[0], axis)};
+  if (in.size() == 2) {
+    // Past the last term that is not zero, the factors may be NaN or infinite, as in padding. Such
+    // factors are replaced with 0.
+    const Value is_read = NotEqual(Call("scan", {Abs(StopGradient(backward[0]))}, attrs), 0);
+    const Value factors = ReversedAlong(in[1], axis);
     const Value finite = Where(Abs(factors) < INFINITY, factors, 0);
     backward.push_back(ShiftedByOne(Where(is_read, factors, finite), axis));
   }
-  Values gradients = {ReversedAlong(Call("scan", backward, op.attrs()), axis)};
-  if (has_factors && op.Wants(1))
+  return ReversedAlong(Call("scan", backward, attrs), axis);
+}
+
+ValueInfo FloatScanType(Inputs in, const Attrs& attrs) {
+  Check(in[0].dtype(), Accepts::kFloats);
+  return ScanType(in, attrs);
+}
+
+const Registered kReverseScan =
+    AlongLines(Composite("reverse_scan", ReverseScan), cpu::Recurrence::kReverseSum,
+               cpu::Recurrence::kReverseLinear)
+        .Arity(1, 2)
+        .Infer(FloatScanType);
+
+Values ScanGradient(const Forward& op, Inputs dy) {
+  if (op.inputs().size() == 1) return {Call("reverse_scan", {dy[0]}, op.attrs())};
+  Values gradients = {Call("reverse_scan", {dy[0], op.input(1)}, op.attrs())};
+  if (op.Wants(1)) {
+    const int axis = op.attrs().Axis("axis", op.output().rank());
     gradients.push_back(gradients[0] * ShiftedByOne(op.output(), axis));
+  }
   return gradients;
 }
 
-Value ScanAllSteps(Inputs in, const Attrs& attrs, const std::vector<bool>& has_steps,
-                   const Shape& output) {
-  return AlongNextAxis("scan")(WithSteps(in, has_steps, output[0]), attrs, has_steps, output);
-}
-
-const Registered kScan = Primitive("scan", ScanType)
-                             .Arity(1, 2)
-                             .Attr("axis", 0)
-                             .Reference(ScanReference)
-                             .Batch(kAnyInput, ScanAllSteps)
-                             .Gradients(ScanGradient);
+const Registered kScan =
+    AlongLines(Primitive("scan", ScanType), cpu::Recurrence::kSum, cpu::Recurrence::kLinear)
+        .Arity(1, 2)
+        .Reference(ScanReference)
+        .Gradients(ScanGradient);
 
 // As with `sum`, integers and bools are added as int64.
 Value RunningSum(Value x, const Attrs& attrs) {
@@ -134,6 +161,40 @@ Value RunningProduct(Value x, const Attrs& attrs) {
 
 const Registered kCumSum = Composite("cumsum", RunningSum).Attr("axis", 0);
 const Registered kCumProd = Composite("cumprod", RunningProduct).Attr("axis", 0);
+
+// For each element, the product of the others along "axis".
+Value OtherProducts(Value x, const Attrs& attrs) {
+  const int axis = attrs.Axis("axis", x.rank());
+  const auto earlier = [&](Value of) {
+    return Call("cumprod", {ShiftedByOne(of, axis, 1)}, attrs);
+  };
+  return earlier(x) * ReversedAlong(earlier(ReversedAlong(x, axis)), axis);
+}
+
+const Registered kOtherProducts =
+    AlongLines(Composite("other_products", OtherProducts), cpu::Recurrence::kOtherProducts)
+        .Infer(FloatScanType);
+
+// The product along "axis", which is left with size 1.
+ValueInfo AxisProductType(Inputs in, const Attrs& attrs) {
+  ValueInfo type = ScanType(in, attrs);
+  type.shape[attrs.Axis("axis", type.rank())] = 1;
+  return type;
+}
+
+// A leading 1 gives the result for an empty axis.
+Value AxisProduct(Value x, const Attrs& attrs) {
+  const int axis = attrs.Axis("axis", x.rank());
+  const Value running = Call("cumprod", {WithFirst(x, axis, 1)}, attrs);
+  return Reshape(Slice(running, axis, -1, kEnd), SizesWith(x, axis, 1));
+}
+
+const Registered kAxisProduct =
+    AlongLines(Composite("axis_product", AxisProduct), cpu::Recurrence::kProduct)
+        .Infer(AxisProductType)
+        .Gradient([](const Forward& op, Value dy) {
+          return dy * Call("other_products", {op.input()}, op.attrs());
+        });
 
 }  // namespace
 }  // namespace oarlock

@@ -5,23 +5,31 @@
 #include <numeric>
 
 #include "framework/registry.h"
+#include "operators/batching.h"
 #include "operators/checks.h"
+#include "operators/cpu/order/search_kernel.h"
+#include "operators/cpu/order/sort_kernel.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock {
 namespace {
 
+// The type of `count` positions in each row of `x`, of which none ranks above `end`.
+ValueInfo PositionsType(Value x, int64_t count, int64_t end) {
+  Shape shape = x.shape();
+  Require(shape.back() == kUnknownSize || end <= shape.back(), "it cannot take ", end, " of ",
+          shape.back(), " elements");
+  shape.back() = count;
+  return {{DType::kInt64, shape}};
+}
+
 // Takes (x, [count]). For each row along the last axis, returns the positions of the first `count`
 // elements in sorted order.
 ValueInfo OrderType(Inputs in, const Attrs&) {
   const Shape count = ShapeFrom(in[1]);
-  Shape shape = in[0].shape();
-  Require(shape.rank() > 0 && count.rank() == 1, "it takes rows and one count");
-  Require(shape.back() == kUnknownSize || count[0] <= shape.back(), "it cannot take ", count[0],
-          " of ", shape.back(), " elements");
-  shape.back() = count[0];
-  return {{DType::kInt64, shape}};
+  Require(in[0].rank() > 0 && count.rank() == 1, "it takes rows and one count");
+  return PositionsType(in[0], count[0], count[0]);
 }
 
 template <class T>
@@ -66,9 +74,33 @@ const Registered kArgSort = Primitive("argsort", OrderType)
                                 .Arity(2)
                                 .Attr("descending", false)
                                 .SizeInput(1)
-                                .Traits(kCostly)
+                                .Traits(kCostly | kDenseInputs)
                                 .Batch(0)
-                                .Reference(OrderReference);
+                                .Reference(OrderReference)
+                                .Kernel(Device::kCpu, cpu::MakeSortKernel);
+
+// Takes (x, [skipped, count]). As argsort, but it leaves out the first elements, which need not be
+// sorted then.
+ValueInfo SelectedType(Inputs in, const Attrs&) {
+  const Shape ranks = ShapeFrom(in[1]);
+  Require(in[0].rank() > 0 && ranks.rank() == 2, "it takes rows and two counts");
+  const int64_t skipped = std::min(ranks[0], kEnd - std::max<int64_t>(ranks[1], 0));
+  return PositionsType(in[0], ranks[1], skipped + ranks[1]);
+}
+
+Value SelectRanks(Value x, Value ranks, const Attrs& attrs) {
+  const Size skipped(Slice(ranks, 0, 0, 1));
+  const Size end = skipped.Plus(Size(Slice(ranks, 0, 1, 2)));
+  return Slice(Call("argsort", {x, Vector(x.builder(), {end})}, attrs), -1, skipped, end);
+}
+
+const Registered kArgSelect = Composite("arg_select", SelectRanks)
+                                  .Attr("descending", false)
+                                  .SizeInput(1)
+                                  .Infer(SelectedType)
+                                  .Traits(kCostly | kDenseInputs)
+                                  .Batch(0)
+                                  .Kernel(Device::kCpu, cpu::MakeSortKernel);
 
 // (x, k): the k largest or smallest elements along `axis`, in order, and their positions.
 Values TopK(Inputs in, const Attrs& attrs) {
@@ -122,8 +154,21 @@ Value Places(Value sorted, Value values, const Attrs& attrs) {
   return count;
 }
 
-const Registered kSearchSorted =
-    Composite("searchsorted", Places).Attr("right", false).Infer(PlacesType);
+Value PlacesInAllSteps(Inputs in, const Attrs& attrs, const std::vector<bool>& has_steps,
+                       const Shape& output) {
+  if (!has_steps[0] && in[0].rank() == 1) return Call("searchsorted", {in[0], in[1]}, attrs);
+  Values inputs = WithSteps(in, has_steps, output[0]);
+  if (inputs[0].rank() == 2)
+    inputs[1] = Reshape(inputs[1], {output[0], output.Count(1, output.rank())});
+  return Reshape(Call("searchsorted", inputs, attrs), SizesOf(output));
+}
+
+const Registered kSearchSorted = Composite("searchsorted", Places)
+                                     .Attr("right", false)
+                                     .Infer(PlacesType)
+                                     .Traits(kDenseInputs)
+                                     .Batch(kAnyInput, PlacesInAllSteps)
+                                     .Kernel(Device::kCpu, cpu::MakeSearchKernel);
 
 }  // namespace
 }  // namespace oarlock

@@ -117,15 +117,10 @@ Value StandardDeviation(Value x, const Attrs& attrs) {
   return Finish(norm / Sqrt(DegreesOfFreedom(sets, attrs)) / moments.scale, reduced, attrs);
 }
 
-// The product is the last element of a cumulative product. A leading 1 gives the result for an
-// empty axis.
 Value Multiplied(Value x, const Attrs& attrs) {
   const auto reduced = ReducedAxes(x, attrs);
   for (int axis = x.rank() - 1; axis >= 0; --axis) {
-    if (!reduced[axis]) continue;
-    const Sizes kept = SizesWith(x, axis, 1);
-    const Value running = Call("cumprod", {Concat({Full(x, kept, 1), x}, axis)}, {{"axis", axis}});
-    x = Reshape(Slice(running, axis, -1, kEnd), kept);
+    if (reduced[axis]) x = Call("axis_product", {x}, {{"axis", axis}});
   }
   return Finish(x, reduced, attrs);
 }

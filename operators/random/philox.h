@@ -8,6 +8,10 @@ namespace oarlock {
 
 using PhiloxWords = std::array<uint32_t, 4>;
 
+inline constexpr int kPhiloxRounds = 10;
+inline constexpr std::array<uint32_t, 2> kPhiloxFactors = {0xD2511F53, 0xCD9E8D57};
+inline constexpr std::array<uint32_t, 2> kPhiloxKeySteps = {0x9E3779B9, 0xBB67AE85};
+
 [[gnu::always_inline]] inline PhiloxWords Philox(uint64_t key, uint64_t low, uint64_t high) {
   auto w0 = static_cast<uint32_t>(low);
   auto w1 = static_cast<uint32_t>(low >> 32);
@@ -16,15 +20,15 @@ using PhiloxWords = std::array<uint32_t, 4>;
   auto k0 = static_cast<uint32_t>(key);
   auto k1 = static_cast<uint32_t>(key >> 32);
 #pragma GCC unroll 10
-  for (int round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xD2511F53} * w0;
-    const uint64_t second = uint64_t{0xCD9E8D57} * w2;
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const uint64_t first = uint64_t{kPhiloxFactors[0]} * w0;
+    const uint64_t second = uint64_t{kPhiloxFactors[1]} * w2;
     w0 = static_cast<uint32_t>(second >> 32) ^ w1 ^ k0;
     w1 = static_cast<uint32_t>(second);
     w2 = static_cast<uint32_t>(first >> 32) ^ w3 ^ k1;
     w3 = static_cast<uint32_t>(first);
-    k0 += 0x9E3779B9;
-    k1 += 0xBB67AE85;
+    k0 += kPhiloxKeySteps[0];
+    k1 += kPhiloxKeySteps[1];
   }
   return {w0, w1, w2, w3};
 }

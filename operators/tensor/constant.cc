@@ -3,6 +3,7 @@
 
 #include "framework/registry.h"
 #include "operators/checks.h"
+#include "operators/cpu/order/index_kernels.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
 
@@ -44,6 +45,7 @@ const Registered kIota = Primitive("iota", IotaType)
                              .Attr("dtype", TypeAttr(DType::kInt64))
                              .SizeInput(0)
                              .Reference(IotaReference)
+                             .Kernel(Device::kCpu, cpu::MakeIotaKernel)
                              .Traits(kBounded);
 
 template <int kFill>

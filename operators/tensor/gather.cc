@@ -7,10 +7,12 @@
 
 #include "framework/registry.h"
 #include "operators/checks.h"
+#include "operators/cpu/order/index_kernels.h"
 #include "operators/cpu/row_kernels.h"
-#include "operators/cpu/scatter_kernel.h"
+#include "operators/cpu/scatter/scatter_kernel.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
+#include "operators/tensor/index.h"
 
 namespace oarlock {
 namespace {
@@ -39,14 +41,9 @@ void CheckReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
     const int64_t index = in[0].data<int64_t>()[i];
     if ((index >= 0 && index < end) || std::count(allowed.begin(), allowed.end(), index) > 0)
       continue;
-    const Shape& shape = *in[0].shape;
-    const int loops = static_cast<int>(attrs.Int("loops"));
-    const std::string step =
-        loops == 0 ? ""
-                   : Str(", in step ", i / shape.Count(loops, shape.rank()) % shape[loops - 1]);
+    const std::string step = StepOf(i, *in[0].shape, attrs);
     Require(attrs.String("reason").empty(), attrs.String("reason"), step);
-    Fail(ErrorKind::kIndex, attrs.String("what"), ' ', index, " is out of range for size ", size,
-         step);
+    FailForIndex(attrs.String("what"), index, size, step);
   }
   AsVector<int64_t>(out) = AsVector<int64_t>(in[0]);
 }
@@ -65,7 +62,8 @@ const Registered kCheckIndex = Primitive("check_index", CheckedType)
                                    .Attr("reason", "")
                                    .Traits(kCanFail)
                                    .Batch(0, CheckAllSteps)
-                                   .Reference(CheckReference);
+                                   .Reference(CheckReference)
+                                   .Kernel(Device::kCpu, cpu::MakeCheckIndexKernel);
 
 // (table, indices)
 ValueInfo GatherType(Inputs in, const Attrs&) {

@@ -100,6 +100,14 @@ def nonzero(x: Variable, as_tuple: bool = False) -> Variable | tuple[Variable, .
     return tuple(found[:, axis] for axis in range(x.ndim)) if as_tuple else found
 
 
+def _ranked(function: str, x: Variable, axis: int, skipped: Size, count: Size) -> Variable:
+    """The positions of `count` elements along the axis, after the `skipped` smallest."""
+    swap = list(range(x.ndim))
+    swap[axis], swap[-1] = swap[-1], swap[axis]
+    ranks = sizes(function, [skipped, count], [x])
+    return call("arg_select", x.transpose(swap), ranks).transpose(swap)
+
+
 def kthvalue(
     x: Variable, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
 ) -> tuple[Variable, Variable]:
@@ -107,9 +115,9 @@ def kthvalue(
     if integer("kthvalue", k) < 1:
         fail(ValueError, f"kthvalue: k must be at least 1, not {k}")
     axis = axis_of("kthvalue", -1 if axis is None else axis, variable("kthvalue", x).ndim)
-    last = (*[slice(None)] * axis, slice(-1, None) if keepdim else -1)
-    values, positions = topk(x, k, axis, largest=False)
-    return values[last], positions[last]
+    positions = _ranked("kthvalue", x, axis, k - 1, 1)
+    values = call("take_along_axis", x, positions, axis=axis)
+    return (values, positions) if keepdim else (values.squeeze(axis), positions.squeeze(axis))
 
 
 def median(
@@ -124,11 +132,12 @@ def median(
     if axis is None:
         return median(variable("median", x).flatten(), 0).reshape([1] * x.ndim * bool(keepdim))
     axis = axis_of("median", axis, variable("median", x).ndim)
-    ordered = convert(sort(x, axis), "float64" if x.dtype == "float64" else "float32")
     count = size_of(x, axis)
-    low, high, last = (
-        ordered[(*[slice(None)] * axis, i)] for i in ((count - 1) // 2, count // 2, -1)
-    )
+    greatest = call("argmax", x, axis=axis)  # It finds a NaN, if there is one.
+    central = _ranked("median", x, axis, (count - 1) // 2, 2 - count % 2)
+    chosen = call("take_along_axis", x, call("concat", central, greatest, axis=axis), axis=axis)
+    chosen = convert(chosen, "float64" if x.dtype == "float64" else "float32")
+    low, high, last = (chosen[(*[slice(None)] * axis, i)] for i in (0, -2, -1))
     middle = call("where", last.isnan(), last, low / 2 + high / 2)
     return middle.unsqueeze(axis) if keepdim else middle
 
@@ -140,6 +149,8 @@ def bincount(
     if variable("bincount", x).ndim != 1 or "int" not in x.dtype:
         fail(TypeError, f"bincount: it takes a vector of integers, not {x}")
     x = convert(x, "int64")
-    size = call("concat", x + 1, sizes("bincount", [minlength], [x])).max()
+    size = call("concat", call("reduce_max", x) + 1, sizes("bincount", [minlength], [x])).max()
     terms = call("ones_like", x) if weights is None else weights
-    return call("scatter_add", zeros([size], terms.dtype), call("check_index", x, size), terms)
+    # Only a negative element can be out of range. If there is none, the check gives 0.
+    least = call("check_index", call("reduce_min", x).clip(max=0), size, inclusive=True)
+    return call("scatter_add", zeros([size + least[0]], terms.dtype), x, terms)

@@ -119,6 +119,19 @@ def einsum(equation, *inputs):
 CASES = [
     Case("scan", op("scan", axis=1), recurrence, [[shape, shape] for (shape,) in BLOCKS], SIGNED),
     Case(
+        "reverse_scan",
+        op("reverse_scan", axis=1),
+        lambda terms, factors: recurrence(terms[:, ::-1], np.roll(factors[:, ::-1], 1, 1))[:, ::-1],
+        [[shape, shape] for (shape,) in BLOCKS],
+    ),
+    Case("axis_product", op("axis_product", axis=1), lambda x: x.prod(1, keepdims=True), BLOCKS),
+    Case(
+        "other_products",
+        op("other_products", axis=-1),
+        lambda x: np.where(np.eye(x.shape[-1], dtype=bool), 1, x[..., None, :]).prod(-1),
+        BLOCKS,
+    ),
+    Case(
         "cumsum",
         lambda x: x.cumsum(1),
         lambda x: x.cumsum(1, x.dtype if x.dtype.kind == "f" else "int64"),
@@ -169,6 +182,14 @@ CASES = [
         lambda x: _build.call("argsort", x, paddle.shape(x)[-1:]),
         lambda x: order(x, -1, False),
         [*BLOCKS, [(2, 0)], [(70,)]],
+        ANY,
+        gradient=False,
+    ),
+    Case(
+        "arg_select",
+        lambda x: _build.call("arg_select", x, paddle.to_tensor([2, 3]), descending=True),
+        lambda x: order(x, -1, True)[..., 2:5],
+        [[(3, 5)], [(2, 90)], [(0, 6)]],
         ANY,
         gradient=False,
     ),

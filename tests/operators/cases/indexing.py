@@ -98,6 +98,26 @@ CASES = [
         [[(2, 5), PLACES], [(1, 5), PLACES], [(3, 2, 4), PLACES[None]], [(0, 5), PLACES[:1]]],
         MOVED,
     ),
+    Case(
+        "take_in_rows",
+        op("take_in_rows"),
+        lambda x, places: np.take_along_axis(x, places, -1),
+        [[(2, 5), PLACES], [(4,), ROWS], [(0, 5), PLACES[:0]]],
+        MOVED,
+    ),
+    *(
+        Case(
+            "put_in_rows",
+            op("put_in_rows", add=reduce == "add"),
+            lambda x, values, places, reduce=reduce: put(
+                x, (ints([0], [1]), places), values, reduce
+            ),
+            [[(2, 5), (2, 4), PLACES], [(2, 19), (2, 160), np.tile(PLACES, 40)]],
+            dtypes,
+            label=reduce,
+        )
+        for reduce, dtypes in [("assign", MOVED), ("add", (*FLOATS, "int32"))]
+    ),
     along_rows("assign", "assign", True),
     along_rows("mean", "mean", True),
     along_rows("mean", "mean", False),
@@ -110,6 +130,14 @@ CASES = [
         lambda x: np.argwhere(MASK),
         [[()]],
         MOVED,
+        gradient=False,
+    ),
+    Case(
+        "find_true",
+        lambda mask: op("find_true")(mask, paddle.to_tensor([4])),
+        lambda mask: np.pad(np.argwhere(mask), [(0, 4), (0, 0)])[:4],
+        [[(2, 3, 4)], [(3,)], [(2, 0)]],
+        ["bool"],
         gradient=False,
     ),
     like_numpy("flip", (0, -1)),

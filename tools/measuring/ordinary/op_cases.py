@@ -51,6 +51,12 @@ i * j + 3
 i // 7
 i % 7
 p.abs(i - j)
+p.floor_divide(double, 0.3)
+p.exp(x.T) * y.T
+p.sin(points) * points[:, :1]
+x[:, ::2] * y[:, 1::2]
+image * channel[:, None, None] + 1
+states[:, :, None, :16] * states[:, None, :8, :16]
 """
 )
 
@@ -84,6 +90,12 @@ _REDUCTIONS = (
     + _each("p.#(mask, 1)", "all any sum")
     + """
 p.sum(i, 0)
+p.sum(x.T, 1)
+p.sum(double, 0)
+p.amax(image, 1)
+p.var(image, [0, 2, 3])
+p.sum(heads, [1, 3])
+p.logsumexp(points, 1)
 p.any(mask)
 p.mean(image, [2, 3])
 p.mean(image, [0, 2, 3])
@@ -95,6 +107,16 @@ p.cumsum(x, 0)
 p.cumsum(v, 0)
 p.cumprod(x * 0.1 + 1, 1)
 p.cumprod(x * 0.1 + 1, 0)
+p.cumsum(double, 1)
+p.cumsum(points, 0)
+p.cumsum(points, 1)
+p.cumsum(states, 1)
+p.cumsum(ids, 0)
+p.prod(points, 1)
+p.prod(v * 0.001 + 1)
+p.argmax(points, 0)
+p.argmax(image, 1)
+p.argmin(double, 1)
 p.norm(x)
 p.norm(x, 1, 1)
 p.linalg.vector_norm(points, 2, 1)
@@ -118,6 +140,15 @@ p.median(x[:, 1:], 1) | p.median(x[:, 1:], 1)[0]
 p.median(v[1:])
 p.searchsorted(edges, x)
 p.bucketize(v, edges)
+p.sort(double, 1, True) | p.sort(double, 1, True)[0]
+p.argsort(i, 1) | p.argsort(i, dim=1, stable=True)
+p.sort(states.reshape([-1, 16]), 1) | p.sort(states.reshape([-1, 16]), 1)[0]
+p.topk(states.reshape([-1, 8]), 2)[0]
+p.topk(states, 1)[0]
+p.topk(x, 3, 0, False)[0]
+p.topk(a_8_50000, 50)[0]
+p.kthvalue(points, 2, 1)[0]
+p.median(image[:, 1:], 1) | p.median(image[:, 1:], 1)[0]
 """
 
 _INDEXING = """
@@ -141,6 +172,18 @@ p.index_put(x, [i, j], y, True) | x.index_put([i, j], y, True)
 p.masked_select(x, mask)
 p.nonzero(mask)
 p.bincount(ids)
+p.bincount(ids, v)
+p.nonzero(image > 2)
+x[x[:, 0] > 0]
+p.gather(points, ids[:2000]) | points.index_select(0, ids[:2000])
+p.index_select(image, labels[:16] % 32, 1) | image.index_select(1, labels[:16] % 32)
+p.take_along_axis(x, i[:, :16], 1) | x.gather(1, i[:, :16])
+p.take_along_axis(points, p.argsort(points, 1), 1) | points.gather(1, points.argsort(1))
+p.gather(w_100000_16, (i * 700 + j)[:, :200].flatten()) \
+| w_100000_16.index_select(0, (i * 700 + j)[:, :200].flatten())
+p.index_add(w_1000_3, ids[: points.shape[0]], 0, points) \
+| w_1000_3.index_add(0, ids[: points.shape[0]], points)
+p.gather(w_1000_32, ids[:200000]) | w_1000_32.index_select(0, ids[:200000])
 p.repeat_interleave(x, labels % 4, 0)
 F.embedding(tokens, w_1000_128)
 F.one_hot(tokens, 1000) | F.one_hot(tokens, 1000).float()
@@ -154,6 +197,11 @@ p.transpose(image, [0, 2, 3, 1]) | image.permute(0, 2, 3, 1)
 p.swapaxes(states, 0, 1)
 p.moveaxis(states, 2, 1)
 p.t(i)
+p.t(mask)
+p.transpose(heads, [0, 2, 3, 1]) | heads.permute(0, 2, 3, 1)
+p.transpose(volume, [4, 3, 2, 1, 0]) | volume.permute(4, 3, 2, 1, 0)
+p.concat([points, points[:, :1]], 1)
+p.flip(points, [1])
 x + x.T.reshape(x.shape)
 p.reshape(x, [-1]) + 1
 p.flip(x, [1])
@@ -201,6 +249,10 @@ p.einsum('bqhd,bkhd->bhqk', heads, heads)
 p.einsum('ij,ij->i', x, y)
 p.cross(points, points.flip([0]), 1)
 points @ w_3_3
+points.T @ points
+spds @ spds
+double @ double.T
+p.einsum('btc,btd->bcd', states, states)
 F.linear(a_64_784, w_784_256, b_256) | p.addmm(b_256, a_64_784, w_784_256)
 F.linear(a_1_2048, w_2048_2048) | a_1_2048 @ w_2048_2048
 F.scaled_dot_product_attention(heads, heads, heads) \
@@ -298,6 +350,7 @@ F.adaptive_avg_pool2d(image, 5)
 F.adaptive_max_pool2d(image, 4)
 F.adaptive_avg_pool1d(signal, 7)
 F.adaptive_max_pool1d(signal, 1)
+F.adaptive_max_pool3d(volume, 4)
 F.max_pool2d(a_32_3_64_64, 2)
 F.max_pool2d(a_4_256_20_20, 13, 1, 6)
 F.max_pool3d(volume, 3, 2, 1)
@@ -324,6 +377,8 @@ F.group_norm(signal, 1, weight=channel, bias=channel, data_format='NCL') \
 | F.group_norm(signal, 1, channel, channel)
 F.instance_norm(image, weight=channel, bias=channel)
 F.normalize(x)
+F.normalize(points)
+F.layer_norm(points, [3])
 F.normalize(image)
 F.cosine_similarity(x, y)
 """
@@ -336,6 +391,10 @@ F.cross_entropy(x, labels, label_smoothing=0.1)
 F.cross_entropy(x, target, soft_label=True) | F.cross_entropy(x, target)
 F.softmax_with_cross_entropy(x, labels[:, None]) | F.cross_entropy(x, labels, reduction='none')
 F.nll_loss(x, labels)
+F.ctc_loss(F.log_softmax(a_100_16_30, 2), labels[:320].reshape([16, -1]) % 29 + 1, \
+p.full([16], 100, 'int64'), p.full([16], 8, 'int64'), reduction='sum') \
+| F.ctc_loss(F.log_softmax(a_100_16_30, 2), labels[:320].reshape([16, -1]) % 29 + 1, \
+[100] * 16, [8] * 16, reduction='sum')
 F.kl_div(x, target, 'sum') | F.kl_div(x, target, reduction='sum')
 F.binary_cross_entropy(u, target)
 F.binary_cross_entropy_with_logits(x, target)
@@ -348,6 +407,7 @@ RANDOM = "random"
 _RANDOM = """
 F.dropout(x, 0.1)
 F.dropout2d(image, 0.1)
+F.dropout3d(volume, 0.1)
 p.rand(target.shape)
 p.randn(target.shape)
 p.randint(0, 100, target.shape)

@@ -120,6 +120,9 @@ Rules IndexRules() {
       {"index", Indexed},
       {"take_along_axis", TakenAlongAxis},
       {"nonzero", NonzeroIndices},
+      {"find_true", AsLowered},
+      {"take_in_rows", AsLowered},
+      {"put_in_rows", AsLowered},
       {"searchsorted", InsertionIndices},
   };
 }

@@ -141,7 +141,11 @@ Rules ReductionRules() {
       {"sum_to", SummedTo},
       {"argmax", IndexOfMaximum},
       {"argsort", SortedOrder},
+      {"arg_select", AsLowered},
       {"scan", Scanned},
+      {"reverse_scan", AsLowered},
+      {"axis_product", AsLowered},
+      {"other_products", AsLowered},
       {"product", [](const Site& op) { return op.Write("MatMul", {op.in[0], op.in[1]}); }},
       {"matmul", MatrixProduct},
   };

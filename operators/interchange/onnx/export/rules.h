@@ -46,6 +46,9 @@ using Rules = std::map<std::string_view, Rule>;
 
 const Rule* FindRule(std::string_view op);
 
+// The rule of a composite that has a shape rule, but whose lowering needs no sizes.
+inline Written AsLowered(const Site& op) { return op.def.lowering(op.in, op.attrs); }
+
 // One for each file of rules.
 Rules ElementwiseRules();
 Rules ShapeRules();

@@ -1,4 +1,4 @@
-// The tuned kernel of scatter_add.
+// The tuned kernels of scatter and scatter_add. Each is null for calls that it does not take.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,7 @@
 
 namespace oarlock::cpu {
 
+std::unique_ptr<Kernel> MakeScatterKernel(const PrimitiveCall& call);
 std::unique_ptr<Kernel> MakeScatterAddKernel(const PrimitiveCall& call);
 
 }  // namespace oarlock::cpu
