@@ -128,7 +128,9 @@ class StepRun {
 
   // A run of short rows is faster as one long row, which a reduction would prevent.
   bool CanReduce(const VectorStep& step, const VectorForm& form) const {
-    return IsFloat(form.input) && step.columns > 1 &&
+    // A row of sums that is a part of one vector would stall on each masked load after its store.
+    const int64_t least = ReducesRows(form) ? 2 : 32 / ItemSize(form.input);
+    return IsFloat(form.input) && step.columns >= least &&
            (!ReducesRows(form) || step.columns <= frozen::kLongestRowPiece) &&
            (!ReducesRows(form) || row_reductions_ < LaneProgram::kMostReductions) &&
            (!flat_ || step.columns * ItemSize(form.input) >= frozen::kVirtualLaneBytes);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "operators/cpu/codegen/x86/depth_first.h"
 #include "operators/cpu/codegen/x86/encoder.h"
 
 namespace oarlock::cpu::x86 {
@@ -108,7 +109,7 @@ Assembly Assemble(LaneProgram program) {
   Xbyak::Label row;
   out.L(row);
   if (copies.empty()) {
-    out.Encode(body);
+    out.Encode(DepthFirst(program, body));
   } else {
     EncodeColumns(out, copies, program.vector_bytes, program.vector_bytes / program.column_bytes);
   }

@@ -105,6 +105,32 @@ void Encoder::LoadBools(const LaneInstruction& in) {
   }
 }
 
+// AVX2's masked store takes a dozen cycles on Zen, and cannot be forwarded to a load.
+void Encoder::StoreInPieces(const LaneInstruction& in, const Xbyak::Ymm& from,
+                            const Xbyak::Address& to) {
+  const Xbyak::Xmm rest(spare_);
+  lea(rax, to);
+  vmovaps(rest, Xbyak::Xmm(from.getIdx()));
+  for (int bytes = in.bytes / 2; bytes >= in.element_bytes(); bytes /= 2) {
+    const auto lanes = static_cast<int>(bytes / in.element_bytes());
+    Xbyak::Label done;
+    if (in.count == kLastColumns) {
+      test(byte[kFrameBase + last_count_], lanes);
+      jz(done);
+    } else if ((in.count & lanes) == 0) {
+      continue;
+    }
+    bytes == 16  ? vmovups(ptr[rax], rest)
+    : bytes == 8 ? vmovsd(ptr[rax], rest)
+                 : vmovss(ptr[rax], rest);
+    if (lanes > 1) {
+      MoveUpperHalfDown(Vector(spare_, 16), bytes == 16 ? from : Vector(spare_, 16), bytes);
+      add(rax, bytes);
+    }
+    L(done);
+  }
+}
+
 void Encoder::Store(const LaneInstruction& in) {
   const Xbyak::Ymm from = registers_.InRegister(in.inputs[0], in.bytes);
   const Xbyak::Address to = ptr[AddressOf(in)];
@@ -112,7 +138,7 @@ void Encoder::Store(const LaneInstruction& in) {
   if (bytes == in.bytes) return vmovups(to, from);
   if (bytes == 4) return vmovss(to, Xbyak::Xmm(from.getIdx()));
   if (bytes == 8) return vmovsd(to, Xbyak::Xmm(from.getIdx()));
-  if (!avx512_) return vmaskmovps(to, CountAsVector(in), from);
+  if (!avx512_) return StoreInPieces(in, from, to);
   const Xbyak::Address masked = to | CountAsMask(in);
   HasWideLanes(in) ? vmovupd(masked, from) : vmovups(masked, from);
 }

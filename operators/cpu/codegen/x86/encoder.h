@@ -58,6 +58,7 @@ class Encoder : public Xbyak::CodeGenerator {
   void Broadcast(const Xbyak::Ymm& to, const Xbyak::RegExp& from, int64_t element_bytes);
   void Load(const LaneInstruction& in);
   void LoadBools(const LaneInstruction& in);
+  void StoreInPieces(const LaneInstruction& in, const Xbyak::Ymm& from, const Xbyak::Address& to);
   void Store(const LaneInstruction& in);
   void StoreBools(const LaneInstruction& in);
   void Get(int value, const LaneInstruction& in);
