@@ -3,7 +3,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cstring>
+#include <array>
 
 #include "framework/tensor.h"
 
@@ -18,14 +18,15 @@ inline void NormalizeBools(const Tensor& tensor) {
 inline bool HasOddBools(const Tensor& tensor) {
   if (!tensor || tensor.dtype() != DType::kBool) return false;
   const std::span<std::byte> bytes = tensor.bytes();
-  uint64_t bits = 0;
-  for (size_t i = 0; i < bytes.size() / 8; ++i) {
-    uint64_t word = 0;
-    std::memcpy(&word, &bytes[8 * i], 8);
-    bits |= word;
+  // Blocks of a fixed size, since only those are vectorised at -O2.
+  std::array<uint8_t, 64> bits = {};
+  const auto* next = reinterpret_cast<const uint8_t*>(bytes.data());
+  for (size_t blocks = bytes.size() / bits.size(); blocks > 0; --blocks, next += bits.size()) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < bits.size(); ++i) bits[i] |= next[i];
   }
-  for (const std::byte byte : bytes.last(bytes.size() % 8)) bits |= static_cast<uint64_t>(byte);
-  return (bits & 0xFEFEFEFEFEFEFEFE) != 0;
+  for (size_t i = 0; i < bytes.size() % bits.size(); ++i) bits[i] |= next[i];
+  return std::ranges::max(bits) > 1;
 }
 
 // Returns the tensor itself if its bytes are valid, and otherwise a normalized copy. This is for

@@ -21,8 +21,8 @@ template <class T>
     quotient = a / b;
     remainder = a % b;
   }
-  if (b != 0 && remainder != 0 && (remainder > 0) != (b > 0)) return {quotient - 1, remainder + b};
-  return {quotient, remainder};
+  const bool wraps = (b != 0) & (remainder != 0) & ((remainder > 0) != (b > 0));
+  return {quotient - T(wraps), wraps ? remainder + b : remainder};
 }
 
 }  // namespace oarlock

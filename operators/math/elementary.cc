@@ -106,6 +106,8 @@ Value FixedPower(Value x, const Attrs& attrs) {
   if (IsFloat(x.dtype())) {
     if (exponent == 0.5) return Sqrt(x);
     if (exponent == -0.5) return 1 / Sqrt(x);
+    if (exponent == 1.5) return x * Sqrt(x);
+    if (exponent == -1.5) return 1 / Sqrt(x) / x;
     if (exponent == -1) return 1 / x;
     if (exponent == -2) return Square(1 / x);
   }

@@ -94,8 +94,10 @@ class Assigner {
     return parts;
   }
 
+  // From the last node to the first, so that a concat has its own place before it gives any.
   void PlaceParts(const Region& region) {
-    for (const Node* node : region.nodes) {
+    for (auto at = region.nodes.rbegin(); at != region.nodes.rend(); ++at) {
+      const Node* const node = *at;
       if (node->def != ops::kConcat) continue;
       const std::vector<Operand> parts = Parts(*node);
       for (size_t i = 0; i < parts.size(); ++i) {
@@ -103,6 +105,7 @@ class Assigner {
         if (input->region != &region || uses_[input->id] != 1 || input->producer == nullptr)
           continue;
         if (input->producer->def->Is(kElementwise) || input->producer->def == ops::kProduct ||
+            input->producer->def == ops::kConcat ||
             (StepResult(input) != nullptr && parts[i].layout.IsDense()))
           operands_[input->id] = parts[i];
       }

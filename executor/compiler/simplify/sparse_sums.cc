@@ -12,7 +12,7 @@ namespace {
 // A rule follows a sum through this many nodes, so that a long one does not take quadratic time.
 constexpr int kMostSumNodes = 128;
 // Scattering a row takes about as long as adding this many elements.
-constexpr int64_t kElementsPerScatteredRow = 64;
+constexpr int64_t kElementsPerScatteredRow = 256;
 
 // In a loop, a smaller table is cheaper to work on whole.
 constexpr int64_t kLargeTableElements = 1024;
