@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from measuring.ordinary import image_models, sequence_models, set_models
+from measuring.ordinary import image_models, method_models, sequence_models, set_models
 from measuring.ordinary.model_kit import RATE, OarlockKit, TorchKit
 from measuring.ordinary.op_sides import Step
 
-MODELS = sequence_models.MODELS + image_models.MODELS + set_models.MODELS
+MODELS = sequence_models.MODELS + image_models.MODELS + set_models.MODELS + method_models.MODELS
 
 
 def oarlock_step(index: int) -> Step:

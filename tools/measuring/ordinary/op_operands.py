@@ -24,7 +24,7 @@ def _unit(rng: np.random.Generator, shape: Shape) -> Array:
 
 def _positive_definite(rng: np.random.Generator, shape: Shape) -> Array:
     a = _normal(rng, shape)
-    return (a @ a.swapaxes(-1, -2) / shape[-1] + np.eye(shape[-1])).astype("float32")
+    return np.asarray(a @ a.swapaxes(-1, -2) / shape[-1] + np.eye(shape[-1]), "float32")
 
 
 def _below(limit: int) -> Draw:

@@ -150,7 +150,7 @@ def conformer(k: Kit) -> Loss:
 
 def quantile_forecaster(k: Kit) -> Loss:
     x, y, head = k.normal(64, 96, 7), k.normal(64, 24, 7, 1), k.mlp(96, 128, 24 * 3)
-    levels = k.data(np.float32([0.1, 0.5, 0.9]))
+    levels = k.data(np.array([0.1, 0.5, 0.9], "float32"))
 
     def loss() -> Tensor:
         mean, spread = x.mean(1, keepdim=True), x.std(1, keepdim=True)
