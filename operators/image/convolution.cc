@@ -3,8 +3,8 @@
 #include "framework/program.h"
 #include "operators/checks.h"
 #include "operators/cpu/image/convolution_kernel.h"
-#include "operators/image/blend.h"
 #include "operators/image/channels.h"
+#include "operators/image/taps.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
 

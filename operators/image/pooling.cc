@@ -7,6 +7,7 @@
 #include "operators/checks.h"
 #include "operators/cpu/image/pooling_kernel.h"
 #include "operators/image/channels.h"
+#include "operators/image/taps.h"
 #include "operators/image/window.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
@@ -122,10 +123,17 @@ Values PoolAnyRank(const Values& images, const Attrs& attrs, PoolImages pool) {
   });
 }
 
+// A window that each pixel meets this often along both axes is pooled in two passes.
+constexpr int64_t kLeastSeparableOverlap = 4;
+
 // (x, perhaps the index of each element)
 Values PickAtMaxima(const Values& images, const Attrs& attrs) {
   const Value x = images.front();
   const Attrs window = WindowAttrs(attrs).Set("kernel", attrs.Get<Ints>("kernel"));
+  // Large windows that overlap share the maxima of their rows.
+  if (const auto [down, across] = PoolWindow(x.shape(), window);
+      std::min(down.kernel / down.stride, across.kernel / across.stride) >= kLeastSeparableOverlap)
+    return PickAtMaxima(PickAtMaxima(images, OneAxisAttrs(attrs, 1)), OneAxisAttrs(attrs, 0));
   Value has_taps;
   if (attrs.Bool("lowest") && CanMissImage(x.shape(), window)) {
     const Value ones = Full(x, {1, SizeOf(x, 1), SizeOf(x, 2), 1}, 1);
@@ -162,6 +170,23 @@ Value WindowSums(Value x, const Attrs& attrs) {
               x.dtype());
 }
 
+// Windows that do not overlap read each pixel once, so a convolution's copy of the image would not
+// pay. They are summed one axis at a time instead.
+bool AreDisjoint(const Window& window) {
+  return std::ranges::all_of(window, [](const WindowAxis& axis) {
+    return axis.dilation == 1 && axis.stride >= axis.kernel && axis.kernel <= axis.input;
+  });
+}
+
+// Sums the disjoint windows along one axis of an image, or does the transpose of that.
+Value SumsAlong(Value x, int axis, const WindowAxis& window, bool transposed) {
+  if (window.kernel == 1 && window.stride == 1 && window.output == window.input) return x;
+  const Value taps = Unsqueeze(Iota(x, window.output), {1}) * window.stride +
+                     (Iota(x, window.kernel) - window.before);
+  const Value ones = Full(x, SizesOf(taps), 1);
+  return transposed ? SpreadBlend(x, axis, taps, ones, window.input) : Blend(x, axis, taps, ones);
+}
+
 // For each position, how many taps lie in the image, or with `padding` in the padded image.
 Value TapCounts(Value near, const WindowAxis& axis, bool padding) {
   const Tensor counts({DType::kFloat64, {axis.output, 1}});
@@ -193,7 +218,11 @@ ValueInfo MeansType(Inputs in, const Attrs& attrs) {
 Value Means(Value x, const Attrs& attrs) {
   const Shape pooled = PooledShape(x.shape(), attrs);
   if (pooled.Count() == 0) return Full(x, SizesOf(pooled), 0);
-  return WindowSums(x, attrs) / Divisors(x, x.shape(), attrs);
+  const Window window = PoolWindow(x.shape(), attrs);
+  const Value sums = AreDisjoint(window)
+                         ? SumsAlong(SumsAlong(x, 1, window[0], false), 2, window[1], false)
+                         : WindowSums(x, attrs);
+  return sums / Divisors(x, x.shape(), attrs);
 }
 
 // (means, the shape of the image)
@@ -209,15 +238,8 @@ Value Shares(Value means, Value sizes, const Attrs& attrs) {
   if (means.shape().Count() == 0) return Full(means, SizesOf(image), 0);
   const Ints& kernel = attrs.Get<Ints>("kernel");
   const Value shares = means / Divisors(means, image, attrs);
-  const auto tiles_image = [](const WindowAxis& axis) {
-    return axis.stride == axis.kernel && axis.dilation == 1 && axis.before == 0 &&
-           axis.output * axis.kernel == axis.input;
-  };
-  if (std::ranges::all_of(PoolWindow(image, attrs), tiles_image)) {
-    const Sizes windows = {
-        image[0], image[1] / kernel[0], kernel[0], image[2] / kernel[1], kernel[1], image[3]};
-    return Reshape(BroadcastTo(Unsqueeze(shares, {2, 4}), windows), SizesOf(image));
-  }
+  if (const Window window = PoolWindow(image, attrs); AreDisjoint(window))
+    return SumsAlong(SumsAlong(shares, 2, window[1], true), 1, window[0], true);
   return Call("convolve_input",
               {shares, Full(means, {image[3], 1, kernel[0], kernel[1]}, 1),
                Vector(means.builder(), {image[1], image[2]})},

@@ -1,10 +1,12 @@
 // Resizes an image to a given size, one axis at a time, by interpolation or adaptive pooling. The
-// second input holds the new size of each spatial axis.
+// second input holds the new size of each spatial axis. The axes stay in the user's order, and the
+// compiler moves the channels last if the ops around have them there.
+#include <numeric>
+
 #include "framework/registry.h"
 #include "operators/checks.h"
-#include "operators/image/blend.h"
-#include "operators/image/channels.h"
 #include "operators/image/cubic.h"
+#include "operators/image/taps.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
@@ -28,13 +30,15 @@ Shape WantedSizes(Value image, Value sizes, const Attrs& attrs) {
 
 using ResizeAxis = Value (*)(Value x, int axis, const Size& length, const Attrs&);
 
-template <ResizeAxis kResize>
-Value EachAxis(Value image, Value sizes, const Attrs& attrs) {
-  const Shape wanted = WantedSizes(image, sizes, attrs);
-  Value x = FromUserOrder(image, attrs);
-  for (int axis = wanted.rank(); axis > 0; --axis)
-    x = kResize(x, axis, Size(Slice(sizes, 0, axis - 1, axis)), attrs);
-  return ToUserOrder(x, attrs);
+// An outer axis has longer rows, which are faster, so it should take its turn while the image is
+// large: first if the image shrinks.
+Value EachAxis(ResizeAxis resize, bool outer_first, Value x, Value sizes, const Attrs& attrs) {
+  const int axes = x.rank() - 2;
+  for (int turn = 0; turn < axes; ++turn) {
+    const int i = outer_first ? turn : axes - 1 - turn;
+    x = resize(x, FirstSpatialAxis(attrs) + i, Size(Slice(sizes, 0, i, i + 1)), attrs);
+  }
+  return x;
 }
 
 // The number of input pixels per output pixel. If a scale was given, the ratio comes from it rather
@@ -45,12 +49,13 @@ Value Ratio(Value x, int axis, const Size& length, DType dtype, const Attrs& att
   const Value to = Cast(length.In(x.builder()), dtype);
   Require(scales.size() == 0 || scales.size() == x.rank() - 2, "it takes a scale for each axis");
   const Value ratio = attrs.Bool("align_corners") ? (from - 1) / (to - 1)
-                      : scales.size() > 0         ? Term(1 / scales.At<double>(axis - 1)).Like(to)
-                                                  : from / to;
+                      : scales.size() > 0
+                          ? Term(1 / scales.At<double>(axis - FirstSpatialAxis(attrs))).Like(to)
+                          : from / to;
   return Where(to > 1, ratio, 0);
 }
 
-Value Interpolate(Value x, int axis, const Size& length, const Attrs& attrs) {
+Value InterpolateAlong(Value x, int axis, const Size& length, const Attrs& attrs) {
   const std::string& mode = attrs.String("mode");
   const bool corners = attrs.Bool("align_corners");
   const DType dtype = mode == "nearest" ? DType::kFloat32 : x.dtype();
@@ -77,7 +82,13 @@ Value Interpolate(Value x, int axis, const Size& length, const Attrs& attrs) {
   return blend(left - 1, {FarWeight(1 + t), NearWeight(t), NearWeight(1 - t), FarWeight(2 - t)});
 }
 
-const Registered kInterpolate = Composite("interpolate", EachAxis<Interpolate>)
+Value Interpolate(Value image, Value sizes, const Attrs& attrs) {
+  const int64_t height = WantedSizes(image, sizes, attrs)[0];
+  const bool shrinks = height != kUnknownSize && height < image.shape()[FirstSpatialAxis(attrs)];
+  return EachAxis(InterpolateAlong, shrinks, image, sizes, attrs);
+}
+
+const Registered kInterpolate = Composite("interpolate", Interpolate)
                                     .Attr("mode", "nearest")
                                     .Attr("align_corners", false)
                                     .Attr("half_pixel", true)
@@ -86,52 +97,30 @@ const Registered kInterpolate = Composite("interpolate", EachAxis<Interpolate>)
 
 // Window i runs from floor(i * from / to) to ceil((i + 1) * from / to).
 template <bool kMaximum>
-Value PoolAdaptively(Value x, int axis, const Size& length, const Attrs&) {
+Value PoolAlong(Value x, int axis, const Size& length, const Attrs&) {
   const Size size = SizeOf(x, axis);
-  if (length.is_known() &&
-      (length.number() == 1 || (size.is_known() && size.number() % length.number() == 0))) {
-    Sizes shape = SizesOf(x);
-    shape[axis] = size.Over(length.number());
-    shape.insert(shape.begin() + axis, length);
-    return kMaximum ? Max(Reshape(x, shape), {axis + 1}) : Mean(Reshape(x, shape), {axis + 1});
-  }
   const Value from = size.In(x.builder());
   const Value to = length.In(x.builder());
   const Value index = Unsqueeze(Iota(x, length), {1});
   const Value begin = FloorDivide(index * from, to);
   const Value end = FloorDivide((index + 1) * from + (to - 1), to);
-  const Value taps = begin + Iota(x, Size(FloorDivide(from, to) + 2));
-  if (kMaximum) {
-    const Value padding = Term(-std::numeric_limits<double>::infinity()).Like(x);
-    return Max(Where(Along(taps < end, x, axis), Take(x, axis, taps), padding), {axis + 1});
-  }
-  const Value sums = Blend(x, axis, Where(taps < end, taps, -1), Full(x, SizesOf(taps), 1));
+  const bool divides = size.is_known() && length.is_known() && size.number() % length.number() == 0;
+  if (divides && size.number() == length.number()) return x;
+  const Value taps = begin + Iota(x, Size(FloorDivide(from, to) + (divides ? 0 : 2)));
+  if (kMaximum) return WindowMaxima(x, axis, Minimum(taps, end - 1));
+  const Value sums = Blend(x, axis, Where(taps < end, taps, -1), Cast(taps < end, x.dtype()));
   return sums / Along(Cast(Squeeze(end - begin, {1}), x.dtype()), x, axis);
 }
 
 template <bool kMaximum>
 Value AdaptivePool(Value image, Value sizes, const Attrs& attrs) {
   const Shape wanted = WantedSizes(image, sizes, attrs);
-  const int first = FirstSpatialAxis(attrs);
-  Ints axes;
-  Ints kernel;
-  for (int i = 0; i < wanted.rank(); ++i) {
-    const int64_t size = image.shape()[first + i];
-    if (wanted[i] == 1) axes.push_back(first + i);
-    if (size > 0 && wanted[i] > 0 && size % wanted[i] == 0) kernel.push_back(size / wanted[i]);
-  }
-  // A reduction suits either order of the axes, so a global pooling transposes nothing.
-  if (std::ssize(axes) == wanted.rank())
-    return kMaximum ? Max(image, axes, kKeepDims) : Mean(image, axes, kKeepDims);
-  if (!kMaximum || std::ssize(kernel) != wanted.rank() || image.rank() > kVolumeRank)
-    return EachAxis<PoolAdaptively<kMaximum>>(image, sizes, attrs);
-  if (kernel.size() == 1) kernel.push_back(1);
-  return Call("max_pool", {image},
-              {{"kernel", kernel},
-               {"strides", kernel},
-               {"dilations", Ints(kernel.size(), 1)},
-               {"padding", Ints(2 * kernel.size(), 0)},
-               {"channels_last", attrs.Bool("channels_last")}});
+  // With the last axis first, a tie goes to the first maximum in memory.
+  if (wanted != Shape(wanted.rank(), 1))
+    return EachAxis(PoolAlong<kMaximum>, !kMaximum, image, sizes, attrs);
+  Ints axes(wanted.rank());
+  std::iota(axes.begin(), axes.end(), FirstSpatialAxis(attrs));
+  return kMaximum ? Max(image, axes, kKeepDims) : Mean(image, axes, kKeepDims);
 }
 
 const Registered kAdaptiveAvgPool = Composite("adaptive_avg_pool", AdaptivePool<false>)

@@ -38,17 +38,19 @@ int64_t CountWindows(const WindowAxis& axis, const Attrs& attrs) {
   return ceil && trim && axis.Source(count - 1, 0) >= axis.input ? count - 1 : count;
 }
 
-// Keeps two of three axes. A fourth axis is at hand, on which the window does nothing.
-Attrs TwoAxes(Attrs attrs, const std::array<int, 2>& axes) {
-  const auto keep = [&](const char* name, int numbers_per_axis, int64_t neutral) {
+constexpr int kNeutralAxis = -1;  // The window does nothing along it.
+
+// Chooses two axes from attributes that have `rank` of them.
+Attrs TwoAxes(Attrs attrs, int64_t rank, const std::array<int, 2>& axes) {
+  const auto keep = [&](const char* name, int64_t per_axis, int64_t neutral) {
     if (attrs.Find(name) == nullptr || attrs.Get<Ints>(name).empty()) return;
-    Ints all = attrs.Get<Ints>(name);
-    Require(std::ssize(all) == int64_t{3} * numbers_per_axis, "the ", name, " of a volume must be ",
-            3 * numbers_per_axis, " numbers, not ", Shape(all));
-    all.resize(all.size() + numbers_per_axis, neutral);
+    const Ints& all = attrs.Get<Ints>(name);
+    Require(std::ssize(all) == rank * per_axis, "the ", name, " must be ", rank * per_axis,
+            " numbers, not ", Shape(all));
     Ints kept;
     for (const int axis : axes) {
-      for (int i = 0; i < numbers_per_axis; ++i) kept.push_back(all[axis * numbers_per_axis + i]);
+      for (int64_t i = 0; i < per_axis; ++i)
+        kept.push_back(axis == kNeutralAxis ? neutral : all[axis * per_axis + i]);
     }
     attrs.Set(name, kept);
   };
@@ -60,8 +62,12 @@ Attrs TwoAxes(Attrs attrs, const std::array<int, 2>& axes) {
 
 }  // namespace
 
-Attrs SliceAttrs(const Attrs& attrs) { return TwoAxes(attrs, {1, 2}); }
-Attrs DepthAttrs(const Attrs& attrs) { return TwoAxes(attrs, {0, 3}); }
+Attrs SliceAttrs(const Attrs& attrs) { return TwoAxes(attrs, 3, {1, 2}); }
+Attrs DepthAttrs(const Attrs& attrs) { return TwoAxes(attrs, 3, {0, kNeutralAxis}); }
+
+Attrs OneAxisAttrs(const Attrs& attrs, int axis) {
+  return TwoAxes(attrs, 2, {axis == 0 ? 0 : kNeutralAxis, axis == 1 ? 1 : kNeutralAxis});
+}
 
 Define WithWindow(Define define) {
   return define.Attr("strides", Ints{1, 1})

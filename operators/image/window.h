@@ -53,6 +53,8 @@ Attrs WindowAttrs(const Attrs& attrs);
 // for a slice of the volume, and for an image whose height is the depth.
 Attrs SliceAttrs(const Attrs& attrs);
 Attrs DepthAttrs(const Attrs& attrs);
+// The attributes of a 2-D op, changed to do nothing along the other axis.
+Attrs OneAxisAttrs(const Attrs& attrs, int axis);
 
 // `image` is [batch, height, width, channels]. Checks the attributes, and that the window fits.
 Window PlaceWindow(const Shape& image, const Ints& kernel, const Attrs& attrs);

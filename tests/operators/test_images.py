@@ -9,7 +9,7 @@ from oarlock import static
 from oarlock.utils import call_op
 from operators import images
 from operators.harness import TUNED, Function, assert_close, cpu_isa
-from support import assert_same_bytes, noise
+from support import Runner, assert_same_bytes, noise, variable
 
 
 def assert_same_bits(function, arrays, weights, expected):
@@ -146,10 +146,11 @@ def test_pooling_of_any_rank_with_indices(seed):
     assert_close(Function(lambda x: mean(x, *window), [x])(x)[0], images.avg_pool(x, *window))
 
 
-def test_dilated_max_pooling():
+@pytest.mark.parametrize(("kernel", "dilations"), [([3, 2], [2, 3]), ([9, 5], [1, 1])])
+def test_dilated_and_wide_max_pooling(kernel, dilations):
     rng = np.random.default_rng(0)
     x = rng.integers(0, 9, (4, 21, 30, 31)).astype("float32")
-    window = {"kernel": [3, 2], "strides": [2, 1], "padding": [2, 1, 0, 2], "dilations": [2, 3]}
+    window = {"kernel": kernel, "strides": [2, 1], "padding": [2, 1, 0, 2], "dilations": dilations}
     y = images.max_pool(x, *window.values())
     dy = rng.integers(-9, 9, y.shape).astype("float32")
     function = Function(lambda x: call_op("max_pool", x, **window), [x], gradient=True)
@@ -172,8 +173,8 @@ def test_dilated_max_pooling():
             lambda x: images.adaptive_pool(x.reshape(2, 13, -1), [7], np.mean),
         ),
         (
-            lambda x: F.adaptive_max_pool3d(x, [1, 5, 4]),
-            lambda x: images.adaptive_pool(x, [1, 5, 4], np.max),
+            lambda x: F.adaptive_max_pool3d(x, [1, 7, 4]),
+            lambda x: images.adaptive_pool(x, [1, 7, 4], np.max),
         ),
     ],
 )
@@ -200,6 +201,15 @@ def test_random_max_pooling_gives_ties_to_the_first(seed):
     assert_same_bits(function, [x], [dy], expected)
     for got, wanted in zip(function(x, weights=[dy], isa="reference"), expected, strict=True):
         np.testing.assert_array_equal(got, wanted)
+
+
+def test_adaptive_max_pooling_gives_ties_to_the_first():
+    rng = np.random.default_rng(0)
+    x, dy = (rng.integers(0, 3, (2, 9, *size)).astype("float32") for size in ((12, 8), (4, 2)))
+    _, dx = Function(lambda x: F.adaptive_max_pool2d(x, [4, 2]), [x], gradient=True)(
+        x, weights=[dy]
+    )
+    np.testing.assert_array_equal(dx, images.spread_maxima(x, dy, (3, 4), (3, 4)))
 
 
 def test_ceil_mode_keeps_a_last_window_that_starts_in_the_padding(run):
@@ -288,6 +298,18 @@ def test_training_moves_the_running_statistics_and_a_test_clone_uses_them():
     assert step(main, []) == pytest.approx([0.3, 1.3])
 
 
+@pytest.mark.parametrize("between_convolutions", [False, True])
+def test_resizing_keeps_the_layout_that_it_finds(between_convolutions):
+    feed = {"x": noise(2, 8, 12, 12), "w": noise(8, 8, 3, 3)}
+    x, w = (variable(name, value.shape) for name, value in feed.items())
+    h = F.conv2d(x, w) if between_convolutions else x
+    h = F.adaptive_max_pool2d(F.interpolate(h, [30, 30], mode="bilinear"), 17)
+    loss = F.adaptive_avg_pool2d(h, 7).flatten(1).square().sum()
+    plan = Runner().explain(static.gradients(loss, w if between_convolutions else x), **feed)
+    copies = sum(i.kernel == "copy" for i in plan.instructions)
+    assert copies <= (3 if between_convolutions else 0), str(plan)
+
+
 def test_layouts_change_only_at_the_edges():
     def conv(x, filters, **window):
         return F.conv2d(
@@ -317,7 +339,10 @@ def test_layouts_change_only_at_the_edges():
         (lambda x, w: F.conv2d(x, w, w[0, 0, 0]), "one element for each channel"),
         (lambda x, w: F.conv2d(x[0], w), "rank of 4"),
         (lambda x, w: F.conv2d_transpose(x, w[:4], output_size=9), "cannot have the size"),
-        (lambda x, w: F.conv3d(x[:, :, None], w[:, :2, None]), "4 channels, but the weights take 2"),
+        (
+            lambda x, w: F.conv3d(x[:, :, None], w[:, :2, None]),
+            "4 channels, but the weights take 2",
+        ),
         (
             lambda x, w: F.conv3d(x[:, :, None], w[..., None]),
             "window of 3 does not fit a size of 1",

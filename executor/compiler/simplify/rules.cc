@@ -9,6 +9,7 @@
 #include "framework/program/handles.h"
 #include "framework/program/inference.h"
 #include "operators/image/channels.h"
+#include "operators/image/taps.h"
 #include "operators/math/matmul.h"
 #include "operators/math/panels.h"
 #include "operators/nn/attention.h"
@@ -286,16 +287,31 @@ Value ReductionChannelsLast(const Match& match) {
                             {{"begin", axes.front()}, {"end", axes.back() + 1}}));
 }
 
+Value WithChannelsLast(const OpDef& def, Inputs in, Attrs attrs, int rank) {
+  Values inputs;
+  for (const Value x : in) inputs.push_back(x.rank() == rank ? ChannelsLast(x) : x);
+  attrs.Set("axis", AxisChannelsLast(attrs.Axis("axis", rank), rank));
+  return Call(def.name, inputs, attrs);
+}
+
 // For a slice or a concat.
 Value AlongAxisChannelsLast(const Match& match) {
   const auto is_view = [](Value x) { return MadeBy(x, ops::kChannelsFirst) != nullptr; };
   if (std::none_of(match.in.begin(), match.in.end(), is_view)) return {};
-  const int rank = match.shape.rank();
-  Values inputs;
-  for (const Value x : match.in) inputs.push_back(x.rank() == rank ? ChannelsLast(x) : x);
-  Attrs attrs = match.attrs;
-  attrs.Set("axis", AxisChannelsLast(attrs.Axis("axis", rank), rank));
-  return ChannelsFirst(Call(match.def.name, inputs, attrs));
+  return ChannelsFirst(WithChannelsLast(match.def, match.in, match.attrs, match.shape.rank()));
+}
+
+Value TapsChannelsLast(const Match& match) {
+  return HasTapTable(match.def) ? AlongAxisChannelsLast(match) : Value();
+}
+
+// An image is cheaper to transpose before it grows.
+Value ChannelsLastBeforeGrowing(const Match& match) {
+  const Node* node = GraphBuilder::Unwrap(match.in[0])->producer;
+  if (node == nullptr || !HasTapTable(*node->def) || node->inputs[0]->size() >= match.shape.Count())
+    return {};
+  return WithChannelsLast(*node->def, match.builder.WrapAll(node->inputs), node->attrs,
+                          match.shape.rank());
 }
 
 // An embedding that is tied to a product's weights is read from their packed form.
@@ -369,6 +385,8 @@ constexpr std::array kRules = {
     Rule{"reduce channels last", nullptr, kReduction, ReductionChannelsLast, kRounds},
     Rule{"slice channels last", &ops::kSlice, 0, AlongAxisChannelsLast},
     Rule{"concat channels last", &ops::kConcat, 0, AlongAxisChannelsLast},
+    Rule{"taps channels last", nullptr, kDenseInputs, TapsChannelsLast},
+    Rule{"channels last before growing", &ops::kChannelsLast, 0, ChannelsLastBeforeGrowing},
     Rule{"gate before spreading", &ops::kWhere, 0, GateBeforeSpreading},
     Rule{"sum before spreading", &ops::kReduceSum, 0, SumBeforeSpreading, kRounds},
     Rule{"product of a small table", &ops::kProduct, 0, ProductOfSmallTable},

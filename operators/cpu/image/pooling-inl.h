@@ -1,4 +1,4 @@
-// The vector code of pooling, blending and folding, whose lanes hold adjacent channels.
+// The vector code of pooling, resizing and folding, whose lanes hold adjacent channels.
 #if defined(OARLOCK_CPU_POOLING_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
 #ifdef OARLOCK_CPU_POOLING_INL_H_
@@ -71,65 +71,144 @@ void FoldPatches(const FoldedPatches& given) {
   }
 }
 
-// Adds the taps [tap, end) of one row of y. The sums start from -0, which changes no term.
-template <int kVectors, class D>
-HWY_INLINE void BlendVectors(D d, const BlendedRows& block, int64_t row, int64_t tap, int64_t end,
-                             int64_t column) {
-  using T = hn::TFromD<D>;
-  constexpr int64_t kStep = hn::MaxLanes(D());
-  std::array<hn::Vec<D>, kVectors> sums;
-#pragma GCC unroll 4
-  for (int v = 0; v < kVectors; ++v) sums[v] = hn::Set(d, T{-0.0});
-  for (int64_t k = row * block.taps + tap; k < row * block.taps + end; ++k) {
-    if (block.indices[k] < 0 || block.indices[k] >= block.size) continue;
-    const auto weight = hn::Set(d, reinterpret_cast<const T*>(block.weights)[k]);
-    const T* const x =
-        reinterpret_cast<const T*>(block.from) + block.indices[k] * block.row_stride + column;
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v)
-      sums[v] = hn::MulAdd(hn::LoadU(d, x + v * kStep), weight, sums[v]);
-  }
-  T* const y = reinterpret_cast<T*>(block.to) + row * block.row_stride + column;
-#pragma GCC unroll 4
-  for (int v = 0; v < kVectors; ++v)
-    hn::StoreU(tap > 0 ? hn::Add(hn::LoadU(d, y + v * kStep), sums[v]) : sums[v], d, y + v * kStep);
-}
-
-template <class T>
-void BlendRows(const BlendedRows& given) {
-  const BlendedRows block = given;
-  for (int64_t row = 0; row < block.length; ++row) {
-    for (int64_t tap = 0; tap < block.taps; tap += frozen::kProductDepth) {
-      const int64_t end = std::min(tap + frozen::kProductDepth, block.taps);
-      int64_t column = 0;
-      for (; column + 4 * kLanes<T> <= block.columns; column += 4 * kLanes<T>)
-        BlendVectors<4>(Tag<T>(), block, row, tap, end, column);
-      ForEachVectorOf<T>(column, block.columns, [&](auto d, int64_t j) HWY_ATTR {
-        BlendVectors<1>(d, block, row, tap, end, j);
-      });
-    }
+// Calls `visit(tag, number of vectors as a constant, window, column)` for all of the block.
+template <class T, class Visit>
+HWY_INLINE void ForEachWindowPart(const TappedRows& block, const Visit& visit) {
+  for (int64_t window = block.first_window; window < block.end_window; ++window) {
+    int64_t column = 0;
+    for (; column + 4 * kLanes<T> <= block.columns; column += 4 * kLanes<T>)
+      visit(Tag<T>(), std::integral_constant<int, 4>(), window, column);
+    ForEachVectorOf<T>(column, block.columns, [&](auto d, int64_t j) HWY_ATTR {
+      visit(d, std::integral_constant<int, 1>(), window, j);
+    });
   }
 }
 
 template <class T>
-void SpreadBlendedRows(const BlendedRows& given) {
-  const BlendedRows block = given;
-  T* const rows = reinterpret_cast<T*>(block.to);
+HWY_INLINE void ClearRows(const TappedRows& block) {
   const int64_t together = block.columns == block.row_stride ? block.size : 1;
   for (int64_t row = 0; row < block.size; row += together)
-    std::memset(rows + row * block.row_stride, 0, together * block.columns * sizeof(T));
-  for (int64_t row = 0; row < block.length; ++row) {
-    const T* const y = reinterpret_cast<const T*>(block.from) + row * block.row_stride;
-    for (int64_t k = row * block.taps; k < (row + 1) * block.taps; ++k) {
+    std::memset(block.to + row * block.row_stride * sizeof(T), 0,
+                together * block.columns * sizeof(T));
+}
+
+// A long sum is made of pieces. Each starts from -0, which changes no term.
+template <int kVectors, class D>
+HWY_INLINE void BlendVectors(D d, const TappedRows& block, int64_t window, int64_t column) {
+  using T = hn::TFromD<D>;
+  constexpr int64_t kStep = hn::MaxLanes(D());
+  T* const y = reinterpret_cast<T*>(block.to) + window * block.row_stride + column;
+  const int64_t first = window * block.taps;
+  for (int64_t k = first; k < first + block.taps;) {
+    const bool accumulate = k > first;
+    std::array<hn::Vec<D>, kVectors> sums;
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) sums[v] = hn::Set(d, T{-0.0});
+    for (const int64_t end = std::min(k + frozen::kProductDepth, first + block.taps); k < end;
+         ++k) {
       if (block.indices[k] < 0 || block.indices[k] >= block.size) continue;
-      const T weight = reinterpret_cast<const T*>(block.weights)[k];
-      T* const x = rows + block.indices[k] * block.row_stride;
-      ForEachVectorOf<T>(0, block.columns, [&](auto d, int64_t j) HWY_ATTR {
-        hn::StoreU(hn::MulAdd(hn::LoadU(d, y + j), hn::Set(d, weight), hn::LoadU(d, x + j)), d,
-                   x + j);
-      });
+      const auto weight = hn::Set(d, reinterpret_cast<const T*>(block.weights)[k]);
+      const T* const x =
+          reinterpret_cast<const T*>(block.from) + block.indices[k] * block.row_stride + column;
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v)
+        sums[v] = hn::MulAdd(hn::LoadU(d, x + v * kStep), weight, sums[v]);
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      if (accumulate) sums[v] = hn::Add(hn::LoadU(d, y + v * kStep), sums[v]);
+      hn::StoreU(sums[v], d, y + v * kStep);
     }
   }
+}
+
+template <class T>
+HWY_FLATTEN void Blend(const TappedRows& given) {
+  const TappedRows block = given;
+  ForEachWindowPart<T>(block, [&](auto d, auto vectors, int64_t window, int64_t column) HWY_ATTR {
+    BlendVectors<decltype(vectors)::value>(d, block, window, column);
+  });
+}
+
+template <int kVectors, class D>
+HWY_INLINE void SpreadVectors(D d, const TappedRows& block, int64_t window, int64_t column) {
+  using T = hn::TFromD<D>;
+  constexpr int64_t kStep = hn::MaxLanes(D());
+  const T* const y = reinterpret_cast<const T*>(block.from) + window * block.row_stride + column;
+  for (int64_t k = window * block.taps; k < (window + 1) * block.taps; ++k) {
+    if (block.indices[k] < 0 || block.indices[k] >= block.size) continue;
+    const auto weight = hn::Set(d, reinterpret_cast<const T*>(block.weights)[k]);
+    T* const x = reinterpret_cast<T*>(block.to) + block.indices[k] * block.row_stride + column;
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < kVectors * kStep; j += kStep)
+      hn::StoreU(hn::MulAdd(hn::LoadU(d, y + j), weight, hn::LoadU(d, x + j)), d, x + j);
+  }
+}
+
+template <class T>
+HWY_FLATTEN void SpreadBlend(const TappedRows& given) {
+  const TappedRows block = given;
+  ClearRows<T>(block);
+  ForEachWindowPart<T>(block, [&](auto d, auto vectors, int64_t window, int64_t column) HWY_ATTR {
+    SpreadVectors<decltype(vectors)::value>(d, block, window, column);
+  });
+}
+
+// The first pass finds the maxima. The second goes back to the first tap that has them.
+template <bool kSpread, int kVectors, class D>
+HWY_INLINE void MaximaOfVectors(D d, const TappedRows& block, int64_t window, int64_t column) {
+  using T = hn::TFromD<D>;
+  constexpr int64_t kStep = hn::MaxLanes(D());
+  const T* const x = reinterpret_cast<const T*>(block.x);
+  const T* const from = reinterpret_cast<const T*>(block.from);
+  T* const to = reinterpret_cast<T*>(block.to);
+  const int64_t y = window * block.row_stride + column;
+  const auto tap = [&](int64_t k) {
+    return std::clamp<int64_t>(block.indices[window * block.taps + k], 0, block.size - 1) *
+               block.row_stride +
+           column;
+  };
+  std::array<hn::Vec<D>, kVectors> best;
+  std::array<hn::Vec<D>, kVectors> carried;
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v) best[v] = hn::LoadU(d, x + tap(0) + v * kStep);
+  for (int64_t k = 1; k < block.taps; ++k) {
+    const int64_t at = tap(k);
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      const auto value = hn::LoadU(d, x + at + v * kStep);
+      best[v] = hn::IfThenElse(hn::IsNaN(value), value, AtLeast(best[v], value));
+    }
+  }
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v)
+    carried[v] = kSpread ? hn::LoadU(d, from + y + v * kStep) : best[v];
+  for (int64_t k = 0; k < block.taps; ++k) {
+    const int64_t first = tap(kSpread ? k : block.taps - 1 - k);
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      const int64_t at = first + v * kStep;
+      const auto value = hn::LoadU(d, x + at);
+      const auto hit = hn::Or(hn::Eq(value, best[v]), hn::IsNaN(value));
+      if constexpr (kSpread) {
+        hn::StoreU(hn::Add(hn::LoadU(d, to + at), hn::IfThenElseZero(hit, carried[v])), d, to + at);
+        carried[v] = hn::IfThenZeroElse(hit, carried[v]);
+      } else {
+        carried[v] = hn::IfThenElse(hit, hn::LoadU(d, from + at), carried[v]);
+      }
+    }
+  }
+#pragma GCC unroll 4
+  for (int v = 0; v < (kSpread ? 0 : kVectors); ++v) hn::StoreU(carried[v], d, to + y + v * kStep);
+}
+
+template <class T, bool kSpread>
+HWY_FLATTEN void MaximaAlong(const TappedRows& given) {
+  const TappedRows block = given;
+  if (kSpread) ClearRows<T>(block);
+  ForEachWindowPart<T>(block, [&](auto d, auto vectors, int64_t window, int64_t column) HWY_ATTR {
+    MaximaOfVectors<kSpread, decltype(vectors)::value>(d, block, window, column);
+  });
 }
 
 // The taps of one window that are inside the image. `kSide` is their number along both axes, or 0
@@ -213,7 +292,7 @@ HWY_INLINE std::pair<int64_t, int64_t> TapsInside(const WindowAxis& axis, int64_
 enum class MaximaTask : uint8_t { kPool, kPick, kSpread };
 
 template <class T, MaximaTask kTask>
-HWY_NOINLINE void MaximaOfRow(const MaximaRow& given) {
+HWY_NOINLINE HWY_FLATTEN void MaximaOfRow(const MaximaRow& given) {
   constexpr bool kSpread = kTask == MaximaTask::kSpread;
   const MaximaRow row = given;
   const auto [down, across] = *row.window;

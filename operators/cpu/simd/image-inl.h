@@ -171,10 +171,11 @@ void MultiplyChannelwise(const ChannelwiseProduct& given) {
 
 template <class T>
 ImageFunctions ImageFunctionsOf() {
-  return {kPanelWidth<T>,    MultiplyIndexed<T>,   PackIndexed<T>,     MultiplyChannelwise<T>,
-          CopyTransposed<T>, MultiplyPlanes<T>,    CorrelatePlanes<T>, FoldPatches<T>,
-          BlendRows<T>,      SpreadBlendedRows<T>, Maxima<T>,          WinogradFunctionsOf<T>(),
-          FindDepthwise<T>};
+  return {
+      kPanelWidth<T>,    MultiplyIndexed<T>,       PackIndexed<T>,        MultiplyChannelwise<T>,
+      CopyTransposed<T>, MultiplyPlanes<T>,        CorrelatePlanes<T>,    FoldPatches<T>,
+      Blend<T>,          SpreadBlend<T>,           MaximaAlong<T, false>, MaximaAlong<T, true>,
+      Maxima<T>,         WinogradFunctionsOf<T>(), FindDepthwise<T>};
 }
 
 inline ImageFunctions FindImageFunctions(DType dtype) {

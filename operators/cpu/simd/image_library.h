@@ -105,13 +105,16 @@ struct FoldedPatches {
   int64_t end_line;
 };
 
-// A block of "blend" or "spread_blend". x has `size` rows and y has `length` rows.
-struct BlendedRows {
+// A block of work for an op of operators/image/taps.h. x has `size` rows, and y has one for each
+// window. The functions that spread write all rows of x, and so take all windows.
+struct TappedRows {
   const std::byte* from;
   std::byte* to;
   const int64_t* indices;
-  const std::byte* weights;
-  int64_t length;
+  const std::byte* weights;  // For blending.
+  const std::byte* x;        // Whose maxima are picked.
+  int64_t first_window;
+  int64_t end_window;
   int64_t taps;
   int64_t size;
   int64_t columns;
@@ -180,8 +183,10 @@ struct ImageFunctions {
   void (*multiply_planes)(const PlaneProduct&);
   void (*correlate_planes)(const PlaneProduct&);
   void (*fold)(const FoldedPatches&);
-  void (*blend)(const BlendedRows&);
-  void (*spread_blend)(const BlendedRows&);
+  void (*blend)(const TappedRows&);
+  void (*spread_blend)(const TappedRows&);
+  void (*pick_along)(const TappedRows&);
+  void (*spread_along)(const TappedRows&);
   void (*maxima)(const MaximaRow&);
   WinogradFunctions winograd;
   // Returns the function for windows of this width and stride, or null if there is none.

@@ -15,7 +15,16 @@ from oarlock.nn._arguments import check_positive
 from oarlock.nn._function_layer import FunctionLayer
 from oarlock.nn._layer import Attr, Layer
 
-__all__ = ["CosineSimilarity", "Dropout", "Dropout2D", "Embedding", "Flatten", "Identity", "Linear"]
+__all__ = [
+    "CosineSimilarity",
+    "Dropout",
+    "Dropout2D",
+    "Dropout3D",
+    "Embedding",
+    "Flatten",
+    "Identity",
+    "Linear",
+]
 
 
 class Identity(Layer):
@@ -105,6 +114,9 @@ class Dropout(Layer):
 
 
 class Dropout2D(FunctionLayer, function=F.dropout2d): ...
+
+
+class Dropout3D(FunctionLayer, function=F.dropout3d): ...
 
 
 class CosineSimilarity(FunctionLayer, function=F.cosine_similarity, inputs=2): ...

@@ -119,6 +119,9 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
   const Value matrix =
       program_.Emit(FromPanels(), Values{Data({3, 5, 8})}, {{"rows", 5}, {"columns", 20}}).front();
   const Value repeated = Reshape(BroadcastTo(Data({2, 7, 2, 1, 4}), {2, 7, 2, 3, 4}), {2, 7, 6, 4});
+  const auto stretched = [&](Value small) {
+    return Call("blend", {small, Data({9, 2}, DType::kInt64), Data({9, 2})}, {{"axis", 2}});
+  };
   // With the rule, these ops, views included, are left.
   const std::map<std::string_view, std::pair<Value, Names>> examples = {
       {"a view that changes nothing", {Slice(Reshape(x, {6, 4}), 0, 0, 6), {}}},
@@ -166,6 +169,9 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
       {"reduce channels last", {ChannelsLast(Sum(view, {2, 3}, kKeepDims)), {"reduce_sum"}}},
       {"slice channels last", {ChannelsLast(Slice(view, 1, 0, 2)), {"slice"}}},
       {"concat channels last", {ChannelsLast(Concat({view, view}, 1)), {"concat"}}},
+      {"taps channels last", {ChannelsLast(stretched(view)), {"blend"}}},
+      {"channels last before growing",
+       {ChannelsLast(stretched(image)), {"channels_last", "blend"}}},
       {"gate before spreading",
        {Where(image > 0, spread, 0), {"pick_maxima", "less", "where", "spread_maxima"}}},
       {"sum before spreading", {Sum(spread, {0, 1, 2}, kKeepDims), {"reduce_sum"}}},

@@ -64,6 +64,17 @@ def blend_matrix(dtype):
     return ((TAPS[..., None] == np.arange(4)) * BLEND[..., None]).sum(1).astype(dtype)
 
 
+def along(name):
+    return lambda x, values: op(name, axis=1)(x, _build.constant(TAPS, "int64", [x]), values)
+
+
+def first_maxima(x):
+    """[batch, window, position, ...]: whether that position has the window's first maximum."""
+    taps = TAPS.clip(0, 3)
+    best = np.stack([row[x[:, row].argmax(1)] for row in taps], 1)
+    return best[:, :, None] == np.arange(4).reshape(4, *[1] * (x.ndim - 2))
+
+
 CASES = [
     Case("channels_last", op("channels_last"), lambda x: np.moveaxis(x, 1, -1), IMAGES),
     Case("channels_first", op("channels_first"), lambda x: np.moveaxis(x, -1, 1), IMAGES),
@@ -185,15 +196,27 @@ CASES = [
         "blend",
         blended("blend"),
         lambda x: np.einsum("ij,bj...->bi...", blend_matrix(x.dtype), x),
-        [[(2, 4, 3)], [(3, 4)], [(1, 4, 5, 15)], [(0, 4, 2)]],
+        [[(2, 4, 3)], [(37, 4)], [(1, 4, 5, 15)], [(0, 4, 2)]],
         edges=False,
     ),
     Case(
         "spread_blend",
         blended("spread_blend", 4),
         lambda y: np.einsum("ij,bi...->bj...", blend_matrix(y.dtype), y),
-        [[(2, 3, 3)], [(3, 3)], [(1, 3, 5, 15)], [(0, 3, 2)]],
+        [[(2, 3, 3)], [(37, 3)], [(1, 3, 5, 15)], [(0, 3, 2)]],
         edges=False,
+    ),
+    Case(
+        "pick_along",
+        along("pick_along"),
+        lambda x, values: np.where(first_maxima(x), values[:, None], 0).sum(2),
+        [[shape, shape] for shape in [(2, 4, 3), (37, 4), (1, 4, 5, 15), (0, 4, 2)]],
+    ),
+    Case(
+        "spread_along",
+        along("spread_along"),
+        lambda x, values: np.where(first_maxima(x), values[:, :, None], 0).sum(1),
+        [[(2, 4, 3), (2, 3, 3)], [(37, 4), (37, 3)], [(1, 4, 5, 15), (1, 3, 5, 15)]],
     ),
     Case(
         "conv",

@@ -9,7 +9,7 @@ from oarlock import nn, static
 from support import Runner, assert_close, noise, variable
 
 run = Runner()
-IMAGES, ROWS = (2, 4, 6, 7), (2, 4, 7)
+VOLUMES, IMAGES, ROWS = (2, 4, 5, 6, 3), (2, 4, 6, 7), (2, 4, 7)
 GIVEN = {"param_attr": paddle.ParamAttr(), "bias_attr": paddle.ParamAttr()}
 
 
@@ -64,6 +64,25 @@ LAYERS = [
         filtered("conv2d_transpose", 4, 6, 4, 3),
         lambda x, w, b: F.conv2d_transpose(x, w, b, 2, 1),
     ),
+    (
+        VOLUMES,
+        layer(nn.Conv3D, 4, 6, [3, 2, 1], padding=1, padding_mode="replicate"),
+        filtered("conv3d", 6, 4, 3, 2, 1),
+        lambda x, w, b: F.conv3d(F.pad(x, [1] * 6, "replicate", data_format="NCDHW"), w, b),
+    ),
+    (
+        VOLUMES,
+        lambda x: nn.Conv3DTranspose(4, 6, 2, 2, groups=2)(x, [11, 12, 7]),
+        filtered("conv3d_transpose", 4, 3, 2, 2, 2),
+        lambda x, w, b: F.conv3d_transpose(x, w, b, 2, output_padding=[1, 0, 1], groups=2),
+    ),
+    (
+        VOLUMES,
+        layer(nn.AvgPool3D, [5, 6, 3], divisor_override=2),
+        {},
+        lambda x: x.sum([2, 3, 4], keepdim=True) / 2,
+    ),
+    (VOLUMES, layer(nn.Pad3D, 1), {}, lambda x: F.pad(x, [0] * 4 + [1] * 6)),
     (IMAGES, layer(nn.MaxPool2D, 3, 2, 1), {}, lambda x: F.max_pool2d(x, 3, 2, 1)),
     (ROWS, layer(nn.AdaptiveAvgPool1D, 1), {}, lambda x: x.mean(2, keepdim=True)),
     (IMAGES, layer(nn.Upsample, scale_factor=2), {}, lambda x: F.interpolate(x, [12, 14])),

@@ -152,6 +152,8 @@ Rules LayerRules() {
       {"interpolate", Interpolated},
       {"blend", lowered},
       {"spread_blend", lowered},
+      {"pick_along", lowered},
+      {"spread_along", lowered},
       {"attention", lowered},
       {"attention_grad", lowered},
       {"attention_gradients", lowered},

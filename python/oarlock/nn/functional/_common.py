@@ -9,7 +9,15 @@ from oarlock._graph.errors import fail, unsupported
 from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import channel_axis
 
-__all__ = ["cosine_similarity", "dropout", "dropout2d", "embedding", "linear", "normalize"]
+__all__ = [
+    "cosine_similarity",
+    "dropout",
+    "dropout2d",
+    "dropout3d",
+    "embedding",
+    "linear",
+    "normalize",
+]
 
 
 def linear(
@@ -75,6 +83,19 @@ def dropout2d(
     if variable("dropout2d", x).ndim != 4:
         fail(ValueError, f"dropout2d: it takes a batch of images, not {x}")
     return dropout(x, p, [0, channel_axis("dropout2d", data_format)], training)
+
+
+def dropout3d(
+    x: Variable,
+    p: float = 0.5,
+    training: bool = True,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> Variable:
+    """Drops whole channels of each volume."""
+    if variable("dropout3d", x).ndim != 5:
+        fail(ValueError, f"dropout3d: it takes a batch of volumes, not {x}")
+    return dropout(x, p, [0, channel_axis("dropout3d", data_format)], training)
 
 
 def normalize(
