@@ -146,18 +146,24 @@ HWY_NOINLINE void WalkLines(const T* a, const T* b, T* y, const Lines& lines,
   }
   // Four rows keep their states in registers, and hide the latency of each other's steps.
   constexpr int64_t kRows = 4;
-  for (int64_t row = 0; row < lines.count;) {
+  int64_t row = 0;
+  for (; row + kRows <= lines.count; row += kRows) {
     const int64_t at = first + row * lines.spacing;
-    T* const to = y + (kReduces ? row : at);
-    if (row + kRows <= lines.count) {
-      std::array<Rule, kRows> rules;
-      AdvanceLines<kReduces>(rules.data(), a + at, b + at, to, length, step, kRows, lines.spacing);
-      row += kRows;
-    } else {
-      Rule rule;
-      AdvanceLines<kReduces>(&rule, a + at, b + at, to, length, step, 1, 1);
-      ++row;
+    std::array<Rule, kRows> rules;
+    AdvanceLines<kReduces>(rules.data(), a + at, b + at, y + (kReduces ? row : at), length, step,
+                           kRows, lines.spacing);
+  }
+  for (; row < lines.count; ++row) {
+    int64_t at = first + row * lines.spacing;
+    Rule rule;
+    T result = rule.Start(a[at], b[at]);
+#pragma GCC unroll 4
+    for (int64_t i = 1; i < length; ++i) {
+      if constexpr (!kReduces) y[at] = result;
+      at += step;
+      result = rule.Step(a[at], b[at]);
     }
+    y[kReduces ? row : at] = result;
   }
 }
 
