@@ -140,8 +140,6 @@ struct VectorLibrary {
   // Null if there is no such function.
   VectorFunction (*find)(const VectorForm&);
   ProductFunctions (*product)(DType);
-  // Writes elements [first, first + count) of the sequence of uniform random numbers for `key`.
-  void (*random_units)(DType, int64_t key, int64_t first, int64_t count, std::byte* out);
   void (*softmax)(DType, const SoftmaxRows&);
 };
 
