@@ -112,6 +112,21 @@ Value PoolAlong(Value x, int axis, const Size& length, const Attrs&) {
   return sums / Along(Cast(Squeeze(end - begin, {1}), x.dtype()), x, axis);
 }
 
+// Unlike Max, whose gradient is shared among ties, this gives it all to the first.
+Value FirstMaxima(Value image, const Ints& axes) {
+  Sizes flat = SizesOf(image);
+  Sizes pooled = flat;
+  Value count = Size(1).In(image.builder());
+  for (const int64_t axis : axes) {
+    count = count * flat[axis].In(image.builder());
+    flat[axis] = pooled[axis] = 1;
+  }
+  flat[axes[0]] = Size(count);
+  const Value pixels = Reshape(image, flat);
+  const Value first = ArgMax(pixels, axes[0], kKeepDims);
+  return Reshape(Call("take_along_axis", {pixels, first}, {{"axis", axes[0]}}), pooled);
+}
+
 template <bool kMaximum>
 Value AdaptivePool(Value image, Value sizes, const Attrs& attrs) {
   const Shape wanted = WantedSizes(image, sizes, attrs);
@@ -120,7 +135,7 @@ Value AdaptivePool(Value image, Value sizes, const Attrs& attrs) {
     return EachAxis(PoolAlong<kMaximum>, !kMaximum, image, sizes, attrs);
   Ints axes(wanted.rank());
   std::iota(axes.begin(), axes.end(), FirstSpatialAxis(attrs));
-  return kMaximum ? Max(image, axes, kKeepDims) : Mean(image, axes, kKeepDims);
+  return kMaximum ? FirstMaxima(image, axes) : Mean(image, axes, kKeepDims);
 }
 
 const Registered kAdaptiveAvgPool = Composite("adaptive_avg_pool", AdaptivePool<false>)

@@ -203,13 +203,14 @@ def test_random_max_pooling_gives_ties_to_the_first(seed):
         np.testing.assert_array_equal(got, wanted)
 
 
-def test_adaptive_max_pooling_gives_ties_to_the_first():
+@pytest.mark.parametrize(("pooled", "window"), [((4, 2), (3, 4)), ((1, 1), (12, 8))])
+def test_adaptive_max_pooling_gives_ties_to_the_first(pooled, window):
     rng = np.random.default_rng(0)
-    x, dy = (rng.integers(0, 3, (2, 9, *size)).astype("float32") for size in ((12, 8), (4, 2)))
-    _, dx = Function(lambda x: F.adaptive_max_pool2d(x, [4, 2]), [x], gradient=True)(
+    x, dy = (rng.integers(0, 3, (2, 9, *size)).astype("float32") for size in ((12, 8), pooled))
+    _, dx = Function(lambda x: F.adaptive_max_pool2d(x, pooled), [x], gradient=True)(
         x, weights=[dy]
     )
-    np.testing.assert_array_equal(dx, images.spread_maxima(x, dy, (3, 4), (3, 4)))
+    np.testing.assert_array_equal(dx, images.spread_maxima(x, dy, window, window))
 
 
 def test_ceil_mode_keeps_a_last_window_that_starts_in_the_padding(run):

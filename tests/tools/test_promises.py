@@ -45,7 +45,7 @@ def test_a_short_training_gives_these_bits_on_every_x86_machine_with_fma(isa, th
     losses = [run([loss], images=pixels, labels=np.arange(8) % 5)[0] for _ in range(10)]
     assert losses[-1] < losses[0]
     weights = b"".join(value.tobytes() for value in state().values())
-    assert hashlib.sha256(weights).hexdigest()[:16] == "2f2e5ede418b5784"
+    assert hashlib.sha256(weights).hexdigest()[:16] == "b415a84eb98d0e48"
 
 
 def test_includes_point_one_way():

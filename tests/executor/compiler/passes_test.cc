@@ -143,7 +143,7 @@ TEST_F(Passes, EveryRuleHasAnExampleThatItImproves) {
       {"cast to the same type", {Call("cast", {x}), {}}},
       {"sum of padded parts", {Gradients({halves}, {wide})[0], {"concat"}}},
       {"add a padded part",
-       {Data({300, 4}) + Concat({Full(x, {100, 4}, 0), x, Full(x, {194, 4}, 0)}, 0),
+       {Data({3000, 4}) + Concat({Full(x, {100, 4}, 0), x, Full(x, {2894, 4}, 0)}, 0),
         {"reshape", "scatter_add"}}},
       {"add scattered rows", {table + scattered, {"scatter_add"}}},
       {"a row after a write",
