@@ -38,11 +38,41 @@ Value Margin(Value x, int axis, int64_t count, bool after, const Attrs& attrs) {
   return BroadcastTo(part, shape);
 }
 
+// Pads the axes from `axis` on by non-negative amounts.
+Value WithMargins(Value x, int axis, const Ints& padding, const Attrs& attrs) {
+  if (axis == x.rank()) return x;
+  const int64_t before = padding[2 * int64_t{axis}];
+  const int64_t after = padding[2 * int64_t{axis} + 1];
+  const auto with_later_axes = [&](Value part) {
+    return WithMargins(part, axis + 1, padding, attrs);
+  };
+  if (before == 0 && after == 0) return with_later_axes(x);
+  // Where only the ends of a long axis feed its margins, the middle is a part of its own. It is
+  // then copied once for all axes, and its gradient is a plain slice.
+  constexpr int64_t kShortestSplitAxis = 16;  // In lengths of an end.
+  const std::string& mode = attrs.String("mode");
+  const int64_t end = LengthNeeded(mode, std::max(before, after));
+  Values parts;
+  if (mode != "constant" && x.shape()[axis] / kShortestSplitAxis >= end) {
+    for (const auto& [start, stop] :
+         {std::pair<int64_t, int64_t>{0, end}, {end, -end}, {-end, kEnd}})
+      parts.push_back(with_later_axes(Slice(x, axis, start, stop)));
+  } else {
+    parts = {with_later_axes(x)};
+  }
+  const Value first = mode == "circular" ? parts.back() : parts.front();
+  const Value last = mode == "circular" ? parts.front() : parts.back();
+  if (before > 0) parts.insert(parts.begin(), Margin(first, axis, before, false, attrs));
+  if (after > 0) parts.push_back(Margin(last, axis, after, true, attrs));
+  return Concat(parts, axis);
+}
+
 // `padding` is how much to add before and after each axis. A negative amount crops.
 Value Pad(Value x, const Attrs& attrs) {
   const Ints& padding = attrs.Get<Ints>("padding");
   PaddingMode(attrs);
   Require(std::ssize(padding) == 2 * int64_t{x.rank()}, "it takes two amounts for each axis");
+  Ints rest = padding;
   auto amount = padding.begin();
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t before = *amount++;
@@ -53,12 +83,15 @@ Value Pad(Value x, const Attrs& attrs) {
     Require(
         x.shape()[axis] == kUnknownSize || x.shape()[axis] >= start - std::min<int64_t>(after, 0),
         "it cuts more than axis ", axis, " has");
-    Values parts = {before < 0 || after < 0 ? Slice(x, axis, start, after < 0 ? after : kEnd) : x};
+    if (before >= 0 && after >= 0) continue;
+    // A margin repeats the uncropped axis.
+    Values parts = {Slice(x, axis, start, after < 0 ? after : kEnd)};
     if (before > 0) parts.insert(parts.begin(), Margin(x, axis, before, false, attrs));
     if (after > 0) parts.push_back(Margin(x, axis, after, true, attrs));
     x = parts.size() > 1 ? Concat(parts, axis) : parts[0];
+    rest[2 * int64_t{axis}] = rest[2 * int64_t{axis} + 1] = 0;
   }
-  return x;
+  return WithMargins(x, 0, rest, attrs);
 }
 
 const Registered kPad = Composite("pad", Pad)

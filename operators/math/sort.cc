@@ -107,10 +107,16 @@ Values TopK(Inputs in, const Attrs& attrs) {
   const Value x = in[0];
   const int axis = attrs.Axis("axis", x.rank());
   const int last = x.rank() - 1;
-  const Value order =
-      Call("argsort", {WithAxisMoved(x, axis, last), Vector(x.builder(), {Size(in[1])})},
-           {{"descending", attrs.Bool("largest")}});
-  const Value positions = WithAxisMoved(order, last, axis);
+  const Size count(in[1]);
+  const auto selected = [&] {
+    const Value order =
+        Call("argsort", {WithAxisMoved(x, axis, last), Vector(x.builder(), {count})},
+             {{"descending", attrs.Bool("largest")}});
+    return WithAxisMoved(order, last, axis);
+  };
+  const bool is_maximum = count.is_known() && count.number() == 1 && attrs.Bool("largest") &&
+                          x.shape()[axis] > 0 && IsFloat(x.dtype());
+  const Value positions = is_maximum ? ArgMax(x, axis, kKeepDims) : selected();
   return {Call("take_along_axis", {x, positions}, {{"axis", axis}}), positions};
 }
 

@@ -111,6 +111,7 @@ Value Unslice(Value part, Value sizes, const Attrs& attrs) {
     step = 1;
   }
   if (step == 1) {
+    if (count == bounds[2]) return part;
     return Concat({zeros(part, axis, first), part, zeros(part, axis, bounds[2] - first - count)},
                   axis);
   }

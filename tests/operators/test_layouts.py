@@ -120,3 +120,18 @@ def test_a_rearrangement_of_each_row_fuses_with_the_work_around_it(view):
     large = [i for i in Runner().explain(fetches, x=array).instructions if "fused" in i.kernel]
     assert len(large) == 1, str(Runner().explain(fetches, x=array))
     assert_close(Runner()(fetches, x=array), Runner(fused=False)(fetches, x=array))
+
+
+@pytest.mark.parametrize(
+    ("mode", "in_numpy"), [("reflect", "reflect"), ("replicate", "edge"), ("circular", "wrap")]
+)
+def test_long_axes_are_padded_in_parts(mode, in_numpy):
+    x, amounts = noise(2, 1, 50, 67), [(0, 0), (0, 0), (1, 2), (3, 0)]
+    sources = np.pad(np.arange(x.size).reshape(x.shape), amounts, in_numpy)
+    dy = noise(*sources.shape)
+    image = variable("x", x.shape)
+    padded = F.pad(image, [3, 0, 1, 2], mode)
+    gradients = static.gradients(padded, image, paddle.to_tensor(dy))
+    y, dx = Runner()([padded, *gradients], x=x)
+    np.testing.assert_array_equal(y, x.ravel()[sources])
+    np.testing.assert_allclose(dx.ravel(), np.bincount(sources.ravel(), dy.ravel()), atol=1e-5)
