@@ -5,6 +5,8 @@ import pytest
 import oarlock as paddle
 from gpu import SHARED_TESTS
 from oarlock import static
+from oarlock._graph import program
+from oarlock._graph.mode import mode
 
 pytest.register_assert_rewrite(
     "support", "executor.random.random_program", "operators.interchange.paddle.reference"
@@ -44,6 +46,17 @@ def fresh_state():
         paddle.seed(0)
         yield
     paddle.set_flags(flags)
+
+
+@pytest.fixture
+def values(fresh_state, monkeypatch):
+    """Leaves the guard, so that functions and layers give values, as in a script with no program."""
+    guards = program._shared_stack[1:]
+    del program._shared_stack[1:]
+    monkeypatch.setattr(mode, "gives_values", True)
+    monkeypatch.setattr(mode, "journal", None)
+    yield
+    program._shared_stack.extend(guards)
 
 
 @pytest.fixture(

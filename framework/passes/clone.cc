@@ -4,6 +4,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "framework/program/handles.h"
+
 namespace oarlock {
 namespace {
 
@@ -14,6 +16,7 @@ class Selection {
   Selection(const Program& program, Role last) { Mark(program.root(), last); }
 
   bool Holds(const Op& op) const { return ops_.contains(&op); }
+  void Drop(const Op& op) { ops_.erase(&op); }
 
  private:
   void Mark(const Block& block, Role last) {
@@ -107,6 +110,28 @@ std::unique_ptr<Program> Clone(const Program& program) {
   CopyOps(copier, program.root(), {program, Role::kUpdate}, false);
   auto copy = copier.Finish();
   copy->set_loss(program.loss());
+  return copy;
+}
+
+std::unique_ptr<Program> CloneRange(const Program& program, int64_t first, int64_t last) {
+  Selection chosen(program, Role::kUpdate);
+  ProgramCopier copier(program);
+  std::unordered_set<const Var*> from_earlier_ops;
+  for (const auto& op : program.root().ops) {
+    if (op->id < first) from_earlier_ops.insert(op->outputs.begin(), op->outputs.end());
+    if (op->id < first || op->id >= last) chosen.Drop(*op);
+  }
+  CopyOps(copier, program.root(), chosen, false);
+  auto copy = copier.Finish();
+  for (const Var* var : from_earlier_ops) {
+    if (Var* read = copy->FindVar(var->name); read != nullptr && !read->persistable)
+      read->is_data = true;
+  }
+  for (const auto& block : copy->blocks()) {
+    for (const auto& op : block->ops) {
+      if (op->def == ops::kRandomKey) op->attrs.Set("stream", op->attrs.Int("stream") - first);
+    }
+  }
   return copy;
 }
 

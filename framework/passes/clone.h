@@ -19,6 +19,11 @@ std::unique_ptr<Program> Clone(const Program& program);
 // copy is in test mode: dropout is off, and no training state is touched.
 std::unique_ptr<Program> CloneForTest(const Program& program, Role last = Role::kForward);
 
+// Copies the root's ops whose ids are in [first, last), to run them apart from the others. What
+// they read from earlier ops becomes data. They draw the random numbers that they would in a
+// program of their own.
+std::unique_ptr<Program> CloneRange(const Program& program, int64_t first, int64_t last);
+
 // Copies chosen ops into a new program. Variables and blocks are copied when first asked for.
 class ProgramCopier {
  public:

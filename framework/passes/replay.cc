@@ -14,11 +14,11 @@ class Inliner {
   Inliner(Program& program, Renames names, bool replay)
       : program_(program), names_(std::move(names)), replay_(replay) {}
 
-  std::vector<Var*> Run(const Block& block) {
+  std::vector<Var*> Run(const Block& block, const std::vector<Var*>& results) {
     blocks_[&block] = program_.cursor().block;
     ShieldFromWrites(block);
     CopyOps(block);
-    return Copy(block.results);
+    return Copy(results);
   }
 
  private:
@@ -104,11 +104,16 @@ Renames ValuesRead(const Forward& op) {
 }
 
 std::vector<Var*> InlineBlock(const Block& block, Renames names) {
-  return Inliner(*block.program, std::move(names), false).Run(block);
+  return Inliner(*block.program, std::move(names), false).Run(block, block.results);
 }
 
 std::vector<Var*> ReplayBlock(const Block& block, Renames names) {
-  return Inliner(*block.program, std::move(names), true).Run(block);
+  return Inliner(*block.program, std::move(names), true).Run(block, block.results);
+}
+
+std::vector<Var*> InlineProgram(Program& into, const Program& source, Renames names,
+                                const std::vector<Var*>& results) {
+  return Inliner(into, std::move(names), false).Run(source.root(), results);
 }
 
 }  // namespace oarlock

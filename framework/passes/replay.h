@@ -32,5 +32,9 @@ Renames ValuesRead(const Forward& op);
 std::vector<Var*> InlineBlock(const Block& block, Renames names);
 // As InlineBlock, for a block that has already run: its ops with effects are marked as replays.
 std::vector<Var*> ReplayBlock(const Block& block, Renames names);
+// As InlineBlock, for all ops of another program. `names` maps its data and persistables. Returns
+// the copies of `results`.
+std::vector<Var*> InlineProgram(Program& into, const Program& source, Renames names,
+                                const std::vector<Var*>& results);
 
 }  // namespace oarlock

@@ -66,6 +66,7 @@ inline constinit OpHandle kNegate("negate");
 inline constinit OpHandle kWhere("where");
 inline constinit OpHandle kCast("cast");
 inline constinit OpHandle kAccumulate("accumulate");
+inline constinit OpHandle kRandomKey("random_key");
 inline constinit OpHandle kCond("cond");
 inline constinit OpHandle kWhile("while");
 inline constinit OpHandle kWhileGrad("while_grad");

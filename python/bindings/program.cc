@@ -6,6 +6,8 @@
 
 #include "framework/formats/program_desc.h"
 #include "framework/passes/clone.h"
+#include "framework/passes/prune.h"
+#include "framework/passes/replay.h"
 #include "operators/control_flow/static_rnn.h"
 #include "operators/training/optimizer.h"
 #include "python/bindings/bindings.h"
@@ -142,6 +144,13 @@ void BindProgramClass(py::module_& module) {
       .def("current_block", [](Program& program) { return program.cursor().block->index; })
       .def("clone", [](const Program& program,
                        bool for_test) { return for_test ? CloneForTest(program) : Clone(program); })
+      .def("next_op_id", &Program::next_op_id)
+      .def("clone_range", CloneRange)
+      .def("pruned",
+           [](const Program& program, Names fetches, bool keep_writes) {
+             return Prune(program, {.fetches = std::move(fetches), .keep_writes = keep_writes});
+           })
+      .def("inline", InlineProgram, kPart)
       .def("serialize",
            [](const Program& program) { return py::bytes(SerializeProgram(*Clone(program))); })
       .def_static("parse", [](const py::bytes& bytes) { return ParseProgram(bytes); })

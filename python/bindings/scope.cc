@@ -26,6 +26,13 @@ void SetValues(Scope& scope, const std::map<std::string, py::array>& values, boo
   scope.SetAll(std::move(copies), CheckSignals, outlast_startup);
 }
 
+void EraseValues(Scope& scope, const Names& names) {
+  NamedTensors empty;
+  for (const std::string& name : names) empty[name] = {};
+  const WithoutGil released;
+  scope.SetAll(std::move(empty), CheckSignals);
+}
+
 // The state that the next run would draw from.
 py::array RandomState(const Scope& scope) {
   const py::dict found = GetValues(scope, {std::string(kRandomState)});
@@ -52,6 +59,7 @@ void BindScope(py::module_& module) {
       .def("has", &Scope::Has)
       .def("get", GetValues)
       .def("set", SetValues, py::arg("values"), py::arg("outlast_startup") = true)
+      .def("erase", EraseValues)
       .def("scratch", Scratch)
       .def("random_state", RandomState)
       .def(

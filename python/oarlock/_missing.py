@@ -13,25 +13,15 @@ from typing import NoReturn, TypeVar
 
 _Class = TypeVar("_Class", bound=type)
 
-_STATIC_ONLY = "There is no dynamic mode: build a static.Program and run it with static.Executor"
-_ONE_STEP = "Optimizer.minimize(loss) appends the whole step, and each Executor.run then takes one"
 _NO_HALVES = "There is no half or mixed precision: train in float32"
-_USE_FILES = "Use static.save and static.load, or static.save_inference_model"
 
 # Each piece of advice, with the names that get it. A name stands for all that is under it, too.
 _ADVICE = {
-    _STATIC_ONLY: "disable_static enable_grad set_grad_enabled is_grad_enabled base.dygraph "
-    "Variable.numpy Variable.item Variable.tolist",
-    _ONE_STEP: "Optimizer.step Optimizer.clear_grad Optimizer.clear_gradients Variable.backward",
     _NO_HALVES: "amp static.amp float16 bfloat16 inference.convert_to_mixed_precision "
     "Config.enable_mkldnn_bfloat16",
     "A predictor runs natively, on the CPU or with CUDA, or on ONNX Runtime": "Config.enable_xpu "
     "Config.enable_tensorrt_engine Config.enable_custom_device",
-    _USE_FILES: "save Optimizer.state_dict Optimizer.set_state_dict",
-    "Use static.gradients or static.append_backward": "grad autograd Variable.grad",
-    "Use Variable.detach(), or set stop_gradient": "no_grad",
-    "Call the layers on static.data inside static.program_guard, and save the result with "
-    "static.save_inference_model": "jit",
+    "Use backward() in a traced function, or static.gradients": "grad autograd",
     "A whole program runs on its executor's place: remove the guard": "static.device_guard",
     "No models or data come with it: put arrays in an io.Dataset": "vision text audio dataset hub",
     "Use io.DataLoader": "batch reader",

@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parents[2]
 NAMESPACES = (
     "",
     ".linalg",
+    ".jit",
+    ".callbacks",
     ".nn",
     ".nn.functional",
     ".nn.initializer",

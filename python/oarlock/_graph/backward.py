@@ -45,6 +45,7 @@ def append_backward(
         distop_context=distop_context is not None,
     )
     program = variable("append_backward", loss)._program
+    program._note_static_use()
     record_source_line(program)
     parameters = vars_named("append_backward", program, parameter_list)
     if parameter_list is not None and not parameters:
@@ -76,6 +77,7 @@ def gradients(
     if not outputs:
         fail(ValueError, "gradients: there is no target")
     program = outputs[0]._program
+    program._note_static_use()
     record_source_line(program)
     weights = [
         None if w is None else resolve_var("gradients", program, w)

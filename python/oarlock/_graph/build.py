@@ -11,7 +11,9 @@ import numpy as np
 from oarlock import _core
 from oarlock._graph import dtypes
 from oarlock._graph.errors import add_source_line, fail, source_line
+from oarlock._graph.grad_mode import is_grad_enabled
 from oarlock._graph.mirroring import forced_mirroring
+from oarlock._graph.number import example_of, pinned
 from oarlock._graph.program import Program, default_main_program, is_guarded
 from oarlock._graph.variable import Operand, Variable
 
@@ -62,7 +64,7 @@ def record_source_line(program: Program) -> _core.Program:
     return program._desc
 
 
-def var_in(program: Program, x: Variable) -> _core.Var:
+def declared_in(program: Program, x: Variable) -> _core.Var:
     """Returns the C++ variable for `x`. A persistable of another program is declared here first."""
     x._attach(program)
     if x._program is program or not x.persistable:
@@ -72,7 +74,15 @@ def var_in(program: Program, x: Variable) -> _core.Var:
     if is_new:
         var.is_parameter, var.stop_gradient = x.is_parameter, x.stop_gradient
         program._share_loaded(x._program, x.name)
+        program._borrowed[x.name] = x
+        if x.name in x._program._param_settings:
+            program._param_settings[x.name] = x._program._param_settings[x.name]
     return var
+
+
+def var_in(program: Program, x: Variable) -> _core.Var:
+    """Returns the C++ variable that an op reads for `x`."""
+    return declared_in(program, x) if program._trace is None else program._trace.var_to_read(x)
 
 
 def resolve_var(function: str, program: Program, x: object) -> _core.Var:
@@ -97,10 +107,16 @@ def call_many(
         if any(isinstance(x, Variable) for x in (value if isinstance(value, list) else [value])):
             fail(TypeError, f"{op}: the argument {name!r} cannot be a Variable")
     with add_source_line(f"{op}: "):
-        written = [None if x is None else var_in(program, x) for x in outputs]
-        made = record_source_line(program).append(
-            op, [var_in(program, x) for x in inputs], attrs, written
-        )
+        written = [None if x is None else declared_in(program, x) for x in outputs]
+        read = [var_in(program, x) for x in inputs]
+        if program._trace is not None:
+            attrs = {name: pinned(value) for name, value in attrs.items()}
+        made = record_source_line(program).append(op, read, attrs, written)
+    if program._trace is not None and given:
+        program._trace.note_overwritten(given)
+    if not is_grad_enabled():
+        for var in made:
+            var.stop_gradient |= var not in written
     return [Variable(program, var) for var in made]
 
 
@@ -110,7 +126,13 @@ def call(op: str, /, *inputs: Variable, **attrs: Any) -> Variable:
 
 
 def constant(value: Any, dtype: str, program_from: Iterable[object] = ()) -> Variable:
-    """Appends a constant to the program of the variables in `program_from`."""
+    """Appends a constant to the program of the variables in `program_from`.
+
+    In a trace, a value that may change from call to call becomes an input instead.
+    """
+    program = program_of(program_from)
+    if program._trace is not None and (fed := program._trace.input_for(value, dtype)) is not None:
+        return convert(fed, dtype)
     given = np.asarray(value)
     if given.dtype.kind not in "biuf":
         fail(TypeError, f"a constant must hold numbers of at most 64 bits, not {value!r}")
@@ -120,7 +142,6 @@ def constant(value: Any, dtype: str, program_from: Iterable[object] = ()) -> Var
         array, np.trunc(given) if given.dtype.kind == "f" else given
     ):
         fail(ValueError, f"{dtype} cannot hold {value!r}")
-    program = program_of(program_from)
     return Variable(
         program, record_source_line(program).append("constant", [], {"value": array}, [])[0]
     )
@@ -139,16 +160,19 @@ def promote(*operands: Operand, program_from: Iterable[object] = ()) -> list[Var
     """The operands as variables of one type, by Paddle's rules.
 
     A number takes the type of the variable beside it, unless it is of a wider kind: a fraction
-    makes an integer variable float. Of two float variables, the wider wins. Other mixtures are left
-    for the op to refuse.
+    makes an integer variable float. Of two float variables, the wider wins, and a 0-d integer
+    counts as a number beside one. Other mixtures are left for the op to refuse.
     """
-    types = {x.dtype for x in operands if isinstance(x, Variable)}
+    variables = [x for x in operands if isinstance(x, Variable)]
+    types = {x.dtype for x in variables}
+    if any(map(dtypes.is_float, types)):
+        types = {x.dtype for x in variables if x.ndim > 0 or "int" not in x.dtype}
     if len(types) > 1 and not all(map(dtypes.is_float, types)):
         return [
             x if isinstance(x, Variable) else constant(x, "float64", operands) for x in operands
         ]
     dtype = max(types, key=dtypes.NAMES.index, default="bool")
-    kinds = {np.asarray(x).dtype.kind for x in operands if not isinstance(x, Variable)}
+    kinds = {np.asarray(example_of(x)).dtype.kind for x in operands if not isinstance(x, Variable)}
     if "f" in kinds and not dtypes.is_float(dtype):
         dtype = dtypes.get_default_dtype()
     elif kinds - {"b"} and dtype == "bool":

@@ -18,14 +18,15 @@ def _describe(file: str, line: int) -> str:
     return (f"{place}: {text}" if text else place).encode(errors="replace").decode()
 
 
+def is_user_module(module: str) -> bool:
+    is_ours = module.startswith("oarlock.") and not module.startswith("oarlock.examples")
+    return not is_ours and module != "contextlib"
+
+
 def source_line() -> str:
     """Returns the file, number and text of the innermost line on the stack that is user code."""
     frame = sys._getframe(1)
-    while frame.f_back is not None:
-        module = frame.f_globals.get("__name__", "")
-        ours = module.startswith("oarlock.") and not module.startswith("oarlock.examples")
-        if not ours and module != "contextlib":
-            break
+    while frame.f_back is not None and not is_user_module(frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return _describe(frame.f_code.co_filename, frame.f_lineno)
 

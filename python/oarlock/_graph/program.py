@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -16,12 +17,14 @@ from oarlock._formats.pdparams import by_variable_name
 from oarlock._graph import dtypes, unique_name
 from oarlock._graph.dtypes import Array
 from oarlock._graph.errors import add_source_line, fail
+from oarlock._graph.mode import Journal, choose_programs, mode
 from oarlock._graph.variable import Variable
 from oarlock._missing import explains_missing
 from oarlock._runtime.loaded_weights import LoadedWeights, Users, matching_names
 from oarlock._runtime.scope import Scope, global_scope, is_random_state, seed, to_array
 
 if TYPE_CHECKING:
+    from oarlock._trace.trace import Trace
     from oarlock.optimizer._schedule import Schedule
     from oarlock.regularizer import WeightDecayRegularizer
 
@@ -141,6 +144,12 @@ class Program:
         self._is_parsed = False
         # The (optimizer, loss, parameter, block) of each update that `minimize` has appended.
         self._steps: set[tuple[str, str, str, int]] = set()
+        self._trace: Trace | None = None  # Set while a trace builds this program.
+        # The Variables that Python still holds, by id, where those may be given values later.
+        self._live: WeakValueDictionary[int, Variable] | None = None
+        # The persistables of other programs that it uses, by name. This keeps their values alive.
+        self._borrowed: dict[str, Variable] = {}
+        self._owned_names: set[str] | None = None  # See _runtime/owned.py.
 
     @staticmethod
     def _from_parsed(desc: _core.Program) -> Program:
@@ -154,6 +163,7 @@ class Program:
         copy._desc, copy._is_parsed = desc, self._is_parsed
         copy._startup, copy._random_seed = self._startup, self._random_seed
         copy._param_settings, copy._loaded_names = dict(self._param_settings), self._loaded_names
+        copy._borrowed = dict(self._borrowed)
         for name in self._loaded_weights:
             copy._share_loaded(self, name)
         return copy
@@ -162,10 +172,16 @@ class Program:
         """A copy. For testing, it has the forward ops alone, and dropout is off."""
         if self._desc.current_block() != 0:
             raise RuntimeError("a program cannot be cloned inside a step block")
+        self._note_static_use()
         copy = self._copy_with_desc(self._desc.clone(bool(for_test)))
         if not for_test:
             copy._schedules, copy._steps = dict(self._schedules), set(self._steps)
         return copy
+
+    def _note_static_use(self) -> None:
+        """Is called for what only a static script does with a program; see mode.py."""
+        if self in outermost_programs:
+            choose_programs()
 
     def _share_loaded(self, other: Program, name: str) -> None:
         """If `name` is a loaded weight of `other`, makes its renames apply here too."""
@@ -329,21 +345,47 @@ def _was_saved_as(built: Variable, parsed: Variable) -> bool:
     return same_type and (parsed.is_data or not writers(built).isdisjoint(writers(parsed)))
 
 
-# A stack of (main, startup) programs. The first pair applies outside every guard.
-_defaults = [(Program(), Program())]
+# The main and the startup program that apply outside every guard.
+outermost_programs = (Program(), Program())
+outermost_programs[0]._live = WeakValueDictionary()
+mode.journal = Journal(outermost_programs[0]._desc, outermost_programs[1]._desc)
+_shared_stack = [outermost_programs]
+
+
+class _Defaults(threading.local):
+    """The stack of (main, startup) programs. Threads share it, except while they trace."""
+
+    stack = _shared_stack
+
+
+_defaults = _Defaults()
 
 
 def default_main_program() -> Program:
-    return _defaults[-1][0]
+    return _defaults.stack[-1][0]
 
 
 def default_startup_program() -> Program:
-    return _defaults[-1][1]
+    return _defaults.stack[-1][1]
 
 
 def is_guarded() -> bool:
-    """Whether the caller is inside a `program_guard`."""
-    return len(_defaults) > 1
+    """Whether the caller is inside a `program_guard` or a trace."""
+    return len(_defaults.stack) > 1
+
+
+def current_trace() -> Trace | None:
+    return _defaults.stack[-1][0]._trace
+
+
+@contextmanager
+def thread_guard(main: Program, startup: Program) -> Iterator[None]:
+    """A `program_guard` that other threads do not see."""
+    outer, _defaults.stack = _defaults.stack, [outermost_programs, (main, startup)]
+    try:
+        yield
+    finally:
+        _defaults.stack = outer
 
 
 @contextmanager
@@ -353,11 +395,11 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
     for program in (main_program, startup):
         if not isinstance(program, Program):
             raise TypeError(f"program_guard takes programs, not {type(program).__name__}")
-    _defaults.append((main_program, startup))
+    _defaults.stack.append((main_program, startup))
     try:
         yield
     finally:
-        _defaults.pop()
+        _defaults.stack.pop()
 
 
 @contextmanager

@@ -1,33 +1,50 @@
-"""Variables. Their operators, and the methods that append ops, come from _ops/methods.py."""
+"""Variables. Most of their members come from _ops/methods.py and _trace/methods.py."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+import sys
+from typing import TYPE_CHECKING, TypeAlias
 
 from oarlock import _core
 from oarlock._graph.dtypes import Array
+from oarlock._graph.errors import is_user_module
+from oarlock._graph.shape import Shape
 from oarlock._missing import explains_missing
 from oarlock._runtime.scope import Scope, global_scope, to_array
 
 if TYPE_CHECKING:
     from oarlock._graph.program import Block, Program
     from oarlock._ops.methods import Methods
+    from oarlock._trace.array import TensorArray
+    from oarlock._trace.methods import ValueMethods
+
+    class _Attached(Methods, ValueMethods): ...
+
 else:
-    Methods = object  # At run time its members are attached to Variable, not inherited.
+    _Attached = object  # At run time those members are attached to Variable, not inherited.
 
 Operand: TypeAlias = "Variable | float | Array"
 
 
+class Edits:
+    """Counts the changes to layers and parameters, so that a trace can tell that it still holds."""
+
+    count = 0
+
+
 @explains_missing
-class Variable(Methods):
+class Variable(_Attached):
     """A tensor in a program. It has a type and a shape, and a value only in a run or a scope."""
 
-    __slots__ = ("_program", "_var")
-    __array_ufunc__ = None  # Makes NumPy leave `array + variable` to us.
+    __slots__ = ("__weakref__", "_program", "_value", "_var")
 
     def __init__(self, program: Program, var: _core.Var) -> None:
         self._program = program
         self._var = var
+        # Set if it has outlived its trace or its journal. It then stands for this value.
+        self._value: TensorArray | None = None
+        if program._live is not None:
+            program._live[id(self)] = self
 
     @property
     def name(self) -> str:
@@ -39,8 +56,16 @@ class Variable(Methods):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The sizes, with -1 for one that is not known until the program runs."""
-        return tuple(self._var.shape)
+        """The sizes, with -1 for one that is not known until the program runs.
+
+        In a trace, the user's code gets a variable for such a size, so that it can compute with it.
+        """
+        if self._value is not None:
+            return self._value.shape
+        sizes, trace = Shape(self._var.shape), self._program._trace
+        if trace and -1 in sizes and is_user_module(sys._getframe(1).f_globals.get("__name__", "")):
+            return trace.sizes_of(self)
+        return sizes
 
     @property
     def ndim(self) -> int:
@@ -72,6 +97,7 @@ class Variable(Methods):
 
     @stop_gradient.setter
     def stop_gradient(self, value: bool) -> None:
+        Edits.count += 1
         self._var.stop_gradient = value
 
     @property
@@ -85,11 +111,10 @@ class Variable(Methods):
     def dim(self) -> int:
         return self.ndim
 
-    def get_value(self, scope: Scope | None = None) -> Array:
-        """A copy of a persistable's value."""
+    def _read(self, scope: Scope | None = None) -> Array:
         return (scope or global_scope())._value(self.name)
 
-    def set_value(self, value: Array, scope: Scope | None = None) -> None:
+    def _write(self, value: Array, scope: Scope | None = None) -> None:
         scope = scope or global_scope()
         scope._loaded.resolve_collisions(self._program)
         scope._write({self.name: self._checked(value)})
@@ -112,14 +137,10 @@ class Variable(Methods):
             raise TypeError(f"the length of {self!r} is not known until it runs")
         return self.shape[0]
 
-    def __bool__(self) -> NoReturn:
-        raise TypeError(f"{self!r} has no truth value until it runs; use where() to choose by it")
-
-    def __array__(self, *args: Any, **kwargs: Any) -> Array:
-        raise TypeError(f"{self!r} has no value until it runs; fetch it from Executor.run")
-
     def __repr__(self) -> str:
-        return f"Variable({self.name!r}, {self.dtype}{list(self.shape)})"
+        if self._value is not None:
+            return repr(self._value)
+        return f"Variable({self.name!r}, {self.dtype}{list(self._var.shape)})"
 
     def __hash__(self) -> int:
         return hash(self._var)

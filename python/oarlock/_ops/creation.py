@@ -24,6 +24,7 @@ from oarlock._graph.build import (
     variable,
 )
 from oarlock._graph.errors import add_source_line, fail, unsupported
+from oarlock._graph.number import example_of
 from oarlock._graph.program import default_main_program
 from oarlock._graph.variable import Variable
 
@@ -53,6 +54,7 @@ def data(
     """A variable that each run is fed. A size of -1 or None may differ from run to run."""
     unsupported("data", lod_level=lod_level != 0)
     program = default_main_program()
+    program._note_static_use()
     declared = [-1 if size is None else integer("data", size) for size in shape]
     return Variable(
         program, record_source_line(program).data(name, declared, dtypes.resolve(dtype))
@@ -63,7 +65,7 @@ def _literal(
     value: ArrayLike, dtype: DTypeLike | None, program_from: Sequence[object] = ()
 ) -> Variable:
     if dtype is None:
-        dtype = np.asarray(value).dtype
+        dtype = np.asarray(example_of(value)).dtype
         if dtype.kind == "f" and not isinstance(value, np.ndarray | np.generic):
             dtype = None
     return constant(value, dtypes.resolve(dtype), program_from)

@@ -1,20 +1,21 @@
 """Variable's operators, and its methods that append ops.
 
 They call the tensor functions, which need Variable themselves. So they cannot be in its module, and
-`attach_methods` adds them to the class when the package is imported.
+_trace/methods.py adds them to the class when the package is imported.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from oarlock import linalg
 from oarlock._graph.build import call, promote
 from oarlock._graph.variable import Operand, Variable
 from oarlock._ops import (
     creation,
     indexing,
+    linalg,
     manipulation,
     math,
     matrices,
@@ -32,10 +33,10 @@ from oarlock._runtime import copies
 def _method(function: Callable[..., Variable]) -> Callable[..., Variable]:
     """Makes `x.f(...)` call `f(x, ...)`."""
 
+    @functools.wraps(function)
     def method(self: Variable, *args: Any, **kwargs: Any) -> Variable:
         return function(self, *args, **kwargs)
 
-    method.__name__, method.__doc__ = function.__name__, function.__doc__
     return method
 
 
@@ -239,15 +240,18 @@ class Methods:
 
     @property
     def T(self: Any) -> Variable:
-        return manipulation.transpose(self, list(range(self.ndim))[::-1])
+        transposed: Variable = self.transpose(list(range(self.ndim))[::-1])
+        return transposed
 
     @property
     def mT(self: Any) -> Variable:
-        return rearrange.swapaxes(self, -2, -1)
+        transposed: Variable = self.swapaxes(-2, -1)
+        return transposed
 
     @property
     def size(self: Any) -> Variable:
-        return manipulation.numel(self)
+        count: Variable = self.numel()
+        return count
 
     def detach(self: Any) -> Variable:
         """Returns the same value, through which no gradient passes."""
@@ -291,10 +295,3 @@ class Methods:
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return copies.reduce_variable(self)
-
-
-def attach_methods() -> None:
-    """Copies the methods and properties of Methods to Variable."""
-    for name, member in vars(Methods).items():
-        if callable(member) or isinstance(member, property):
-            setattr(Variable, name, member)

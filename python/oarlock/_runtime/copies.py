@@ -14,21 +14,22 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-import numpy as np
-from numpy.typing import DTypeLike
-
 from oarlock import _core
 from oarlock._graph import unique_name
 from oarlock._graph.build import constant, record_source_line
 from oarlock._graph.dtypes import Array
+from oarlock._graph.mode import mode
 from oarlock._graph.program import (
     ParamSettings,
     Program,
     default_main_program,
     default_startup_program,
+    is_guarded,
+    outermost_programs,
     program_guard,
 )
 from oarlock._graph.variable import Variable
+from oarlock._runtime import owned
 from oarlock._runtime.executor import Executor
 from oarlock._runtime.scope import Scope, global_scope, is_random_state
 
@@ -82,30 +83,31 @@ class VariableCopy(Variable):
         program._param_settings[name] = attributes.settings
         self._own_value: Array | None = value
 
-    def get_value(self, scope: Scope | None = None) -> Array:
-        return super().get_value(scope) if self._own_value is None else self._own_value.copy()
+    def _read(self, scope: Scope | None = None) -> Array:
+        return super()._read(scope) if self._own_value is None else self._own_value.copy()
 
-    def set_value(self, value: Array, scope: Scope | None = None) -> None:
+    def _write(self, value: Array, scope: Scope | None = None) -> None:
         if self._own_value is None or scope is not None:
             self._attach()
-            super().set_value(value, scope)
+            super()._write(value, scope)
         else:
             self._own_value = self._checked(value).copy()
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        return np.asarray(self.get_value(), dtype)
 
     def _attach(self, program: Program | None = None) -> None:
         """Declares the copy in the program, and moves its value to the global scope."""
         if self._own_value is None:
             return
         main = program or default_main_program()
-        startup = main._startup or default_startup_program()
-        with program_guard(startup, startup):
-            initial = constant(self._own_value, self.dtype)
-        self._var = _declare(main, startup, _attributes(self), initial._var)
+        if main._trace is not None or (mode.gives_values and not is_guarded()):
+            owned.adopt(self._program, self.name)
+        else:
+            startup = main._startup or default_startup_program()
+            with program_guard(startup, startup):
+                initial = constant(self._own_value, self.dtype)
+            self._var = _declare(main, startup, _attributes(self), initial._var)
+            self._program = main
         global_scope()._write({self.name: self._own_value})
-        self._program, self._own_value = main, None
+        self._own_value = None
 
     def __hash__(self) -> int:
         return id(self)
@@ -132,7 +134,7 @@ def set_values(pairs: Iterable[tuple[Variable, Array]]) -> None:
             global_scope()._loaded.resolve_collisions(x._program)
             in_scope[x.name] = value
         else:
-            x.set_value(value)
+            x._write(value)
     global_scope()._write(in_scope)
 
 
@@ -181,8 +183,12 @@ class Snapshot:
         return Variable(x._program, _declare(x._program, startup, attributes, initial))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        value = _evaluate(*_initial_value(self.variable)) if self.value is None else self.value
-        return VariableCopy, (_attributes(self.variable), value)
+        x, value = self.variable, self.value
+        if value is None:
+            value = _evaluate(*_initial_value(x))
+            if x._program is outermost_programs[0]:  # A replay of the journal would draw another.
+                x._write(value)
+        return VariableCopy, (_attributes(x), value)
 
 
 _snapshots: WeakValueDictionary[tuple[int, str], Snapshot] = WeakValueDictionary()
@@ -210,7 +216,7 @@ def _identity(item: Any) -> Any:
 def deepcopy_variable(x: Variable, memo: dict[int, Any]) -> Variable:
     """A persistable's copy has a name and a value of its own. Other variables hold no value."""
     if not x.persistable:
-        return x
+        return x if x._value is None else copy.deepcopy(x._value, memo)  # type: ignore[return-value]
     snapshot: Any = snapshots([x])[0]
     copied: Variable = copy.deepcopy(snapshot, memo)
     return copied
@@ -220,6 +226,8 @@ def reduce_variable(x: Variable) -> tuple[Any, ...]:
     """Implements `__reduce__`. A variable that is computed from constants loads as a constant."""
     if x.persistable:
         return _identity, tuple(snapshots([x]))
+    if x._value is not None:
+        return _identity, (x._value,)
     return constant, (_evaluate(x._program, x._var), x.dtype)
 
 

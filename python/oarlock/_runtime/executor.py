@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from oarlock import _core, profiler
 from oarlock._graph.dtypes import Array
+from oarlock._graph.mode import mode
 from oarlock._graph.program import Program
 from oarlock._graph.variable import Variable
 from oarlock._missing import explains_missing
@@ -33,7 +35,7 @@ def _feeds(program: Program, feed: Feed) -> dict[str, Array]:
     for name, value in feed.items():
         if not isinstance(name, str):
             raise TypeError(f"the keys of feed must be names, not {name!r}")
-        if type(value) is not np.ndarray:
+        if not isinstance(value, np.ndarray):
             var = program._desc.find_var(name)
             arrays[name] = to_array(name, value, "float32" if var is None else var.dtype)
     return arrays
@@ -61,6 +63,7 @@ class Executor:
     """Plans programs and runs them. Runs release the GIL; threads that share one take turns."""
 
     def __init__(self, place: Place | str | None = None, num_threads: int | None = None) -> None:
+        mode.has_executor = True
         self.place = to_place(place)
         if num_threads is not None and operator.index(num_threads) < 1:
             raise ValueError(f"num_threads must be at least 1, not {num_threads}")
@@ -91,6 +94,8 @@ class Executor:
         if use_prune:
             raise NotImplementedError("use_prune is not supported; run a clone(for_test=True)")
         source, strategy = program_and_strategy(program)
+        if mode.journal is not None:
+            source._note_static_use()
         scope = scope or global_scope()
         scope._loaded.resolve_collisions(source)
         if source._schedules:
@@ -125,3 +130,19 @@ class Executor:
     def close(self) -> None:
         """Frees the cached plans and their memory."""
         self._executor.clear()
+
+
+class _ThreadExecutor(threading.local):
+    executor: Executor
+    settings: tuple[Place, object] | None = None
+
+
+_this_thread = _ThreadExecutor()
+
+
+def thread_executor() -> Executor:
+    """The executor of this thread's traces, on the default device."""
+    settings = (to_place(None), _core.get_flag("FLAGS_num_threads"))
+    if _this_thread.settings != settings:
+        _this_thread.executor, _this_thread.settings = Executor(), settings
+    return _this_thread.executor

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from oarlock import _core
 from oarlock._graph.dtypes import Array
+from oarlock._graph.mode import Change, mode
 from oarlock._runtime.loaded_weights import LoadedWeights
 
 
@@ -58,6 +59,13 @@ class ScopeVariable:
         return np.asarray(self._scope._value(self._name), dtype)
 
 
+class GradientState(NamedTuple):
+    """What `backward` and `clear_grad` have left between calls, as the names of parameters."""
+
+    held: frozenset[str] = frozenset()  # Their gradients are in the scope.
+    zeroed: frozenset[str] = frozenset()  # Theirs are zeros. All other parameters have none.
+
+
 class Scope:
     """Holds the values of persistables. Any thread may use it, and never sees a run half done."""
 
@@ -67,6 +75,7 @@ class Scope:
     def _hold(self, values: _core.Scope) -> None:
         self._values = values
         self._loaded = LoadedWeights(values)
+        self._gradients = GradientState()
 
     def _scratch(self) -> Scope:
         """Returns an empty scope for internal runs, which uses this scope's random stream."""
@@ -88,7 +97,24 @@ class Scope:
 
     def _write(self, values: Mapping[str, Array]) -> None:
         """Sets all of the values atomically."""
+        if mode.journal is not None and (names := mode.journal.first_changes(list(values))):
+            mode.journal.add(self._change_of(names))
         self._values.set(dict(values))
+
+    def _change_of(self, names: list[str]) -> Change:
+        old = self._values.get(names)
+
+        def undo() -> Callable[[], None]:
+            new = self._values.get(names)
+            self._values.erase(names)
+            self._values.set(old)
+            return lambda: self._values.set(new)
+
+        return undo
+
+    def _erase(self, names: set[str]) -> None:
+        self._values.erase(list(names))
+        self._gradients = GradientState(*(part - names for part in self._gradients))
 
     def find_var(self, name: str) -> ScopeVariable | None:
         """None if the variable has no value."""
@@ -142,7 +168,19 @@ class HostRandomStreams:
 HostRandomStreams.current = HostRandomStreams(0)
 
 
+def _seed_scope(seed: int) -> None:
+    global_scope()._values.seed((operator.index(seed) + 2**63) % 2**64 - 2**63)
+
+
 def seed(seed: int) -> None:
     """Seeds the random numbers of samplers, of the global scope, and of scopes made later."""
-    global_scope()._values.seed((operator.index(seed) + 2**63) % 2**64 - 2**63)
+    earlier = HostRandomStreams.current._seed
+
+    def undo() -> Callable[[], None]:
+        _seed_scope(earlier)
+        return lambda: _seed_scope(seed)
+
+    _seed_scope(seed)
     HostRandomStreams.current = HostRandomStreams(operator.index(seed) % 2**64)
+    if mode.journal is not None:
+        mode.journal.add(undo)

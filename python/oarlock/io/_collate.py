@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from oarlock._graph.variable import Variable
+
 
 def default_collate_fn(batch: Sequence[Any]) -> Any:
     """Stacks each field of the samples along a new first axis. Strings stay a list."""
     first = batch[0]
     if isinstance(first, str | bytes):
         return list(batch)
-    if isinstance(first, np.ndarray | np.generic | Number):
+    if isinstance(first, np.ndarray | np.generic | Number | Variable):
         try:
-            return np.array(batch)
+            return np.array([x.numpy() if isinstance(x, Variable) else x for x in batch])
         except ValueError:
             shapes = sorted({np.shape(sample) for sample in batch})
             raise ValueError(

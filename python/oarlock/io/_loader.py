@@ -10,9 +10,11 @@ from typing import Any
 
 from oarlock._graph.build import as_list, variable
 from oarlock._graph.errors import count, fail, number
+from oarlock._graph.mode import may_give_values
 from oarlock._graph.variable import Variable
 from oarlock._missing import explains_missing
 from oarlock._runtime.place import Place, to_place
+from oarlock._trace.array import as_tensor, map_tensors
 from oarlock.io._collate import as_feed, default_collate_fn
 from oarlock.io._dataset import IterableDataset
 from oarlock.io._sampler import BatchSampler, in_batches, set_state_of, state_of
@@ -20,6 +22,10 @@ from oarlock.io._workers import WorkerInfo, distribute, round_robin, this_worker
 
 
 @explains_missing
+def _as_tensor(x: Any) -> Any:
+    return x if isinstance(x, Variable) else as_tensor(x)
+
+
 class DataLoader:
     """Each loop over it, or over a call of it, is one pass over the data set, in batches of arrays.
 
@@ -96,7 +102,7 @@ class DataLoader:
         with closing(self._batches(position["batches"])) as batches:
             for batch in batches:
                 position["batches"] += 1
-                yield batch
+                yield map_tensors(_as_tensor, batch) if may_give_values() else batch
         if self._position is position:
             self._position = None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar
 
-from oarlock._graph.variable import Variable
+from oarlock._graph.variable import Edits, Variable
 from oarlock.nn._layer import Layer
 
 __all__ = ["LayerDict", "LayerList", "ParameterList", "Sequential"]
@@ -107,6 +107,7 @@ class LayerDict(Layer, MutableMapping[str, Layer]):
         self.add_sublayer(key, sublayer)
 
     def __delitem__(self, key: str) -> None:
+        Edits.count += 1
         del self._sub_layers[key]
 
     def __iter__(self) -> Iterator[str]:

@@ -11,13 +11,18 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oarlock._graph import dtypes, unique_name
-from oarlock._graph.build import program_of, variable
+from oarlock._graph.build import variable
 from oarlock._graph.errors import fail, unsupported
-from oarlock._graph.program import program_guard
-from oarlock._graph.variable import Variable
-from oarlock._ops.creation import assign
+from oarlock._graph.mode import may_give_values, mode
+from oarlock._graph.program import current_trace, is_guarded
+from oarlock._graph.variable import Edits, Variable
+from oarlock._ops import creation
 from oarlock._runtime import copies
 from oarlock._runtime.scope import to_array
+from oarlock._trace import values
+from oarlock._trace.dispatch import call_layer, taking_arrays
+from oarlock._trace.function import StaticFunction
+from oarlock._trace.methods import clear_gradients
 from oarlock.nn._parameter import ParamAttrLike, make_parameter
 from oarlock.nn.initializer import Constant, Initializer, XavierUniform
 
@@ -28,6 +33,7 @@ _L = TypeVar("_L", bound="Layer")
 _T = TypeVar("_T")
 
 _TABLES = ("_parameters", "_sub_layers", "_buffers")
+_assign = taking_arrays(creation.assign)
 
 
 def _snake_case(name: str) -> str:
@@ -49,11 +55,24 @@ def _distinct(named: Iterator[tuple[str, _T | None]]) -> Iterator[tuple[str, _T]
             yield name, item
 
 
+class HookHandle:
+    def __init__(
+        self, hooks: dict[HookHandle, Callable[..., Any]], hook: Callable[..., Any]
+    ) -> None:
+        Edits.count += 1
+        self._hooks, hooks[self] = hooks, hook
+
+    def remove(self) -> None:
+        Edits.count += 1
+        self._hooks.pop(self, None)
+
+
 class Layer:
     """A subclass defines `forward`. Parameters and layers that it sets as attributes are its own.
 
-    Parameters are initialized in the startup program that is current when they are made. The
-    ops of a call go to the program of its arguments, so several programs can share one layer.
+    A call on arrays gives values. The ops of a call on variables go to their program, so several
+    programs can share one layer. Its parameters are then initialized in the startup program that
+    was current when they were made.
     """
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = "float32") -> None:
@@ -63,6 +82,9 @@ class Layer:
         self._unsaved_buffers: set[str] = set()
         self._full_name = unique_name.generate(name_scope or _snake_case(type(self).__name__))
         self._dtype = dtype
+        self._pre_hooks: dict[HookHandle, Callable[..., Any]] = {}
+        self._post_hooks: dict[HookHandle, Callable[..., Any]] = {}
+        self._traced_call: StaticFunction | None = None  # Set by `to_static`.
         self.training = True
 
     def full_name(self) -> str:
@@ -70,8 +92,41 @@ class Layer:
         return self._full_name
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
-        with program_guard(program_of([*inputs, *kwargs.values()])):
-            return self.forward(*inputs, **kwargs)
+        self._require_initialised()
+        if (trace := current_trace()) is None:
+            if (traced := self._traced()) is not None:
+                return traced(*inputs, **kwargs)
+        elif trace.watch is not None:
+            trace.watch.add_layer(self)
+        return call_layer(self._call, inputs, kwargs)
+
+    def _traced(self) -> StaticFunction | None:
+        """What `to_static` has made of its call or of its `forward`, if anything."""
+        if self._traced_call is not None:
+            return self._traced_call.__get__(self)
+        has_hooks = self._pre_hooks or self._post_hooks
+        return self.forward if isinstance(self.forward, StaticFunction) and not has_hooks else None
+
+    def _call(self, *inputs: Any, **kwargs: Any) -> Any:
+        for hook in list(self._pre_hooks.values()):
+            if (changed := hook(self, inputs)) is not None:
+                inputs = changed if isinstance(changed, tuple) else (changed,)
+        output = self.forward(*inputs, **kwargs)
+        for hook in list(self._post_hooks.values()):
+            if (changed := hook(self, inputs, output)) is not None:
+                output = changed
+        return output
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Calls `hook(layer, inputs)` before each `forward`. It may return other inputs."""
+        return HookHandle(self._pre_hooks, hook)
+
+    def register_forward_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Calls `hook(layer, inputs, output)` after each `forward`. It may return another output."""
+        return HookHandle(self._post_hooks, hook)
+
+    def clear_gradients(self, set_to_zero: bool = True) -> None:
+        clear_gradients(self.parameters(), to_zero=set_to_zero)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         fail(NotImplementedError, f"{type(self).__name__} does not define forward")
@@ -108,12 +163,19 @@ class Layer:
         self._register("_sub_layers", name, sublayer)
         return sublayer
 
-    def register_buffer(self, name: str, tensor: Variable | None, persistable: bool = True) -> None:
-        """A variable that is not trained. Setting the attribute later overwrites its value.
+    def register_buffer(self, name: str, tensor: Any, persistable: bool = True) -> None:
+        """A tensor that is not trained. Setting the attribute later overwrites its value.
 
-        `state_dict` holds it if `persistable` is set, here and on the variable.
+        `state_dict` holds it if `persistable` is set. In a static program, the variable must be
+        persistable too.
         """
+        if isinstance(tensor, Variable) and tensor._value is not None:
+            tensor = tensor._value
+        if isinstance(tensor, np.ndarray):
+            tensor = values.as_persistable(tensor)
         buffer = None if tensor is None else variable("register_buffer", tensor)
+        if buffer is not None and mode.journal is not None and not is_guarded():
+            values.pending_buffers[id(buffer)] = buffer
         self._register("_buffers", name, buffer)
         (self._unsaved_buffers.discard if persistable else self._unsaved_buffers.add)(name)
 
@@ -129,12 +191,14 @@ class Layer:
             if other != table:
                 vars(self)[other].pop(name, None)
         vars(self)[table][name] = part
+        Edits.count += 1
 
     def _table_with(self, name: str) -> dict[str, Any] | None:
         tables = (vars(self).get(table, {}) for table in _TABLES)
         return next((table for table in tables if name in table), None)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        Edits.count += 1
         table = self._table_with(name)
         if isinstance(value, Layer) or (isinstance(value, Variable) and value.is_parameter):
             self._register(
@@ -145,8 +209,10 @@ class Layer:
             super().__setattr__(name, value)
         elif value is None:
             table[name] = None
+        elif table is self._buffers and table[name] is None:
+            self.register_buffer(name, value, name not in self._unsaved_buffers)
         elif table is self._buffers:
-            table[name] = assign(value, table[name])
+            _assign(value, table[name])
         else:
             kind = "parameter" if table is self._parameters else "Layer"
             fail(TypeError, f"{type(self).__name__}.{name} must be a {kind} or None, not {value!r}")
@@ -157,6 +223,7 @@ class Layer:
         return super().__getattribute__(name) if table is None else table[name]
 
     def __delattr__(self, name: str) -> None:
+        Edits.count += 1
         table = self._table_with(name)
         if table is None:
             super().__delattr__(name)
@@ -218,10 +285,7 @@ class Layer:
         return self
 
     def train(self: _L, mode: bool = True) -> _L:
-        """Sets the mode of the dropout and batch norm ops of later calls.
-
-        Earlier ops keep theirs.
-        """
+        """Sets the mode of the dropout and batch norm of later calls. Earlier ops keep theirs."""
         for layer in self.sublayers(include_self=True):
             layer.training = mode
         return self
@@ -237,11 +301,13 @@ class Layer:
         include_sublayers: bool = True,
         structured_name_prefix: str = "",
     ) -> dict[str, Variable]:
-        """The parameters and saved buffers, by attribute path. `get_value()` reads one."""
+        """The parameters and saved buffers, by attribute path. `numpy()` reads one."""
         state = copies.StateDict() if destination is None else destination
         for path, layer in self._walk("", include_sublayers):
             for name, part in (layer._parameters | layer._buffers).items():
-                if part is not None and part.persistable and name not in layer._unsaved_buffers:
+                if part is None or name in layer._unsaved_buffers:
+                    continue
+                if part.persistable or (may_give_values() and id(part) in values.pending_buffers):
                     state[structured_name_prefix + _joined(path, name)] = part
         return state
 
@@ -253,18 +319,21 @@ class Layer:
         The keys are attribute paths, or else the variables' names. Returns the keys that are
         missing, and those that were not expected.
         """
+        if any(not x.persistable and key in state_dict for key, x in self.state_dict().items()):
+            values.choose_values()  # Only then does such a buffer have a value to set.
         own = {
             path if use_structured_name else part.name: part
             for path, part in self.state_dict().items()
         }
-        values = []
-        current = copies.values_of(x for x in state_dict.values() if isinstance(x, Variable))
+        pairs = []
+        given_variables = [x for x in state_dict.values() if isinstance(x, Variable)]
+        current = copies.values_of(x for x in given_variables if x.persistable)
         for key, part in own.items():
             if key not in state_dict:
                 continue
             given = state_dict[key]
             if isinstance(given, Variable):
-                given = current[given.name] if given.name in current else given.get_value()
+                given = current[given.name] if given.name in current else given.numpy()
             array = to_array(key, given, part.dtype)
             if array.shape != part.shape or array.dtype != np.dtype(part.dtype):
                 fail(
@@ -272,8 +341,8 @@ class Layer:
                     f"set_state_dict: {key!r} is {part}, but its value is "
                     f"{array.dtype}{list(array.shape)}",
                 )
-            values.append((part, array))
-        copies.set_values(values)
+            pairs.append((part, array))
+        copies.set_values(pairs)
         missing = [key for key in own if key not in state_dict]
         return missing, [key for key in state_dict if key not in own]
 

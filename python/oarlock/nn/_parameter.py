@@ -11,7 +11,7 @@ from oarlock._graph import dtypes, unique_name
 from oarlock._graph.build import integer
 from oarlock._graph.errors import add_source_line, fail, number
 from oarlock._graph.parameter import declare_persistable, new_name
-from oarlock._graph.program import ParamSettings, default_main_program, default_startup_program
+from oarlock._graph.program import ParamSettings, default_main_program
 from oarlock._graph.variable import Variable
 from oarlock.nn.initializer import Constant, Initializer, XavierUniform
 from oarlock.regularizer import WeightDecayRegularizer
@@ -68,15 +68,17 @@ def make_parameter(
     if not isinstance(initializer, Initializer):
         fail(TypeError, f"the initializer of {name!r} must be an Initializer, not {initializer!r}")
     main = default_main_program()
-    if main._desc.find_var(name) is not None:
+    if main._desc.find_var(name) is not None and main._trace is None:
         return Variable(main, main._desc.persistable(name, known, dtype))
     parameter = declare_persistable(
         name, lambda: initializer._initial_value(known, dtype), parameter=True
     )
     parameter.trainable = attr.trainable
-    main._param_settings[name] = default_startup_program()._param_settings[name] = ParamSettings(
+    settings = ParamSettings(
         attr.learning_rate, attr.regularizer, attr.need_clip, attr.do_model_average
     )
+    for program in filter(None, (parameter._program, parameter._program._startup)):
+        program._param_settings[name] = settings
     return parameter
 
 

@@ -11,14 +11,23 @@ import numpy as np
 from oarlock import _core
 from oarlock._graph import unique_name
 from oarlock._graph.backward import Named, append_backward
-from oarlock._graph.build import as_list, record_source_line, var_in, variable
+from oarlock._graph.build import as_list, declared_in, record_source_line, variable
 from oarlock._graph.errors import add_source_line, fail, number, unsupported
-from oarlock._graph.program import Operator, Program, default_startup_program, update_guard
+from oarlock._graph.program import (
+    Operator,
+    Program,
+    current_trace,
+    default_startup_program,
+    update_guard,
+)
 from oarlock._graph.variable import Variable
 from oarlock._missing import explains_missing
 from oarlock._runtime.scope import global_scope
+from oarlock._trace.methods import clear_gradients
 from oarlock.nn._clip import ClipGradBase
+from oarlock.optimizer import _saved_state
 from oarlock.optimizer._schedule import Schedule
+from oarlock.optimizer._traced import take_step
 from oarlock.optimizer.lr import LRScheduler
 from oarlock.regularizer import L2Decay, WeightDecayRegularizer
 
@@ -39,7 +48,7 @@ def trained_pairs(params_grads: GivenPairs) -> Pairs:
     for parameter, gradient in params_grads:
         if gradient is not None:
             program = variable("apply_gradients", gradient)._program
-            var = var_in(program, variable("apply_gradients", parameter))
+            var = declared_in(program, variable("apply_gradients", parameter))
             pairs.append((Variable(program, var), gradient))
     if not pairs:
         fail(ValueError, "minimize: the loss depends on no trainable parameter")
@@ -120,6 +129,30 @@ class Optimizer:
                 members.append(member)
         return members
 
+    def step(self) -> None:
+        """Updates each of its parameters that has a gradient from `backward()`."""
+        take_step(self._stepped(), lambda pairs: self._apply(trained_pairs(pairs), None))
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Sets its parameters' gradients to zeros, or to None. A step skips only the latter."""
+        clear_gradients(self._stepped(), to_zero=set_to_zero)
+
+    clear_gradients = clear_grad
+
+    def _stepped(self) -> list[Variable]:
+        if self._parameters is None:
+            kind = type(self).__name__
+            fail(ValueError, f"{kind} needs its parameters: pass parameters=net.parameters()")
+        return [variable("parameters", parameter) for parameter in self._parameters]
+
+    def state_dict(self) -> dict[str, Any]:
+        """Copies of its step count, rate, schedule and states, for `paddle.save`."""
+        return _saved_state.read(self)
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Restores all of that, or nothing. Parameters are matched by their positions."""
+        _saved_state.write(self, state_dict)
+
     def minimize(
         self,
         loss: Variable,
@@ -127,7 +160,13 @@ class Optimizer:
         parameters: Named = None,
         no_grad_set: Named = None,
     ) -> tuple[list[Operator], Pairs]:
-        """Returns the update ops, and (parameter, gradient) for each trained parameter."""
+        """Returns the update ops, and (parameter, gradient) for each trained parameter.
+
+        In a trace that has called `backward()`, it is `step()`.
+        """
+        if (trace := current_trace()) is not None and trace.gradients.losses:
+            self.step()
+            return [], []
         with self._once(loss, parameters) as chosen:
             pairs = self.backward(loss, startup_program, chosen, no_grad_set)
             return self._apply(trained_pairs(pairs), startup_program), pairs
@@ -195,6 +234,8 @@ class Optimizer:
             )
         block = main.current_block()
         updates = [op for op in block._block.ops if op.type == self._op][-len(pairs) :]
+        if main._trace is not None:
+            main._trace.note_update(parameter for parameter, _ in pairs)
         return [Operator(block, op) for op in updates]
 
     def _settings_of(self, parameter: Variable) -> Settings:
@@ -237,6 +278,11 @@ class Optimizer:
 
     def get_lr(self) -> float:
         """The rate of the next step."""
+        trace = current_trace()
+        rate: float = self._next_rate() if trace is None else trace.number(self._next_rate)
+        return rate
+
+    def _next_rate(self) -> float:
         rate = global_scope().find_var(f"{self._name}.learning_rate")
         if rate is None or isinstance(self._learning_rate, LRScheduler):
             return self._given_rate()
@@ -246,5 +292,8 @@ class Optimizer:
         """Sets the rate in the global scope. Running the startup program sets it back."""
         if isinstance(self._learning_rate, LRScheduler):
             fail(RuntimeError, "set_lr: the rate of this optimizer belongs to its LRScheduler")
+        if (trace := current_trace()) is not None:
+            trace.repeat(self.set_lr, value)
+            return
         self._learning_rate = number("set_lr", "the learning rate", value, least=0)
         global_scope().var(f"{self._name}.learning_rate").set(np.float64(self._learning_rate))

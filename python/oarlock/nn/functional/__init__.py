@@ -1,6 +1,7 @@
 """Activations, layers and losses, as functions."""
 
 from oarlock import _missing
+from oarlock._trace import dispatch as _dispatch
 from oarlock.nn.functional._activation import *
 from oarlock.nn.functional._attention import *
 from oarlock.nn.functional._common import *
@@ -12,4 +13,5 @@ from oarlock.nn.functional._norm import *
 from oarlock.nn.functional._pooling import *
 from oarlock.nn.functional._resize import *
 
+_dispatch.let_take_arrays(globals(), [__name__, "oarlock._ops"])
 _missing.explain_missing(__name__)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oarlock._graph.errors import fail, number
+from oarlock._graph.program import current_trace
 
 
 class LRScheduler:
@@ -35,6 +36,9 @@ class LRScheduler:
 
     def step(self, epoch: int | None = None) -> None:
         """Moves on by one, or to `epoch`. The next run of the program uses the new rate."""
+        if (trace := current_trace()) is not None:
+            trace.repeat(self.step, epoch)
+            return
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self.last_lr = self.get_lr()
         self._announce()

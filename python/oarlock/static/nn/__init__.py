@@ -3,8 +3,10 @@
 from oarlock import _missing
 from oarlock._flow.control_flow import *
 from oarlock._flow.rnn import StaticRNN as StaticRNN
+from oarlock._trace import dispatch as _dispatch
 from oarlock.static.nn._conv import *
 from oarlock.static.nn._dense import *
 from oarlock.static.nn._norm import *
 
+_dispatch.let_take_arrays(globals(), ["oarlock._flow"])
 _missing.explain_missing(__name__)

@@ -1,0 +1,1 @@
+"""`paddle.Model`, `summary` and `flops`."""

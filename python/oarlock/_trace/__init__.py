@@ -1,0 +1,1 @@
+"""Turns calls on arrays into programs, and runs those."""

@@ -1,0 +1,140 @@
+"""A finished trace, and how a call runs it."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+from weakref import ref
+
+from oarlock import _core
+from oarlock._graph.dtypes import Array
+from oarlock._graph.number import Number, formula_of
+from oarlock._graph.program import Program
+from oarlock._graph.variable import Variable
+from oarlock._runtime import owned
+from oarlock._runtime.executor import thread_executor
+from oarlock._runtime.scope import Scope, global_scope
+from oarlock._runtime.strategy import BuildStrategy, CompiledProgram
+from oarlock._trace.array import TensorArray
+from oarlock._trace.trace import Trace
+from oarlock._trace.values import give_first_values, start
+
+# Makes a part of the function's result from the fetched values and the call's numbers.
+_Builder: TypeAlias = Callable[[list[TensorArray], Sequence[float]], Any]
+
+_MOST_RECENT_BYTES = 8 << 20
+_recent: OrderedDict[bytes, tuple[_core.Program, int]] = OrderedDict()
+_recent_lock = threading.Lock()
+
+
+def _first_equal(desc: _core.Program) -> _core.Program:
+    """An equal program that was traced recently, if there is one, since that has its plans."""
+    serialized = desc.serialize()
+    key = hashlib.sha256(serialized).digest()
+    with _recent_lock:
+        if key in _recent:
+            _recent.move_to_end(key)
+            return _recent[key][0]
+        _recent[key] = desc, len(serialized)
+        while len(_recent) > 512 or sum(size for _, size in _recent.values()) > _MOST_RECENT_BYTES:
+            _recent.popitem(last=False)
+    return desc
+
+
+class Step:
+    """Create it while its trace records, and call `close` once the function's result is dropped."""
+
+    def __init__(self, trace: Trace, result: Any) -> None:
+        self.trace = trace
+        self._fetches: list[str] = []
+        self._build = self._builder(result)
+        trace.gradients.store()
+        self._kept: list[tuple[ref[Variable], int]] = []
+        self._written: list[tuple[str, int]] = []
+        self._started_in: ref[Scope] | None = None
+
+    def _fetch(self, name: str) -> int:
+        self._fetches.append(name)
+        return len(self._fetches) - 1
+
+    def _builder(self, result: Any) -> _Builder:
+        if isinstance(result, Variable):
+            index = self._fetch(self.trace.var_to_read(result).name)
+            return lambda values, _: values[index]
+        if type(result) is Number:
+            formula = formula_of(result)
+            return lambda _, numbers: formula(numbers)
+        if isinstance(result, dict):
+            entries = {key: self._builder(item) for key, item in result.items()}
+            return lambda *state: {key: build(*state) for key, build in entries.items()}
+        if isinstance(result, list | tuple):
+            parts = [self._builder(item) for item in result]
+            make = getattr(type(result), "_make", list if isinstance(result, list) else tuple)
+            return lambda *state: make([build(*state) for build in parts])
+        return lambda *_: result
+
+    def close(self) -> None:
+        trace, program = self.trace, self.trace.program
+        self._kept = [(ref(x), self._fetch(x.name)) for x in trace.end()]
+        self._written = [(n, self._fetch(n)) for n in trace.formulas if n in trace.overwritten]
+        for var in trace.startup._desc.vars():
+            if var.persistable:  # An optimizer's state is "<parameter>.<optimizer>.<kind>".
+                owned.share_fate(var.name.rsplit(".", 2)[0], var.name)
+        self.program: Program = program._copy_with_desc(_first_equal(program._desc))
+        self.program._schedules = program._schedules
+
+    def _prepare(self, arrays: Sequence[Array], numbers: Sequence[float]) -> dict[str, Array]:
+        """Gives first values to what has none, and returns the feeds."""
+        trace, scope = self.trace, global_scope()
+        if self._started_in is None or self._started_in() is not scope:
+            give_first_values(self.program._borrowed.values())
+            start(trace.startup, [x.name for x in trace.startup._desc.vars() if x.persistable])
+            self._started_in = ref(scope)
+        feed = dict(zip(trace.arguments, arrays, strict=True))
+        for name, formula in trace.formulas.items():
+            feed[name] = formula(numbers)
+        return feed
+
+    def _with(self, strategy: BuildStrategy | None) -> Program | CompiledProgram:
+        return self.program if strategy is None else CompiledProgram(self.program, strategy)
+
+    def run(
+        self,
+        arrays: Sequence[Array] = (),
+        numbers: Sequence[float] = (),
+        strategy: BuildStrategy | None = None,
+    ) -> Any:
+        trace, scope = self.trace, global_scope()
+        feed = self._prepare(arrays, numbers)
+        for effect in trace.before_run:
+            effect(numbers)
+        fetched = thread_executor().run(self._with(strategy), feed, self._fetches)
+        scope._gradients = trace.gradients.effect.apply(scope._gradients) or scope._gradients
+        values = [array.view(TensorArray) for array in fetched]
+        for reference, index in self._kept:
+            if (x := reference()) is not None:
+                x._value = values[index]
+        for name, index in self._written:
+            feed[name][...] = values[index]
+        result = self._build(values, numbers)
+        for effect in trace.after_run:
+            effect(numbers)
+        return result
+
+    def explain(
+        self, arrays: Sequence[Array], numbers: Sequence[float], strategy: BuildStrategy | None
+    ) -> _core.Explanation:
+        feed = self._prepare(arrays, numbers)
+        return thread_executor().explain(self._with(strategy), feed, self._fetches)
+
+
+def evaluate(function: Callable[[Trace], Any]) -> Any:
+    """Traces the function, runs its program once, and returns its result with values in it."""
+    trace = Trace()
+    with trace.recording():
+        step = Step(trace, function(trace))
+    step.close()
+    return step.run()

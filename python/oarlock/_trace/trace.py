@@ -1,0 +1,133 @@
+"""A trace runs a Python function once on variables, and records it as an ordinary program."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from oarlock import _core
+from oarlock._graph import dtypes
+from oarlock._graph.build import constant, declared_in, record_source_line, size_of
+from oarlock._graph.errors import fail
+from oarlock._graph.number import Formula, Number, Pins, formula_of
+from oarlock._graph.program import Program, thread_guard
+from oarlock._graph.shape import Shape
+from oarlock._graph.variable import Variable
+from oarlock._trace.array import TensorArray, as_tensor
+from oarlock._trace.gradients import Gradients
+from oarlock._trace.values import value_of
+from oarlock._trace.watch import Watch
+
+
+class Trace:
+    """The program, and all else that a later call must do to repeat the function."""
+
+    def __init__(self, *, watch: Watch | None = None, is_for_file: bool = False) -> None:
+        self.program, self.startup = Program(), Program()
+        self.program._startup = self.startup
+        self.watch = watch
+        self._is_for_file = is_for_file
+        self.gradients = Gradients(self.program)
+        self.arguments: list[str] = []  # The inputs that the arrays of a call are fed to.
+        self.formulas: dict[str, Formula] = {}  # The other inputs, with what computes each.
+        self._captured: dict[int, Variable] = {}  # By the id of the array.
+        self.pins: Pins = []
+        self.overwritten: set[str] = set()
+        # Python calls that each later call repeats, such as a scheduler's step.
+        self.before_run: list[Formula] = []
+        self.after_run: list[Formula] = []
+        self.has_stepped = False
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        self.program._trace, self.program._live = self, WeakValueDictionary()
+        try:
+            with thread_guard(self.program, self.startup):
+                yield
+        finally:
+            self.program._trace = None
+
+    def _new_input(self, name: str, shape: Sequence[int], dtype: Any) -> Variable:
+        desc = record_source_line(self.program)
+        return Variable(self.program, desc.data(name, shape, dtypes.resolve(dtype)))
+
+    def argument(self, shape: Sequence[int], dtype: Any, name: str | None = None) -> Variable:
+        self.arguments.append(name or f"argument_{len(self.arguments)}")
+        return self._new_input(self.arguments[-1], shape, dtype)
+
+    def _computed_input(self, shape: Sequence[int], dtype: Any, formula: Formula) -> Variable:
+        name = f"captured_{len(self.formulas)}"
+        self.formulas[name] = formula
+        return self._new_input(name, shape, dtype)
+
+    def input_for(self, value: Any, dtype: str) -> Variable | None:
+        """An input that is fed `value` as it is at each call, or None if that cannot change."""
+        if type(value) is Number:
+            formula = formula_of(value)
+            return self._computed_input(
+                (), dtype, lambda numbers: np.array(formula(numbers), dtype)
+            )
+        if not isinstance(value, TensorArray) or self._is_for_file:
+            return None
+        if id(value) not in self._captured:
+            fed = self._computed_input(value.shape, value.dtype, lambda _: value)
+            fed.stop_gradient = value.stop_gradient
+            self._captured[id(value)] = fed
+        return self._captured[id(value)]
+
+    def has_read(self, x: Variable | np.ndarray[Any, Any]) -> bool:
+        return id(x._value if isinstance(x, Variable) else x) in self._captured
+
+    def lift(self, x: Variable | np.ndarray[Any, Any]) -> Variable:
+        """Returns a variable that this trace's ops can read for a tensor from anywhere."""
+        if isinstance(x, Variable) and (x.persistable or x._program is self.program):
+            return x
+        array = value_of(x) if isinstance(x, Variable) else x
+        tensor = array if isinstance(array, TensorArray) else as_tensor(array)
+        return constant(tensor, dtypes.resolve(tensor.dtype))
+
+    def var_to_read(self, x: Variable) -> _core.Var:
+        if not x.persistable:
+            return self.lift(x)._var
+        var = declared_in(self.program, x)
+        return var if x.stop_gradient else self.gradients.latest.get(x.name, var)
+
+    def note_overwritten(self, variables: Iterable[Variable]) -> None:
+        for x in variables:
+            self.overwritten.add(x.name)
+            if x.trainable:
+                self.gradients.renew(x)
+
+    def note_update(self, parameters: Iterable[Variable]) -> None:
+        """Is called after an optimizer has appended a step."""
+        if self.after_run:
+            fail(RuntimeError, "a learning rate cannot change between two steps of one traced call")
+        self.has_stepped = True
+        self.note_overwritten(parameters)
+
+    def sizes_of(self, x: Variable) -> Shape:
+        sizes: list[Any] = [size_of(x, axis) for axis in range(x.ndim)]
+        return Shape(sizes)
+
+    def number(self, read: Callable[[], float]) -> Any:
+        """A number that each call reads anew, just before its run."""
+        if self.after_run or self.before_run:
+            fail(RuntimeError, "the rate has been changed in this function: read it outside")
+        return Number(read(), lambda _: read(), self.pins)
+
+    def repeat(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Has each call, this one included, change a learning rate by calling the function."""
+        formulas = [formula_of(x) for x in arguments]
+        effects = self.after_run if self.has_stepped else self.before_run
+        effects.append(lambda numbers: function(*(formula(numbers) for formula in formulas)))
+
+    def end(self) -> list[Variable]:
+        """Returns the variables that the user's code still holds, as a hook's captures are."""
+        self.gradients.release()
+        self._captured.clear()
+        live, self.program._live = self.program._live or {}, None
+        return [x for x in live.values() if not x.persistable and x._var.block == 0]

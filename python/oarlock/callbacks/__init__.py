@@ -1,0 +1,1 @@
+"""What `Model.fit` calls as it trains, as in `paddle.callbacks`."""

@@ -1,0 +1,1 @@
+"""Text data sets and Viterbi decoding, as in `paddle.text`."""

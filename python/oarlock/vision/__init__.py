@@ -1,0 +1,1 @@
+"""Image transforms, models and data sets, as in `paddle.vision`."""

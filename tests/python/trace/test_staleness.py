@@ -1,0 +1,178 @@
+"""A traced function gives what the function would, whatever has changed since it was traced."""
+
+import math
+import types
+
+import numpy as np
+import pytest
+
+import oarlock as paddle
+import oarlock.nn.functional as F
+from oarlock import nn
+from oarlock.jit import to_static
+from oarlock.static import InputSpec
+from support import assert_close, noise
+
+pytestmark = pytest.mark.usefixtures("values")
+X = noise(4, 6)
+factor = 1.0
+
+
+def counted(function, **options):
+    traces = []
+
+    def traced(*args, **kwargs):
+        traces.append(1)
+        return function(*args, **kwargs)
+
+    return to_static(traced, **options), traces
+
+
+@pytest.mark.parametrize(
+    ("function", "most_traces"),
+    [
+        (lambda x, a: x * a, 1),
+        (lambda x, a: (1 - a) * x + a**2 / (x * x + 1), 1),
+        (lambda x, a: x * np.float32(2) * -a, 1),
+        (lambda x, a: x + 1 if a > 2 else x - a, 2),
+        (lambda x, a: x * min(1.0, a / 4), 2),
+        (lambda x, a: x * math.exp(-a), 6),
+        (lambda x, a: x * np.sqrt(a), 6),
+        (lambda x, a: x[:, : int(a)], 6),
+        (lambda x, a: x.clip(-a, a / 2), 6),
+        (lambda x, a: x * isinstance(a, float), 1),
+    ],
+)
+@pytest.mark.parametrize("kind", [int, float, np.float32])
+def test_numbers_that_are_passed_in(function, most_traces, kind):
+    traced, traces = counted(function)
+    for a in map(kind, (1, 2, 3, 4, 5, 6, 1, 2)):
+        found = traced(X, a)
+        assert found.dtype == "float32"
+        assert_close([found], [function(X, a)])
+    assert len(traces) <= most_traces
+
+
+def test_integers_as_axes_counts_and_attributes():
+    @to_static
+    def function(x, axis, times, slope):
+        for _ in range(times):
+            x = F.leaky_relu(x, slope)
+        return x.sum(axis), times + 1
+
+    for axis, times, slope in [(0, 1, 0.1), (1, 1, 0.1), (1, 3, 0.1), (1, 3, 0.5)]:
+        expected = np.where(X < 0, X * slope**times, X).sum(axis)
+        assert_close(function(X, axis, times, slope=slope), [expected, times + 1])
+
+
+def test_globals_closures_attributes_and_entries(monkeypatch):
+    offset, options, table = 0.0, types.SimpleNamespace(scale=1.0), {"shift": 0.0}
+
+    def helper(x):
+        return x * factor + table["shift"]
+
+    def function(x):
+        return helper(x) * options.scale + offset
+
+    traced = to_static(function)
+    for change in range(5):
+        if change == 1:
+            offset = 2.0
+        options.scale = 3.0 if change >= 2 else 1.0
+        table["shift"] = 5.0 if change >= 3 else 0.0
+        monkeypatch.setitem(globals(), "factor", 7.0 if change >= 4 else 1.0)
+        assert_close([traced(X)], [function(X)])
+
+
+def test_a_captured_tensor_is_read_at_each_call():
+    mask = paddle.ones([6])
+    traced = to_static(lambda x: x * mask)
+    traced(X)
+    mask[:3] = 0
+    assert_close([traced(X)], [X * mask])
+    mask = paddle.full([6], 2.0)
+    assert_close([traced(X)], [X * 2])
+
+
+class Scaled(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.scale, self.dropout = 1.0, nn.Dropout(0.5)
+
+    def forward(self, x):
+        return self.dropout(x) * self.scale
+
+
+def test_modes_attributes_hooks_and_sublayers_of_a_layer():
+    net = Scaled()
+    traced, traces = counted(net)
+    for _ in range(3):
+        net.eval()
+        assert_close([traced(X)], [X])
+        net.train()
+        assert (traced(X) == 0).any()
+    assert len(traces) == 2
+    net.eval().scale = 2.0
+    assert_close([traced(X)], [2 * X])
+    handle = net.register_forward_post_hook(lambda layer, inputs, output: output + 1)
+    assert_close([traced(X)], [2 * X + 1])
+    handle.remove()
+    net.dropout = nn.ReLU()
+    assert_close([traced(X)], [2 * X.clip(0)])
+
+
+def test_what_a_hook_keeps_has_the_latest_value():
+    net, kept = nn.Sequential(nn.ReLU(), nn.Tanh()), {}
+    net[0].register_forward_post_hook(lambda layer, inputs, output: kept.update(hidden=output))
+    for call in (net, to_static(lambda x: net(x))):
+        for x in (X, -X):
+            call(x)
+            assert_close([kept["hidden"].numpy(), kept["hidden"] * 2], [x.clip(0), 2 * x.clip(0)])
+
+
+class Summing(nn.Layer):
+    def __init__(self, as_buffer):
+        super().__init__()
+        if as_buffer:
+            self.register_buffer("total", paddle.zeros([4, 6]))
+        else:
+            self.total = None
+
+    def forward(self, x):
+        self.total = x if self.total is None else self.total + x
+        return self.total
+
+
+@pytest.mark.parametrize("as_buffer", [True, False])
+@pytest.mark.parametrize("wrap", [to_static, lambda net: net])
+def test_a_state_is_carried_from_call_to_call(as_buffer, wrap):
+    net = wrap(Summing(as_buffer))
+    for calls in range(1, 5):
+        assert_close([net(X)], [calls * X])
+    assert list(net.state_dict()) == ["total"] * as_buffer
+
+
+def test_sizes_are_numbers_unless_the_spec_leaves_them_open():
+    def function(x):
+        batch, width = x.shape
+        return x.reshape([batch, 2, width // 2]).sum(1) * batch
+
+    for options, count in [({}, 3), ({"input_spec": [InputSpec([None, 6])]}, 1)]:
+        traced, traces = counted(function, **options)
+        for rows in (4, 2, 3, 4):
+            assert_close([traced(X[:rows])], [function(X[:rows])])
+        assert len(traces) == count
+
+
+def test_a_traced_method_belongs_to_its_object():
+    class Net(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.linear = nn.Linear(6, 2, bias_attr=False)
+
+        @to_static
+        def forward(self, x):
+            return self.linear(x)
+
+    for net in (Net(), Net()):
+        assert_close([net(X), to_static(lambda x, net=net: net(x))(X)], [X @ net.linear.weight] * 2)
