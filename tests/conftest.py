@@ -50,7 +50,7 @@ def fresh_state():
 
 @pytest.fixture
 def values(fresh_state, monkeypatch):
-    """Leaves the guard, so that functions and layers give values, as in a script with no program."""
+    """Leaves the guard, so that functions and layers give values."""
     guards = program._shared_stack[1:]
     del program._shared_stack[1:]
     monkeypatch.setattr(mode, "gives_values", True)

@@ -118,7 +118,7 @@ class Number:
 
 
 def example_of(x: Any) -> Any:
-    """The value of a Number in the call that is being traced. Anything else is returned as it is."""
+    """The value of a Number in the call that is being traced, or else `x` itself."""
     return x._example if type(x) is Number else x
 
 

@@ -18,7 +18,7 @@ class Shape(tuple[int, ...]):
     def __ne__(self, other: object) -> bool:
         return tuple.__ne__(self, tuple(other) if isinstance(other, list) else other)
 
-    def __add__(self, other: Iterable[Any]) -> Shape:  # type: ignore[override]
+    def __add__(self, other: Iterable[Any]) -> Shape:
         return Shape((*self, *other)) if isinstance(other, list | tuple) else NotImplemented
 
     def __radd__(self, other: Iterable[Any]) -> Any:

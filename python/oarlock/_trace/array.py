@@ -13,8 +13,8 @@ from oarlock._graph.shape import Shape
 from oarlock._graph.variable import Variable
 
 TRACE_THE_STEP = (
-    "Put the forward pass, backward() and the optimizer's step() in one function, and decorate that "
-    "with @paddle.jit.to_static, or train with paddle.Model"
+    "Put the forward pass, backward() and the optimizer's step() in one function, and decorate "
+    "that with @paddle.jit.to_static, or train with paddle.Model"
 )
 
 
@@ -90,8 +90,18 @@ def as_tensor(array: Any) -> TensorArray:
     return np.asarray(array).view(TensorArray)
 
 
+def tensors_in(nest: Any) -> list[Any]:
+    """The variables and arrays in a nest."""
+    if isinstance(nest, Variable | np.ndarray):
+        return [nest]
+    items = (
+        nest.values() if isinstance(nest, dict) else nest if isinstance(nest, list | tuple) else ()
+    )
+    return [x for item in items for x in tensors_in(item)]
+
+
 def map_tensors(function: Callable[[Any], Any], nest: Any) -> Any:
-    """Applies it to the variables and arrays in a nest. A part in which none changes is not copied."""
+    """Applies it to the variables and arrays in a nest, and copies only the parts that change."""
     if isinstance(nest, Variable | np.ndarray):
         return function(nest)
     if isinstance(nest, dict):

@@ -23,7 +23,7 @@ from oarlock._graph.build import constant, program_of
 from oarlock._graph.mode import Journal, mode
 from oarlock._graph.program import current_trace, is_guarded, outermost_programs, program_guard
 from oarlock._graph.variable import Variable
-from oarlock._trace.array import TensorArray, map_tensors
+from oarlock._trace.array import TensorArray, map_tensors, tensors_in
 from oarlock._trace.step import evaluate
 from oarlock._trace.trace import Trace
 from oarlock._trace.values import choose_values
@@ -66,12 +66,7 @@ class _Call:
         kwargs: dict[str, Any],
     ) -> None:
         self._function, self._takes, self._args, self._kwargs = function, takes, args, kwargs
-        self.tensors: list[Any] = []
-        map_tensors(self._note, (args, kwargs))
-
-    def _note(self, x: Any) -> Any:
-        self.tensors.append(x)
-        return x
+        self.tensors = tensors_in((args, kwargs))
 
     def make(self, convert: Callable[[Any, _Takes], Any] | None = None) -> Any:
         """Calls the function, after converting each variable and array."""
@@ -86,10 +81,8 @@ class _Call:
 
     def needs_values(self) -> bool:
         """Whether it has an array where appending an op would take only a variable."""
-        found: list[Any] = []
-        for key, nest in (*enumerate(self._args), *self._kwargs.items()):
-            if self._takes(key) is _Takes.ONLY_TENSOR:
-                map_tensors(lambda x: found.append(x) or x, nest)  # type: ignore[func-returns-value]
+        given: list[tuple[int | str, Any]] = [*enumerate(self._args), *self._kwargs.items()]
+        found = tensors_in([nest for key, nest in given if self._takes(key) is _Takes.ONLY_TENSOR])
         return any(isinstance(x, np.ndarray) or x._value is not None for x in found)
 
     def make_in(self, trace: Trace) -> Any:

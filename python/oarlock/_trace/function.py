@@ -33,7 +33,7 @@ from oarlock._trace.watch import Watch
 
 _MOST_TRACES = 256  # For one function. The least recently used go first.
 _log = logging.getLogger("oarlock")
-_shape_of = np.ndarray.shape.__get__  # type: ignore[attr-defined]
+_shape_of = np.ndarray.shape.__get__
 
 
 class _InProgram(Exception):
@@ -62,7 +62,7 @@ class _Arguments:
         self.arrays: list[Array] = []
         self.numbers: list[Any] = []
 
-    def key(self, x: Any) -> Hashable:
+    def key(self, x: Any) -> Any:
         if isinstance(x, np.ndarray):
             self.arrays.append(x)
             return x.dtype, type(x) is not TensorArray or x.stop_gradient

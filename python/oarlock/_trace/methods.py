@@ -19,7 +19,7 @@ from oarlock._graph.variable import Variable
 from oarlock._ops import creation
 from oarlock._ops.methods import Methods
 from oarlock._runtime.scope import Scope, global_scope
-from oarlock._trace.array import TRACE_THE_STEP, TensorArray, as_tensor, map_tensors
+from oarlock._trace.array import TRACE_THE_STEP, TensorArray, as_tensor, tensors_in
 from oarlock._trace.dispatch import taking_arrays
 from oarlock._trace.gradients import cleared, stored_name
 from oarlock._trace.step import evaluate
@@ -78,8 +78,7 @@ def to_tensor(
     data: Any, dtype: DTypeLike | None = None, place: Any = None, stop_gradient: bool = True
 ) -> Any:
     """A tensor with the values of an array, a number, a tensor, or lists of those."""
-    tensors: list[Any] = []
-    map_tensors(lambda x: tensors.append(x) or x, data)  # type: ignore[func-returns-value]
+    tensors = tensors_in(data)
     is_built = any(
         isinstance(x, Variable) and x._value is None and not x.persistable for x in tensors
     )
@@ -137,13 +136,13 @@ class ValueMethods:
     def backward(
         self: Any, grad_tensor: Variable | None = None, retain_graph: bool = False
     ) -> None:
-        """Adds the gradient of the sum of its elements to the `grad` of each trainable parameter."""
+        """Adds the gradient of the sum of its elements to each trainable parameter's `grad`."""
         trace = self._program._trace
         if trace is None:
             fail(
                 RuntimeError,
-                f"backward: this result was computed outside a trace. {TRACE_THE_STEP}. In a static "
-                "program, use Optimizer.minimize",
+                f"backward: this result was computed outside a trace. {TRACE_THE_STEP}. In a "
+                "static program, use Optimizer.minimize",
             )
         trace.gradients.backward(self, None if grad_tensor is None else trace.lift(grad_tensor))
 

@@ -129,5 +129,5 @@ class Trace:
         """Returns the variables that the user's code still holds, as a hook's captures are."""
         self.gradients.release()
         self._captured.clear()
-        live, self.program._live = self.program._live or {}, None
-        return [x for x in live.values() if not x.persistable and x._var.block == 0]
+        live, self.program._live = list((self.program._live or {}).values()), None
+        return [x for x in live if not x.persistable and x._var.block == 0]

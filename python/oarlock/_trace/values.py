@@ -47,7 +47,7 @@ def _steps_backwards(
     for before, after in zip(journal.entries[-2::-1], journal.entries[::-1], strict=False):
         if after.change is not None:
             yield after.change()
-        for program, first, last in zip(outermost_programs, before, after, strict=False):
+        for program, first, last in zip(outermost_programs, before[:2], after[:2], strict=True):
             if first < last:
                 part = program._desc.clone_range(first, last)
                 made = {var.name for op in part.blocks()[0].ops for var in op.outputs}

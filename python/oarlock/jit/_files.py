@@ -37,7 +37,8 @@ def trace_for_inference(
 ) -> tuple[list[Variable], list[Variable]]:
     """Traces a layer in evaluation mode, or a function, and returns its inputs and its outputs."""
     choose_values()
-    trace, inputs = Trace(is_for_file=True), []
+    trace = Trace(is_for_file=True)
+    inputs: list[Variable] = []
 
     def declare(spec: Any) -> Any:
         if not hasattr(spec, "dtype"):

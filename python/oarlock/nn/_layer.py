@@ -122,7 +122,7 @@ class Layer:
         return HookHandle(self._pre_hooks, hook)
 
     def register_forward_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Calls `hook(layer, inputs, output)` after each `forward`. It may return another output."""
+        """Calls `hook(layer, inputs, output)` after each `forward`. It may return an output."""
         return HookHandle(self._post_hooks, hook)
 
     def clear_gradients(self, set_to_zero: bool = True) -> None:

@@ -134,7 +134,8 @@ def test_calls_before_the_first_read_give_what_they_would_after_it():
             net.norm.bias.set_value(np.ones(4, "float32"))
             second = net.eval()(paddle.to_tensor(X))
             paddle.seed(3)
-            return [noise, first, second - first, Net().lstm.weight_ih_l0, *net.state_dict().values()]
+            again = Net().lstm.weight_ih_l0
+            return [noise, first, second - first, again, *net.state_dict().values()]
 
         early = [x.numpy() for x in calls()]
         late = [x.numpy() for x in calls()]
