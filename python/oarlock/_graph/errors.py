@@ -18,6 +18,7 @@ def _describe(file: str, line: int) -> str:
     return (f"{place}: {text}" if text else place).encode(errors="replace").decode()
 
 
+@functools.lru_cache(maxsize=1024)
 def is_user_module(module: str) -> bool:
     is_ours = module.startswith("oarlock.") and not module.startswith("oarlock.examples")
     return not is_ours and module != "contextlib"

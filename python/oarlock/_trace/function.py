@@ -6,6 +6,7 @@ import functools
 import inspect
 import logging
 import operator
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import MethodType
@@ -32,6 +33,7 @@ from oarlock._trace.values import choose_values, needs_feed, value_of
 from oarlock._trace.watch import Watch
 
 _MOST_TRACES = 256  # For one function. The least recently used go first.
+_CHANGES_BEFORE_WARNING = 20
 _log = logging.getLogger("oarlock")
 _shape_of = np.ndarray.shape.__get__
 
@@ -92,7 +94,7 @@ def _substitute(x: Any, arrays: Iterator[Variable], numbers: Iterator[Any], watc
         return getattr(type(x), "_make", list if isinstance(x, list) else tuple)(items)
     if isinstance(x, dict):
         return {name: _substitute(x[name], arrays, numbers, watch) for name in x}
-    watch.add(x, frozenset(getattr(x, "__dict__", ())))
+    watch.add_argument(x)
     return x
 
 
@@ -118,6 +120,7 @@ class StaticFunction:
             spec.shape for spec in leaves(input_spec or []) if isinstance(spec, InputSpec)
         ]
         self._steps: OrderedDict[Hashable, list[Step]] = OrderedDict()
+        self._changes_in_a_row = 0
         self.last_call: tuple[tuple[Any, ...], dict[str, Any]] | None = None
 
     def __get__(self, instance: object, owner: type | None = None) -> StaticFunction:
@@ -169,8 +172,8 @@ class StaticFunction:
         for step in tuple(steps):
             trace = step.trace
             assert trace.watch is not None
-            if (name := next(trace.watch.changed_names(), None)) is not None:
-                _log.debug("%s is traced again, since %s has changed", self.function, name)
+            if (name := trace.watch.changed_name()) is not None:
+                self._note_change(name)
                 steps.remove(step)
             elif (
                 trace.watch.layers_hold()
@@ -178,11 +181,21 @@ class StaticFunction:
                 and (not trace.pins or all(f(given.numbers) == x for f, x in trace.pins))
             ):
                 self._steps.move_to_end(key)
+                self._changes_in_a_row = 0
                 return step, given
-        step, is_reusable = self._trace(args, kwargs, given, shapes)
-        if is_reusable:
+        step, changed = self._trace(args, kwargs, given, shapes)
+        if changed is None:
             self._keep(key, step)
+        else:
+            self._note_change(changed)
         return step, given
+
+    def _note_change(self, name: str) -> None:
+        self._changes_in_a_row += 1
+        message = f"{self.function!r} must be traced again, since it reads {name}, which changes"
+        _log.debug("%s", message)
+        if self._changes_in_a_row == _CHANGES_BEFORE_WARNING:
+            warnings.warn(f"{message}. That is slow: pass the value as an argument", stacklevel=4)
 
     def _keep(self, key: Hashable, step: Step) -> None:
         self._steps.setdefault(key, []).append(step)
@@ -199,7 +212,7 @@ class StaticFunction:
         kwargs: dict[str, Any],
         given: _Arguments,
         shapes: Sequence[Sequence[int]],
-    ) -> tuple[Step, bool]:
+    ) -> tuple[Step, str | None]:
         choose_values()
         watch = Watch()
         watch.add(inspect.unwrap(self.function, stop=inspect.ismethod))
@@ -208,10 +221,10 @@ class StaticFunction:
             step = Step(trace, self._call_in(trace, watch, args, kwargs, given, shapes))
         for parameter in trace.program._borrowed.values():
             watch.add_parameter(parameter)
-        is_reusable = watch.close(trace.has_read)
+        changed = watch.close(trace.has_read)
         step.close()
         self.last_call = map_nest(_described, (args, kwargs))
-        return step, is_reusable
+        return step, changed
 
     def _call_in(
         self,

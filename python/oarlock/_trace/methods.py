@@ -82,6 +82,13 @@ def to_tensor(
     is_built = any(
         isinstance(x, Variable) and x._value is None and not x.persistable for x in tensors
     )
+    if (
+        current_trace() is not None
+        and type(data) is np.ndarray
+        and dtypes.is_float(data.dtype.name)
+    ):
+        # As an input, it leaves the program the same if the next trace has other numbers.
+        data = as_tensor(data)
     if is_built or is_guarded() or not mode.gives_values:
         return _build_to_tensor(data, dtype, place, stop_gradient)
     array = np.asarray(data)

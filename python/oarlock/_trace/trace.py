@@ -35,6 +35,7 @@ class Trace:
         self.arguments: list[str] = []  # The inputs that the arrays of a call are fed to.
         self.formulas: dict[str, Formula] = {}  # The other inputs, with what computes each.
         self._captured: dict[int, Variable] = {}  # By the id of the array.
+        self._lifted: set[int] = set()
         self.pins: Pins = []
         self.overwritten: set[str] = set()
         # Python calls that each later call repeats, such as a scheduler's step.
@@ -71,22 +72,26 @@ class Trace:
             return self._computed_input(
                 (), dtype, lambda numbers: np.array(formula(numbers), dtype)
             )
-        if not isinstance(value, TensorArray) or self._is_for_file:
+        is_held = self.watch is not None and self.watch.names_array(value)
+        is_held = is_held and value.dtype.name in dtypes.NAMES
+        if not (is_held or isinstance(value, TensorArray)) or self._is_for_file:
             return None
         if id(value) not in self._captured:
             fed = self._computed_input(value.shape, value.dtype, lambda _: value)
-            fed.stop_gradient = value.stop_gradient
+            fed._var.stop_gradient = getattr(value, "stop_gradient", True)
             self._captured[id(value)] = fed
         return self._captured[id(value)]
 
     def has_read(self, x: Variable | np.ndarray[Any, Any]) -> bool:
-        return id(x._value if isinstance(x, Variable) else x) in self._captured
+        array = x._value if isinstance(x, Variable) else x
+        return id(array) in self._captured or id(array) in self._lifted
 
     def lift(self, x: Variable | np.ndarray[Any, Any]) -> Variable:
         """Returns a variable that this trace's ops can read for a tensor from anywhere."""
         if isinstance(x, Variable) and (x.persistable or x._program is self.program):
             return x
         array = value_of(x) if isinstance(x, Variable) else x
+        self._lifted.add(id(array))
         tensor = array if isinstance(array, TensorArray) else as_tensor(array)
         return constant(tensor, dtypes.resolve(tensor.dtype))
 

@@ -198,7 +198,7 @@ class Layer:
         return next((table for table in tables if name in table), None)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        Edits.count += 1
+        Edits.count += name not in vars(self) or vars(self)[name] is not value
         table = self._table_with(name)
         if isinstance(value, Layer) or (isinstance(value, Variable) and value.is_parameter):
             self._register(

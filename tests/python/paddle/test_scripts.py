@@ -13,6 +13,7 @@ from measuring.common.environment import ROOT, installed_version
 HERE = Path(__file__).parent
 PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
 SCRIPTS = sorted(HERE.glob("scripts/*.py"))
+TODAYS_SCRIPTS = sorted(HERE.glob("todays_scripts/*.py"))
 STEPS, TOLERANCE = 20, 1e-4
 
 # Paddle 3 runs these only under FLAGS_enable_pir_api=0. Its newer kind of program has no
@@ -62,6 +63,22 @@ def printed(tmp_path_factory):
 @pytest.mark.parametrize("name", [script.stem for script in SCRIPTS])
 def test_a_script_prints_what_it_does_under_paddle(name, printed):
     assert_same_losses(printed(name, "oarlock"), printed(name, "paddle"))
+
+
+@pytest.fixture(scope="module")
+def paddles_folder(tmp_path_factory):
+    require("paddlepaddle")
+    folder = tmp_path_factory.mktemp("todays_scripts")
+    launch(PEERS_PYTHON, HERE / "run_todays_script.py", "paddle", folder, *TODAYS_SCRIPTS)
+    return folder
+
+
+@pytest.mark.parametrize("script", TODAYS_SCRIPTS, ids=lambda script: script.stem)
+def test_a_script_in_todays_style_prints_what_it_does_under_paddle(script, paddles_folder):
+    """Each has a process of its own, which has yet to find out that it wants values."""
+    launch(sys.executable, HERE / "run_todays_script.py", "oarlock", paddles_folder, script)
+    files = (paddles_folder / f"{script.stem}.{side}" for side in ("oarlock", "paddle"))
+    assert_same_losses(*(file.read_text() for file in files))
 
 
 @pytest.mark.parametrize("name", ["static_rnn", "ctc"])

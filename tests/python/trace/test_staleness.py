@@ -1,6 +1,8 @@
 """A traced function gives what the function would, whatever has changed since it was traced."""
 
+import itertools
 import math
+import random
 import types
 
 import numpy as np
@@ -176,3 +178,48 @@ def test_a_traced_method_belongs_to_its_object():
 
     for net in (Net(), Net()):
         assert_close([net(X), to_static(lambda x, net=net: net(x))(X)], [X @ net.linear.weight] * 2)
+
+
+@pytest.mark.parametrize("source", ["numpy", "generator", "python", "iterator", "counter"])
+def test_what_python_draws_or_counts_is_new_in_each_call(source):
+    rng, items, count = np.random.default_rng(0), itertools.count(), 0
+
+    def next_count():
+        nonlocal count
+        count += 1
+        return count
+
+    draw = {
+        "numpy": lambda: paddle.to_tensor(np.random.rand(1), "float32"),
+        "generator": lambda: rng.random(),
+        "python": lambda: random.random(),
+        "iterator": lambda: next(items),
+        "counter": next_count,
+    }[source]
+    traced = to_static(lambda x: x.sum() * 0 + draw())
+    with pytest.warns(UserWarning, match="pass the value as an argument"):
+        assert len({traced(X).item() for _ in range(25)}) == 25
+
+
+def test_a_count_of_calls_causes_no_trace():
+    calls = 0
+
+    @to_static
+    def traced(x):
+        nonlocal calls
+        calls += 1
+        return x + 1
+
+    for rows in (1, 2, 1, 2, 1):
+        assert_close([traced(X[:rows])], [X[:rows] + 1])
+    assert calls == 2
+
+
+def test_arrays_and_lists_that_change_in_place():
+    scales, shifts = np.ones(6, "float32"), [0.0, 1.0]
+    traced = to_static(lambda x: x * scales + shifts[0])
+    traced(X)
+    scales[:] = 3
+    assert_close([traced(X)], [X * 3])
+    shifts[0] = 2.0
+    assert_close([traced(X)], [X * 3 + 2])
