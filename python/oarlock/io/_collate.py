@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oarlock._graph.variable import Variable
+from oarlock.io._dataset import Subset, TensorDataset
 
 
 def default_collate_fn(batch: Sequence[Any]) -> Any:
@@ -34,6 +35,21 @@ def default_collate_fn(batch: Sequence[Any]) -> Any:
     if isinstance(first, Mapping):
         return {key: default_collate_fn([sample[key] for sample in batch]) for key in first}
     return [default_collate_fn(field) for field in zip(*batch, strict=True)]
+
+
+def stacked_rows(dataset: Any, indices: Sequence[int]) -> list[Any] | None:
+    """What `default_collate_fn` gives for these samples, or None unless they are rows of arrays.
+
+    One gather for each field is many times as fast as a call for each sample.
+    """
+    while type(dataset) is Subset:
+        dataset, indices = dataset.dataset, [dataset.indices[i] for i in indices]
+    if type(dataset) is not TensorDataset:
+        return None
+    rows = np.asarray(indices)
+    if rows.dtype.kind != "i" or any(x.dtype.kind not in "biuf" for x in dataset.tensors):
+        return None
+    return [np.ascontiguousarray(x[rows]) for x in dataset.tensors]
 
 
 def _fields(batch: Any) -> Iterator[Any]:

@@ -6,7 +6,7 @@ import copy
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeAlias
 
 from oarlock._graph.build import as_list, variable
 from oarlock._graph.errors import count, fail, number
@@ -14,18 +14,36 @@ from oarlock._graph.mode import may_give_values
 from oarlock._graph.variable import Variable
 from oarlock._missing import explains_missing
 from oarlock._runtime.place import Place, to_place
+from oarlock._runtime.scope import HostRandomStreams
 from oarlock._trace.array import as_tensor, map_tensors
-from oarlock.io._collate import as_feed, default_collate_fn
+from oarlock.io._collate import as_feed, default_collate_fn, stacked_rows
 from oarlock.io._dataset import IterableDataset
 from oarlock.io._sampler import BatchSampler, in_batches, set_state_of, state_of
-from oarlock.io._workers import WorkerInfo, distribute, round_robin, this_worker
+from oarlock.io._workers import Cursor, WorkerInfo, distribute, round_robin, this_worker
+
+# The position in the pass of a batch's first sample, and the batch's indices.
+_Task: TypeAlias = tuple[int, Sequence[int]]
 
 
-@explains_missing
 def _as_tensor(x: Any) -> Any:
     return x if isinstance(x, Variable) else as_tensor(x)
 
 
+def _tasks(batch_sampler: Iterable[Sequence[int]]) -> Iterator[_Task]:
+    position = 0
+    for batch in batch_sampler:
+        indices = batch if isinstance(batch, list) else list(batch)
+        yield position, indices
+        position += len(indices)
+
+
+def _advancing(cursor: Cursor, stream: Iterable[Any]) -> Iterator[Any]:
+    for sample in stream:
+        cursor.position += 1
+        yield sample
+
+
+@explains_missing
 class DataLoader:
     """Each loop over it, or over a call of it, is one pass over the data set, in batches of arrays.
 
@@ -84,6 +102,9 @@ class DataLoader:
         # batches have been handed out.
         self._position: dict[str, Any] | None = None
         self._resumes = False
+        # What `sample_rng` depends on: the seed, and how many passes have begun since it was set.
+        self._streams: HostRandomStreams | None = None
+        self._draws = [0, 0]
 
     def __len__(self) -> int:
         if self._is_stream:
@@ -99,7 +120,9 @@ class DataLoader:
         else:
             self._position = self._start()
         position, self._resumes = self._position, False
-        with closing(self._batches(position["batches"])) as batches:
+        seed, passes = position["draws"]
+        self._draws = [seed, passes + 1]
+        with closing(self._batches(position["batches"], seed, passes)) as batches:
             for batch in batches:
                 position["batches"] += 1
                 yield map_tensors(_as_tensor, batch) if may_give_values() else batch
@@ -107,7 +130,10 @@ class DataLoader:
             self._position = None
 
     def _start(self) -> dict[str, Any]:
-        return {"sampler": state_of(self.batch_sampler), "batches": 0}
+        if self._streams is not HostRandomStreams.current:
+            self._streams = HostRandomStreams.current
+            self._draws = [self._streams._seed, 0]
+        return {"sampler": state_of(self.batch_sampler), "batches": 0, "draws": self._draws}
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was handed out, as plain data fit for JSON."""
@@ -115,22 +141,31 @@ class DataLoader:
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next loop go on from that position, and later ones as they would have gone."""
-        if not isinstance(state_dict, Mapping) or set(state_dict) != {"sampler", "batches"}:
+        keys = set(state_dict) if isinstance(state_dict, Mapping) else set()
+        if keys - {"draws"} != {"sampler", "batches"}:
             raise ValueError(f"{state_dict!r} is not the state of a DataLoader")
         count("set_state_dict", "batches", state_dict["batches"], least=0)
+        draws = state_dict.get("draws", [HostRandomStreams.current._seed, 0])
+        seed, passes = (count("set_state_dict", "draws", part, least=0) for part in draws)
         set_state_of(self.batch_sampler, state_dict["sampler"])
-        self._position, self._resumes = copy.deepcopy(dict(state_dict)), True
+        self._streams, self._draws = HostRandomStreams.current, [seed, passes]
+        self._position = copy.deepcopy({**state_dict, "draws": self._draws})
+        self._resumes = True
 
-    def _batches(self, skipped: int) -> Generator[Any, None, None]:
+    def _batches(self, skipped: int, seed: int, passes: int) -> Generator[Any, None, None]:
         """Yields one pass without its first `skipped` batches. Only a stream must read those."""
         readers = max(self.num_workers, 1)
-        shards: Sequence[Iterator[Sequence[int]] | None] = [None] * readers
+        shards: Sequence[Iterator[_Task] | None] = [None] * readers
         if not self._is_stream:
             # The sampler starts on this thread, so that its random key does not depend on timing.
-            indices = itertools.islice(self.batch_sampler, skipped, None)
-            first = list(itertools.islice(indices, 1))
-            shards, skipped = distribute(itertools.chain(first, indices), readers), 0
-        sources = [self._read(worker, shard) for worker, shard in enumerate(shards)]
+            tasks = itertools.islice(_tasks(self.batch_sampler), skipped, None)
+            first = list(itertools.islice(tasks, 1))
+            shards, skipped = distribute(itertools.chain(first, tasks), readers), 0
+        rank = getattr(self.batch_sampler, "local_rank", 0)
+        sources = [
+            self._read(worker, shard, Cursor(seed, passes, worker if shard is None else rank))
+            for worker, shard in enumerate(shards)
+        ]
         batches = sources[0]
         if self.num_workers > 0 or self.use_buffer_reader:
             batches = round_robin(sources, self.prefetch_factor, self.timeout or None)
@@ -138,7 +173,7 @@ class DataLoader:
             yield from itertools.islice(batches, skipped, None)
 
     def _read(
-        self, worker: int, shard: Iterator[Sequence[int]] | None
+        self, worker: int, shard: Iterator[_Task] | None, cursor: Cursor
     ) -> Generator[Any, None, None]:
         """Yields one worker's batches, from its shard of the indices or from a stream."""
         dataset = self.dataset
@@ -148,12 +183,28 @@ class DataLoader:
             if self.worker_init_fn is not None:
                 self.worker_init_fn(worker)
         if shard is None:
-            groups = in_batches(dataset, self._size, self.drop_last)
+            groups = in_batches(_advancing(cursor, dataset), self._size, self.drop_last)
+            batches = map(self._collate, groups)
         else:
-            groups = ([dataset[i] for i in indices] for indices in shard)
-        for samples in groups:
-            if self.batch_size is not None:
-                batch = (self.collate_fn or default_collate_fn)(samples)
-            else:
-                batch = self.collate_fn(samples[0]) if self.collate_fn else samples[0]
-            yield batch if self.return_list else [as_feed(batch, self._names)]
+            batches = (self._load(dataset, cursor, *task) for task in shard)
+        while True:
+            with cursor:  # Not across the yield, since this may be the caller's thread.
+                taken = list(itertools.islice(batches, 1))
+            if not taken:
+                return
+            yield taken[0] if self.return_list else [as_feed(taken[0], self._names)]
+
+    def _load(self, dataset: Any, cursor: Cursor, first: int, indices: Sequence[int]) -> Any:
+        is_plain = self.collate_fn is None and self.batch_size is not None
+        if is_plain and (batch := stacked_rows(dataset, indices)) is not None:
+            return batch
+        samples = []
+        for position, index in enumerate(indices, first):
+            cursor.position = position
+            samples.append(dataset[index])
+        return self._collate(samples)
+
+    def _collate(self, samples: list[Any]) -> Any:
+        if self.batch_size is not None:
+            return (self.collate_fn or default_collate_fn)(samples)
+        return self.collate_fn(samples[0]) if self.collate_fn else samples[0]

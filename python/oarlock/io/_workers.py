@@ -1,7 +1,8 @@
-"""Threads that prepare batches ahead of the loop that takes them."""
+"""Threads that prepare batches ahead of the loop that takes them, and what each is loading."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import queue
 import sys
@@ -9,7 +10,13 @@ import threading
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from oarlock._runtime.scope import HostRandomStreams
+
 _Item = TypeVar("_Item")
+# These keep the keys apart from each other and from those of samplers, which count from 0.
+_IN_LOADER, _OUTSIDE_LOADER = 2**32 - 1, 2**32 - 2
 
 
 class WorkerInfo(NamedTuple):
@@ -18,8 +25,30 @@ class WorkerInfo(NamedTuple):
     dataset: Any  # This worker's shallow copy.
 
 
+class Cursor:
+    """The position of the sample being loaded. Inside `with`, it is that of the calling thread."""
+
+    __slots__ = ("_drawn", "_key", "_outer", "position")
+
+    def __init__(self, seed: int, *stream: int) -> None:
+        self._key, self.position = (seed, _IN_LOADER, *stream), 0
+        self._drawn: tuple[int, np.random.Generator] | None = None
+
+    def __enter__(self) -> None:
+        self._outer, this_worker.cursor = this_worker.cursor, self
+
+    def __exit__(self, *exception: object) -> None:
+        this_worker.cursor = self._outer
+
+    def rng(self) -> np.random.Generator:
+        if self._drawn is None or self._drawn[0] != self.position:
+            self._drawn = self.position, np.random.default_rng([*self._key, self.position])
+        return self._drawn[1]
+
+
 class _Local(threading.local):
     info: WorkerInfo | None = None
+    cursor: Cursor | None = None
 
 
 this_worker = _Local()
@@ -28,6 +57,21 @@ this_worker = _Local()
 def get_worker_info() -> WorkerInfo | None:
     """Describes the calling DataLoader worker. It is None elsewhere, and if `num_workers` is 0."""
     return this_worker.info
+
+
+@functools.lru_cache(maxsize=1)
+def _rng_of(streams: HostRandomStreams) -> np.random.Generator:
+    return np.random.default_rng([streams._seed, _OUTSIDE_LOADER])
+
+
+def sample_rng() -> np.random.Generator:
+    """The generator of the sample that this thread loads, for its random transforms.
+
+    It depends only on the seed, the pass and the sample's position, and all calls for one sample
+    give the same object. Outside a DataLoader it is one generator that `seed` starts anew.
+    """
+    cursor = this_worker.cursor
+    return _rng_of(HostRandomStreams.current) if cursor is None else cursor.rng()
 
 
 class _Worker:
