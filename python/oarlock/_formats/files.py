@@ -6,7 +6,7 @@ import os
 import pathlib
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -102,26 +102,6 @@ def _load_paddle_weights(program: Program, file: pathlib.Path, names: list[str])
             f"only the weights were loaded, not the optimizer's state in {file.stem}.pdopt",
             stacklevel=4,
         )
-
-
-def load_object(
-    path: Path | IO[bytes], *, return_numpy: bool = True, keep_name_table: bool = False
-) -> Any:
-    """What Paddle's `paddle.save` or `static.save` wrote, with NumPy arrays for tensors.
-
-    Nothing but arrays and plain data is read, and no code in the file runs. A file of Oarlock's
-    gives its values by name.
-    """
-    if isinstance(path, str | os.PathLike):
-        file = _core.find_checkpoint(path)
-        saved = _core.read_values(file) if _core.is_our_file(file) else pdparams.read(file)
-    elif hasattr(path, "read"):
-        saved = pdparams.read(path)
-    else:
-        raise TypeError(f"load takes a path or a binary file, not {type(path).__name__}")
-    if isinstance(saved, dict) and not keep_name_table:
-        saved.pop(pdparams.NAME_TABLE, None)
-    return saved
 
 
 def load_program_state(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pathlib
 from typing import IO, Any
 
@@ -14,6 +15,13 @@ NAME_TABLE = "StructuredToParameterName@@"
 # With pickle protocols 2 and 3, Paddle splits a large array into flat pieces. This key holds the
 # shape of each such array and the keys of its pieces.
 _PIECES = "UnpackBigParamInfor@@"
+
+
+def cannot_load(file: object, reason: object) -> ValueError:
+    """The error for a path or an open file."""
+    is_path = isinstance(file, str | os.PathLike)
+    name = str(file) if is_path else getattr(file, "name", "the buffer")
+    return ValueError(f"cannot load {name!r}: {reason}")
 
 
 def _check_head(file: IO[bytes]) -> None:
@@ -47,7 +55,7 @@ def read(file: pathlib.Path | IO[bytes]) -> Any:
         if isinstance(saved, dict) and _PIECES in saved:
             _join_pieces(saved)
     except ValueError as reason:
-        raise ValueError(f"cannot load {getattr(file, 'name', 'the buffer')!r}: {reason}") from None
+        raise cannot_load(file, reason) from None
     return saved
 
 
