@@ -72,11 +72,13 @@ HAS = {
 }
 
 # For a page that goes on from another's script.
-BEFORE = {"memory.md": samples((ROOT / "docs/guide.md").read_text())[0].code + "feed = batch"}
+BEFORE = {"memory.md": samples((ROOT / "docs/guide.md").read_text())[2].code + "feed = batch"}
 
 # What the page's words say of its script's results.
 AFTER = {
-    "guide.md": "assert value < 0.1",
+    "README.md": "assert (net(points).argmax(1) == labels).mean() > 0.97",
+    "guide.md": "assert value < 0.1 and model.evaluate(samples, 64)['acc'] > 0.9",
+    "tracing.md": "np.testing.assert_allclose(loaded(x), net.eval()(x), atol=1e-6)",
     "training.md": f"""
 import re
 assert accuracy > 0.9

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from typing import Any
 
 import numpy as np
 
@@ -97,6 +98,35 @@ def overhead(args: argparse.Namespace) -> Table:
     return Table("overhead", header, rows)
 
 
+def tracing(args: argparse.Namespace) -> Table:
+    """A training step so small that the call is most of its time, as a program and as a trace."""
+    x, y = np.ones((2, 4), "float32"), np.zeros(2, "int64")
+    program, startup, executor = static.Program(), static.Program(), static.Executor()
+    with static.program_guard(program, startup):
+        net, labels = paddle.nn.Linear(4, 3), static.data("y", [2], "int64")
+        loss = paddle.nn.functional.cross_entropy(net(static.data("x", [2, 4])), labels)
+        adam = paddle.optimizer.Adam(parameters=net.parameters())
+        adam.minimize(loss)
+    executor.run(startup)
+
+    @paddle.jit.to_static
+    def step(x: Any, y: Any) -> Any:
+        loss = paddle.nn.functional.cross_entropy(net(x), y)
+        loss.backward()
+        adam.step()
+        adam.clear_grad()
+        return loss
+
+    calls: dict[str, Callable[[], object]] = {
+        "Executor.run": lambda: executor.run(program, {"x": x, "y": y}, [loss]),
+        "to_static": lambda: step(x, y),
+    }
+    samplers = {title: functools.partial(timing.sample, call) for title, call in calls.items()}
+    times = timing.interleave(samplers, args.seconds, args.rounds)
+    header = [Column("A tiny training step"), Column("Time", " us")]
+    return Table("tracing", header, [[f"`{title}`", 1e3 * ms] for title, ms in times.items()])
+
+
 def residual_layers(layers: int) -> tuple[static.Program, static.Program, static.Variable]:
     """The main program, the startup program and the loss of a deep, narrow model in training."""
     program, startup = static.Program(), static.Program()
@@ -181,7 +211,7 @@ def subnormals(args: argparse.Namespace) -> Table:
     return Table("subnormals", [*header, Column("Vanishing over steady", "x")], rows)
 
 
-MEASUREMENTS = {f.__name__: f for f in (schedulers, overhead, compilation, subnormals)}
+MEASUREMENTS = {f.__name__: f for f in (schedulers, overhead, tracing, compilation, subnormals)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
