@@ -1,4 +1,4 @@
-// Layer normalisation, over the axes from `axis` on.
+// Layer and RMS normalisation, over the axes from `axis` on.
 #include <algorithm>
 #include <numeric>
 
@@ -63,6 +63,20 @@ const Registered kLayerNorm = Composite("layer_norm", ScaledStandard)
                                   .Attr("axis", -1)
                                   .Attr("epsilon", 1e-5)
                                   .Traits(kBounded);
+
+// (x), and perhaps a scale.
+Value RmsNormalize(Inputs in, const Attrs& attrs) {
+  const Value x = in[0];
+  CommonType(in, Accepts::kFloats);
+  const Value y = x * (1 / Sqrt(RowMean(Square(x), attrs) + attrs.Float("epsilon")));
+  if (in.size() == 1) return y;
+  const Shape row = x.shape().Sub(attrs.Axis("axis", x.rank()), x.rank());
+  Require(Compatible(in[1].shape(), row), "the scale must have the shape ", row);
+  return y * in[1];
+}
+
+const Registered kRmsNorm =
+    Composite("rms_norm", RmsNormalize).Arity(1, 2).Attr("axis", -1).Attr("epsilon", 1e-5);
 
 }  // namespace
 }  // namespace oarlock

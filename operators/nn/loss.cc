@@ -86,6 +86,15 @@ Value BinaryEntropyGradient(const Forward& op, Value dy, int input) {
 const Registered kBinaryCrossEntropy =
     Composite("binary_cross_entropy", BinaryEntropy).Gradient(BinaryEntropyGradient);
 
+// As binary_cross_entropy, but it is `epsilon` that keeps the logarithms finite.
+Value LogLoss(Value p, Value labels, const Attrs& attrs) {
+  CheckPair(p, labels);
+  const double epsilon = attrs.Float("epsilon");
+  return (labels - 1) * Log(1 - p + epsilon) - labels * Log(p + epsilon);
+}
+
+const Registered kLogLoss = Composite("log_loss", LogLoss).Attr("epsilon", 1e-4);
+
 // (logits, labels), and perhaps a weight for the positive term. One loss for each element.
 Value LogisticLoss(Inputs in, const Attrs&) {
   const Value x = in[0];

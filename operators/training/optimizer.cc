@@ -56,6 +56,8 @@ std::vector<std::string> StateNames(const std::string& op, const StateOptions& o
       {"adam", {"moment1", "moment2"}},
       {"adamw", {"moment1", "moment2"}},
       {"adamax", {"moment", "inf_norm"}},
+      {"nadam", {"moment1", "moment2"}},
+      {"radam", {"moment1", "moment2"}},
       {"adagrad", {"moment"}},
       {"adadelta", {"avg_squared_grad", "avg_squared_update"}},
       {"rmsprop", {"momentum", "mean_square"}},
@@ -128,6 +130,16 @@ Optimizer AdamW(double learning_rate, double beta1, double beta2, double epsilon
 
 Optimizer Adamax(double learning_rate, double beta1, double beta2, double epsilon) {
   return MakeOptimizer("adamax", learning_rate, AdamAttrs(beta1, beta2, epsilon));
+}
+
+Optimizer NAdam(double learning_rate, double beta1, double beta2, double epsilon,
+                double momentum_decay) {
+  return MakeOptimizer("nadam", learning_rate,
+                       AdamAttrs(beta1, beta2, epsilon).Set("momentum_decay", momentum_decay));
+}
+
+Optimizer RAdam(double learning_rate, double beta1, double beta2, double epsilon) {
+  return MakeOptimizer("radam", learning_rate, AdamAttrs(beta1, beta2, epsilon));
 }
 
 Optimizer Adagrad(double learning_rate, double epsilon, double initial_accumulator_value) {

@@ -57,6 +57,10 @@ Optimizer AdamW(double learning_rate = 1e-3, double beta1 = 0.9, double beta2 = 
                 bool lazy_mode = false);
 Optimizer Adamax(double learning_rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999,
                  double epsilon = 1e-8);
+Optimizer NAdam(double learning_rate = 2e-3, double beta1 = 0.9, double beta2 = 0.999,
+                double epsilon = 1e-8, double momentum_decay = 0.004);
+Optimizer RAdam(double learning_rate = 1e-3, double beta1 = 0.9, double beta2 = 0.999,
+                double epsilon = 1e-8);
 Optimizer Adagrad(double learning_rate, double epsilon = 1e-6,
                   double initial_accumulator_value = 0);
 Optimizer Adadelta(double learning_rate = 1e-3, double epsilon = 1e-6, double rho = 0.95);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <string_view>
 
@@ -134,6 +135,78 @@ const Registered kAdamax = Composite("adamax", AdamaxUpdate)
                                .Attr("epsilon", 1e-8)
                                .Traits(kFlushes);
 
+// The product of 1 - q^i / 2 for i from 1 to `count`, given log(q). Each factor's logarithm is a
+// power series in q^i, and the sum over i of each of its terms is geometric. So it needs no state.
+Value WarmUpProduct(Value count, double log_q) {
+  constexpr int kTerms = 52;  // Each is at most half of the one before.
+  const Value k = Iota(count, kTerms, DType::kFloat64) + 1;
+  const Value log_ratio = k * log_q;
+  const Value sums = Call("expm1", {log_ratio * count}) / Call("expm1", {log_ratio});
+  return Exp(-Sum(Exp(log_ratio - k * std::log(2.0)) / k * sums));
+}
+
+// Adam with Nesterov's momentum, which at step t is beta1 * (1 - q^t / 2), where q is
+// 0.96^momentum_decay. States: as Adam's.
+Values NAdamUpdate(Inputs in, const Attrs& attrs) {
+  const Update u(in);
+  const double beta1 = attrs.Float("beta1");
+  const double beta2 = attrs.Float("beta2");
+  const double decay = attrs.Float("momentum_decay");
+  Require(decay >= 0, "momentum_decay cannot be ", decay);
+  constexpr double kLeastDecay = 1e-30;  // As good as 0, at which a geometric sum would be 0 / 0.
+  const double log_q = std::log(0.96) * std::max(decay, kLeastDecay);
+  const Value count = Cast(u.step, DType::kFloat64);
+  const Value momentum = beta1 * (1 - Exp(count * log_q) * 0.5);
+  const Value next = beta1 * (1 - Exp((count + 1) * log_q) * 0.5);
+  const Value product = (1 - u.BiasCorrection(beta1)) * WarmUpProduct(count, log_q);
+  const Value root = Sqrt(u.BiasCorrection(beta2));
+  const Value rate = u.RateInFloat64() * root;
+
+  const Value mean = MovingAverage(u.states[0], u.gradient, beta1);
+  const Value square = MovingAverage(u.states[1], u.gradient * u.gradient, beta2);
+  const Value delta = mean * u.AsParameterType(rate * next / (1 - product * next)) +
+                      u.gradient * u.AsParameterType(rate * (1 - momentum) / (1 - product));
+  return {u.parameter - delta / (Sqrt(square) + u.AsParameterType(root * attrs.Float("epsilon"))),
+          mean, square};
+}
+
+const Registered kNAdam = Composite("nadam", NAdamUpdate)
+                              .Arity(6)
+                              .Attr("beta1", 0.9)
+                              .Attr("beta2", 0.999)
+                              .Attr("epsilon", 1e-8)
+                              .Attr("momentum_decay", 0.004)
+                              .Traits(kFlushes);
+
+// Rectified Adam. While the average of the squares spans too few samples to be trusted, a step uses
+// the average of the gradient alone. States: as Adam's.
+Values RAdamUpdate(Inputs in, const Attrs& attrs) {
+  constexpr double kFewestSamples = 5;
+  const Update u(in);
+  const double beta1 = attrs.Float("beta1");
+  const double beta2 = attrs.Float("beta2");
+  const Value gathered = u.BiasCorrection(beta2);
+  const double limit = 2 / (1 - beta2) - 1;
+  const Value samples = limit - 2 * Cast(u.step, DType::kFloat64) * (1 - gathered) / gathered;
+  const Value adapts = samples > kFewestSamples;
+  const Value variance_ratio =
+      (samples - 4) * (samples - 2) * limit / ((limit - 4) * (limit - 2) * samples);
+  const Value rate = u.RateInFloat64() / u.BiasCorrection(beta1) *
+                     Sqrt(Where(adapts, variance_ratio * gathered, 1));
+
+  const Value mean = MovingAverage(u.states[0], u.gradient, beta1);
+  const Value square = MovingAverage(u.states[1], u.gradient * u.gradient, beta2);
+  const Value divisor = Where(adapts, Sqrt(square) + attrs.Float("epsilon"), 1);
+  return {u.parameter - mean * u.AsParameterType(rate) / divisor, mean, square};
+}
+
+const Registered kRAdam = Composite("radam", RAdamUpdate)
+                              .Arity(6)
+                              .Attr("beta1", 0.9)
+                              .Attr("beta2", 0.999)
+                              .Attr("epsilon", 1e-8)
+                              .Traits(kFlushes);
+
 // States: the sum of the gradient's squares.
 Values AdagradUpdate(Inputs in, const Attrs& attrs) {
   const Update u(in);
@@ -235,8 +308,8 @@ const Registered kClipByGlobalNorm =
 }  // namespace
 
 std::optional<IdleRows> IdleRowsOf(const OpDef& def, const Attrs& attrs) {
-  constexpr std::array<std::string_view, 7> kByElement = {
-      "adadelta", "adagrad", "adam", "adamax", "adamw", "momentum", "rmsprop"};
+  constexpr std::array<std::string_view, 9> kByElement = {
+      "adadelta", "adagrad", "adam", "adamax", "adamw", "momentum", "nadam", "radam", "rmsprop"};
   if (std::ranges::count(kByElement, def.name) == 0) return {};
   // Without an epsilon, Adagrad divides 0 by 0 in a row that has never been used.
   const bool stays =

@@ -1,0 +1,124 @@
+// Reading an image at the points of a grid, and the grid of an affine map. A grid's last axis holds
+// (x, y) or (x, y, z), where x runs along the image's last axis, and -1 and 1 are the image's
+// edges. With "align_corners" they are the centres of its outermost pixels instead.
+#include "framework/registry.h"
+#include "operators/checks.h"
+#include "operators/image/channels.h"
+#include "operators/ops.h"
+
+namespace oarlock {
+namespace {
+
+// Folds a position back and forth into [0, span].
+Value Mirrored(Value position, Value span) {
+  const Value period = Maximum(span, 1) * 2;
+  const Value phase = position - Call("floor", {position / period}) * period;
+  return Minimum(phase, period - phase);
+}
+
+// Converts a coordinate to a position in pixels, and applies the padding mode.
+Value PixelPosition(Value coordinate, Value size, const Attrs& attrs) {
+  const bool corners = attrs.Bool("align_corners");
+  Value position =
+      corners ? (coordinate + 1) * ((size - 1) * 0.5) : (coordinate + 1) * (size * 0.5) - 0.5;
+  const std::string& padding = attrs.String("padding_mode");
+  // All points this far outside read zeros, and the limit keeps their weights finite.
+  if (padding == "zeros") return Clip(position, -2, size + 1);
+  if (padding == "reflection")
+    position = corners ? Mirrored(position, size - 1) : Mirrored(position + 0.5, size) - 0.5;
+  return Clip(position, 0, size - 1);
+}
+
+// One of the pixels around each point. Its row in the table of all pixels is negative if the pixel
+// lies outside the image, where `gather` reads zeros.
+struct Neighbour {
+  Value row;
+  Value weight;
+};
+
+// (image, grid)
+Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
+  CommonType(Values{image, grid}, Accepts::kFloats);
+  const int axes = image.rank() - 2;
+  Require(axes == 2 || axes == 3, "it takes images or volumes, of rank 4 or 5");
+  Require(grid.rank() == image.rank() && grid.shape().back() == axes &&
+              Compatible(grid.shape()[0], image.shape()[0]),
+          "the grid must have the rank and the batch size of the input, and a last size of ", axes);
+  const std::string& mode = attrs.String("mode");
+  const std::string& padding = attrs.String("padding_mode");
+  Require(mode == "bilinear" || mode == "nearest",
+          "the mode must be 'bilinear' or 'nearest', not '", mode, "'");
+  Require(padding == "zeros" || padding == "border" || padding == "reflection",
+          "padding_mode must be 'zeros', 'border' or 'reflection', not '", padding, "'");
+
+  Sizes batch(grid.rank(), 1);
+  batch[0] = SizeOf(image, 0);
+  std::vector<Neighbour> neighbours = {
+      {Reshape(Iota(image, batch[0]), batch), Term(1).Like(image)}};
+  for (int axis = 0; axis < axes; ++axis) {
+    const Value count = SizeOf(image, 2 + axis).In(image.builder());
+    const Value size = Cast(count, image.dtype());
+    const Value position =
+        PixelPosition(Slice(grid, axes + 1, axes - 1 - axis, axes - axis), size, attrs);
+    std::vector<Neighbour> extended;
+    const auto add = [&](Value pixel, const Term& weight) {
+      const Value index = Cast(Where((pixel >= 0) & (pixel < size), pixel, -1), DType::kInt64);
+      for (const Neighbour& outer : neighbours)
+        extended.push_back(
+            {Where(index < 0, -1, outer.row * count + index), outer.weight * weight});
+    };
+    if (mode == "nearest") {
+      add(Call("round", {position}), 1);
+    } else {
+      const Value low = Call("floor", {position});
+      add(low, 1 - (position - low));
+      add(low + 1, position - low);
+    }
+    neighbours = std::move(extended);
+  }
+
+  const Value pixels = ChannelsLast(image);
+  const Value table = Reshape(pixels, {Product(SizesOf(pixels, 0, axes + 1)), SizeOf(image, 1)});
+  Value sum;
+  for (const auto& [row, weight] : neighbours) {
+    const Value term = Call("gather", {table, Squeeze(row, {axes + 1})}) * weight;
+    sum = sum ? sum + term : term;
+  }
+  return ChannelsFirst(sum);
+}
+
+const Registered kGridSample = Composite("grid_sample", SampleGrid)
+                                   .Attr("mode", "bilinear")
+                                   .Attr("padding_mode", "zeros")
+                                   .Attr("align_corners", true);
+
+// (theta, the shape of the images to be made, with their batch and channels)
+Value AffineGrid(Value theta, Value shape, const Attrs& attrs) {
+  Check(theta.dtype(), Accepts::kFloats);
+  const Shape known = ShapeFrom(shape);
+  const int axes = known.rank() - 2;
+  Require(axes == 2 || axes == 3, "the shape must have 4 or 5 sizes");
+  Require(Compatible(theta.shape(), Shape{known[0], axes, axes + 1}), "theta must have the shape ",
+          Shape{known[0], axes, axes + 1});
+  Sizes spread(axes + 2, 1);
+  spread.front() = SizeOf(theta, 0);
+  spread.back() = axes;
+  const auto column = [&](int i) { return Reshape(Slice(theta, 2, i, i + 1), spread); };
+  Value grid = column(axes);
+  for (int axis = 0; axis < axes; ++axis) {
+    Sizes along(axes + 1 - axis, 1);
+    along[0] = Size(Slice(shape, 0, 2 + axis, 3 + axis));
+    const Value size = Cast(along[0].In(theta.builder()), theta.dtype());
+    const Value twice = Iota(theta, along[0], theta.dtype()) * 2;
+    const Value coordinates =
+        (attrs.Bool("align_corners") ? twice / Maximum(size - 1, 1) : (twice + 1) / size) - 1;
+    grid = grid + Reshape(coordinates, along) * column(axes - 1 - axis);
+  }
+  return grid;
+}
+
+const Registered kAffineGrid =
+    Composite("affine_grid", AffineGrid).SizeInput(1).Attr("align_corners", true);
+
+}  // namespace
+}  // namespace oarlock
