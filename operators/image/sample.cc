@@ -41,7 +41,7 @@ Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
   CommonType(Values{image, grid}, Accepts::kFloats);
   const int axes = image.rank() - 2;
   Require(axes == 2 || axes == 3, "it takes images or volumes, of rank 4 or 5");
-  Require(grid.rank() == image.rank() && grid.shape().back() == axes &&
+  Require(grid.rank() == image.rank() && Compatible(grid.shape().back(), axes) &&
               Compatible(grid.shape()[0], image.shape()[0]),
           "the grid must have the rank and the batch size of the input, and a last size of ", axes);
   const std::string& mode = attrs.String("mode");

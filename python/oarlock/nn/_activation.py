@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from oarlock._graph.errors import fail
 from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._function_layer import FunctionLayer
@@ -21,13 +22,16 @@ __all__ = [
     "LeakyReLU",
     "LogSigmoid",
     "LogSoftmax",
+    "Maxout",
     "Mish",
     "PReLU",
+    "RReLU",
     "ReLU",
     "ReLU6",
     "Sigmoid",
     "Silu",
     "Softmax",
+    "Softmax2D",
     "Softplus",
     "Softshrink",
     "Softsign",
@@ -135,3 +139,21 @@ class PReLU(Layer):
 
     def extra_repr(self) -> str:
         return f"num_parameters={self._weight.shape[0]}"
+
+
+class RReLU(FunctionLayer, function=F.rrelu): ...
+
+
+class Maxout(FunctionLayer, function=F.maxout): ...
+
+
+class Softmax2D(Layer):
+    """Over the channels of an image, or of a batch of images."""
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+
+    def forward(self, x: Variable) -> Variable:
+        if x.ndim not in (3, 4):
+            fail(ValueError, f"Softmax2D: it takes a rank of 3 or 4, not {x}")
+        return F.softmax(x, -3)

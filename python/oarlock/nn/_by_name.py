@@ -12,9 +12,12 @@ from oarlock.nn.functional import _activation
 
 _Function = Callable[[Variable], Variable]
 
+_NOT_BY_NAME = ("maxout", "prelu")
 # The functions of one argument, and Paddle's operator names where they differ.
 _FUNCTIONS: dict[str, _Function] = {
-    **{name: getattr(_activation, name) for name in _activation.__all__ if name != "prelu"},
+    **{
+        name: getattr(_activation, name) for name in _activation.__all__ if name not in _NOT_BY_NAME
+    },
     **{name: getattr(_math, name) for name in ("abs", "exp", "log", "sqrt", "square")},
     "hard_shrink": _activation.hardshrink,
     "hard_sigmoid": partial(_activation.hardsigmoid, slope=0.2),

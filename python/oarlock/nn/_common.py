@@ -10,20 +10,26 @@ from numpy.typing import DTypeLike
 from oarlock._graph.errors import unsupported
 from oarlock._graph.variable import Variable
 from oarlock._ops.manipulation import flatten
+from oarlock._ops.rearrange import unflatten
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import check_positive
 from oarlock.nn._function_layer import FunctionLayer
 from oarlock.nn._layer import Attr, Layer
 
 __all__ = [
+    "AlphaDropout",
+    "Bilinear",
     "CosineSimilarity",
     "Dropout",
     "Dropout2D",
     "Dropout3D",
     "Embedding",
+    "FeatureAlphaDropout",
     "Flatten",
     "Identity",
     "Linear",
+    "PairwiseDistance",
+    "Unflatten",
 ]
 
 
@@ -77,7 +83,8 @@ class Embedding(Layer):
             "Embedding", max_norm=max_norm is not None, scale_grad_by_freq=scale_grad_by_freq
         )
         check_positive("Embedding", num_embeddings=num_embeddings, embedding_dim=embedding_dim)
-        self.padding_idx = padding_idx
+        self._num_embeddings, self._embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx = self._padding_idx = padding_idx
         self._sparse = sparse
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr, dtype)
 
@@ -120,3 +127,38 @@ class Dropout3D(FunctionLayer, function=F.dropout3d): ...
 
 
 class CosineSimilarity(FunctionLayer, function=F.cosine_similarity, inputs=2): ...
+
+
+class AlphaDropout(FunctionLayer, function=F.alpha_dropout): ...
+
+
+class FeatureAlphaDropout(FunctionLayer, function=F.feature_alpha_dropout): ...
+
+
+class PairwiseDistance(FunctionLayer, function=F.pairwise_distance, inputs=2): ...
+
+
+class Unflatten(FunctionLayer, function=unflatten): ...
+
+
+class Bilinear(Layer):
+    """Its weight is [out_features, in1_features, in2_features], and its bias [1, out_features]."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+
+    def forward(self, x1: Variable, x2: Variable) -> Variable:
+        return F.bilinear(x1, x2, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return "in1_features={1}, in2_features={2}, out_features={0}".format(*self.weight.shape)

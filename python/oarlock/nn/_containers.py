@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from oarlock._graph.variable import Edits, Variable
 from oarlock.nn._layer import Layer
 
-__all__ = ["LayerDict", "LayerList", "ParameterList", "Sequential"]
+__all__ = ["LayerDict", "LayerList", "ParameterDict", "ParameterList", "Sequential"]
 
 _S = TypeVar("_S", bound="_Ordered")
 
@@ -139,3 +139,30 @@ class ParameterList(Layer):
     def append(self, parameter: Variable) -> ParameterList:
         self.add_parameter(str(len(self)), parameter)
         return self
+
+
+class ParameterDict(Layer, MutableMapping[str, Variable]):
+    def __init__(
+        self, parameters: Mapping[str, Variable] | Iterable[tuple[str, Variable]] | None = None
+    ) -> None:
+        super().__init__()
+        self.update(parameters or {})
+
+    def __getitem__(self, key: str) -> Any:
+        return self._parameters[key]
+
+    def __setitem__(self, key: str, parameter: Variable) -> None:
+        self.add_parameter(key, parameter)
+
+    def __delitem__(self, key: str) -> None:
+        Edits.count += 1
+        del self._parameters[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parameters)
+
+    def __len__(self) -> int:
+        return len(self._parameters)
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__

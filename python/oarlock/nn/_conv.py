@@ -47,10 +47,16 @@ class _ConvBase(Layer):
     ) -> None:
         super().__init__()
         function = type(self).__name__
-        self._channels, self._settings = channels, settings
-        self._window = per_axis(function, "kernel_size", kernel_size, self._AXES)
+        self._settings = settings
+        self._in_channels, self._out_channels = channels
+        # Scripts read these, as in fusing a convolution with a batch norm.
+        self._stride = per_axis(function, "stride", settings["stride"], self._AXES)
+        self._dilation = per_axis(function, "dilation", settings["dilation"], self._AXES)
+        self._padding, self._groups = settings["padding"], settings["groups"]
+        self._data_format = settings["data_format"]
+        self._kernel_size = per_axis(function, "kernel_size", kernel_size, self._AXES)
         shape, initializer = filter_spec(
-            function, *channels, self._window, settings["groups"], "output_padding" in settings
+            function, *channels, self._kernel_size, settings["groups"], "output_padding" in settings
         )
         self.weight = self.create_parameter(shape, attrs[0], dtype, False, initializer)
         self.bias = self.create_parameter([channels[1]], attrs[1], dtype, True)
@@ -63,7 +69,8 @@ class _ConvBase(Layer):
 
     def extra_repr(self) -> str:
         settings = "".join(f", {name}={value}" for name, value in self._settings.items())
-        return f"{self._channels[0]}, {self._channels[1]}, kernel_size={self._window}{settings}"
+        channels = f"{self._in_channels}, {self._out_channels}"
+        return f"{channels}, kernel_size={self._kernel_size}{settings}"
 
 
 class _Conv(_ConvBase):

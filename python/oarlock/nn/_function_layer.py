@@ -14,7 +14,7 @@ class FunctionLayer(Layer):
     """`class Softmax(FunctionLayer, function=F.softmax)` makes Softmax(axis)(x) F.softmax(x, axis).
 
     A call takes the function's first `inputs` arguments, and the constructor takes the others, with
-    the same defaults. `training` comes from the layer's mode.
+    the same defaults. Those become attributes. `training` comes from the layer's mode.
     """
 
     _function: ClassVar[Callable[..., Any]]
@@ -35,11 +35,16 @@ class FunctionLayer(Layer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
         with add_source_line(f"{type(self).__name__}: "):
-            self._settings = self._signature.bind(*args, **kwargs).arguments
+            settings = self._signature.bind(*args, **kwargs)
+        self._given = tuple(settings.arguments)
+        settings.apply_defaults()
+        for name, value in settings.arguments.items():
+            setattr(self, name, value)
 
     def forward(self, *inputs: Any, **named_inputs: Any) -> Any:
         mode = {"training": self.training} if self._has_mode else {}
-        return type(self)._function(*inputs, **named_inputs, **self._settings, **mode)
+        settings = {name: getattr(self, name) for name in self._signature.parameters}
+        return type(self)._function(*inputs, **settings | named_inputs, **mode)
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._given)

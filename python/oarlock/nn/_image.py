@@ -1,9 +1,11 @@
-"""Pooling, resizing and padding as layers."""
+"""Pooling, resizing and rearranging images, as layers."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from oarlock.nn import functional as F
-from oarlock.nn._arguments import Extent, per_axis
+from oarlock.nn._arguments import Extent
 from oarlock.nn._function_layer import FunctionLayer
 
 __all__ = [
@@ -16,13 +18,22 @@ __all__ = [
     "AvgPool1D",
     "AvgPool2D",
     "AvgPool3D",
+    "ChannelShuffle",
+    "Fold",
+    "LPPool1D",
+    "LPPool2D",
     "MaxPool1D",
     "MaxPool2D",
     "MaxPool3D",
-    "Pad1D",
-    "Pad2D",
-    "Pad3D",
+    "MaxUnPool1D",
+    "MaxUnPool2D",
+    "MaxUnPool3D",
+    "PixelShuffle",
+    "PixelUnshuffle",
+    "Unfold",
     "Upsample",
+    "UpsamplingBilinear2D",
+    "UpsamplingNearest2D",
 ]
 
 
@@ -65,37 +76,76 @@ class AdaptiveAvgPool3D(FunctionLayer, function=F.adaptive_avg_pool3d): ...
 class Upsample(FunctionLayer, function=F.interpolate): ...
 
 
-class Pad1D(FunctionLayer, function=F.pad):
+class UpsamplingNearest2D(FunctionLayer, function=F.interpolate):
     def __init__(
         self,
-        padding: Extent,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCL",
-        name: str | None = None,
-    ) -> None:
-        super().__init__(per_axis("Pad1D", "padding", padding, 2), mode, value, data_format)
-
-
-class Pad2D(FunctionLayer, function=F.pad):
-    def __init__(
-        self,
-        padding: Extent,
-        mode: str = "constant",
-        value: float = 0.0,
+        size: Extent | None = None,
+        scale_factor: float | Sequence[float] | None = None,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
-        super().__init__(per_axis("Pad2D", "padding", padding, 4), mode, value, data_format)
+        super().__init__(
+            size, scale_factor, "nearest", align_corners=False, data_format=data_format
+        )
 
 
-class Pad3D(FunctionLayer, function=F.pad):
+class UpsamplingBilinear2D(FunctionLayer, function=F.interpolate):
     def __init__(
         self,
-        padding: Extent,
-        mode: str = "constant",
-        value: float = 0.0,
-        data_format: str = "NCDHW",
+        size: Extent | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
-        super().__init__(per_axis("Pad3D", "padding", padding, 6), mode, value, data_format)
+        super().__init__(
+            size, scale_factor, "bilinear", align_corners=True, data_format=data_format
+        )
+
+
+class LPPool1D(FunctionLayer, function=F.lp_pool1d): ...
+
+
+class LPPool2D(FunctionLayer, function=F.lp_pool2d): ...
+
+
+class MaxUnPool1D(FunctionLayer, function=F.max_unpool1d, inputs=2): ...
+
+
+class MaxUnPool2D(FunctionLayer, function=F.max_unpool2d, inputs=2): ...
+
+
+class MaxUnPool3D(FunctionLayer, function=F.max_unpool3d, inputs=2): ...
+
+
+class PixelShuffle(FunctionLayer, function=F.pixel_shuffle): ...
+
+
+class PixelUnshuffle(FunctionLayer, function=F.pixel_unshuffle): ...
+
+
+class ChannelShuffle(FunctionLayer, function=F.channel_shuffle): ...
+
+
+class Unfold(FunctionLayer, function=F.unfold):
+    def __init__(
+        self,
+        kernel_sizes: Extent,
+        dilations: Extent = 1,
+        paddings: Extent = 0,
+        strides: Extent = 1,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(kernel_sizes, strides, paddings, dilations)
+
+
+class Fold(FunctionLayer, function=F.fold):
+    def __init__(
+        self,
+        output_sizes: Extent,
+        kernel_sizes: Extent,
+        dilations: Extent = 1,
+        paddings: Extent = 0,
+        strides: Extent = 1,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(output_sizes, kernel_sizes, strides, paddings, dilations)

@@ -12,12 +12,23 @@ __all__ = [
     "BCELoss",
     "BCEWithLogitsLoss",
     "CTCLoss",
+    "CosineEmbeddingLoss",
     "CrossEntropyLoss",
+    "GaussianNLLLoss",
+    "HingeEmbeddingLoss",
     "KLDivLoss",
     "L1Loss",
     "MSELoss",
+    "MarginRankingLoss",
+    "MultiLabelMarginLoss",
+    "MultiLabelSoftMarginLoss",
+    "MultiMarginLoss",
     "NLLLoss",
+    "PoissonNLLLoss",
     "SmoothL1Loss",
+    "SoftMarginLoss",
+    "TripletMarginLoss",
+    "TripletMarginWithDistanceLoss",
 ]
 
 
@@ -62,3 +73,40 @@ class CTCLoss(FunctionLayer, function=F.ctc_loss, inputs=4):
         return super().forward(
             log_probs, labels, input_lengths, label_lengths, norm_by_times=norm_by_times
         )
+
+
+class MarginRankingLoss(FunctionLayer, function=F.margin_ranking_loss, inputs=3): ...
+
+
+class HingeEmbeddingLoss(FunctionLayer, function=F.hinge_embedding_loss, inputs=2): ...
+
+
+class CosineEmbeddingLoss(FunctionLayer, function=F.cosine_embedding_loss, inputs=3): ...
+
+
+class TripletMarginLoss(FunctionLayer, function=F.triplet_margin_loss, inputs=3): ...
+
+
+class TripletMarginWithDistanceLoss(
+    FunctionLayer, function=F.triplet_margin_with_distance_loss, inputs=3
+): ...
+
+
+class SoftMarginLoss(FunctionLayer, function=F.soft_margin_loss, inputs=2): ...
+
+
+class MultiLabelSoftMarginLoss(
+    FunctionLayer, function=F.multi_label_soft_margin_loss, inputs=2
+): ...
+
+
+class MultiMarginLoss(FunctionLayer, function=F.multi_margin_loss, inputs=2): ...
+
+
+class MultiLabelMarginLoss(FunctionLayer, function=F.multi_label_margin_loss, inputs=2): ...
+
+
+class PoissonNLLLoss(FunctionLayer, function=F.poisson_nll_loss, inputs=2): ...
+
+
+class GaussianNLLLoss(FunctionLayer, function=F.gaussian_nll_loss, inputs=3): ...

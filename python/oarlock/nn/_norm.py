@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
-from oarlock._graph.build import as_list, variable
+from oarlock._graph.build import as_list, axis_of, variable
 from oarlock._graph.errors import fail
 from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
 from oarlock.nn._arguments import Extent, channel_axis, check_divisible, check_positive
 from oarlock.nn._by_name import activation_named
+from oarlock.nn._function_layer import FunctionLayer
 from oarlock.nn._layer import Attr, Layer
 from oarlock.nn._parameter import ParamAttr
-from oarlock.nn.initializer import Constant
+from oarlock.nn.functional._norm import over_spectral_norm, power_iteration
+from oarlock.nn.initializer import Constant, Normal
 
 __all__ = [
     "BatchNorm",
@@ -26,6 +29,9 @@ __all__ = [
     "InstanceNorm2D",
     "InstanceNorm3D",
     "LayerNorm",
+    "LocalResponseNorm",
+    "RMSNorm",
+    "SpectralNorm",
 ]
 
 
@@ -52,7 +58,7 @@ class _Norm(Layer):
         scale_name: str = "weight",
     ) -> None:
         super().__init__()
-        self._size, self._epsilon = size, epsilon
+        self._num_features, self._epsilon = size, epsilon
         scale = self.create_parameter([size], attrs[0], dtype, default_initializer=Constant(1.0))
         setattr(self, scale_name, scale)
         self.bias = self.create_parameter([size], attrs[1], dtype, is_bias=True)
@@ -64,7 +70,7 @@ class _Norm(Layer):
         return format_for(function, x, data_format)
 
     def extra_repr(self) -> str:
-        return f"{self._size}, epsilon={self._epsilon}"
+        return f"{self._num_features}, epsilon={self._epsilon}"
 
 
 class LayerNorm(_Norm):
@@ -85,10 +91,10 @@ class LayerNorm(_Norm):
         row = as_list(normalized_shape)
         attrs = (elementwise_affine and weight_attr, elementwise_affine and bias and bias_attr)
         super().__init__(math.prod(row), epsilon, attrs, dtype)
-        self._row = row
+        self._normalized_shape = row
 
     def forward(self, input: Variable) -> Variable:
-        return F.layer_norm(input, self._row, self.weight, self.bias, self._epsilon)
+        return F.layer_norm(input, self._normalized_shape, self.weight, self.bias, self._epsilon)
 
 
 class GroupNorm(_Norm):
@@ -110,11 +116,14 @@ class GroupNorm(_Norm):
         super().__init__(
             num_channels, epsilon, (affine and weight_attr, affine and bias_attr), dtype
         )
-        self._groups, self._data_format = num_groups, data_format
+        self._num_groups, self._num_channels = num_groups, num_channels
+        self._data_format = data_format
 
     def forward(self, input: Variable) -> Variable:
         data_format = self._format_for(input, self._data_format)
-        return F.group_norm(input, self._groups, self._epsilon, self.weight, self.bias, data_format)
+        return F.group_norm(
+            input, self._num_groups, self._epsilon, self.weight, self.bias, data_format
+        )
 
 
 class _InstanceNorm(_Norm):
@@ -257,3 +266,58 @@ class BatchNorm(_BatchNorm):
 
     def forward(self, input: Variable) -> Variable:
         return self._activation(super().forward(input))
+
+
+class LocalResponseNorm(FunctionLayer, function=F.local_response_norm): ...
+
+
+class RMSNorm(Layer):
+    """Over the last axes. Its weight has their shape."""
+
+    def __init__(
+        self,
+        normalized_shape: Extent,
+        epsilon: float = 1e-5,
+        weight_attr: Attr = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._normalized_shape, self._epsilon = as_list(normalized_shape), epsilon
+        self.weight = self.create_parameter(
+            self._normalized_shape, weight_attr, default_initializer=Constant(1.0)
+        )
+
+    def forward(self, input: Variable) -> Variable:
+        return F.rms_norm(input, self._normalized_shape, self.weight, self._epsilon)
+
+    def extra_repr(self) -> str:
+        return f"{self._normalized_shape}, epsilon={self._epsilon}"
+
+
+class SpectralNorm(Layer):
+    """Divides the weight that it is given by an estimate of its greatest singular value.
+
+    Every call starts from the same vectors, whereas `utils.spectral_norm` keeps improving them.
+    """
+
+    def __init__(
+        self,
+        weight_shape: Sequence[int],
+        dim: int = 0,
+        power_iters: int = 1,
+        eps: float = 1e-12,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__()
+        self._dim = axis_of("SpectralNorm", dim, len(weight_shape))
+        self._power_iters, self._eps = power_iters, eps
+        check_positive("SpectralNorm", weight_shape=min(weight_shape))
+        rows, attr = weight_shape[dim], ParamAttr(initializer=Normal(), trainable=False)
+        self.weight_u = self.create_parameter([rows], attr, dtype)
+        self.weight_v = self.create_parameter([math.prod(weight_shape) // rows], attr, dtype)
+
+    def forward(self, x: Variable) -> Variable:
+        u, v = power_iteration(
+            x, self.weight_u, self.weight_v, self._dim, self._power_iters, self._eps
+        )
+        return over_spectral_norm(x, u, v, self._dim)

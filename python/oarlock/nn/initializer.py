@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,17 +12,22 @@ from numpy.typing import ArrayLike
 from oarlock._flow.rnn import StaticRNN
 from oarlock._graph.build import call, constant, convert, variable
 from oarlock._graph.errors import fail
-from oarlock._graph.program import default_startup_program, program_guard
+from oarlock._graph.mode import mode
+from oarlock._graph.program import current_trace, default_startup_program, is_guarded, program_guard
 from oarlock._graph.variable import Variable
 from oarlock._missing import explain_missing
 from oarlock._ops.creation import assign, full
 from oarlock._ops.math import where
 from oarlock._ops.matrices import matmul
 from oarlock._ops.random import draw, uniform
+from oarlock._trace.step import evaluate
+from oarlock.nn._arguments import check_divisible, check_positive
 
 __all__ = [
     "Assign",
+    "Bilinear",
     "Constant",
+    "Dirac",
     "Initializer",
     "KaimingNormal",
     "KaimingUniform",
@@ -41,13 +47,21 @@ class Initializer(ABC):
         """Builds the value in the default program."""
 
     def __call__(self, param: Variable, block: object = None) -> None:
-        """Makes the startup program initialize an existing parameter with this initializer."""
+        """Sets an existing parameter. In a static program, it is the startup program that does."""
         if not variable(type(self).__name__, param).persistable:
             fail(ValueError, f"{type(self).__name__}: {param} is not a parameter")
-        param._attach()
-        startup = param._program._startup or default_startup_program()
-        with program_guard(startup, startup):
-            assign(self._initial_value(list(param.shape), param.dtype), param)
+        build = partial(self._initial_value, list(param.shape), param.dtype)
+        if current_trace() is not None:
+            param.set_value(build())
+        elif mode.gives_values and not is_guarded():
+            evaluate(lambda _: param.set_value(build()))
+        else:
+            param._attach()
+            if mode.journal is not None:
+                mode.journal.mark()
+            startup = param._program._startup or default_startup_program()
+            with program_guard(startup, startup):
+                assign(build(), param)
 
 
 class Constant(Initializer):
@@ -240,6 +254,37 @@ class KaimingUniform(_Kaiming):
 class KaimingNormal(_Kaiming):
     def _initial_value(self, shape: list[int], dtype: str) -> Variable:
         return draw("normal", shape, dtype, 0, std=self._deviation(shape))
+
+
+class Dirac(Initializer):
+    """Makes a convolution pass on its input, in as many channels of each group as it can."""
+
+    def __init__(self, groups: int = 1, name: str | None = None) -> None:
+        check_positive("Dirac", groups=groups)
+        self._groups = groups
+
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
+        if len(shape) not in (3, 4, 5):
+            fail(ValueError, f"Dirac: the parameter must be a filter of rank 3 to 5, not {shape}")
+        check_divisible("Dirac", self._groups, out_channels=shape[0])
+        filters = np.zeros(shape, dtype)
+        identity = np.tile(np.eye(shape[0] // self._groups, shape[1]), (self._groups, 1))
+        filters[(..., *(size // 2 for size in shape[2:]))] = identity
+        return constant(filters, dtype)
+
+
+class Bilinear(Initializer):
+    """Makes each square filter of a transposed convolution a tent, for upsampling."""
+
+    def _initial_value(self, shape: list[int], dtype: str) -> Variable:
+        if len(shape) != 4 or shape[2] != shape[3]:
+            fail(ValueError, f"Bilinear: the parameter must hold square filters, not {shape}")
+        size, factor = shape[3], (shape[3] + 1) // 2
+        centre = factor - (1 + factor % 2) / 2
+        # As in Paddle, the row of a tap is not rounded down, which skews the tent.
+        rows, columns = np.arange(size * size) / size, np.arange(size * size) % size
+        tent = (1 - abs(rows - centre) / factor) * (1 - abs(columns - centre) / factor)
+        return constant(np.broadcast_to(tent.reshape(size, size), shape).copy(), dtype)
 
 
 explain_missing(__name__)

@@ -11,6 +11,8 @@ from oarlock.optimizer._algorithms import (
     AdamW,
     Lamb,
     Momentum,
+    NAdam,
+    RAdam,
     RMSProp,
 )
 from oarlock.optimizer._optimizer import Optimizer
@@ -24,7 +26,9 @@ __all__ = [
     "Adamax",
     "Lamb",
     "Momentum",
+    "NAdam",
     "Optimizer",
+    "RAdam",
     "RMSProp",
     "lr",
 ]

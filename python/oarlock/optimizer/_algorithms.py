@@ -157,6 +157,47 @@ class Adamax(Optimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, **own)
 
 
+class NAdam(Optimizer):
+    """Adam with Nesterov's momentum, which grows to `beta1` at the pace of `momentum_decay`."""
+
+    _op = "nadam"
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.002,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        momentum_decay: float = 0.004,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+    ) -> None:
+        own = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "momentum_decay": momentum_decay}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, **own)
+
+
+class RAdam(Optimizer):
+    """Rectified Adam, which adapts its steps only as far as it has seen enough gradients."""
+
+    _op = "radam"
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Parameters = None,
+        weight_decay: Decay = None,
+        grad_clip: ClipGradBase | None = None,
+        name: str | None = None,
+    ) -> None:
+        own = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name, **own)
+
+
 class Adagrad(Optimizer):
     _op = "adagrad"
 

@@ -160,4 +160,12 @@ CASES = [
         for p in (1, 2, np.inf)
     ),
     Case("cosine_similarity", F.cosine_similarity, cosine, [*PAIR, [(3, 7), (1, 7)]]),
+    Case(
+        "log_loss",
+        F.log_loss,
+        lambda p, y: (y - 1) * np.log(1 - p + 1e-4) - y * np.log(p + 1e-4),
+        PAIR,
+        domain=(0.1, 0.9),
+        edges=False,
+    ),
 ]

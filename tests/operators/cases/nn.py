@@ -171,4 +171,11 @@ CASES = [
         ["int32"],
         gradient=False,
     ),
+    Case(
+        "rms_norm",
+        lambda x, w: F.rms_norm(x, w.shape[-1], w),
+        lambda x, w: x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * w,
+        [[(3, 17), (17,)], [(2, 0, 4), (4,)]],
+        edges=False,
+    ),
 ]

@@ -1,5 +1,7 @@
 """The optimizers' updates. Each rule maps (parameter, gradient, states...) to their next values."""
 
+import math
+
 import numpy as np
 
 from oarlock._graph import build as _build
@@ -27,6 +29,25 @@ def adamax(p, g, mean, peak, rate=0.125, step=3, beta1=0.9, beta2=0.999, epsilon
     mean = beta1 * mean + (1 - beta1) * g
     peak = np.maximum(np.abs(g), beta2 * peak + epsilon)
     return p - rate / (1 - beta1**step) * mean / peak, mean, peak
+
+
+def nadam(p, g, mean, square, rate=0.125, step=3, beta1=0.9, epsilon=1e-8, momentum_decay=0.004):
+    *past, coming = [beta1 * (1 - 0.96 ** (t * momentum_decay) / 2) for t in range(1, step + 2)]
+    mean, square = beta1 * mean + (1 - beta1) * g, 0.999 * square + 0.001 * g * g
+    product = math.prod(past)
+    move = coming * mean / (1 - product * coming) + (1 - past[-1]) * g / (1 - product)
+    return p - rate * move / (np.sqrt(square / (1 - 0.999**step)) + epsilon), mean, square
+
+
+def radam(p, g, mean, square, rate=0.125, step=3, beta2=0.999, epsilon=1e-8):
+    mean, square = 0.9 * mean + 0.1 * g, beta2 * square + (1 - beta2) * g * g
+    most = 2 / (1 - beta2) - 1
+    n = most - 2 * step * beta2**step / (1 - beta2**step)
+    move = mean / (1 - 0.9**step)
+    if n > 5:
+        rectifier = math.sqrt((n - 4) * (n - 2) * most / ((most - 4) * (most - 2) * n))
+        move = move * rectifier * math.sqrt(1 - beta2**step) / (np.sqrt(square) + epsilon)
+    return p - rate * move, mean, square
 
 
 def adagrad(p, g, squares, rate=0.125, step=3, epsilon=1e-6):
@@ -82,4 +103,6 @@ CASES = [
     update("adadelta", adadelta, 2),
     update("rmsprop", rmsprop, 3, momentum=0.5),
     update("lamb", lamb, 2),
+    update("nadam", nadam, 2),
+    update("radam", radam, 2),
 ]

@@ -46,6 +46,10 @@ OPTIMIZERS = [
     ),
     ("Adamax()", "Adamax", {}, "moment inf_norm"),
     ("Adamax(0.1, 0.5, 0.6, 0.01)", "Adamax", ADAM, "moment inf_norm"),
+    ("NAdam()", "NAdam", {}, MOMENTS),
+    ("NAdam(0.1, 0.5, 0.6, 0.01, 0.3)", "NAdam", ADAM | {"momentum_decay": 0.3}, MOMENTS),
+    ("RAdam()", "RAdam", {}, MOMENTS),
+    ("RAdam(0.1, 0.5, 0.6, 0.01)", "RAdam", ADAM, MOMENTS),
     ("Adagrad(0.1)", "Adagrad", {"learning_rate": 0.1}, "moment"),
     (
         "Adagrad(0.1, 0.01, 2)",

@@ -7,11 +7,15 @@ from oarlock.nn.functional._attention import *
 from oarlock.nn.functional._common import *
 from oarlock.nn.functional._conv import *
 from oarlock.nn.functional._ctc import *
+from oarlock.nn.functional._in_place import *
 from oarlock.nn.functional._labels import *
 from oarlock.nn.functional._loss import *
+from oarlock.nn.functional._margin_loss import *
+from oarlock.nn.functional._noise import *
 from oarlock.nn.functional._norm import *
 from oarlock.nn.functional._pooling import *
 from oarlock.nn.functional._resize import *
+from oarlock.nn.functional._vision import *
 
 _dispatch.let_take_arrays(globals(), [__name__, "oarlock._ops"])
 _missing.explain_missing(__name__)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from numpy.typing import DTypeLike
 
-from oarlock._graph.build import call, variable
+from oarlock._graph.build import axis_of, call, size_of, variable
 from oarlock._graph.errors import fail, unsupported
 from oarlock._graph.variable import Variable
 from oarlock._ops.math import cast, sigmoid, tanh
-from oarlock.nn._arguments import channel_axis
+from oarlock.nn._arguments import channel_axis, check_divisible, check_positive
 
 __all__: list[str] = [
     "celu",
@@ -22,6 +22,8 @@ __all__: list[str] = [
     "leaky_relu",
     "log_sigmoid",
     "log_softmax",
+    "logsigmoid",
+    "maxout",
     "mish",
     "prelu",
     "relu",
@@ -33,6 +35,7 @@ __all__: list[str] = [
     "softplus",
     "softshrink",
     "softsign",
+    "swiglu",
     "swish",
     "tanh",
     "tanhshrink",
@@ -161,3 +164,25 @@ def log_softmax(
     x: Variable, axis: int = -1, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Variable:
     return call("log_softmax", x if dtype is None else cast(x, dtype), axis=axis)
+
+
+def logsigmoid(x: Variable, name: str | None = None) -> Variable:
+    return log_sigmoid(x)
+
+
+def swiglu(x: Variable, y: Variable | None = None, name: str | None = None) -> Variable:
+    """silu(x) * y. Without `y`, the two are the halves of the last axis of `x`."""
+    gate, values = variable("swiglu", x).split(2, -1) if y is None else (x, y)
+    return silu(gate) * values
+
+
+def maxout(x: Variable, groups: int, axis: int = 1, name: str | None = None) -> Variable:
+    """The greatest of each run of `groups` channels."""
+    check_positive("maxout", groups=groups)
+    axis = axis_of("maxout", axis, variable("maxout", x).ndim)
+    if x.shape[axis] >= 0:
+        check_divisible("maxout", groups, channels=x.shape[axis])
+    runs = x.unflatten(axis, [size_of(x, axis) // groups, groups])
+    # Unlike `max`, this gives the whole gradient to the first of equal elements.
+    first = runs.argmax(axis + 1, keepdim=True)
+    return runs.take_along_axis(first, axis + 1).squeeze(axis + 1)

@@ -10,6 +10,7 @@ from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import channel_axis
 
 __all__ = [
+    "bilinear",
     "cosine_similarity",
     "dropout",
     "dropout2d",
@@ -17,6 +18,7 @@ __all__ = [
     "embedding",
     "linear",
     "normalize",
+    "pairwise_distance",
 ]
 
 
@@ -113,3 +115,29 @@ def normalize(
 
 def cosine_similarity(x1: Variable, x2: Variable, axis: int = 1, eps: float = 1e-8) -> Variable:
     return call("cosine_similarity", x1, x2, axis=axis, epsilon=eps)
+
+
+def pairwise_distance(
+    x: Variable,
+    y: Variable,
+    p: float = 2.0,
+    epsilon: float = 1e-6,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """The p-norm of `x - y + epsilon` along the last axis."""
+    return call("vector_norm", x - y + epsilon, p=float(p), axes=[-1], keepdim=bool(keepdim))
+
+
+def bilinear(
+    x1: Variable,
+    x2: Variable,
+    weight: Variable,
+    bias: Variable | None = None,
+    name: str | None = None,
+) -> Variable:
+    """For each pair of rows and each k, `x1 @ weight[k] @ x2`."""
+    if [variable("bilinear", x).ndim for x in (x1, x2, weight)] != [2, 2, 3]:
+        fail(ValueError, f"bilinear: it takes ranks of 2, 2 and 3, not {x1}, {x2} and {weight}")
+    forms = (call("matmul", x1, weight) * x2).sum(-1).T
+    return forms if bias is None else forms + bias

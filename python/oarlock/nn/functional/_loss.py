@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import math
+
 from oarlock._graph import dtypes
 from oarlock._graph.build import call, convert, promote, size_of, variable
-from oarlock._graph.errors import fail
+from oarlock._graph.errors import fail, number
 from oarlock._graph.variable import Variable
+from oarlock._ops.math import where
+from oarlock.nn.functional._labels import one_hot
 
 __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "dice_loss",
+    "gaussian_nll_loss",
     "kl_div",
     "l1_loss",
+    "log_loss",
     "mse_loss",
     "nll_loss",
+    "poisson_nll_loss",
+    "sigmoid_focal_loss",
     "smooth_l1_loss",
     "softmax_with_cross_entropy",
     "square_error_cost",
@@ -28,6 +37,14 @@ def reduced(function: str, losses: Variable, reduction: str) -> Variable:
             f"{function}: the reduction must be 'mean', 'sum' or 'none', not {reduction!r}",
         )
     return losses if reduction == "none" else call(reduction, losses)
+
+
+def check_shapes(function: str, first: Variable, *others: Variable) -> None:
+    """Broadcasting [n] against [n, 1] would silently compare every pair."""
+    for other in others:
+        pairs = zip(variable(function, first).shape, variable(function, other).shape, strict=False)
+        if first.ndim != other.ndim or any(a != b and min(a, b) >= 0 for a, b in pairs):
+            fail(ValueError, f"{function}: {first} and {other} must have the same shape")
 
 
 def _optional(x: Variable | None) -> list[Variable]:
@@ -174,3 +191,91 @@ def binary_cross_entropy_with_logits(
     losses = call("sigmoid_cross_entropy", logit, label, *_optional(pos_weight))
     weighted = losses if weight is None else losses * weight
     return reduced("binary_cross_entropy_with_logits", weighted, reduction)
+
+
+def log_loss(
+    input: Variable, label: Variable, epsilon: float = 1e-4, name: str | None = None
+) -> Variable:
+    """The cross entropy of each probability. `epsilon` is added before each logarithm."""
+    return call("log_loss", input, label, epsilon=epsilon)
+
+
+def sigmoid_focal_loss(
+    logit: Variable,
+    label: Variable,
+    normalizer: Variable | None = None,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    reduction: str = "sum",
+    name: str | None = None,
+) -> Variable:
+    """The logistic loss, times the probability of error to the power `gamma`.
+
+    Positive labels weigh `alpha`, and negative ones `1 - alpha`.
+    """
+    losses = call("sigmoid_cross_entropy", logit, label)
+    error = label * call("sigmoid", -logit) + (1 - label) * call("sigmoid", logit)
+    losses = losses * (label * alpha + (1 - label) * (1 - alpha)) * error**gamma
+    return reduced(
+        "sigmoid_focal_loss", losses if normalizer is None else losses / normalizer, reduction
+    )
+
+
+def dice_loss(
+    input: Variable, label: Variable, epsilon: float = 1e-5, name: str | None = None
+) -> Variable:
+    """`input` holds probabilities along its last axis, where `label` has one class number."""
+    if variable("dice_loss", input).ndim < 2 or variable("dice_loss", label).shape[-1:] != (1,):
+        fail(
+            ValueError,
+            f"dice_loss: it takes [n, ..., classes] and [n, ..., 1], not {input} and {label}",
+        )
+    truth = convert(one_hot(label.squeeze(-1), size_of(input, -1)), input.dtype)
+    check_shapes("dice_loss", input, truth)
+    axes = list(range(1, input.ndim))
+    return (1 - 2 * (input * truth).sum(axes) / ((input + truth).sum(axes) + epsilon)).mean()
+
+
+def poisson_nll_loss(
+    input: Variable,
+    label: Variable,
+    log_input: bool = True,
+    full: bool = False,
+    epsilon: float = 1e-8,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Variable:
+    """`input` holds rates, or their logarithms. `full` adds an estimate of log(label!)."""
+    function = "poisson_nll_loss"
+    check_shapes(function, input, label)
+    epsilon = number(function, "epsilon", epsilon, least=0)
+    counts = convert(label, input.dtype)
+    losses = input.exp() - counts * input if log_input else input - counts * (input + epsilon).log()
+    if full:
+        n = counts.maximum(1)
+        losses = losses + where(counts > 1, n * n.log() - n + (2 * math.pi * n).log() / 2, 0)
+    return reduced(function, losses, reduction)
+
+
+def gaussian_nll_loss(
+    input: Variable,
+    label: Variable,
+    variance: Variable,
+    full: bool = False,
+    epsilon: float = 1e-6,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> Variable:
+    """`variance` is `epsilon` at least, and may lack the last axis. `full` adds the constant."""
+    function = "gaussian_nll_loss"
+    if variable(function, variance).ndim == variable(function, input).ndim - 1:
+        variance = variance.unsqueeze(-1)
+    if variance.shape[-1:] == (1,) and input.ndim:
+        check_shapes(function, input[..., :1], variance)
+    else:
+        check_shapes(function, input, variance)
+    # The floor lets the gradient through, so that a variance below it can grow again.
+    fixed = variance.detach()
+    variance = where(fixed < epsilon, variance - fixed + epsilon, variance)
+    losses = (variance.log() + (input - label).square() / variance) / 2
+    return reduced(function, losses + math.log(2 * math.pi) / 2 if full else losses, reduction)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -20,10 +22,11 @@ from oarlock._graph.build import (
 )
 from oarlock._graph.errors import fail, unsupported
 from oarlock._graph.variable import Variable
+from oarlock._ops.math import where
 from oarlock.nn._arguments import is_channels_last
-from oarlock.nn.functional._window import each_size
+from oarlock.nn.functional._window import each_size, image
 
-__all__ = ["interpolate", "pad", "upsample"]
+__all__ = ["interpolate", "pad", "upsample", "zeropad2d"]
 
 # What each mode does along an axis, and the numbers of spatial axes that it takes.
 _MODES = {
@@ -37,10 +40,10 @@ _MODES = {
 
 
 def _scaled(size: Size, scale: float) -> Size:
-    """Scales a size in float32, as Paddle does, so that 10 times 0.7 is 7."""
+    """Scales a size in float64 and rounds down, as Paddle does: 100 times 0.29 is 28."""
     if isinstance(size, Variable):
-        return (size.astype("float32") * scale).astype("int64")
-    return int(np.float32(size) * np.float32(scale))
+        return (size.astype("float64") * float(scale)).astype("int64")
+    return int(size * float(scale))
 
 
 def interpolate(
@@ -72,24 +75,30 @@ def interpolate(
     if align_mode not in (0, 1) or (align_corners and kind == "area"):
         fail(ValueError, f"interpolate: the mode {mode!r} cannot be aligned that way")
     last = is_channels_last("interpolate", data_format)
+    old = [size_of(x, i + (1 if last else 2)) for i in range(axes if factors else 0)]
     if size is None:
         factors *= axes if len(factors) == 1 else 1
         if len(factors) != axes or not all(0 < factor < math.inf for factor in factors):
             fail(ValueError, f"interpolate: it takes {axes} positive scales, not {scale_factor}")
-        size = [_scaled(size_of(x, i + (1 if last else 2)), s) for i, s in enumerate(factors)]
+        size = [_scaled(n, s) for n, s in zip(old, factors, strict=True)]
     wanted = sizes("interpolate", [size] * axes if isinstance(size, int) else size, [x])
     if kind == "area":
         return call("adaptive_avg_pool", x, wanted, channels_last=last)
-    return call(
-        "interpolate",
-        x,
-        wanted,
-        mode=kind,
-        align_corners=bool(align_corners),
-        half_pixel=kind == "cubic" or align_mode == 0,
-        scales=np.array([] if recompute_scale_factor else factors, "float64"),
-        channels_last=last,
-    )
+    attrs = {"mode": kind, "align_corners": bool(align_corners), "channels_last": last}
+    attrs["half_pixel"] = kind == "cubic" or align_mode == 0
+
+    def resized(scales: Sequence[float]) -> Variable:
+        return call("interpolate", x, wanted, scales=np.array(scales, "float64"), **attrs)
+
+    if recompute_scale_factor or not factors:
+        return resized([])
+    if not 1 <= min(factors) <= max(factors) < 1.5:
+        return resized(factors)
+    # Such scales may change no size of 2 or more, and then Paddle copies the image.
+    copies = reduce(operator.and_, [_scaled(n, s) == n for n, s in zip(old, factors, strict=True)])
+    if isinstance(copies, Variable):
+        return where(copies, resized([]), resized(factors))
+    return resized([] if copies else factors)
 
 
 def upsample(
@@ -138,3 +147,10 @@ def pad(
     if isinstance(value, int | np.integer | np.bool_):
         value = float(value)
     return call("pad", x, padding=padding, mode=mode, value=value)
+
+
+def zeropad2d(
+    x: Variable, padding: ShapeLike, data_format: str = "NCHW", name: str | None = None
+) -> Variable:
+    """`padding` is left, right, top and bottom."""
+    return pad(image("zeropad2d", x, 2), padding, data_format=data_format)

@@ -11,7 +11,7 @@ from oarlock.nn._conv import filter_spec
 from oarlock.nn._parameter import ParamAttrLike
 from oarlock.static.nn._parameters import ParameterFactory
 
-__all__ = ["conv2d", "conv2d_transpose"]
+__all__ = ["conv2d", "conv2d_transpose", "conv3d"]
 
 
 def conv2d(
@@ -104,4 +104,31 @@ def conv2d_transpose(
         F.conv2d_transpose(
             input, weight, bias, stride, padding, 0, dilation, groups, output_size, data_format
         )
+    )
+
+
+def conv3d(
+    input: Variable,
+    num_filters: int,
+    filter_size: Extent,
+    stride: Extent = 1,
+    padding: Padding = 0,
+    dilation: Extent = 1,
+    groups: int | None = None,
+    param_attr: ParamAttrLike = None,
+    bias_attr: ParamAttrLike = None,
+    use_cudnn: bool = True,
+    act: str | None = None,
+    name: str | None = None,
+    data_format: str = "NCDHW",
+) -> Variable:
+    factory, groups = ParameterFactory("conv3d", input, name, act), 1 if groups is None else groups
+    window = per_axis("conv3d", "filter_size", filter_size, 3)
+    shape, initializer = filter_spec(
+        "conv3d", factory.channels(data_format), num_filters, window, groups, transposed=False
+    )
+    weight = factory.weight(shape, param_attr, initializer)
+    bias = factory.bias(num_filters, bias_attr)
+    return factory.activate(
+        F.conv3d(input, weight, bias, stride, padding, dilation, groups, data_format)
     )

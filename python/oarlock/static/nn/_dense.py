@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from numpy.typing import DTypeLike
 
 from oarlock._graph import dtypes, unique_name
-from oarlock._graph.build import call
+from oarlock._graph.build import call, variable
 from oarlock._graph.errors import fail, unsupported
 from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
@@ -17,7 +17,7 @@ from oarlock.nn._parameter import ParamAttrLike, make_parameter
 from oarlock.nn.initializer import Constant, XavierUniform
 from oarlock.static.nn._parameters import ParameterFactory
 
-__all__ = ["embedding", "fc", "prelu"]
+__all__ = ["bilinear_tensor_product", "embedding", "fc", "prelu", "sparse_embedding"]
 
 
 def fc(
@@ -77,3 +77,41 @@ def prelu(
         fail(ValueError, f"prelu: the mode must be 'all', 'channel' or 'element', not {mode!r}")
     slopes = factory.weight(shape, param_attr, Constant(0.25))
     return call("prelu", x, slopes.flatten() if mode == "channel" else slopes, axis=axis)
+
+
+def sparse_embedding(
+    input: Variable,
+    size: Sequence[int],
+    padding_idx: int | None = None,
+    is_test: bool = False,
+    entry: None = None,
+    table_class: str = "MemorySparseTable",
+    param_attr: ParamAttrLike = None,
+    dtype: DTypeLike = "float32",
+    slot: int | None = None,
+) -> Variable:
+    """A table of `size` in this process. A last axis of size 1 in `input` is dropped.
+
+    `is_test`, `table_class` and `slot` are for a parameter server, and have no effect.
+    """
+    unsupported("sparse_embedding", entry=entry is not None)
+    is_column = variable("sparse_embedding", input).shape[-1:] == (1,)
+    ids = input.squeeze(-1) if is_column else input
+    return embedding(ids, size, True, False, padding_idx, param_attr, dtype)
+
+
+def bilinear_tensor_product(
+    x: Variable,
+    y: Variable,
+    size: int,
+    act: str | None = None,
+    name: str | None = None,
+    param_attr: ParamAttrLike = None,
+    bias_attr: ParamAttrLike = None,
+) -> Variable:
+    """`size` learnt bilinear forms of each pair of rows."""
+    function = "bilinear_tensor_product"
+    factory = ParameterFactory(function, x, name, act)
+    shape = [size, *factory.trailing_sizes(-1), variable(function, y).shape[-1]]
+    weight = factory.weight(shape, param_attr, XavierUniform())
+    return factory.activate(F.bilinear(x, y, weight, factory.bias([1, size], bias_attr)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from oarlock._graph import unique_name
-from oarlock._graph.build import axis_of, variable
+from oarlock._graph.build import as_list, axis_of, variable
 from oarlock._graph.errors import fail
 from oarlock._graph.variable import Variable
 from oarlock.nn._arguments import channel_axis
@@ -51,8 +51,8 @@ class ParameterFactory:
         """Creates a parameter of ones, or returns None if `attr` is False."""
         return None if attr is False else self.weight([size], attr, Constant(1.0))
 
-    def bias(self, size: int, attr: ParamAttrLike) -> Variable | None:
+    def bias(self, size: int | Sequence[int], attr: ParamAttrLike) -> Variable | None:
         """Creates a parameter of zeros, or returns None if `attr` is False."""
         if attr is False:
             return None
-        return make_parameter([size], self._x.dtype, attr, f"{self._name}.b", Constant())
+        return make_parameter(as_list(size), self._x.dtype, attr, f"{self._name}.b", Constant())
