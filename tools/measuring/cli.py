@@ -22,6 +22,7 @@ class Subcommand(NamedTuple):
 SUBCOMMANDS = {
     "commits": Subcommand("commits", "time the working tree beside an earlier commit"),
     "peers": Subcommand("peers.comparison", "time training steps beside PyTorch, JAX and Paddle"),
+    "fit": Subcommand("peers.fit", "time Model.fit on LeNet beside Paddle"),
     "ops": Subcommand("ordinary.ops", "time single functions beside PyTorch"),
     "models": Subcommand("ordinary.models", "time small models of many kinds beside PyTorch"),
     "science": Subcommand("science.comparison", "time scientific programs beside JAX"),

@@ -10,7 +10,7 @@ import numpy as np
 
 from oarlock._graph.build import call, integer, record_source_line, variable
 from oarlock._graph.dtypes import Array
-from oarlock._graph.errors import add_source_line, fail, unsupported
+from oarlock._graph.errors import add_source_line, fail, source_line, unsupported
 from oarlock._graph.program import Program, is_guarded
 from oarlock._graph.variable import Variable
 from oarlock._ops.creation import assign, zeros
@@ -34,15 +34,22 @@ def _executor() -> Executor:
     return Executor("cpu", num_threads=1)
 
 
+@functools.lru_cache(maxsize=256)
+def _program(
+    line: str, op: str, shape: tuple[int, ...], dtype: str, **attrs: Any
+) -> tuple[Program, str]:
+    """The op's program and its result. The op records the user's line, so that is in the key."""
+    program = Program()
+    data = program._desc.data("array", list(shape), dtype)
+    (result,) = record_source_line(program).append(op, [data], attrs, [])
+    return program, result.name
+
+
 def run_collective(op: str, array: Array, **attrs: Any) -> Array:
     """Runs one collective op on an array, at once."""
     init_parallel_env()
-    program = Program()
-    data = program._desc.data("array", list(array.shape), array.dtype.name)
-    (result,) = record_source_line(program).append(op, [data], attrs, [])
-    return _executor().run(
-        program, {"array": array}, [result.name], scope=global_scope()._scratch()
-    )[0]
+    program, result = _program(source_line(), op, tuple(array.shape), array.dtype.name, **attrs)
+    return _executor().run(program, {"array": array}, [result], scope=global_scope()._scratch())[0]
 
 
 @add_source_line()

@@ -2,29 +2,51 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 from oarlock import _core
 from oarlock._graph.backward import Named
 from oarlock._graph.build import record_source_line
 from oarlock._graph.errors import add_source_line, fail, number, unsupported
-from oarlock._graph.program import Operator, Program, default_startup_program, update_guard
+from oarlock._graph.program import (
+    Operator,
+    Program,
+    current_trace,
+    default_startup_program,
+    update_guard,
+)
 from oarlock._graph.variable import Variable
 from oarlock._missing import explain_missing
 from oarlock.distributed._collectives import wait_for_all
 from oarlock.distributed._ranks import get_rank, get_world_size, init_parallel_env
+from oarlock.distributed._sharing import share_values
 from oarlock.incubate.optimizer import GradientMergeOptimizer
+from oarlock.nn import Layer
 from oarlock.optimizer._optimizer import GivenPairs, Optimizer, Pairs, trained_pairs
+from oarlock.optimizer._traced import take_step
 
 __all__ = [
     "DistributedStrategy",
     "barrier_worker",
+    "distributed_model",
     "distributed_optimizer",
     "init",
     "is_first_worker",
     "worker_index",
     "worker_num",
 ]
+
+_L = TypeVar("_L", bound=Layer)
+# What a distributed optimizer takes from the one that it wraps.
+_INNER_METHODS = (
+    "backward",
+    "clear_grad",
+    "clear_gradients",
+    "get_lr",
+    "set_lr",
+    "set_state_dict",
+    "state_dict",
+)
 
 
 class DistributedStrategy:
@@ -82,6 +104,18 @@ def barrier_worker() -> None:
 class _DistributedOptimizer:
     def __init__(self, inner: Optimizer | GradientMergeOptimizer, bucket_bytes: int) -> None:
         self._inner, self._bucket_bytes = inner, bucket_bytes
+        self._has_shared = False
+
+    def step(self) -> None:
+        """As the inner optimizer's, with mean gradients. The first starts from rank 0's weights."""
+        if not isinstance(self._inner, Optimizer):
+            fail(TypeError, "GradientMergeOptimizer has no step(); call backward() several times")
+        parameters = self._inner._stepped()
+        if not self._has_shared:
+            trace = current_trace()
+            share_values([*parameters, *(trace.program._borrowed.values() if trace else ())])
+            self._has_shared = True
+        take_step(parameters, lambda pairs: self._apply(trained_pairs(pairs), None))
 
     def minimize(
         self,
@@ -93,6 +127,9 @@ class _DistributedOptimizer:
         parameters: Named = None,
     ) -> tuple[list[Operator], Pairs]:
         """Returns the update ops, and each parameter with its mean gradient."""
+        if (trace := current_trace()) is not None and trace.gradients.losses:
+            self.step()
+            return [], []
         given = parameters if parameter_list is None else parameter_list
         with self._inner._once(loss, given) as chosen:
             pairs = self._inner.backward(loss, startup_program, chosen, no_grad_set)
@@ -105,7 +142,8 @@ class _DistributedOptimizer:
     def _apply(self, pairs: Pairs, startup: Program | None) -> tuple[list[Operator], Pairs]:
         main = pairs[0][0]._program
         with update_guard(main, startup):
-            _core.share_first_values(record_source_line(default_startup_program()))
+            if main._trace is None:
+                _core.share_first_values(record_source_line(default_startup_program()))
             record_source_line(main)
             means = _core.average_gradients(
                 [(p._var, g._var) for p, g in pairs], self._bucket_bytes
@@ -114,7 +152,7 @@ class _DistributedOptimizer:
             return self._inner.apply_gradients(pairs), pairs
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("backward", "get_lr", "set_lr"):
+        if name not in _INNER_METHODS:
             raise AttributeError(f"a distributed optimizer has no {name!r}", name=name)
         return getattr(self._inner, name)
 
@@ -136,6 +174,14 @@ def distributed_optimizer(
     init_parallel_env()
     bucket_bytes = int(min(size, 2**40) * 2**20) if strategy.fuse_all_reduce_ops else 0
     return _DistributedOptimizer(optimizer, bucket_bytes)
+
+
+def distributed_model(model: _L) -> _L:
+    """Gives the layer rank 0's weights and returns it. `distributed_optimizer` averages."""
+    if not isinstance(model, Layer):
+        fail(TypeError, f"distributed_model takes a Layer, not {model!r}")
+    share_values([*model.parameters(), *model.buffers()])
+    return model
 
 
 explain_missing(__name__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -13,10 +14,11 @@ from oarlock._graph.build import as_list, constant
 from oarlock._graph.dtypes import Array
 from oarlock._graph.errors import count, unsupported
 from oarlock._graph.variable import Variable
+from oarlock._runtime.stateful import Stateful
 from oarlock.metric._in_program import label_ranks
 
 
-class Metric(ABC):
+class Metric(Stateful, ABC):
     """`compute` may build ops, whose fetched results go to `update`; `accumulate` sums up."""
 
     def compute(self, *args: Any) -> Any:
@@ -63,7 +65,15 @@ class Accuracy(Metric):
         if isinstance(pred, Variable):
             ranks = label_ranks("Accuracy", pred, label).unsqueeze(-1)
             return (ranks == constant(range(self.maxk), "int64", [ranks])).astype("float32")
-        order = np.argsort(np.where(np.isnan(pred), -np.inf, -pred), kind="stable")
+        if self.maxk == 1:
+            order = pred.argmax(-1, keepdims=True)
+        else:
+            order = np.argsort(np.where(np.isnan(pred), -np.inf, -pred), kind="stable")
+        if label.size * pred.shape[-1] != pred.size:
+            raise ValueError(
+                f"Accuracy: labels of {list(label.shape)} are not one for each row of the "
+                f"scores, {list(pred.shape)}"
+            )
         return (order[..., : self.maxk] == label.reshape(*pred.shape[:-1], 1)).astype("float32")
 
     def update(self, correct: ArrayLike, *args: Any) -> float | list[float]:
@@ -71,7 +81,7 @@ class Accuracy(Metric):
         marks = np.asarray(correct)
         if marks.ndim < 2:
             raise ValueError(f"Accuracy: update takes the result of compute, not {marks.shape}")
-        rows = int(np.prod(marks.shape[:-1]))
+        rows = math.prod(marks.shape[:-1])
         hits = [int(np.count_nonzero(marks[..., :k])) for k in self.topk]
         self.total = [old + new for old, new in zip(self.total, hits, strict=True)]
         self.count = [old + rows for old in self.count]
