@@ -4,9 +4,6 @@ It prints the accuracy on the test images, and draws the first of them with thei
 """
 
 import argparse
-import gzip
-import math
-import zlib
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,32 +27,19 @@ LEARNING_RATE = 1e-3
 EPOCHS = 5
 
 
-def read_idx(path: Path, *item_shape: int) -> Array:
-    """A gzipped IDX file of bytes: the type and the rank, each size, and then the values."""
-    try:
-        data = gzip.decompress(path.read_bytes())
-    except FileNotFoundError:
-        raise ValueError(
-            f"there is no {path}; install Debian's dataset-fashion-mnist, or give --data DIR"
-        ) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is damaged: {error}") from None
-    count, rank = int.from_bytes(data[4:8], "big"), 1 + len(item_shape)
-    header = np.array([0x800 + rank, count, *item_shape], ">u4").tobytes()
-    size = len(header) + count * math.prod(item_shape)
-    if count == 0 or not data.startswith(header) or len(data) != size:
-        what = f"{SIDE} x {SIDE} images" if item_shape else "labels"
-        raise ValueError(f"{path} is damaged: it is not a whole IDX file of {what}")
-    return np.frombuffer(data, np.uint8, offset=len(header)).reshape(count, *item_shape)
-
-
 def load(folder: Path, part: str) -> tuple[Array, Array]:
     """The part "train" or "t10k": images of [count, 1, 28, 28] from 0 to 1, and their labels."""
-    images = read_idx(folder / f"{part}-images-idx3-ubyte.gz", SIDE, SIDE)
-    labels = read_idx(path := folder / f"{part}-labels-idx1-ubyte.gz")
-    if len(labels) != len(images) or labels.max() > 9:
-        raise ValueError(f"{path} is damaged: it must have {len(images):,} labels from 0 to 9")
-    return images[:, None] / np.float32(255), labels.astype("int64")
+    paths = folder / f"{part}-images-idx3-ubyte.gz", folder / f"{part}-labels-idx1-ubyte.gz"
+    try:
+        data = paddle.vision.datasets.FashionMNIST(*paths)
+    except FileNotFoundError as error:
+        raise ValueError(
+            f"there is no {error.filename}; install Debian's dataset-fashion-mnist, or give "
+            "--data DIR"
+        ) from None
+    if data.labels.max() > 9:
+        raise ValueError(f"{paths[1]} is damaged: its labels must be from 0 to 9")
+    return data.images.reshape(-1, 1, SIDE, SIDE) / np.float32(255), data.labels[:, 0]
 
 
 def block(inputs: int, outputs: int) -> list[nn.Layer]:

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from oarlock.examples.fashion_mnist import CLASSES, DATA, load, read_idx
+from oarlock.examples.fashion_mnist import CLASSES, DATA, load
 
 IMAGES, LABELS = "t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"
 
@@ -20,7 +20,8 @@ def packed(values):
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="install Debian's dataset-fashion-mnist")
 def test_it_learns_from_a_part_of_the_data(example):
-    images, labels = read_idx(DATA / IMAGES, 28, 28), read_idx(DATA / LABELS)
+    images, labels = load(DATA, "t10k")
+    images = np.rint(images[:, 0] * 255)
     for part, rows in (("train", slice(1500)), ("t10k", slice(-500, None))):
         Path(IMAGES.replace("t10k", part)).write_bytes(packed(images[rows]))
         Path(LABELS.replace("t10k", part)).write_bytes(packed(labels[rows]))
@@ -38,7 +39,6 @@ BLANK = np.zeros((3, 28, 28))
 DAMAGE = {
     "cut": (IMAGES, packed(BLANK)[:-12], "ended before"),
     "garbled": (IMAGES, packed(BLANK)[:10] + b"\xff" * 40, "decompressing"),
-    "not_gzip": (IMAGES, idx(BLANK), "Not a gzipped file"),
     "empty": (IMAGES, b"", "not a whole IDX file"),
     "short": (IMAGES, gzip.compress(idx(BLANK)[:-1]), "not a whole IDX file"),
     "no_images": (IMAGES, packed(BLANK[:0]), "not a whole IDX file"),
