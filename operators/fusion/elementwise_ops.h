@@ -44,6 +44,11 @@ enum class ElementwiseOp : uint8_t {
   kLogicalAnd,
   kLogicalOr,
   kLogicalNot,
+  kBitwiseAnd,
+  kBitwiseOr,
+  kBitwiseXor,
+  kShiftLeft,
+  kShiftRight,
   kFoldKey,
 };
 
@@ -85,6 +90,11 @@ constexpr std::string_view Name(ElementwiseOp op) {
     case kLogicalAnd: return "logical_and";
     case kLogicalOr: return "logical_or";
     case kLogicalNot: return "logical_not";
+    case kBitwiseAnd: return "bitwise_and";
+    case kBitwiseOr: return "bitwise_or";
+    case kBitwiseXor: return "bitwise_xor";
+    case kShiftLeft: return "shift_left";
+    case kShiftRight: return "shift_right";
     case kFoldKey: return "fold_key";
   }
   // clang-format on

@@ -127,6 +127,7 @@ Lane Apply(ElementwiseOp op, DType input, DType output, Lane a, Lane b, Lane c) 
     case kLogicalAnd: return And(a, b);
     case kLogicalOr: return Or(a, b);
     case kLogicalNot: return Not(a);
+    case kBitwiseAnd: case kBitwiseOr: case kBitwiseXor: case kShiftLeft: case kShiftRight:
     case kFloorDivide: case kFoldKey: break;
   }
   // clang-format on

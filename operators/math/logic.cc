@@ -1,6 +1,7 @@
-// Comparing, choosing, converting and copying.
+// Comparing, operating on bits, choosing, converting and copying.
 #include "operators/convert.h"
 #include "operators/math/elementwise.h"
+#include "operators/math/shift.h"
 
 namespace oarlock {
 namespace {
@@ -21,6 +22,17 @@ const Registered kAnd =
 const Registered kOr =
     Binary<kBools>(ElementwiseOp::kLogicalOr, [](bool a, bool b) { return a || b; });
 const Registered kNot = Unary<kBools>(ElementwiseOp::kLogicalNot, [](bool x) { return !x; });
+
+const Registered kBitwiseAnd =
+    Binary<kIntegers>(ElementwiseOp::kBitwiseAnd, [](auto a, auto b) { return a & b; });
+const Registered kBitwiseOr =
+    Binary<kIntegers>(ElementwiseOp::kBitwiseOr, [](auto a, auto b) { return a | b; });
+const Registered kBitwiseXor =
+    Binary<kIntegers>(ElementwiseOp::kBitwiseXor, [](auto a, auto b) { return a ^ b; });
+const Registered kShiftLeft =
+    Binary<kIntegers>(ElementwiseOp::kShiftLeft, [](auto a, auto b) { return ShiftLeft(a, b); });
+const Registered kShiftRight =
+    Binary<kIntegers>(ElementwiseOp::kShiftRight, [](auto a, auto b) { return ShiftRight(a, b); });
 
 ValueInfo WhereType(Inputs in, const Attrs&) {
   RequireType(in[0].dtype() == DType::kBool, "the condition must be bool");

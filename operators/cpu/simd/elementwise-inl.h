@@ -18,6 +18,7 @@
 #include "operators/cpu/simd/lanewise-inl.h"
 #include "operators/lanes/elementary-inl.h"
 #include "operators/math/division.h"
+#include "operators/math/shift.h"
 
 #undef OARLOCK_INDEPENDENT
 #if HWY_COMPILER_CLANG
@@ -89,6 +90,11 @@ struct LessEqualOp { template <class T> static HWY_INLINE bool Apply(T a, T b) {
 struct AndOp { static HWY_INLINE bool Apply(Flag a, Flag b) { return (a != 0) & (b != 0); } };
 struct OrOp { static HWY_INLINE bool Apply(Flag a, Flag b) { return (a | b) != 0; } };
 struct NotOp { static HWY_INLINE bool Apply(Flag x) { return x == 0; } };
+struct BitwiseAndOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return a & b; } };
+struct BitwiseOrOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return a | b; } };
+struct BitwiseXorOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return a ^ b; } };
+struct ShiftLeftOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return ShiftLeft(a, b); } };
+struct ShiftRightOp { template <class T> static HWY_INLINE T Apply(T a, T b) { return ShiftRight(a, b); } };
 struct WhereOp { template <class T> static HWY_INLINE T Apply(Flag c, T a, T b) { return c != 0 ? a : b; } };
 struct SameOp { template <class T> static HWY_INLINE T Apply(T x) { return x; } };
 template <class To> struct CastOp { template <class T> static HWY_INLINE To Apply(T x) { return Convert<To>(x); } };
@@ -151,6 +157,12 @@ VectorFunction OnFlags(const VectorForm& form) {
 }
 
 template <class Op, class T>
+VectorFunction OnIntegers(const VectorForm& form) {
+  if constexpr (!kIsFloat<T>) return Map<Op, T, T, T>::Find(form);
+  return nullptr;
+}
+
+template <class Op, class T>
 VectorFunction Comparison(const VectorForm& form) {
   return Map<Op, Flag, T, T>::Find(form);
 }
@@ -202,6 +214,11 @@ VectorFunction FindFor(const VectorForm& form) {
     case kLogicalAnd: return OnFlags<AndOp, T, T>(form);
     case kLogicalOr: return OnFlags<OrOp, T, T>(form);
     case kLogicalNot: return OnFlags<NotOp, T>(form);
+    case kBitwiseAnd: return OnIntegers<BitwiseAndOp, T>(form);
+    case kBitwiseOr: return OnIntegers<BitwiseOrOp, T>(form);
+    case kBitwiseXor: return OnIntegers<BitwiseXorOp, T>(form);
+    case kShiftLeft: return OnIntegers<ShiftLeftOp, T>(form);
+    case kShiftRight: return OnIntegers<ShiftRightOp, T>(form);
     case kFoldKey: break;  // It runs once for each random op.
   }
   // clang-format on

@@ -114,6 +114,11 @@ template <class T> T op_where(bool condition, T a, T b) { return condition ? a :
 template <class T> T op_logical_and(T a, T b) { return a && b; }
 template <class T> T op_logical_or(T a, T b) { return a || b; }
 template <class T> T op_logical_not(T x) { return !x; }
+template <class T> T op_bitwise_and(T a, T b) { return a & b; }
+template <class T> T op_bitwise_or(T a, T b) { return a | b; }
+template <class T> T op_bitwise_xor(T a, T b) { return a ^ b; }
+template <class T> T op_shift_left(T x, T count) { return static_cast<u64>(count) < 8 * sizeof(T) ? Wrapping(x) << count : 0; }
+template <class T> T op_shift_right(T x, T count) { return static_cast<u64>(count) < 8 * sizeof(T) ? x >> count : static_cast<i64>(x) >> 63; }
 template <class T> T op_fold_key(T key, T number) { return Philox(i64{key}, i64{number}, ~u64{0}).first; }
 template <class R, class T> R op_equal(T a, T b) { return a == b; }
 template <class R, class T> R op_not_equal(T a, T b) { return a != b; }

@@ -106,6 +106,26 @@ Value Raised(const Site& op) {
   return Cast(Where((exponent < 0) & NotEqual(Abs(base), 1), 0, power), op.output().dtype);
 }
 
+// BitShift takes only unsigned types, so shifts multiply and divide by powers of two.
+Value TwoToThe(Value exponent) { return Call("power", Term::Pair(2, exponent)); }
+
+// The count of a shift, or the width of the type if all bits are shifted out.
+Value ShiftCount(Value count) {
+  const int64_t width = 8 * ItemSize(count.dtype());
+  return Where(Either(count<0, count> width), width, count);
+}
+
+Value ShiftedLeft(const Site& op) { return op.in[0] * TwoToThe(ShiftCount(op.in[1])); }
+
+// One divisor could overflow, so it divides three times.
+Value ShiftedRight(const Site& op) {
+  const Value count = ShiftCount(op.in[1]);
+  const Value third = FloorDivide(count, 3);
+  const Value divisor = TwoToThe(third);
+  return FloorDivide(FloorDivide(FloorDivide(op.in[0], divisor), divisor),
+                     TwoToThe(count - third * 2));
+}
+
 // Runtimes have these activations, and fuse them into a convolution, for float32.
 Rule ForFloat32(Value (*rule)(const Site&)) {
   return
@@ -228,6 +248,16 @@ Rules::mapped_type RuleFor(ElementwiseOp op) {
       return Plain("Or");
     case kLogicalNot:
       return Plain("Not");
+    case kBitwiseAnd:
+      return Plain("BitwiseAnd");
+    case kBitwiseOr:
+      return Plain("BitwiseOr");
+    case kBitwiseXor:
+      return Plain("BitwiseXor");
+    case kShiftLeft:
+      return ShiftedLeft;
+    case kShiftRight:
+      return ShiftedRight;
     case kFoldKey:
       break;
   }
