@@ -13,11 +13,13 @@ from oarlock._graph import dtypes
 from oarlock._graph.build import (
     ShapeLike,
     Size,
+    as_type_of,
     call,
     call_many,
     constant,
     convert,
     integer,
+    promote,
     record_source_line,
     scalar_size,
     sizes,
@@ -39,6 +41,7 @@ __all__ = [
     "full_like",
     "increment",
     "linspace",
+    "logspace",
     "ones",
     "ones_like",
     "to_tensor",
@@ -51,14 +54,37 @@ __all__ = [
 def data(
     name: str, shape: Sequence[int | None], dtype: DTypeLike | None = None, lod_level: int = 0
 ) -> Variable:
-    """A variable that each run is fed. A size of -1 or None may differ from run to run."""
+    """A variable that each run is fed. A size of -1 or None may differ from run to run.
+
+    A name may be declared again, as when a notebook's cell is repeated. With the same shape and
+    type, that gives the same input.
+    """
     unsupported("data", lod_level=lod_level != 0)
     program = default_main_program()
     program._note_static_use()
     declared = [-1 if size is None else integer("data", size) for size in shape]
-    return Variable(
-        program, record_source_line(program).data(name, declared, dtypes.resolve(dtype))
-    )
+    dtype = dtypes.resolve(dtype)
+    earlier = program._desc.find_var(name)
+    if earlier is not None and earlier.is_data:
+        if (earlier.dtype, earlier.shape) == (dtype, declared):
+            return Variable(program, earlier)
+        _set_aside(Variable(program, earlier))
+    return Variable(program, record_source_line(program).data(name, declared, dtype))
+
+
+def _set_aside(x: Variable) -> None:
+    """Frees the name of an input. Only a run that fetches what was built on it still needs it."""
+    desc = x._program._desc
+    updates = desc.pruned([], True)
+    if any(
+        x.name == var.name for block in updates.blocks() for op in block.ops for var in op.inputs
+    ):
+        fail(
+            ValueError,
+            f"data: every run of this program updates persistables from {x!r}, so its shape and "
+            "type cannot change; build in a new Program, under static.program_guard",
+        )
+    desc.rename(x._var, f"{x.name}@replaced.{desc.version()}")
 
 
 def _literal(
@@ -71,14 +97,47 @@ def _literal(
     return constant(value, dtypes.resolve(dtype), program_from)
 
 
+def _leaves(nest: Any) -> list[Any]:
+    is_list = isinstance(nest, list | tuple)
+    return [leaf for part in nest for leaf in _leaves(part)] if is_list else [nest]
+
+
+def _holds_variable(nest: Any) -> bool:
+    if not isinstance(nest, list | tuple):
+        return isinstance(nest, Variable)
+    kinds = set(map(type, nest))  # A long list of numbers needs no call for each.
+    return not kinds <= {int, float, bool} and any(map(_holds_variable, nest))
+
+
+def _stacked(nest: Any, dtype: DTypeLike | None) -> Variable:
+    """By default it has the widest type of the variables, unless a number needs a wider one."""
+    leaves = _leaves(nest)
+    variables = [x for x in leaves if isinstance(x, Variable)]
+    if dtype is None:
+        widest = max(variables, key=lambda x: dtypes.NAMES.index(x.dtype))
+        dtype = promote(widest, *(x for x in leaves if not isinstance(x, Variable)))[0].dtype
+    name = dtypes.resolve(dtype)
+
+    def build(part: Any) -> Variable:
+        if isinstance(part, Variable):
+            return convert(part, name)
+        if _holds_variable(part):
+            return call("stack", *map(build, part))
+        return constant(part, name, variables)
+
+    return build(nest)
+
+
 def to_tensor(
-    data: ArrayLike | Variable,
+    data: ArrayLike | Variable | Sequence[Any],
     dtype: DTypeLike | None = None,
     place: Any = None,
     stop_gradient: bool = True,
 ) -> Variable:
     if isinstance(data, Variable):
         result = call("cast", data, dtype=dtypes.resolve(dtype or data.dtype))
+    elif _holds_variable(data):
+        result = _stacked(data, dtype)
     else:
         result = _literal(data, dtype)
     result.stop_gradient = stop_gradient
@@ -206,3 +265,15 @@ def eye(
     shape = [num_rows, num_rows if num_columns is None else num_columns]
     rows, columns = (call("iota", sizes("eye", [size], shape)) for size in shape)
     return convert(rows.unsqueeze(1) == columns, dtypes.resolve(dtype))
+
+
+def logspace(
+    start: float | Variable,
+    stop: float | Variable,
+    num: Size,
+    base: float | Variable = 10.0,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Variable:
+    powers = linspace(start, stop, num, "float64")
+    return convert(call("power", as_type_of(powers, base), powers), dtypes.resolve(dtype))

@@ -7,10 +7,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from oarlock._graph.build import ShapeLike, as_list, as_type_of, axis_of, call, size_of, variable
-from oarlock._graph.errors import fail
+from oarlock._graph.build import (
+    ShapeLike,
+    as_list,
+    as_type_of,
+    axis_of,
+    call,
+    convert,
+    size_of,
+    variable,
+)
+from oarlock._graph.errors import fail, one_of
 from oarlock._graph.variable import Operand, Variable
 from oarlock._ops.creation import zeros
+from oarlock._ops.indexing import setitem
 
 __all__ = [
     "gather",
@@ -21,11 +31,17 @@ __all__ = [
     "index_sample",
     "index_select",
     "masked_fill",
+    "masked_scatter",
     "masked_select",
+    "multiplex",
     "put_along_axis",
     "scatter",
     "scatter_nd",
     "scatter_nd_add",
+    "select_scatter",
+    "shard_index",
+    "slice_scatter",
+    "take",
     "take_along_axis",
 ]
 
@@ -198,3 +214,65 @@ def index_put(
 ) -> Variable:
     value = as_type_of(variable("index_put", x), value)
     return call("index_put", x, value, *as_list(indices), reduce="add" if accumulate else "assign")
+
+
+def take(x: Variable, index: Variable, mode: str = "raise", name: str | None = None) -> Variable:
+    """Indexes the flattened `x`. An index out of range raises, or may "wrap" or "clip"."""
+    flat, index = variable("take", x).flatten(), convert(_integers("take", index), "int64")
+    if one_of("take", "mode", mode, "raise", "wrap", "clip") == "wrap":
+        index = index % size_of(flat, 0)
+    elif mode == "clip":
+        index = index.minimum(size_of(flat, 0) - 1).maximum(0)
+    return call("index", flat, index)
+
+
+def masked_scatter(
+    x: Variable, mask: Variable, value: Variable, name: str | None = None
+) -> Variable:
+    """Puts the elements of `value`, in order, where the mask is true. There must be enough."""
+    mask = call("expand_as", _mask("masked_scatter", mask), variable("masked_scatter", x))
+    # Position 0 is for the elements that stay, so that it exists even if `value` is empty.
+    source = call("concat", as_type_of(x, 0).flatten(), variable("masked_scatter", value).flatten())
+    places = call("reshape", mask.cumsum(), call("shape", x))
+    return call("where", mask, call("index", source, places), x)
+
+
+def multiplex(inputs: Sequence[Variable], index: Variable, name: str | None = None) -> Variable:
+    """Row i of the result is row i of `inputs[index[i]]`."""
+    chosen = convert(_positions("multiplex", index), "int64")
+    rows = call("iota", call("shape", chosen))
+    return call("index", call("stack", *as_list(inputs)), chosen, rows)
+
+
+def select_scatter(
+    x: Variable, values: Variable, axis: int, index: int, name: str | None = None
+) -> Variable:
+    return setitem(x, (*[slice(None)] * _axis("select_scatter", x, axis), index), values)
+
+
+def slice_scatter(
+    x: Variable,
+    value: Variable,
+    axes: Sequence[int],
+    starts: Sequence[int],
+    ends: Sequence[int],
+    strides: Sequence[int],
+    name: str | None = None,
+) -> Variable:
+    if not len(axes) == len(starts) == len(ends) == len(strides):
+        fail(ValueError, "slice_scatter: axes, starts, ends and strides must have the same length")
+    key = [slice(None)] * variable("slice_scatter", x).ndim
+    for axis, *bounds in zip(axes, starts, ends, strides, strict=True):
+        key[_axis("slice_scatter", x, axis)] = slice(*bounds)
+    return setitem(x, tuple(key), value)
+
+
+def shard_index(
+    input: Variable, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1
+) -> Variable:
+    """Each index's position within this shard, or `ignore_value` if another shard has it."""
+    if not 0 <= shard_id < nshards:
+        fail(ValueError, f"shard_index: shard_id must be in [0, {nshards}), not {shard_id}")
+    size = -(-index_num // nshards)
+    is_here = _integers("shard_index", input) // size == shard_id
+    return call("where", is_here, input % size, as_type_of(input, ignore_value))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from oarlock._graph.build import (
     axis_of,
     call,
     call_many,
+    constant,
     integer,
     scalar_size,
     size_of,
@@ -24,10 +26,14 @@ from oarlock._graph.errors import fail
 from oarlock._graph.variable import Variable
 
 __all__ = [
+    "broadcast_shape",
+    "broadcast_shapes",
     "broadcast_to",
     "concat",
     "flatten",
+    "is_empty",
     "numel",
+    "rank",
     "reshape",
     "shape",
     "slice",
@@ -177,3 +183,26 @@ def slice(input: Variable, axes: Sequence[int], starts: ShapeLike, ends: ShapeLi
     for axis, start, end in zip(axes, starts, ends, strict=True):
         input = slice_axis(variable("slice", input), axis, start, end)
     return input
+
+
+def rank(input: Variable) -> Variable:
+    return constant(variable("rank", input).ndim, "int64", [input])
+
+
+def is_empty(x: Variable, name: str | None = None) -> Variable:
+    return numel(x) == 0
+
+
+def broadcast_shapes(*shapes: Sequence[int]) -> list[int]:
+    """The shape that these broadcast to. A size of -1 is unknown."""
+    result = []
+    for column in itertools.zip_longest(*(reversed(each) for each in shapes), fillvalue=1):
+        known = {integer("broadcast_shape", size) for size in column} - {1, -1}
+        if len(known) > 1:
+            fail(ValueError, f"broadcast_shape: {list(map(list, shapes))} do not broadcast")
+        result.append(known.pop() if known else min(column))
+    return result[::-1]
+
+
+def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]:
+    return broadcast_shapes(x_shape, y_shape)

@@ -221,7 +221,7 @@ def scale(
     unsupported("scale", act=act is not None)
     whole = all(isinstance(term, int | float) and term % 1 == 0 for term in (scale, bias))
     if variable("scale", x).dtype in ("int32", "int64") and whole:
-        wide, scale, bias = x, int(scale), int(bias)  # type: ignore[arg-type]
+        wide, scale, bias = x, int(scale), int(bias)
     else:
         wide = x if dtypes.is_float(x.dtype) else convert(x, "float64")
     if bias == 0:

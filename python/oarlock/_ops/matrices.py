@@ -6,7 +6,11 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
+from numpy.typing import DTypeLike
+
+from oarlock._graph import dtypes
 from oarlock._graph.build import (
+    Size,
     as_list,
     as_type_of,
     axis_of,
@@ -17,19 +21,24 @@ from oarlock._graph.build import (
     size_of,
     variable,
 )
-from oarlock._graph.errors import fail
+from oarlock._graph.errors import count, fail
 from oarlock._graph.variable import Operand, Variable
-from oarlock._ops.creation import arange, zeros
+from oarlock._ops.creation import arange, ones, zeros
 
 __all__ = [
     "addmm",
+    "baddbmm",
+    "block_diag",
     "bmm",
     "cross",
     "diag",
+    "diag_embed",
+    "diagflat",
     "diagonal",
     "dot",
     "einsum",
     "inner",
+    "kron",
     "matmul",
     "mm",
     "mv",
@@ -37,7 +46,11 @@ __all__ = [
     "tensordot",
     "trace",
     "tril",
+    "tril_indices",
     "triu",
+    "triu_indices",
+    "vander",
+    "vecdot",
 ]
 
 
@@ -175,3 +188,89 @@ def diag(
     row = call("concat", *(parts if offset > 0 else parts[::-1]))
     places = arange(size_of(row, 0))
     return call("where", places - places.unsqueeze(1) == offset, row, as_type_of(x, padding_value))
+
+
+def baddbmm(
+    input: Variable,
+    x: Variable,
+    y: Variable,
+    beta: float = 1.0,
+    alpha: float = 1.0,
+    name: str | None = None,
+) -> Variable:
+    return variable("baddbmm", input) * beta + bmm(x, y) * alpha
+
+
+def vecdot(x: Variable, y: Variable, axis: int = -1, name: str | None = None) -> Variable:
+    return (variable("vecdot", x) * y).sum(axis)
+
+
+def kron(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    rank = max(variable("kron", x).ndim, variable("kron", y).ndim)
+    x, y = (each.unsqueeze([0] * (rank - each.ndim)) for each in (x, y))
+    products = x.unsqueeze(range(1, 2 * rank, 2)) * y.unsqueeze(range(0, 2 * rank, 2))
+    for axis in range(rank):
+        products = products.flatten(axis, axis + 1)
+    return products
+
+
+def diagflat(x: Variable, offset: int = 0, name: str | None = None) -> Variable:
+    return diag(variable("diagflat", x).flatten(), offset)
+
+
+def diag_embed(input: Variable, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Variable:
+    """Makes the last axis the diagonal of matrices, whose axes are `dim1` and `dim2`."""
+    if variable("diag_embed", input).ndim == 0:
+        fail(ValueError, f"diag_embed: it needs at least one axis, not {input}")
+    padding = zeros([*(size_of(input, a) for a in range(input.ndim - 1)), abs(offset)], input.dtype)
+    rows = call("concat", *([padding, input] if offset > 0 else [input, padding]), axis=-1)
+    places = call("iota", call("shape", rows)[-1:])
+    is_on_it = places - places.unsqueeze(1) == offset
+    matrices = call("where", is_on_it, rows.unsqueeze(-2), as_type_of(input, 0))
+    return matrices.moveaxis([-2, -1], [dim1, dim2])
+
+
+def block_diag(inputs: Sequence[Variable], name: str | None = None) -> Variable:
+    blocks = [variable("block_diag", x) for x in as_list(inputs)]
+    if not blocks or any(x.ndim > 2 for x in blocks):
+        fail(ValueError, f"block_diag: it takes one or more matrices or vectors, not {blocks}")
+    blocks = [x.unsqueeze([0] * (2 - x.ndim)) for x in blocks]
+    widths = [size_of(x, 1) for x in blocks]
+
+    def band(index: int, x: Variable) -> Variable:
+        left, right = (
+            zeros([size_of(x, 0), sum(side)], x.dtype)
+            for side in (widths[:index], widths[index + 1 :])
+        )
+        return call("concat", left, x, right, axis=1)
+
+    return call("concat", *(band(index, x) for index, x in enumerate(blocks)))
+
+
+def vander(
+    x: Variable, n: int | None = None, increasing: bool = False, name: str | None = None
+) -> Variable:
+    if variable("vander", x).ndim != 1:
+        fail(ValueError, f"vander: it takes a vector, not {x}")
+    is_first = arange(size_of(x, 0) if n is None else count("vander", "n", n, 0)) == 0
+    powers = call("where", is_first, as_type_of(x, 1), x.unsqueeze(1)).cumprod(1)
+    return powers if increasing else powers.flip(1)
+
+
+def _triangle(op: str, rows: Size, columns: Size, offset: int, dtype: DTypeLike) -> Variable:
+    places = call("nonzero", call(op, ones([rows, columns], "int32"), diagonal=offset))
+    return convert(places.T, dtypes.index_type(f"{op}_indices", dtype))
+
+
+def tril_indices(
+    row: Size, col: Size | None, offset: int = 0, dtype: DTypeLike = "int64"
+) -> Variable:
+    """The rows of the lower triangle's elements, above their columns."""
+    return _triangle("tril", row, row if col is None else col, offset, dtype)
+
+
+def triu_indices(
+    row: Size, col: Size | None = None, offset: int = 0, dtype: DTypeLike = "int64"
+) -> Variable:
+    """The rows of the upper triangle's elements, above their columns."""
+    return _triangle("triu", row, row if col is None else col, offset, dtype)

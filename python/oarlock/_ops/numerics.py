@@ -13,15 +13,29 @@ from oarlock._ops.math import clip, where
 
 __all__ = [
     "allclose",
+    "copysign",
+    "deg2rad",
     "equal_all",
+    "fmax",
+    "fmin",
+    "frac",
+    "heaviside",
+    "hypot",
     "isclose",
     "isfinite",
     "isinf",
     "isnan",
+    "isneginf",
+    "isposinf",
+    "ldexp",
     "lerp",
     "logaddexp",
     "logit",
     "nan_to_num",
+    "rad2deg",
+    "signbit",
+    "sinc",
+    "stanh",
 ]
 
 
@@ -112,3 +126,76 @@ def logaddexp(x: Variable, y: Variable, name: str | None = None) -> Variable:
     empty = top == -math.inf  # There, the derivative of the logarithm would give NaN.
     a, b = where(empty, 0, x - shift), where(empty, 0, y - shift)
     return where(empty, top, shift + (a.maximum(b).expm1() + a.minimum(b).exp()).log1p())
+
+
+def isposinf(x: Variable, name: str | None = None) -> Variable:
+    return _float("isposinf", x) == math.inf
+
+
+def isneginf(x: Variable, name: str | None = None) -> Variable:
+    return _float("isneginf", x) == -math.inf
+
+
+def signbit(x: Variable, name: str | None = None) -> Variable:
+    """Whether it is negative or -0. It is False for any NaN."""
+    x = _float("signbit", x).detach()
+    return (x < 0) | (1 / x < 0)
+
+
+def copysign(x: Variable, y: Operand, name: str | None = None) -> Variable:
+    x, y = promote(variable("copysign", x), y)
+    return where(signbit(y), -x.abs(), x.abs())
+
+
+def fmax(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """The greater of the two, or the one that is not NaN. A tie gives the gradient to `x`."""
+    return where((variable("fmax", x) >= y) | isnan(y), x, y)
+
+
+def fmin(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """The less of the two, or the one that is not NaN. A tie gives the gradient to `x`."""
+    return where((variable("fmin", x) <= y) | isnan(y), x, y)
+
+
+def heaviside(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """0 where `x` is negative, `y` where it is 0, and 1 where it is positive."""
+    return where(variable("heaviside", x) == 0, y, convert(x > 0, x.dtype))
+
+
+def hypot(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """`sqrt(x^2 + y^2)`, scaled so that the squares cannot overflow. At 0 its gradient is 0."""
+    x, y = promote(variable("hypot", x), y, 1.0)[:2]
+    top = x.abs().maximum(y.abs()).detach()
+    is_usual = (top > 0) & isfinite(top)
+    unit = where(is_usual, top, 1)
+    a, b = where(is_usual, x, 1) / unit, where(is_usual, y, 1) / unit
+    return where(is_usual, unit * (a * a + b * b).sqrt(), top)
+
+
+def ldexp(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    is_double = "float64" in (variable("ldexp", x).dtype, variable("ldexp", y).dtype)
+    dtype = "float64" if is_double else dtypes.get_default_dtype()
+    return convert(x, dtype) * 2 ** convert(y, dtype)
+
+
+def frac(x: Variable, name: str | None = None) -> Variable:
+    return variable("frac", x) - x.detach().trunc()
+
+
+def deg2rad(x: Variable, name: str | None = None) -> Variable:
+    return variable("deg2rad", x) * (math.pi / 180)
+
+
+def rad2deg(x: Variable, name: str | None = None) -> Variable:
+    return variable("rad2deg", x) * (180 / math.pi)
+
+
+def sinc(x: Variable, name: str | None = None) -> Variable:
+    angle = where(variable("sinc", x) == 0, 1, x) * math.pi
+    return where(x == 0, 1, angle.sin() / angle)
+
+
+def stanh(
+    x: Variable, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None
+) -> Variable:
+    return (variable("stanh", x) * scale_a).tanh() * scale_b

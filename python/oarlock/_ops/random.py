@@ -25,11 +25,15 @@ from oarlock._ops.creation import full_like
 
 __all__ = [
     "bernoulli",
+    "log_normal",
     "multinomial",
     "normal",
     "rand",
+    "rand_like",
     "randint",
+    "randint_like",
     "randn",
+    "randn_like",
     "randperm",
     "standard_normal",
     "uniform",
@@ -112,3 +116,30 @@ def multinomial(
     key = random_key(program_of([variable("multinomial", x)]))
     count = scalar_size("multinomial", num_samples, [key])
     return call("multinomial", key, x, count, replacement=bool(replacement))
+
+
+def rand_like(
+    input: Variable, name: str | None = None, *, dtype: DTypeLike | None = None
+) -> Variable:
+    return rand(call("shape", input), dtype or input.dtype)
+
+
+def randn_like(x: Variable, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
+    return randn(call("shape", x), dtype or x.dtype)
+
+
+def randint_like(
+    x: Variable,
+    low: int = 0,
+    high: int | None = None,
+    dtype: DTypeLike | None = None,
+    name: str | None = None,
+) -> Variable:
+    return convert(randint(low, high, call("shape", x)), dtypes.resolve(dtype or x.dtype))
+
+
+def log_normal(
+    mean: Operand = 1.0, std: Operand = 2.0, shape: ShapeLike | None = None, name: str | None = None
+) -> Variable:
+    """The exponential of `normal(mean, std, shape)`."""
+    return normal(mean, std, shape).exp()

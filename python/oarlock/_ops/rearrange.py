@@ -17,13 +17,14 @@ from oarlock._graph.build import (
     sizes,
     variable,
 )
-from oarlock._graph.errors import fail, unsupported
+from oarlock._graph.errors import count, fail, unsupported
 from oarlock._graph.variable import Variable
 from oarlock._ops.manipulation import broadcast_to, slice_axis, split
 
 __all__ = [
     "broadcast_tensors",
     "chunk",
+    "crop",
     "expand",
     "expand_as",
     "flip",
@@ -31,12 +32,14 @@ __all__ = [
     "moveaxis",
     "repeat_interleave",
     "roll",
+    "rot90",
     "strided_slice",
     "swapaxes",
     "t",
     "tile",
     "unbind",
     "unflatten",
+    "unfold",
     "unstack",
 ]
 
@@ -183,3 +186,53 @@ def strided_slice(
     for axis, start, end, step in zip(axes, starts, ends, strides, strict=True):
         x = slice_axis(variable("strided_slice", x), axis, start, end, step)
     return x
+
+
+def rot90(
+    x: Variable, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None = None
+) -> Variable:
+    """Turns `k` times from the first axis toward the second."""
+    plane = [axis_of("rot90", axis, variable("rot90", x).ndim) for axis in axes]
+    if len(plane) != 2 or plane[0] == plane[1]:
+        fail(ValueError, f"rot90: it takes two different axes, not {axes}")
+    turns = integer("rot90", k) % 4
+    if turns % 2 == 0:
+        return flip(x, plane) if turns else x.clone()
+    return swapaxes(flip(x, plane[1 if turns == 1 else 0]), plane[0], plane[1])
+
+
+def crop(
+    x: Variable,
+    shape: ShapeLike | None = None,
+    offsets: ShapeLike | None = None,
+    name: str | None = None,
+) -> Variable:
+    """The block of this shape that starts at the offsets. A size of -1 reaches to the end."""
+    rank = variable("crop", x).ndim
+    lengths: list[Size] = [-1] * rank if shape is None else list(shape)
+    starts: list[Size] = [0] * rank if offsets is None else list(offsets)
+    if not len(lengths) == len(starts) == rank:
+        fail(ValueError, f"crop: it takes a size and an offset for each axis of {x}")
+    for axis, (start, length) in enumerate(zip(starts, lengths, strict=True)):
+        size = size_of(x, axis)
+        if isinstance(start, Variable) or isinstance(length, Variable):
+            first, span = (scalar_size("crop", each, [x]) for each in (start, length))
+            # Unlike a slice, an index raises if the block reaches outside.
+            span = call("where", span == -1, size - first, span)
+            x = call("index", x, call("iota", span.flatten()) + first, axis=axis)
+        elif start < 0 or length < -1 or 0 <= x.shape[axis] < start + max(length, 0):
+            fail(ValueError, f"crop: the block {shape} at {offsets} lies outside {x}")
+        else:
+            x = slice_axis(x, axis, start, size if length == -1 else start + length)
+    return x
+
+
+def unfold(x: Variable, axis: int, size: int, step: int, name: str | None = None) -> Variable:
+    """Windows of this size along the axis, `step` apart. Each lies along a new last axis."""
+    axis = axis_of("unfold", axis, variable("unfold", x).ndim)
+    if 0 <= x.shape[axis] < count("unfold", "size", size):
+        fail(ValueError, f"unfold: a window of {size} does not fit along axis {axis} of {x}")
+    windows = (size_of(x, axis) - size) // count("unfold", "step", step) + 1
+    starts, within = (call("iota", sizes("unfold", [n], [x])) for n in (windows, size))
+    places = starts.unsqueeze(1) * step + within
+    return moveaxis(call("index", x, places, axis=axis), axis + 1, -1)

@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 
 from oarlock._graph import dtypes
 from oarlock._graph.build import as_list, axis_of, call, convert, variable
-from oarlock._graph.errors import fail
 from oarlock._graph.variable import Variable
 from oarlock._ops.math import cast
 
@@ -58,15 +57,14 @@ def logsumexp(
 
 
 def _position(op: str, x: Variable, axis: int | None, keepdim: bool, dtype: DTypeLike) -> Variable:
-    if dtypes.resolve(dtype) not in ("int32", "int64"):
-        fail(TypeError, f"{op}: dtype must be int32 or int64, not {dtype}")
+    dtype = dtypes.index_type(op, dtype)
     if variable(op, x).ndim == 0 or axis is None:
         axis_of(op, axis or 0, 1)
         found = call(op, x.flatten()).reshape([1] * x.ndim if keepdim else [])
     else:
         found = call(op, x, axis=axis)
         found = found if keepdim else call("squeeze", found, axes=[axis])
-    return convert(found, dtypes.resolve(dtype))
+    return convert(found, dtype)
 
 
 def argmax(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 from numpy.typing import DTypeLike
 
 from oarlock._graph import dtypes
 from oarlock._graph.build import as_list, axis_of, call, convert, integer, variable
 from oarlock._graph.errors import fail
-from oarlock._graph.variable import Variable
+from oarlock._graph.variable import Operand, Variable
 from oarlock._ops import math as _math
 from oarlock._ops import reductions
 from oarlock._ops.reductions import Axes
@@ -18,13 +20,18 @@ __all__ = [
     "amin",
     "any",
     "count_nonzero",
+    "cummax",
+    "cummin",
     "cumprod",
     "cumsum",
+    "cumulative_trapezoid",
     "diff",
+    "logcumsumexp",
     "nanmean",
     "nansum",
     "prod",
     "std",
+    "trapezoid",
     "var",
 ]
 
@@ -146,3 +153,104 @@ def nanmean(
 ) -> Variable:
     total = nansum(x, axis, keepdim=keepdim)
     return total / convert(count_nonzero(~x.isnan(), axis, keepdim), total.dtype)
+
+
+# An axis of unknown size is taken to be no longer than this.
+_LONGEST_AXIS = 2**32
+
+
+def _positions_of_records(x: Variable, axis: int, *, largest: bool) -> Variable:
+    """For each element, the position of the last extreme up to it. NaN is the most extreme.
+
+    Each round doubles the span that an element has seen.
+    """
+    steps = call("iota", call("shape", x)[axis : axis + 1])
+    best, places = x.detach(), steps.unsqueeze([-1] * (x.ndim - 1 - axis)).expand_as(x)
+    length = _LONGEST_AXIS if x.shape[axis] < 0 else x.shape[axis]
+    for doubling in range(max(length - 1, 0).bit_length()):
+        earlier = (steps - 2**doubling).maximum(0)
+        rival = best.index_select(earlier, axis)
+        stays = (best >= rival if largest else best <= rival) | best.isnan()
+        best = _math.where(stays, best, rival)
+        places = _math.where(stays, places, places.index_select(earlier, axis))
+    return places
+
+
+def _along(function: str, x: Variable, axis: int | None) -> tuple[Variable, int]:
+    rows = x.flatten() if variable(function, x).ndim == 0 or axis is None else x
+    return rows, axis_of(function, axis or 0, rows.ndim)
+
+
+def _records(
+    function: str, x: Variable, axis: int | None, dtype: DTypeLike
+) -> tuple[Variable, Variable]:
+    rows, along = _along(function, x, axis)
+    places = _positions_of_records(rows, along, largest=function == "cummax")
+    values = rows.take_along_axis(places, along)
+    places = convert(places, dtypes.index_type(function, dtype))
+    is_scalar = x.ndim == 0 and axis is not None
+    return (values.reshape([]), places.reshape([])) if is_scalar else (values, places)
+
+
+def cummax(
+    x: Variable, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+) -> tuple[Variable, Variable]:
+    """The greatest element so far, and its last position."""
+    return _records("cummax", x, axis, dtype)
+
+
+def cummin(
+    x: Variable, axis: int | None = None, dtype: DTypeLike = "int64", name: str | None = None
+) -> tuple[Variable, Variable]:
+    """The least element so far, and its last position."""
+    return _records("cummin", x, axis, dtype)
+
+
+def logcumsumexp(
+    x: Variable, axis: int | None = None, dtype: DTypeLike | None = None, name: str | None = None
+) -> Variable:
+    """Each sum is shifted by the maximum so far, so it can neither overflow nor vanish."""
+    rows, along = _along("logcumsumexp", _typed("logcumsumexp", x, dtype), axis)
+    if not dtypes.is_float(rows.dtype):
+        fail(TypeError, f"logcumsumexp: it takes floats, not {x}")
+    shift = cummax(rows.detach(), along)[0].nan_to_num()
+    rescaling = (shift.roll(1, along) - shift).minimum(0).exp()
+    sums = call("scan", (rows - shift).exp(), rescaling, axis=along)
+    result = _math.where(sums == 0, -math.inf, _math.where(sums == 0, 1, sums).log() + shift)
+    return result.reshape([]) if x.ndim == 0 and axis is not None else result
+
+
+def _trapezoids(
+    function: str, y: Variable, x: Variable | None, dx: Operand | None, axis: int
+) -> Variable:
+    if x is not None and dx is not None:
+        fail(ValueError, f"{function}: give x or dx, not both")
+    axis = axis_of(function, axis, variable(function, y).ndim)
+    widths = 1.0 if dx is None else dx
+    if x is not None:
+        is_shared = variable(function, x).ndim == 1
+        widths = diff(
+            x.unsqueeze([-1] * (y.ndim - 1 - axis)) if is_shared else x, axis=axis - y.ndim
+        )
+    before = (slice(None),) * axis
+    return (y[(*before, slice(1, None))] + y[(*before, slice(-1))]) * widths / 2
+
+
+def trapezoid(
+    y: Variable,
+    x: Variable | None = None,
+    dx: Operand | None = None,
+    axis: int = -1,
+    name: str | None = None,
+) -> Variable:
+    return _trapezoids("trapezoid", y, x, dx, axis).sum(axis)
+
+
+def cumulative_trapezoid(
+    y: Variable,
+    x: Variable | None = None,
+    dx: Operand | None = None,
+    axis: int = -1,
+    name: str | None = None,
+) -> Variable:
+    return cumsum(_trapezoids("cumulative_trapezoid", y, x, dx, axis), axis)

@@ -6,10 +6,12 @@ import operator
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from oarlock import _core, profiler
+from oarlock._graph.backward import GRADIENT_SUFFIX, name_gradient
 from oarlock._graph.dtypes import Array
 from oarlock._graph.mode import mode
 from oarlock._graph.program import Program
@@ -22,6 +24,18 @@ from oarlock._runtime.strategy import CompiledProgram, program_and_strategy
 FetchList: TypeAlias = Sequence[Variable | str] | Variable | str | None
 # A DataLoader yields a list of feeds, with one for each place.
 Feed: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+
+
+_known_columns: WeakKeyDictionary[Program, tuple[int, frozenset[str]]] = WeakKeyDictionary()
+
+
+def _columns(program: Program) -> frozenset[str]:
+    """The inputs of shape [n, 1], as labels often are. They may be fed a vector."""
+    known, version = _known_columns.get(program), program._desc.version()
+    if known is None or known[0] != version:
+        names = (x.name for x in program._desc.vars() if x.is_data and x.shape[1:] == [1])
+        known = _known_columns[program] = version, frozenset(names)
+    return known[1]
 
 
 def _feeds(program: Program, feed: Feed) -> dict[str, Array]:
@@ -37,7 +51,9 @@ def _feeds(program: Program, feed: Feed) -> dict[str, Array]:
             raise TypeError(f"the keys of feed must be names, not {name!r}")
         if not isinstance(value, np.ndarray):
             var = program._desc.find_var(name)
-            arrays[name] = to_array(name, value, "float32" if var is None else var.dtype)
+            value = arrays[name] = to_array(name, value, "float32" if var is None else var.dtype)
+        if value.ndim == 1 and name in _columns(program):
+            arrays[name] = value[:, None]
     return arrays
 
 
@@ -50,6 +66,8 @@ def _fetches(program: Program, fetch_list: FetchList) -> list[str]:
             item._attach(program)
             names.append(program._corresponding_var("fetch_list", item).name)
         elif isinstance(item, str):
+            if GRADIENT_SUFFIX in item:
+                name_gradient(program, item)
             names.append(item)
         elif isinstance(item, list | tuple):
             names += _fetches(program, item)

@@ -191,14 +191,15 @@ def test_a_function(build, arrays, expected):
 
 def test_each_method_calls_the_function_of_its_name():
     called = {
-        name: inspect.getclosurevars(member).nonlocals.get("function")
+        name: inspect.unwrap(member)
         for name, member in vars(static.Variable).items()
-        if inspect.isfunction(member) and not name.startswith("_")
+        if inspect.isfunction(member) and not name.startswith("_") and not name.endswith("_")
     }
-    assert called.pop("astype") is paddle.cast
-    called = {name: function for name, function in called.items() if function is not None}
+    called = {name: each for name, each in called.items() if "method" not in each.__module__}
+    assert called.pop("astype") is inspect.unwrap(paddle.cast)
+    called.pop("dim")
     assert len(called) > 100
-    assert called == {name: getattr(paddle, name) for name in called}
+    assert called == {name: inspect.unwrap(getattr(paddle, name)) for name in called}
 
 
 MISTAKES = [
