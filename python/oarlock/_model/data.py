@@ -55,14 +55,16 @@ def as_loader(
     *,
     shuffle: bool = False,
     drop_last: bool = False,
+    reads_ahead: bool = True,
 ) -> Any:
     """A loader for a Dataset. Anything else is batches already."""
-    if isinstance(data, IterableDataset):
-        return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=num_workers)
     if not isinstance(data, Dataset):
         return data
+    options: dict[str, Any] = {"num_workers": num_workers, "use_buffer_reader": reads_ahead}
+    if isinstance(data, IterableDataset):
+        return DataLoader(data, batch_size=batch_size, drop_last=drop_last, **options)
     sampler = DistributedBatchSampler(data, batch_size, shuffle=shuffle, drop_last=drop_last)
-    return DataLoader(data, batch_sampler=sampler, num_workers=num_workers)
+    return DataLoader(data, batch_sampler=sampler, **options)
 
 
 class Batches:

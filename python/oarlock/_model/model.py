@@ -217,7 +217,8 @@ class Model:
             fail(ValueError, f"fit: batch_size must be one size or two, not {batch_size}")
         if save_steps is not None and not save_dir:
             fail(ValueError, "fit: save_steps needs a save_dir")
-        order = {"shuffle": shuffle, "drop_last": drop_last}
+        # Reading ahead would put NumPy's global generator ahead of a checkpoint within an epoch.
+        order = {"shuffle": shuffle, "drop_last": drop_last, "reads_ahead": save_steps is None}
         training = self._batches("train", train_data, batch_sizes[0], num_workers, **order)
         evaluation = None
         if eval_data is not None:

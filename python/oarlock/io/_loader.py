@@ -184,7 +184,7 @@ class DataLoader:
                 self.worker_init_fn(worker)
         if shard is None:
             groups = in_batches(_advancing(cursor, dataset), self._size, self.drop_last)
-            batches = map(self._collate, groups)
+            batches = (self._collate(samples) for samples in groups)
         else:
             batches = (self._load(dataset, cursor, *task) for task in shard)
         while True:

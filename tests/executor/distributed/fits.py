@@ -7,6 +7,7 @@ import numpy as np
 
 import oarlock as paddle
 from oarlock import io, nn
+from oarlock._runtime.executor import thread_executor
 from oarlock.distributed import fleet
 from oarlock.io._workers import sample_rng
 
@@ -124,4 +125,5 @@ for index in range(RANK, 6, ranks):
     step(*batches[index], ranks == 2 or index % 2 == 1)
 results["by hand"] = [weights(net), optimizer.state_dict()]
 results["distributed_model"] = weights(fleet.distributed_model(new_network()))
+results["threads"] = thread_executor().num_threads, paddle.static.Executor().num_threads
 paddle.save(results, f"fits{RANK}.pdparams")

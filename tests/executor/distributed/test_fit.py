@@ -68,6 +68,11 @@ def test_a_stream_resumes_in_an_uneven_round(runs):
         np.testing.assert_equal(*results["stream"])
 
 
+def test_traces_take_a_ranks_share_of_the_cores_though_layers_came_first(runs):
+    for results in runs[0]:
+        assert len(set(results["threads"])) == 1
+
+
 def test_a_killed_job_resumes_to_the_same_bytes(tmp_path):
     for name, moment in [("whole", "never"), ("broken", "batch:7"), ("broken", "never")]:
         done = launch(2, tmp_path / name, SCRIPT, moment)

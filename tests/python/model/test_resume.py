@@ -1,5 +1,6 @@
 """A fit that is killed resumes to the same bytes, and no fit destroys another's checkpoints."""
 
+import random
 import signal
 import subprocess
 import sys
@@ -50,11 +51,11 @@ def batches():
     yield from zip(x, x.sum(-1, keepdims=True), strict=True)
 
 
-def fitted(folder, epochs, width=3, seed=1, **options):
+def fitted(folder, epochs, width=3, seed=1, data=batches, **options):
     paddle.seed(seed)
     model = paddle.Model(nn.Sequential(nn.Linear(3, width), nn.Dropout(), nn.Linear(width, 1)))
     model.prepare(paddle.optimizer.Adam(0.1, parameters=model.parameters()), nn.MSELoss())
-    model.fit(batches, epochs=epochs, save_dir=folder, verbose=0, **options)
+    model.fit(data, epochs=epochs, save_dir=folder, verbose=0, **options)
     return [x.numpy() for x in model.parameters()]
 
 
@@ -78,6 +79,26 @@ def test_a_generator_resumes_in_the_middle_and_a_finished_fit_goes_on(tmp_path, 
     assert "ended after 2 epochs" in capsys.readouterr().out
     three = fitted(tmp_path, 3, seed=4, callbacks=Interrupt(None), **options)
     np.testing.assert_equal(three, fitted(None, 3))
+
+
+class GlobalNoise(paddle.io.Dataset):
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        return np.random.rand(3), np.array([random.random()])
+
+
+def test_a_data_set_may_draw_from_the_global_generators(tmp_path):
+    def fit(folder, seed, step):
+        np.random.seed(seed)
+        random.seed(seed)
+        options = {"resume": True, "save_steps": 1, "callbacks": Interrupt(step)}
+        return fitted(tmp_path / folder, 2, data=GlobalNoise(), **options)
+
+    with pytest.raises(KeyboardInterrupt):
+        fit("broken", 1, 3)
+    np.testing.assert_equal(fit("broken", 2, None), fit("whole", 1, None))
 
 
 def test_a_new_fit_trains_and_keeps_the_files_of_the_last(tmp_path, capsys):
