@@ -145,6 +145,11 @@ const Registered kUnfold = WithPatches(Composite("unfold", UnfoldPatches));
 const Registered kFold =
     WithPatches(Composite("fold", FoldPatches)).Attr("output_sizes", Ints{1, 1});
 
+// A row for each channel of each image.
+Value AsPlanes(Value x) {
+  return Reshape(x, {Product(SizesOf(x, 0, 2)), Product(SizesOf(x, 2, x.rank()))});
+}
+
 // (maxima, their positions in the flattened image, the image's spatial sizes). The other pixels
 // are 0.
 Value Unpool(Inputs in, const Attrs&) {
@@ -155,19 +160,22 @@ Value Unpool(Inputs in, const Attrs&) {
   Require(Compatible(x.shape(), in[1].shape()), "the indices must have the shape of the input");
   Sizes image;
   for (int axis = 0; axis < axes; ++axis) image.push_back(Size(Slice(in[2], 0, axis, axis + 1)));
-  const Size planes = Product(SizesOf(x, 0, 2));
-  const Sizes rows = {planes, Product(SizesOf(x, 2, x.rank()))};
-  const Value placed =
-      Call("put_along_axis",
-           {Full(x, {planes, Product(image)}, 0), Reshape(x, rows), Reshape(in[1], rows)},
-           {{"axis", 1}});
+  const Value zeros = Full(x, {Product(SizesOf(x, 0, 2)), Product(image)}, 0);
+  const Value placed = Call("put_along_axis", {zeros, AsPlanes(x), AsPlanes(in[1])}, {{"axis", 1}});
   image.insert(image.begin(), SizeOf(x, 1));
   image.insert(image.begin(), SizeOf(x, 0));
   return Reshape(placed, image);
 }
 
+// Overlapping windows may share a maximum. As in Paddle, each of them gets its whole gradient.
+Value UnpoolGradient(const Forward& op, Value dy) {
+  const Value indices = op.input(1);
+  return Reshape(Call("take_along_axis", {AsPlanes(dy), AsPlanes(indices)}, {{"axis", 1}}),
+                 SizesOf(indices));
+}
+
 const Registered kMaxUnpool =
-    Composite("max_unpool", Unpool).Arity(3).SizeInput(2).Traits(kBounded);
+    Composite("max_unpool", Unpool).Arity(3).SizeInput(2).Gradient(UnpoolGradient).Traits(kBounded);
 
 }  // namespace
 }  // namespace oarlock

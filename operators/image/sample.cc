@@ -5,6 +5,7 @@
 #include "operators/checks.h"
 #include "operators/image/channels.h"
 #include "operators/ops.h"
+#include "operators/tensor/rearrange.h"
 
 namespace oarlock {
 namespace {
@@ -29,12 +30,49 @@ Value PixelPosition(Value coordinate, Value size, const Attrs& attrs) {
   return Clip(position, 0, size - 1);
 }
 
-// One of the pixels around each point. Its row in the table of all pixels is negative if the pixel
-// lies outside the image, where `gather` reads zeros.
+// One of the pixels around each point. Both values have the grid's shape, but a last size of 1.
 struct Neighbour {
-  Value row;
+  Value pixel;  // Its position in the flattened image, or a negative number if it lies outside.
   Value weight;
 };
+
+// These sum the neighbours. This one reads all channels of a pixel at once.
+Value BlendPixels(Value image, const std::vector<Neighbour>& neighbours) {
+  const int last = image.rank() - 1;
+  const Size area = Product(SizesOf(image, 2, image.rank()));
+  const Value table =
+      Reshape(ChannelsLast(image), {SizeOf(image, 0).Times(area), SizeOf(image, 1)});
+  const Value starts = PositionsAlong(image, 0) * area.In(image.builder());
+  Value sum;
+  for (const auto& [pixel, weight] : neighbours) {
+    const Value rows = Squeeze(Where(pixel < 0, -1, starts + pixel), {last});
+    const Value term = Call("gather", {table, rows}) * weight;
+    sum = sum ? sum + term : term;
+  }
+  return ChannelsFirst(sum);
+}
+
+// This one reads a channel at a time, so that its vectors run along the points.
+Value BlendPlanes(Value image, const std::vector<Neighbour>& neighbours) {
+  const Size batch = SizeOf(image, 0);
+  const Value planes =
+      Reshape(image, {batch, SizeOf(image, 1), Product(SizesOf(image, 2, image.rank()))});
+  Sizes shape = SizesOf(neighbours[0].pixel, 1, image.rank() - 1);
+  const Sizes points = {batch, 1, Product(shape)};
+  Value sum;
+  for (const auto& [pixel, weight] : neighbours) {
+    const Value indices = Reshape(pixel, points);
+    const Value taken = Call("take_along_axis", {planes, Maximum(indices, 0)}, {{"axis", 2}});
+    const Value term = Where(indices < 0, 0, taken) * Reshape(weight, points);
+    sum = sum ? sum + term : term;
+  }
+  shape.insert(shape.begin(), SizeOf(image, 1));
+  shape.insert(shape.begin(), batch);
+  return Reshape(sum, shape);
+}
+
+// On 16 images of 64 by 64, planes were 1.8 times as fast for 3 channels, and level for 8.
+constexpr int64_t kMostChannelsByPlane = 7;
 
 // (image, grid)
 Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
@@ -51,10 +89,7 @@ Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
   Require(padding == "zeros" || padding == "border" || padding == "reflection",
           "padding_mode must be 'zeros', 'border' or 'reflection', not '", padding, "'");
 
-  Sizes batch(grid.rank(), 1);
-  batch[0] = SizeOf(image, 0);
-  std::vector<Neighbour> neighbours = {
-      {Reshape(Iota(image, batch[0]), batch), Term(1).Like(image)}};
+  std::vector<Neighbour> neighbours = {{Size(0).In(image.builder()), Term(1).Like(image)}};
   for (int axis = 0; axis < axes; ++axis) {
     const Value count = SizeOf(image, 2 + axis).In(image.builder());
     const Value size = Cast(count, image.dtype());
@@ -65,10 +100,10 @@ Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
       const Value index = Cast(Where((pixel >= 0) & (pixel < size), pixel, -1), DType::kInt64);
       for (const Neighbour& outer : neighbours)
         extended.push_back(
-            {Where(index < 0, -1, outer.row * count + index), outer.weight * weight});
+            {Where(index < 0, -1, outer.pixel * count + index), outer.weight * weight});
     };
     if (mode == "nearest") {
-      add(Call("round", {position}), 1);
+      add(Call("round", {position}), Call("ones_like", {position}));
     } else {
       const Value low = Call("floor", {position});
       add(low, 1 - (position - low));
@@ -77,14 +112,9 @@ Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
     neighbours = std::move(extended);
   }
 
-  const Value pixels = ChannelsLast(image);
-  const Value table = Reshape(pixels, {Product(SizesOf(pixels, 0, axes + 1)), SizeOf(image, 1)});
-  Value sum;
-  for (const auto& [row, weight] : neighbours) {
-    const Value term = Call("gather", {table, Squeeze(row, {axes + 1})}) * weight;
-    sum = sum ? sum + term : term;
-  }
-  return ChannelsFirst(sum);
+  const int64_t channels = image.shape()[1];
+  const bool has_few = channels != kUnknownSize && channels <= kMostChannelsByPlane;
+  return has_few ? BlendPlanes(image, neighbours) : BlendPixels(image, neighbours);
 }
 
 const Registered kGridSample = Composite("grid_sample", SampleGrid)

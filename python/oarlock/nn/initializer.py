@@ -269,7 +269,7 @@ class Dirac(Initializer):
         check_divisible("Dirac", self._groups, out_channels=shape[0])
         filters = np.zeros(shape, dtype)
         identity = np.tile(np.eye(shape[0] // self._groups, shape[1]), (self._groups, 1))
-        filters[(..., *(size // 2 for size in shape[2:]))] = identity
+        filters.T[tuple(size // 2 for size in shape[:1:-1])] = identity.T
         return constant(filters, dtype)
 
 

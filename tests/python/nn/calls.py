@@ -56,9 +56,10 @@ CALLS = [
     ("Fold", [noise(2, 12, 6)], [4, 5], [2, 3], 1, [1, 0], 2),
     ("temporal_shift", [IMAGES], 2),
     ("temporal_shift", [IMAGES], 4, 0.2, None, "NHWC"),
-    ("unpooled", [LINES], 1, 2, [2, 4, 7]),
-    ("unpooled", [IMAGES], 2, 2, None),
-    ("unpooled", [VOLUMES], 3, [2, 1, 3], None),
+    ("unpooled", [LINES], 1, 2, None, [2, 4, 7]),
+    ("unpooled", [IMAGES], 2, 2, None, None),
+    ("unpooled", [IMAGES], 2, 3, 1, None),
+    ("unpooled", [VOLUMES], 3, [2, 1, 3], None, None),
     ("LPPool1D", [LINES], 2, 2, None, 0, True),
     ("LPPool2D", [abs(IMAGES)], 3, 3, 2, 1),
     ("LPPool2D", [IMAGES], 2, 3, [2, 3], 0, True, "NHWC"),
@@ -176,9 +177,9 @@ def callable_for(paddle, name, arguments):
     nn, functional = paddle.nn, paddle.nn.functional
 
     def unpooled(x):
-        axes, kernel, size = arguments
-        pooled = getattr(nn, f"MaxPool{axes}D")(kernel, return_mask=True)(x)
-        return getattr(nn, f"MaxUnPool{axes}D")(kernel, output_size=size)(*pooled)
+        axes, kernel, stride, size = arguments
+        pooled = getattr(nn, f"MaxPool{axes}D")(kernel, stride, return_mask=True)(x)
+        return getattr(nn, f"MaxUnPool{axes}D")(kernel, stride, output_size=size)(*pooled)
 
     def overwritten(x):
         hidden = x * 2
