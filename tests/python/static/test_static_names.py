@@ -96,7 +96,6 @@ def test_a_build_without_cuda_says_so(monkeypatch):
         (static, "amp", "train in float32"),
         (paddle.optimizer, "Rmsprop", "Did you mean 'RMSProp'"),
         (paddle.optimizer, "LBFGS", r"does not have 'optimizer.LBFGS'\.$"),
-        (paddle.optimizer.SGD(), "clear_grad", "minimize"),
         (static.Program().global_block(), "append_op", "calling functions"),
     ],
 )
@@ -107,8 +106,8 @@ def test_a_missing_name_is_explained(owner, name, message):
 
 
 def test_a_missing_import_is_explained():
-    with pytest.raises(ModuleNotFoundError, match=r"does not have 'vision'.*io.Dataset"):
-        importlib.import_module("oarlock.vision.models")
+    with pytest.raises(ModuleNotFoundError, match=r"does not have 'sparse'.*is dense"):
+        importlib.import_module("oarlock.sparse.nn")
     with pytest.raises(ImportError, match="Did you mean 'Adam'"):
         from oarlock.optimizer import Adan  # noqa: F401
 
@@ -124,8 +123,8 @@ def public_modules(package=paddle):
 
 @pytest.mark.parametrize("module", list(public_modules()), ids=lambda module: module.__name__)
 def test_every_namespace_says_what_it_lacks(module):
-    with pytest.raises(AttributeError, match=r"Oarlock does not have '[\w.]*kron'"):
-        _ = module.kron
+    with pytest.raises(AttributeError, match=r"Oarlock does not have '[\w.]*no_such_name'"):
+        _ = module.no_such_name
 
 
 def test_objects_say_what_they_lack():
@@ -136,5 +135,7 @@ def test_objects_say_what_they_lack():
         static.CompiledProgram(program),
         static.Executor(),
     ):
-        with pytest.raises(AttributeError, match=f"does not have '{type(owner).__name__}.kron'"):
-            _ = owner.kron
+        with pytest.raises(
+            AttributeError, match=f"does not have '{type(owner).__name__}.no_such_name'"
+        ):
+            _ = owner.no_such_name
