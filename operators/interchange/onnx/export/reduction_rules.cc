@@ -117,6 +117,30 @@ Value Scanned(const Site& op) {
   return Cast(WithAxisMoved(outputs[1], 0, axis), op.output().dtype);
 }
 
+// One loop finds the best tag before each tag, and a second follows those back from the end. A step
+// that a row does not have keeps its scores, and points from each tag to itself.
+Values BestPaths(const Site& op) {
+  const Value rows = WithAxisMoved(op.in[0], 1, 0);
+  const Value steps = PositionsAlong(rows, 0);
+  const Value within = steps < Unsqueeze(op.in[2], {1});
+  StepLoop loop = {.steps = SizeOf(rows, 0),
+                   .states = {Call("select", {rows})},
+                   .sequences = {rows, within & (steps > 0)},
+                   .has_unknown_sizes = !rows.shape().Sub(1, 3).IsKnown()};
+  const Values forward = WriteLoop(op.writer, loop, [&](const Values& params) {
+    const Value scores = Unsqueeze(params[0], {2}) + op.in[1];
+    return Values{Where(params[2], Max(scores, {1}) + params[1], params[0]),
+                  Where(params[2], ArgMax(scores, 1), PositionsAlong(params[0], 1))};
+  });
+  loop.states = {ArgMax(forward[0], 1, kKeepDims)};
+  loop.sequences = {forward[1]};
+  loop.reverse = true;
+  const Values backward = WriteLoop(op.writer, loop, [](const Values& params) {
+    return Values{Call("take_along_axis", {params[1], params[0]}, {{"axis", 1}}), params[0]};
+  });
+  return {Max(forward[0], {1}), Transpose(Squeeze(Where(within, backward[1], 0), {2}), {1, 0})};
+}
+
 // Vectors are left to the lowering, which makes matrices of them.
 Value MatrixProduct(const Site& op) {
   if (op.in[0].rank() < 2 || op.in[1].rank() < 2) return {};
@@ -143,6 +167,7 @@ Rules ReductionRules() {
       {"argsort", SortedOrder},
       {"arg_select", AsLowered},
       {"scan", Scanned},
+      {"best_paths", BestPaths},
       {"reverse_scan", AsLowered},
       {"axis_product", AsLowered},
       {"other_products", AsLowered},
