@@ -1,5 +1,7 @@
 // Convolution and pooling.
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include "operators/interchange/onnx/import/nodes/axes.h"
 #include "operators/tensor/rearrange.h"
@@ -7,35 +9,38 @@
 namespace oarlock::onnx::importing {
 namespace {
 
-// The attributes of a window, always for two axes. A 1-D window has 1s and 0s for the second.
+// The attributes of a window, for two axes or three. A 1-D window has 1s and 0s for the second.
 struct WindowAttributes {
   explicit WindowAttributes(Node& node)
       : axes(node.Input().rank() - 2),
         mode(node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})) {
-    RequireSupport(axes == 1 || axes == 2, "windows over ", axes,
-                   " axes; it has them over 1 and 2");
-    strides = ForPlane(node.List("strides", Ints(axes, 1)), "strides", 1);
-    dilations = ForPlane(node.List("dilations", Ints(axes, 1)), "dilations", 1);
+    RequireSupport(axes >= 1 && axes <= 3, "windows over ", axes, " axes; it has them over 1 to 3");
+    strides = PerAxis(node.List("strides", Ints(axes, 1)), "strides", 1);
+    dilations = PerAxis(node.List("dilations", Ints(axes, 1)), "dilations", 1);
     Ints pads = node.List("pads");
     if (pads.empty() || mode != "NOTSET") pads.assign(2 * static_cast<size_t>(axes), 0);
     const auto middle = pads.begin() + std::ssize(pads) / 2;
-    before = ForPlane({pads.begin(), middle}, "pads", 0);
-    after = ForPlane({middle, pads.end()}, "pads", 0);
+    before = PerAxis({pads.begin(), middle}, "pads", 0);
+    after = PerAxis({middle, pads.end()}, "pads", 0);
   }
 
-  Ints ForPlane(Ints numbers, const char* name, int64_t least) const {
+  Ints PerAxis(Ints numbers, const char* name, int64_t least) const {
     constexpr int64_t kLargest = 1 << 24;
     const auto sound = [&](int64_t number) { return number >= least && number <= kLargest; };
     Require(std::ssize(numbers) == axes && std::ranges::all_of(numbers, sound), "its ", name,
             " cannot be ", Shape(numbers));
-    numbers.resize(2, least);
+    numbers.resize(std::max(axes, 2), least);
     return numbers;
   }
 
+  Ints Padding() const {
+    Ints padding;
+    for (size_t i = 0; i < before.size(); ++i) padding.insert(padding.end(), {before[i], after[i]});
+    return padding;
+  }
+
   Attrs Placement() const {
-    return {{"strides", strides},
-            {"dilations", dilations},
-            {"padding", Ints{before[0], after[0], before[1], after[1]}}};
+    return {{"strides", strides}, {"dilations", dilations}, {"padding", Padding()}};
   }
 
   Attrs Window() const {
@@ -72,8 +77,8 @@ Sizes TransposedCrops(Node& node, const WindowAttributes& window, const Ints& ex
   const Value x = node.Input();
   Ints wanted = node.List("output_shape");
   if (std::ssize(wanted) == x.rank()) wanted.erase(wanted.begin(), wanted.begin() + 2);
-  if (!wanted.empty()) wanted = window.ForPlane(wanted, "output_shape", 1);
-  Sizes crops = {window.before[0], window.after[0], window.before[1], window.after[1]};
+  if (!wanted.empty()) wanted = window.PerAxis(wanted, "output_shape", 1);
+  Sizes crops = SizesOf(Shape(window.Padding()));
   if (wanted.empty() && !window.mode.starts_with("SAME")) return crops;
   for (int axis = 0; axis < window.axes; ++axis) {
     const int64_t stride = window.strides[axis];
@@ -94,16 +99,18 @@ const Translated kConvTranspose("ConvTranspose", [](Node& node) {
   const WindowAttributes window = ConvolutionWindow(node);
   const Value x = node.Input();
   const Ints extra =
-      window.ForPlane(node.List("output_padding", Ints(window.axes, 0)), "output_padding", 0);
+      window.PerAxis(node.List("output_padding", Ints(window.axes, 0)), "output_padding", 0);
   const Sizes crops = TransposedCrops(node, window, extra);
   Attrs attrs = window.Placement().Set("groups", node.Int("group", 1));
   const auto is_padding = [](const Size& crop) { return crop.is_known() && crop.number() >= 0; };
-  if (std::ranges::all_of(crops, is_padding) && extra[0] < window.strides[0] &&
-      extra[1] < window.strides[1]) {
+  if (std::ranges::all_of(crops, is_padding) &&
+      std::ranges::equal(extra, window.strides, std::less())) {
     attrs.Set("padding", IntsOf(Vector(node.program(), crops).info().known));
     return Call("conv_transpose", Operands(node), attrs.Set("output_padding", extra));
   }
-  const Value whole = Call("conv_transpose", {x, node.Input(1)}, attrs.Set("padding", Ints(4, 0)));
+  const Value whole = Call(
+      "conv_transpose", {x, node.Input(1)},
+      attrs.Set("padding", Ints(crops.size(), 0)).Set("output_padding", Ints(extra.size(), 0)));
   Sizes amounts(4, 0);
   for (size_t axis = 0; std::cmp_less(axis, window.axes); ++axis) {
     amounts.push_back(Size(0).Minus(crops[2 * axis]));
@@ -117,7 +124,7 @@ const Translated kConvTranspose("ConvTranspose", [](Node& node) {
 Attrs PoolAttrs(Node& node) {
   const WindowAttributes window(node);
   return window.Window()
-      .Set("kernel", window.ForPlane(node.List("kernel_shape"), "kernel_shape", 1))
+      .Set("kernel", window.PerAxis(node.List("kernel_shape"), "kernel_shape", 1))
       .Set("ceil", node.Bool("ceil_mode") && window.mode == "NOTSET")
       .Set("trim", true);
 }
@@ -125,15 +132,20 @@ Attrs PoolAttrs(Node& node) {
 // Its indices count through the whole tensor, and ours through one channel.
 const Translated kMaxPool("MaxPool", [](Node& node) -> Values {
   const Value x = node.Input();
-  const bool by_columns = node.Bool("storage_order") && x.rank() == 4;
+  const bool by_columns = node.Bool("storage_order");
   const Values pooled = CallMany("max_pool", {IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32)},
                                  PoolAttrs(node).Set("indices", node.Wants(1)).Set("lowest", true));
   const Value y = Cast(pooled[0], x.dtype());
   if (!node.Wants(1)) return {y};
   const auto size = [&](int axis) { return SizeOf(x, axis).In(node.program()); };
   Value positions = Cast(pooled[1], DType::kInt64);
-  if (by_columns)
-    positions = Call("remainder", {positions, size(3)}) * size(2) + FloorDivide(positions, size(3));
+  if (by_columns) {
+    Value rest = std::exchange(positions, ZerosLike(positions));
+    for (int axis = x.rank() - 1; axis >= 2; --axis) {
+      positions = positions * size(axis) + Call("remainder", {rest, size(axis)});
+      rest = FloorDivide(rest, size(axis));
+    }
+  }
   const Value planes = PositionsAlong(x, 0) * size(1) + PositionsAlong(x, 1);
   const Value starts = planes * Product(SizesOf(x, 2, x.rank())).In(node.program());
   return {y, Where(pooled[1] < 0, -1, starts + positions)};

@@ -15,10 +15,10 @@ class WindowAxis:
     def __init__(self, d, axis, size, kernel):
         self.size, self.kernel = size, kernel
         self.stride, self.dilation = (
-            d.get(name, [1, 1])[axis] for name in ("strides", "dilations")
+            d.get(name, [1, 1, 1])[axis] for name in ("strides", "dilations")
         )
         self.span = (kernel - 1) * self.dilation + 1
-        pads, self.mode = d.get("pads", [0] * 4), d.get("auto_pad", "NOTSET")
+        pads, self.mode = d.get("pads", [0] * 6), d.get("auto_pad", "NOTSET")
         self.before, self.after = pads[axis], pads[len(pads) // 2 + axis]
         self.is_same = self.mode.startswith("SAME")
 
@@ -45,8 +45,8 @@ class WindowAxis:
 
 def window(d):
     """Sets a window's attributes, and returns a WindowAxis for each axis of an image."""
-    axes = d.int(1, 2)
-    kernel = d.ints(axes, 1, d.pick(3, 3, 6))
+    axes = d.int(1, 3)
+    kernel = d.ints(axes, 1, d.pick(3, 3, 6) if axes < 3 else 3)
     d.maybe(strides=[d.ints(axes, 1, 4)], dilations=[[1] * axes, d.ints(axes, 1, 3)])
     d.maybe(auto_pad=["NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"], ceil_mode=[0, 1])
     if d.get("auto_pad", "NOTSET") == "NOTSET":
@@ -54,7 +54,8 @@ def window(d):
         d.maybe(pads=[[d.int(0, size - 1 + d.pick(0, beyond)) for size in kernel * 2]])
     if "Pool" in d.op or d.chance():
         d.set(kernel_shape=kernel)
-    return [WindowAxis(d, axis, d.int(1, d.pick(4, 12)), size) for axis, size in enumerate(kernel)]
+    sizes = [d.int(1, d.pick(4, 12 if axes < 3 else 6)) for _ in kernel]
+    return [WindowAxis(d, axis, sizes[axis], size) for axis, size in enumerate(kernel)]
 
 
 def slide(d, dims):
@@ -120,7 +121,7 @@ def transposed_sizes(d, dims):
         d.set(output_shape=[max(dim.size * dim.stride + d.int(-3, 3), 1) for dim in dims])
     sizes = []
     for axis, dim in enumerate(dims):
-        whole = (dim.size - 1) * dim.stride + dim.span + d.get("output_padding", [0, 0])[axis]
+        whole = (dim.size - 1) * dim.stride + dim.span + d.get("output_padding", [0] * 3)[axis]
         if d.get("output_shape"):
             dim.share(whole - d.get("output_shape")[axis])
         elif dim.is_same:
@@ -136,6 +137,9 @@ def transposed_sizes(d, dims):
 @draws("MaxPool AveragePool LpPool")
 def pool(d):
     dims = window(d)
+    if len(dims) == 3:  # A volume must have a window along each axis.
+        for dim in dims:
+            dim.size = max(dim.size, dim.span - dim.before - dim.after)
     slide(d, dims)
     image, counts = [dim.size for dim in dims], [dim.count for dim in dims]
     x = d.input(d.finite([d.size(), d.pick(1, 2, 17), *image], d.dtype()))

@@ -16,11 +16,13 @@ from onnx.backend.test.loader import load_model_tests
 
 from oarlock import static
 
-OUTCOMES = ("passed", "widened", "rounded", "random")
+OUTCOMES = ("passed", "widened", "rounded", "random", "differs")
 # We compute these in float32. The expected values were rounded at every step.
 NARROW = {"float16": 4e-3, "bfloat16": 3e-2}
 # These ask for log(1 + x) to three digits where 1 + x rounds to 1.
 TINY_LOGS = re.compile("logsoftmax_small_log_probability|sce_small_loss")
+# Its last windows count a tap past the padding, which ONNX Runtime does not count either.
+OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
 @functools.cache
@@ -97,6 +99,10 @@ def run_case(case, change, folder, executor):
             kept = np.ones_like(result) if result.dtype == bool else inputs[0] / (1 - inputs[1])
             np.testing.assert_allclose(result, np.where(results[0] == 0, 0, kept), case.rtol)
             outcome = "random"
+        elif case.name == OVERHANG:
+            inner = np.s_[..., :-1, :-1, :-1]
+            np.testing.assert_allclose(result[inner], expected[inner], case.rtol, case.atol)
+            outcome = "differs"
         elif narrow:
             scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
             np.testing.assert_allclose(result, expected, narrow, narrow * max(scale, 1e-3))
