@@ -30,7 +30,6 @@ const Translated kSameName = Mapped(
     "log log10 log1p log2 logical_not "
     "relu sigmoid sign silu sin sinh softsign sqrt tan tanh trunc",
     nullptr);
-const Translated kBitwiseNot = Mapped("bitwise_not", "logical_not");
 const Translated kCelu = Mapped("celu", "celu", {{"alpha", "alpha", 1}});
 const Translated kElu = Mapped("elu", "elu", {{"alpha", "alpha", 1}});
 const Translated kHardShrink =
@@ -93,6 +92,45 @@ const Translated kPrelu("prelu", "X Alpha", "Out", [](Arguments& op) {
   }
   return Call("prelu", {x, Reshape(op.Input("Alpha"), {-1})},
               {{"axis", op.Text("data_format").ends_with('C') ? -1 : 1}});
+});
+
+// Without an epsilon, Paddle 2 passes 0.
+const Translated kLogit("logit", "X", "Out", [](Arguments& op) {
+  const double epsilon = op.Float("eps", 0);
+  const Value p = epsilon > 0 ? Clip(op.Input(), epsilon, 1 - epsilon) : op.Input();
+  return Log(p / (1 - p));
+});
+
+const Translated kBitwiseNot("bitwise_not", "X", "Out", [](Arguments& op) {
+  const Value x = op.Input();
+  if (x.dtype() == DType::kBool) return Call("logical_not", {x});
+  return (x.dtype() == DType::kUInt8 ? 255 : -1) - x;
+});
+
+const Translated kStanh("stanh", "X", "Out", [](Arguments& op) {
+  return Tanh(op.Input() * op.Float("scale_a", 0.67)) * op.Float("scale_b", 1.7159);
+});
+
+// As in inference, whatever "is_test" says.
+const Translated kRrelu("rrelu", "X", "Out", [](Arguments& op) {
+  return Call("leaky_relu", {op.Input()}, {{"slope", (op.Float("lower") + op.Float("upper")) / 2}});
+});
+
+const Translated kSwiglu("swiglu", "X Y", "Out", [](Arguments& op) {
+  const Values halves =
+      op.Has("Y") ? Values{op.Input("X"), op.Input("Y")} : Split(op.Input(), 2, -1);
+  return Call("silu", {halves[0]}) * halves[1];
+});
+
+const Translated kMaxout("maxout", "X", "Out", [](Arguments& op) {
+  const Value x = op.Input();
+  const int axis = op.Axis("axis", x.rank(), 1);
+  const int64_t groups = op.Int("groups");
+  Require(groups > 0, "it cannot have ", groups, " groups");
+  Sizes shape = SizesOf(x);
+  shape[axis] = shape[axis].Over(groups);
+  shape.insert(shape.begin() + axis + 1, groups);
+  return Max(Reshape(x, shape), {axis + 1});
 });
 
 const Translated kSquare("square", "X", "Out", [](Arguments& op) { return Square(op.Input()); });

@@ -1,6 +1,10 @@
-// Arithmetic, comparisons, reductions and matrix products.
+// Arithmetic, comparisons and reductions.
+#include <charconv>
+#include <limits>
+
 #include "operators/interchange/paddle/arguments.h"
 #include "operators/interchange/shapes.h"
+#include "operators/tensor/rearrange.h"
 
 namespace oarlock::paddle {
 namespace {
@@ -56,6 +60,23 @@ const Translated kMaximum =
     Binary("elementwise_max maximum", [](Value x, Value y) { return Maximum(x, y); });
 const Translated kMinimum =
     Binary("elementwise_min minimum", [](Value x, Value y) { return Minimum(x, y); });
+const Translated kFMax = Binary("elementwise_fmax fmax", [](Value x, Value y) {
+  return Where(Equal(y, y), Where(x >= y, x, y), x);
+});
+const Translated kFMin = Binary("elementwise_fmin fmin", [](Value x, Value y) {
+  return Where(Equal(y, y), Where(x <= y, x, y), x);
+});
+const Translated kHeaviside = Binary("elementwise_heaviside heaviside", [](Value x, Value y) {
+  return Where(Equal(x, 0), y, Cast(x > 0, x.dtype()));
+});
+// Only its reciprocal tells the sign of a zero.
+const Translated kCopySign = Binary("copysign", [](Value x, Value y) {
+  const Value sign = IsFloat(y.dtype()) ? Where(Equal(y, 0), 1 / y, y) : y;
+  return Where(sign < 0, -Abs(x), Abs(x));
+});
+const Translated kTruncDivide = Binary("trunc_divide", [](Value x, Value y) {
+  return AsFloats(x, y, [](Value a, Value b) { return Call("trunc", {a / b}); });
+});
 const Translated kEqual = Binary("equal", [](Value x, Value y) { return Equal(x, y); });
 const Translated kNotEqual = Binary("not_equal", [](Value x, Value y) { return NotEqual(x, y); });
 const Translated kLess = Binary("less_than", [](Value x, Value y) { return x < y; });
@@ -68,10 +89,28 @@ const Translated kOr = Binary(
     "logical_or", [](Value x, Value y) { return Call("logical_or", {AsBool(x), AsBool(y)}); });
 const Translated kXor =
     Binary("logical_xor", [](Value x, Value y) { return NotEqual(AsBool(x), AsBool(y)); });
-// These two take only bools.
-const Translated kBitwiseAnd = Binary("bitwise_and", [](Value x, Value y) { return x & y; });
-const Translated kBitwiseOr =
-    Binary("bitwise_or", [](Value x, Value y) { return Call("logical_or", {x, y}); });
+const Translated kBitwiseAnd = Binary("bitwise_and", [](Value x, Value y) {
+  return Call(x.dtype() == DType::kBool ? "logical_and" : "bitwise_and", {x, y});
+});
+const Translated kBitwiseOr = Binary("bitwise_or", [](Value x, Value y) {
+  return Call(x.dtype() == DType::kBool ? "logical_or" : "bitwise_or", {x, y});
+});
+const Translated kBitwiseXor = Binary("bitwise_xor", [](Value x, Value y) {
+  return Call(x.dtype() == DType::kBool ? "not_equal" : "bitwise_xor", {x, y});
+});
+const Translated kShiftLeft =
+    Binary("bitwise_left_shift", [](Value x, Value y) { return Call("shift_left", {x, y}); });
+
+// A logical shift clears the copies of the sign that came in.
+const Translated kShiftRight("bitwise_right_shift", "X Y", "Out", [](Arguments& op) {
+  const Value x = op.Input("X");
+  const Value count = op.Input("Y");
+  const Value shifted = Call("shift_right", {x, count});
+  if (op.Bool("is_arithmetic", true) || x.dtype() == DType::kUInt8) return shifted;
+  const int width = x.dtype() == DType::kInt64 ? 64 : 32;
+  const Value kept = Call("shift_left", {Term(1).Like(x), width - count}) - 1;
+  return Where((count >= 0) & (count < width), Call("bitwise_and", {shifted, kept}), 0);
+});
 
 const Translated kPow("pow", "X", "Out", [](Arguments& op) {
   const Value x = op.Input();
@@ -108,6 +147,40 @@ const Translated kAtan2("atan2", "X1 X2", "Out", [](Arguments& op) {
   return Call("atan2", {op.Input("X1"), op.Input("X2")});
 });
 
+const Translated kLerp("lerp", "X Y Weight", "Out", [](Arguments& op) {
+  return op.Input("X") + op.Input("Weight") * (op.Input("Y") - op.Input("X"));
+});
+
+Value AllOf(Value flags) { return Equal(Sum(Call("logical_not", {flags})), 0); }
+
+// The attributes of a ProgramDesc hold the tolerances as text.
+Value Tolerance(const Arguments& op, std::string_view names) {
+  const std::string text = op.Text(names);
+  double number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return text.empty() ? op.Number(names, DType::kFloat64, 0)
+                      : op.program().Constant(Tensor::Scalar(DType::kFloat64, number));
+}
+
+const Translated kIsClose("isclose allclose", "Input Other Rtol Atol", "Out", [](Arguments& op) {
+  const Value x = Cast(op.Input("Input"), DType::kFloat64);
+  const Value y = Cast(op.Input("Other"), DType::kFloat64);
+  const Value allowed = Tolerance(op, "Atol atol") + Tolerance(op, "Rtol rtol") * Abs(y);
+  const Value finite = Abs(y) < std::numeric_limits<double>::infinity();
+  Value close = Call("logical_or", {Equal(x, y), finite & (Abs(x - y) <= allowed)});
+  if (op.Bool("equal_nan")) close = Call("logical_or", {close, NotEqual(x, x) & NotEqual(y, y)});
+  return op.type() == "allclose" ? AllOf(close) : close;
+});
+
+// The shapes may differ, so each side is cut to the other's number of elements.
+const Translated kEqualAll("equal_all", "X Y", "Out", [](Arguments& op) {
+  const Value x = op.Input("X");
+  const Value y = op.Input("Y");
+  if (x.rank() != y.rank()) return op.program().Constant(Tensor::Of<bool>({}, {false}));
+  const auto cut = [](Value a, Value b) { return Slice(Flattened(a), 0, 0, Product(SizesOf(b))); };
+  return AllOf(Equal(cut(x, y), cut(y, x))) & AllOf(Equal(ShapeOf(x), ShapeOf(y)));
+});
+
 const Translated kMaskedFill("masked_fill", "X Mask Value", "Out", [](Arguments& op) {
   return Where(Cast(op.Input("Mask"), DType::kBool), Cast(op.Input("Value"), op.Input().dtype()),
                op.Input());
@@ -135,19 +208,27 @@ Translated Reduction(const char* types, const char* ours) {
 }
 
 // In a ProgramDesc, "sum" adds up a list.
-const Translated kSum("reduce_sum sum", "X axis", "Out", [](Arguments& op) {
+const Translated kSum("reduce_sum sum nansum", "X axis", "Out", [](Arguments& op) {
   if (op.type() == "sum" && !op.is_json()) return AddAll(op);
-  const Value x = op.Input();
+  Value x = op.Input();
+  if (op.type() == "nansum") x = Where(Equal(x, x), x, 0);
   const bool narrow = x.dtype() == DType::kBool || x.dtype() == DType::kInt32;
   return Reduced("sum", Cast(x, op.Type("out_dtype dtype", narrow ? DType::kInt64 : x.dtype())),
                  op);
 });
 
-const Translated kMean = Reduction("reduce_mean mean", "mean");
+const Translated kMean = Reduction("reduce_mean mean mean_all", "mean");
 const Translated kMax = Reduction("reduce_max max reduce_amax amax", "max");
 const Translated kMin = Reduction("reduce_min min reduce_amin amin", "min");
 const Translated kProd = Reduction("reduce_prod prod", "prod");
 const Translated kLogSumExp = Reduction("logsumexp", "logsumexp");
+
+const Translated kVariance("var std", "X", "Out", [](Arguments& op) {
+  return Call(op.type(), {op.Input()},
+              {{"axes", op.IntList("axis")},
+               {"keepdim", op.Bool("keepdim")},
+               {"correction", op.Float("correction", 1)}});
+});
 
 Value CountOf(Value flags, const Arguments& op) {
   return Reduced("sum", Cast(flags, DType::kInt32), op);
@@ -166,22 +247,26 @@ const Translated kPNorm("p_norm", "X", "Out", [](Arguments& op) {
                {"p", op.Float("porder", 2)}});
 });
 
+const Translated kFrobeniusNorm = Reduction("frobenius_norm", "vector_norm");
+
+const Translated kDist("dist", "X Y", "Out", [](Arguments& op) {
+  return Call("vector_norm", {op.Input("X") - op.Input("Y")}, {{"p", op.Float("p", 2)}});
+});
+
+const Translated kRenorm("renorm", "X", "Out", [](Arguments& op) {
+  const Value x = op.Input();
+  const int axis = op.Axis("axis", x.rank(), 0);
+  const Value rows = AsMatrix(WithAxisMoved(x, axis, 0), 1);
+  const Value norms = Call("vector_norm", {rows}, {{"axes", Ints{1}}, {"p", op.Float("p")}});
+  const double most = op.Float("max_norm");
+  return x * Along(Where(norms > most, most / norms, 1), x, axis);
+});
+
 const Translated kNorm("norm", "X", "Out Norm", [](Arguments& op) {
   const Value norm =
       Sqrt(Sum(Square(op.Input()), {op.Int("axis", 1)}, kKeepDims) + op.Float("epsilon", 1e-10));
   op.Set("Norm", {norm});
   return op.Input() / norm;
-});
-
-const Translated kCumsum("cumsum", "X axis", "Out", [](Arguments& op) {
-  Value x = op.Bool("flatten") ? Reshape(op.Input(), {-1}) : op.Input();
-  const int64_t axis = op.Bool("flatten") ? 0 : op.Axis("axis", x.rank(), -1);
-  const auto flipped = [&](Value y) {
-    return op.Bool("reverse") ? Call("flip", {y}, {{"axes", Ints{axis}}}) : y;
-  };
-  x = flipped(x);
-  const Value sums = Call("cumsum", {x}, {{"axis", axis}});
-  return flipped(op.Bool("exclusive") ? sums - x : sums);
 });
 
 Translated Extreme(const char* types, const char* ours) {
@@ -201,47 +286,6 @@ Translated Extreme(const char* types, const char* ours) {
 
 const Translated kArgMax = Extreme("arg_max argmax", "argmax");
 const Translated kArgMin = Extreme("arg_min argmin", "argmin");
-
-Value TopElements(Arguments& op, const Size& count, int64_t axis, bool largest) {
-  const Values best = CallMany("topk", {op.Input(), count.In(op.program())},
-                               {{"axis", axis}, {"largest", largest}});
-  op.Set("Indices", {best[1]});
-  return best[0];
-}
-
-const Translated kTopK("top_k top_k_v2 topk", "X K", "Out Indices", [](Arguments& op) {
-  return TopElements(op, Size(op.Number("K k", DType::kInt64, 1)), op.Int("axis", -1),
-                     op.Bool("largest", true));
-});
-
-const Translated kArgSort("argsort", "X", "Out Indices", [](Arguments& op) {
-  const int axis = op.Axis("axis", op.Input().rank(), -1);
-  return TopElements(op, SizeOf(op.Input(), axis), axis, op.Bool("descending"));
-});
-
-const Translated kMatMul("matmul matmul_v2 bmm dot", "X Y", "Out", [](Arguments& op) {
-  if (op.type() == "dot") return Sum(op.Input("X") * op.Input("Y"), {-1});
-  const Value product =
-      MatMul(op.Input("X"), op.Input("Y"), op.Bool("transpose_X trans_x transpose_x"),
-             op.Bool("transpose_Y trans_y transpose_y"));
-  return op.Float("alpha", 1) == 1 ? product : product * op.Float("alpha");
-});
-
-// Each operand is a matrix whose rows are its first axes.
-const Translated kMul("mul matmul_with_flatten", "X Y", "Out", [](Arguments& op) {
-  const Value x = op.Input("X");
-  const Value y = op.Input("Y");
-  const int x_rows = op.Axis("x_num_col_dims", x.rank(), 1);
-  const int y_rows = op.Axis("y_num_col_dims", y.rank(), 1);
-  const Value product = MatMul(MergeAxes(x, x_rows, x.rank()), AsMatrix(y, y_rows));
-  return y.rank() == y_rows + 1
-             ? product
-             : Reshape(product, ConcatSizes(SizesOf(x, 0, x_rows), SizesOf(y, y_rows, y.rank())));
-});
-
-const Translated kEinsum("einsum", "Operands", "Out", [](Arguments& op) {
-  return Call("einsum", op.List("Operands"), {{"equation", op.Text("equation")}});
-});
 
 }  // namespace
 }  // namespace oarlock::paddle

@@ -1,5 +1,6 @@
 // Branches and loops. In JSON their blocks have params and results. In a ProgramDesc they overwrite
 // the variables around them.
+#include <random>
 #include <set>
 
 #include "operators/control_flow/flow.h"
@@ -145,6 +146,17 @@ const Translated kSelectInput("select_input", "Mask X...", "Out", [](Arguments& 
 
 const Translated kAssignOut("assign_out", "X Target", "Out",
                             [](Arguments& op) { return op.Input(); });
+
+const Translated kPrint("print", "In", "Out", [](Arguments& op) {
+  return Call("print", {op.Input("In")},
+              {{"message", op.Text("message")},
+               {"summarize", op.Int("summarize", 20)},
+               {"first_n", op.Int("first_n", -1)},
+               {"counter", op.Int("first_n", -1) > 0 ? int64_t{std::random_device()()} : 0}});
+});
+
+// It has no outputs, so no result needs it.
+const Translated kAssert("assert", "", "", [](Arguments&) { return Value(); });
 
 }  // namespace
 }  // namespace oarlock::paddle

@@ -1,5 +1,7 @@
-// Convolution, pooling, norms, resizing and padding.
+// Convolution, pooling, norms, resizing, padding, shuffles and sampling.
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "framework/program/inference.h"
 #include "operators/interchange/paddle/arguments.h"
@@ -12,19 +14,26 @@ bool IsChannelsLast(const Arguments& op) {
   return op.Text("data_format data_layout").ends_with('C');
 }
 
+int SpatialAxes(const Arguments& op) { return op.type().find("3d") == std::string::npos ? 2 : 3; }
+
 Value ImageInput(const Arguments& op, std::string_view slot = "X") {
   const Value x = op.Input(slot);
-  Require(x.rank() == 4, "it takes images of rank 4, not ", x.shape());
+  const int rank = SpatialAxes(op) + 2;
+  Require(x.rank() == rank, "it takes images of rank ", rank, ", not ", x.shape());
   return x;
 }
 
-// Paddings are one for each axis, or top, bottom, left and right.
+// Paddings are one for each axis, or two: before and after.
 Attrs WindowOf(const Arguments& op) {
   const std::string algorithm = op.Text("padding_algorithm", "EXPLICIT");
-  Ints padding = algorithm == "EXPLICIT" ? op.IntList("paddings", {0, 0}) : Ints{0, 0};
-  if (padding.size() == 2) padding = {padding[0], padding[0], padding[1], padding[1]};
-  return {{"strides", op.IntList("strides", {1, 1})},
-          {"dilations", algorithm == "SAME" ? Ints{1, 1} : op.IntList("dilations", {1, 1})},
+  const Ints zeros(SpatialAxes(op), 0);
+  const Ints ones(SpatialAxes(op), 1);
+  const Ints given = algorithm == "EXPLICIT" ? op.IntList("paddings", zeros) : zeros;
+  Ints padding;
+  for (const int64_t amount : given)
+    padding.insert(padding.end(), given.size() == zeros.size() ? 2 : 1, amount);
+  return {{"strides", op.IntList("strides", ones)},
+          {"dilations", algorithm == "SAME" ? ones : op.IntList("dilations", ones)},
           {"padding", padding},
           {"same", algorithm == "SAME"},
           {"channels_last", IsChannelsLast(op)}};
@@ -37,21 +46,30 @@ Value Convolved(const char* ours, const Arguments& op, Attrs attrs, Value sizes 
   return Call(ours, inputs, attrs.Set("groups", op.Int("groups", 1)));
 }
 
-const Translated kConv("conv2d depthwise_conv2d", "Input Filter", "Output",
-                       [](Arguments& op) { return Convolved("conv", op, WindowOf(op)); });
+const Translated kConv(
+    "conv2d conv3d depthwise_conv2d depthwise_conv3d depthwise_conv2d_bias depthwise_conv3d_bias",
+    "Input Filter Bias", "Output",
+    [](Arguments& op) { return Convolved("conv", op, WindowOf(op)); });
 
 Value ConvolvedTransposed(Arguments& op) {
   Attrs attrs = WindowOf(op);
   if (attrs.Bool("same")) Fail(ErrorKind::kUnsupported, "SAME padding is not supported here");
   if (const Sizes size = op.SizeList("output_size"); !std::ranges::all_of(size, &Size::is_known))
     return Convolved("conv_transpose_to", op, attrs, Vector(op.program(), size));
-  attrs.Set("output_padding", op.IntList("output_padding", {0, 0}))
+  attrs.Set("output_padding", op.IntList("output_padding", Ints(SpatialAxes(op), 0)))
       .Set("output_size", op.IntList("output_size"));
   return Convolved("conv_transpose", op, attrs);
 }
 
-const Translated kConvTranspose("conv2d_transpose depthwise_conv2d_transpose",
+const Translated kConvTranspose("conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
                                 "Input Filter output_size", "Output", ConvolvedTransposed);
+
+Attrs PoolAttrs(const Arguments& op) {
+  return WindowOf(op)
+      .Set("kernel", op.IntList("ksize kernel_size"))
+      .Set("ceil", op.Bool("ceil_mode"))
+      .Set("overhang", true);
+}
 
 Value Pooled(Arguments& op, bool maximum) {
   const Value x = ImageInput(op);
@@ -60,17 +78,15 @@ Value Pooled(Arguments& op, bool maximum) {
   const bool adaptive = op.Bool("adaptive");
   const auto is_one = [](const Size& size) { return size.is_known() && size.number() == 1; };
   if (op.Bool("global_pooling") || (adaptive && std::ranges::all_of(sizes, is_one))) {
-    const Ints axes = channels_last ? Ints{1, 2} : Ints{2, 3};
+    Ints axes(SpatialAxes(op));
+    std::iota(axes.begin(), axes.end(), channels_last ? 1 : 2);
     return maximum ? Max(x, axes, kKeepDims) : Mean(x, axes, kKeepDims);
   }
   if (adaptive) {
     return Call(maximum ? "adaptive_max_pool" : "adaptive_avg_pool",
                 {x, Vector(op.program(), sizes)}, {{"channels_last", channels_last}});
   }
-  Attrs attrs = WindowOf(op)
-                    .Set("kernel", op.IntList("ksize kernel_size"))
-                    .Set("ceil", op.Bool("ceil_mode"))
-                    .Set("overhang", true);
+  Attrs attrs = PoolAttrs(op);
   if (!maximum) return Call("avg_pool", {x}, attrs.Set("exclusive", op.Bool("exclusive", true)));
   attrs.Set("lowest", true);
   if (!op.OutputNames("Mask").empty())
@@ -78,10 +94,16 @@ Value Pooled(Arguments& op, bool maximum) {
   return Call("max_pool", {x}, attrs);
 }
 
-const Translated kPool("pool2d", "X ksize", "Out",
+const Translated kPool("pool2d pool3d", "X ksize", "Out",
                        [](Arguments& op) { return Pooled(op, op.Text("pooling_type") == "max"); });
-const Translated kPoolWithIndex("max_pool2d_with_index", "X", "Out Mask",
+const Translated kPoolWithIndex("max_pool2d_with_index max_pool3d_with_index", "X", "Out Mask",
                                 [](Arguments& op) { return Pooled(op, true); });
+
+const Translated kPowerPool("lp_pool2d", "X ksize", "Out", [](Arguments& op) {
+  const double p = op.Float("norm_type", 2);
+  if (std::isinf(p)) return Pooled(op, true);
+  return Pow(Call("avg_pool", {Pow(ImageInput(op), p)}, PoolAttrs(op).Set("divisor", 1)), 1 / p);
+});
 
 // The scale or the bias of a norm, which may be left out.
 Value Affine(const Arguments& op, std::string_view slot, const Sizes& shape, int neutral) {
@@ -127,6 +149,13 @@ const Translated kLayerNorm("layer_norm", "X Scale Bias", "Y", [](Arguments& op)
               {{"axis", axis}, {"epsilon", op.Float("epsilon", 1e-5)}});
 });
 
+const Translated kRmsNorm("rms_norm", "X Scale", "Y", [](Arguments& op) {
+  const Value x = op.Input();
+  const int axis = NormalizeAxis(-std::ssize(op.IntList("normalized_shape", {1})), x.rank());
+  return Call("rms_norm", {x, Affine(op, "Scale", SizesOf(x, axis, x.rank()), 1)},
+              {{"axis", axis}, {"epsilon", op.Float("epsilon", 1e-5)}});
+});
+
 Size ScaledSize(const Size& size, double scale, Program& program) {
   constexpr double kLargestScale = 1 << 20;
   Require(scale <= kLargestScale, "its scale is out of range");
@@ -136,9 +165,11 @@ Size ScaledSize(const Size& size, double scale, Program& program) {
 
 // Sizes from tensors come first, then a scale, then the attributes. In the later versions a scale
 // also sets the distance between samples.
-Value Resized(const Arguments& op, const char* mode, int axes) {
+Value Resized(const Arguments& op, const char* mode) {
+  constexpr std::array kSizeNames = {"out_w", "out_h", "out_d"};
   const Value x = op.Input();
-  Require(x.rank() == axes + 2, "it takes a tensor of rank ", axes + 2, ", not ", x.shape());
+  const int axes = x.rank() - 2;
+  Require(axes >= 1 && axes <= 3, "it takes a tensor of rank 3 to 5, not ", x.shape());
   std::vector<double> scales =
       op.Has("SizeTensor") ? std::vector<double>() : op.FloatList("Scale scale");
   if (scales.size() == 1) scales.resize(axes, scales.front());
@@ -147,7 +178,7 @@ Value Resized(const Arguments& op, const char* mode, int axes) {
     scales.clear();
   Sizes sizes = op.SizeList("SizeTensor OutSize");
   for (int i = 0; std::ssize(sizes) == i && i < axes; ++i) {
-    sizes.push_back(scales.empty() ? Size(op.Int(i + 1 < axes ? "out_h" : "out_w"))
+    sizes.push_back(scales.empty() ? Size(op.Int(kSizeNames[axes - 1 - i]))
                                    : ScaledSize(SizeOf(x, i + (IsChannelsLast(op) ? 1 : 2)),
                                                 scales[i], op.program()));
   }
@@ -160,15 +191,17 @@ Value Resized(const Arguments& op, const char* mode, int axes) {
                {"channels_last", IsChannelsLast(op)}});
 }
 
-Translated Resizing(const char* types, const char* mode, int axes) {
+Translated Resizing(const char* types, const char* mode) {
   return {types, "X OutSize SizeTensor Scale", "Out",
-          [=](Arguments& op) { return Resized(op, mode, axes); }};
+          [=](Arguments& op) { return Resized(op, mode); }};
 }
 
-const Translated kNearest = Resizing("nearest_interp nearest_interp_v2", "nearest", 2);
-const Translated kLinear = Resizing("linear_interp linear_interp_v2", "linear", 1);
-const Translated kBilinear = Resizing("bilinear_interp bilinear_interp_v2", "linear", 2);
-const Translated kBicubic = Resizing("bicubic_interp bicubic_interp_v2", "cubic", 2);
+const Translated kNearest = Resizing("nearest_interp nearest_interp_v2", "nearest");
+const Translated kLinear = Resizing(
+    "linear_interp linear_interp_v2 bilinear_interp bilinear_interp_v2 trilinear_interp "
+    "trilinear_interp_v2",
+    "linear");
+const Translated kBicubic = Resizing("bicubic_interp bicubic_interp_v2", "cubic");
 
 // "pad" has amounts for every axis, "pad2d" for the height and the width, and "pad3d" for its three
 // spatial axes from the last to the first.
@@ -194,25 +227,62 @@ Value Padded(Arguments& op) {
 const Translated kPad("pad", "X pad_value", "Out", Padded);
 const Translated kPadImage("pad2d pad3d", "X Paddings", "Out", Padded);
 
-// Splits the channels in three, the last two of which are a square of pixels.
-const Translated kPixelShuffle("pixel_shuffle", "X", "Out", [](Arguments& op) {
-  const int64_t factor = op.Int("upscale_factor");
-  const Value x = IsChannelsLast(op) ? Transpose(ImageInput(op), {0, 3, 1, 2}) : ImageInput(op);
-  const Sizes size = SizesOf(x);
-  const Value split =
-      Transpose(Reshape(x, {size[0], -1, factor, factor, size[2], size[3]}), {0, 1, 4, 2, 5, 3});
-  const Value y = MergeAxes(MergeAxes(split, 4, 6), 2, 4);
-  return IsChannelsLast(op) ? Transpose(y, {0, 2, 3, 1}) : y;
+const Translated kPixelShuffle("pixel_shuffle pixel_unshuffle", "X", "Out", [](Arguments& op) {
+  return Call(op.type(), {op.Input()},
+              {{"factor", op.Int("upscale_factor downscale_factor")},
+               {"channels_last", IsChannelsLast(op)}});
 });
 
 const Translated kChannelShuffle("shuffle_channel channel_shuffle", "X", "Out", [](Arguments& op) {
+  return Call("channel_shuffle", {op.Input()},
+              {{"groups", op.Int("group groups")}, {"channels_last", IsChannelsLast(op)}});
+});
+
+// The batch is clips of frames. A share of the channels comes from the frame before, and as many
+// again from the frame after.
+const Translated kTemporalShift("temporal_shift", "X", "Out", [](Arguments& op) {
   const Value x = ImageInput(op);
-  const int axis = IsChannelsLast(op) ? 3 : 1;
-  const Sizes shape = ConcatSizes(ConcatSizes(SizesOf(x, 0, axis), {op.Int("group groups"), -1}),
-                                  SizesOf(x, axis + 1, 4));
-  Ints order = {0, 1, 2, 3, 4};
-  std::swap(order[axis], order[axis + 1]);
-  return Reshape(Transpose(Reshape(x, shape), order), SizesOf(x));
+  const int axis = IsChannelsLast(op) ? 4 : 2;
+  const Value clips = Reshape(x, ConcatSizes({-1, op.Int("seg_num")}, SizesOf(x, 1, 4)));
+  const Value padded = Call("pad", {clips}, {{"padding", Ints{0, 0, 1, 1, 0, 0, 0, 0, 0, 0}}});
+  const auto edge = [&](double shares) {
+    return ScaledSize(SizeOf(clips, axis), shares * op.Float("shift_ratio", 0.25), op.program());
+  };
+  return Reshape(Concat({Slice(Slice(padded, 1, 0, -2), axis, 0, edge(1)),
+                         Slice(Slice(padded, 1, 2, kEnd), axis, edge(1), edge(2)),
+                         Slice(clips, axis, edge(2), kEnd)},
+                        axis),
+                 SizesOf(x));
+});
+
+const Translated kPatches("unfold fold", "X", "Y", [](Arguments& op) {
+  Attrs attrs;
+  for (const char* name : {"kernel_sizes", "strides", "paddings", "dilations", "output_sizes"}) {
+    if (op.Has(name)) attrs.Set(name, op.IntList(name));
+  }
+  return Call(op.type(), {op.Input()}, attrs);
+});
+
+const Translated kUnpool("unpool unpool3d", "X Indices output_size", "Out", [](Arguments& op) {
+  return Call("max_unpool",
+              {op.Input(), op.Input("Indices"), Vector(op.program(), op.SizeList("output_size"))});
+});
+
+const Translated kGridSample("grid_sample grid_sampler", "X Grid", "Output", [](Arguments& op) {
+  const Value x = op.Input();
+  const Value grid = op.Input("Grid");
+  // The grid's last size is not known if it is an input, or computed from an input's shape.
+  const Sizes points = ConcatSizes(SizesOf(grid, 0, std::max(grid.rank() - 1, 0)), {x.rank() - 2});
+  return Call("grid_sample", {x, Reshape(grid, points)},
+              {{"mode", op.Text("mode", "bilinear")},
+               {"padding_mode", op.Text("padding_mode", "zeros")},
+               {"align_corners", op.Bool("align_corners", true)}});
+});
+
+const Translated kAffineGrid("affine_grid", "Theta OutputShape", "Output", [](Arguments& op) {
+  return Call("affine_grid",
+              {op.Input("Theta"), Vector(op.program(), op.SizeList("OutputShape output_shape"))},
+              {{"align_corners", op.Bool("align_corners", true)}});
 });
 
 }  // namespace

@@ -67,6 +67,20 @@ const Translated kSetTensor("set_value_with_tensor",
                             "Input ValueTensor StartsTensor EndsTensor StridesTensor", "Out",
                             SetValue);
 
+// A size of -1 reaches to the end.
+const Translated kCrop("crop crop_tensor", "X Shape Offsets", "Out", [](Arguments& op) {
+  Value x = op.Input();
+  const Sizes shape = op.SizeList("ShapeTensor Shape shape");
+  const Sizes offsets = op.SizeList("OffsetsTensor Offsets offsets");
+  Require(std::ssize(shape) == x.rank() && offsets.size() == shape.size(),
+          "it needs a size and an offset for each axis");
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool all = shape[axis].is_known() && shape[axis].number() < 0;
+    x = Slice(x, axis, offsets[axis], all ? kEnd : offsets[axis].Plus(shape[axis]));
+  }
+  return x;
+});
+
 Value WithoutLastOne(Value indices) {
   return indices.rank() == 2 ? Squeeze(indices, {1}) : indices;
 }
@@ -75,6 +89,18 @@ const Translated kGather("gather index_select", "X Index Axis", "Out", [](Argume
   const Value x = op.Input();
   return Call("index", {x, WithoutLastOne(op.Input("Index"))},
               {{"axis", op.Axis("Axis axis dim", x.rank(), 0)}});
+});
+
+const Translated kMultiplex("multiplex", "X Ids", "Out", [](Arguments& op) {
+  const Value chosen = Reshape(op.Input("Ids"), {-1});
+  return Call("index", {Stack(op.List("X"), 0), chosen, Iota(chosen, SizeOf(chosen, 0))});
+});
+
+const Translated kShardIndex("shard_index", "X", "Out", [](Arguments& op) {
+  const Value x = op.Input();
+  const Value size = -FloorDivide(-op.Number("index_num", x.dtype(), 0), op.Int("nshards"));
+  return Where(Equal(FloorDivide(x, size), op.Int("shard_id")), Call("remainder", {x, size}),
+               op.Int("ignore_value", -1));
 });
 
 // The last axis of the index holds coordinates.
@@ -109,6 +135,34 @@ const Translated kTakeAlongAxis("take_along_axis index_sample", "X Index", "Out"
                                   op.Set("Result", {taken});
                                   return taken;
                                 });
+
+// Paddle's function has already broadcast the indices and the values.
+const Translated kPutAlongAxis("put_along_axis", "Input Index Value", "Result", [](Arguments& op) {
+  const std::map<std::string, std::string> ours = {
+      {"mul", "multiply"}, {"amax", "maximum"}, {"amin", "minimum"}};
+  const std::string reduce = op.Text("Reduce reduce", "assign");
+  const Value x = op.Input("Input");
+  const Value index = op.Input("Index");
+  Value values = Cast(op.Input("Value"), x.dtype());
+  for (int axis = 0; values.rank() == index.rank() && axis < index.rank(); ++axis)
+    values = Slice(values, axis, 0, SizeOf(index, axis));
+  return Call("put_along_axis", {x, values, index},
+              {{"axis", op.Int("Axis axis", 0)},
+               {"reduce", ours.contains(reduce) ? ours.at(reduce) : reduce},
+               {"include_self", op.Bool("Include_self include_self", true)},
+               {"broadcast", false}});
+});
+
+const Translated kIndexAdd("index_add", "X Index AddValue", "Out", [](Arguments& op) {
+  return Call("index_put", {op.Input(), op.Input("AddValue"), op.Input("Index")},
+              {{"axis", op.Axis("axis", op.Input().rank(), 0)}, {"reduce", "add"}});
+});
+
+const Translated kIndexPut("index_put", "x indices value", "out", [](Arguments& op) {
+  Values inputs = {op.Input("x"), op.Input("value")};
+  for (const Value index : op.List("indices")) inputs.push_back(index);
+  return Call("index_put", inputs, {{"reduce", op.Bool("accumulate") ? "add" : "assign"}});
+});
 
 const Translated kNonzero("where_index nonzero", "Condition", "Out",
                           [](Arguments& op) { return Call("nonzero", {op.Input("Condition")}); });

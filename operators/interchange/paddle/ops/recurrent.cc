@@ -1,4 +1,4 @@
-// The op behind nn.LSTM, nn.GRU and nn.SimpleRNN.
+// The op behind nn.LSTM, nn.GRU and nn.SimpleRNN, and the decoding of their tags.
 #include "operators/control_flow/static_rnn.h"
 #include "operators/interchange/paddle/arguments.h"
 #include "operators/nn/cells.h"
@@ -65,6 +65,16 @@ Value RecurrentLayers(Arguments& op) {
 
 const Translated kRnn("rnn", "Input PreState WeightList SequenceLength", "Out DropoutState State",
                       RecurrentLayers);
+
+const Translated kViterbi("viterbi_decode", "Input Transition Length", "Scores Path",
+                          [](Arguments& op) {
+                            const Values best = CallMany(
+                                "viterbi_decode",
+                                {op.Input("Input"), op.Input("Transition"), op.Input("Length")},
+                                {{"include_bos_eos_tag", op.Bool("include_bos_eos_tag", true)}});
+                            op.Set("Path", {best[1]});
+                            return best[0];
+                          });
 
 }  // namespace
 }  // namespace oarlock::paddle

@@ -10,7 +10,7 @@
 namespace oarlock::paddle {
 namespace {
 
-const Translated kAssign("assign share_data memcpy memcpy_d2h memcpy_h2d", "X", "Out",
+const Translated kAssign("assign conj share_data memcpy memcpy_d2h memcpy_h2d", "X", "Out",
                          [](Arguments& op) { return op.Input(); });
 
 const Translated kCast("cast", "X", "Out", [](Arguments& op) {
@@ -23,6 +23,10 @@ const Translated kShape("shape shape64", "Input", "Out", [](Arguments& op) {
 
 const Translated kNumel("size numel", "Input", "Out", [](Arguments& op) {
   return Product(SizesOf(op.Input("Input"))).In(op.program());
+});
+
+const Translated kIsEmpty("is_empty", "X", "Out", [](Arguments& op) {
+  return Equal(Product(SizesOf(op.Input())).In(op.program()), 0);
 });
 
 // "value" is a float, so "str_value" is there for what that cannot hold.
@@ -63,8 +67,8 @@ Value Fill(Arguments& op) {
 const Translated kFull("fill_constant full empty", "ShapeTensor", "Out", Fill);
 const Translated kFullWithTensor("full_with_tensor", "ValueTensor ShapeTensor", "Out", Fill);
 
-const Translated kFullLike("fill_any_like fill_zeros_like full_like", "X ValueTensor", "Out",
-                           [](Arguments& op) {
+const Translated kFullLike("fill_any_like fill_zeros_like full_like empty_like", "X ValueTensor",
+                           "Out", [](Arguments& op) {
                              return Filled(op, SizesOf(op.Input()),
                                            op.Type("dtype", op.Input().dtype()));
                            });
@@ -112,12 +116,13 @@ const Translated kRange("range arange", "Start End Step", "Out", [](Arguments& o
   return Iota(start, Size(Maximum(Cast(count, DType::kInt64), 0)), dtype) * step + start;
 });
 
-const Translated kLinspace("linspace", "Start Stop Num", "Out", [](Arguments& op) {
+const Translated kSpaced("linspace logspace", "Start Stop Num Base", "Out", [](Arguments& op) {
   const Value start = op.Number("Start", DType::kFloat64, 0);
   const Value count = op.Number("Num", DType::kInt64, 1);
   const Value step = (op.Number("Stop", DType::kFloat64, 0) - start) /
                      Cast(Maximum(count - 1, 1), DType::kFloat64);
-  return Cast(Iota(start, Size(count), DType::kFloat64) * step + start,
+  const Value even = Iota(start, Size(count), DType::kFloat64) * step + start;
+  return Cast(op.type() == "logspace" ? Pow(op.Number("Base", DType::kFloat64, 10), even) : even,
               op.Type("dtype", DType::kFloat32));
 });
 
@@ -297,6 +302,25 @@ const Translated kExpandAs("expand_as expand_as_v2", "X Y", "Out", [](Arguments&
 
 const Translated kTile("tile", "X RepeatTimes", "Out", [](Arguments& op) {
   return Tiled(op, "RepeatTimes repeat_times_tensor repeat_times");
+});
+
+const Translated kRepeat("repeat_interleave repeat_interleave_with_tensor_index", "X RepeatsTensor",
+                         "Out", [](Arguments& op) {
+                           const Value counts =
+                               op.Has("RepeatsTensor")
+                                   ? op.Input("RepeatsTensor")
+                                   : op.Number("Repeats repeats", DType::kInt64, 1);
+                           return Call("repeat_interleave", {op.Input(), counts},
+                                       {{"axis", op.Int("dim axis", 0)}});
+                         });
+
+const Translated kBroadcastTensors("broadcast_tensors", "X", "Out", [](Arguments& op) {
+  Values tensors = op.List("X");
+  Value widest = tensors.front();
+  for (const Value x : tensors) widest = Call("broadcast_with", {widest, ShapeOf(x)});
+  for (Value& x : tensors) x = Call("expand_as", {x, widest});
+  op.Set("Out", tensors);
+  return Value();
 });
 
 const Translated kMeshgrid("meshgrid", "X", "Out", [](Arguments& op) {

@@ -26,11 +26,18 @@ def data(path):
     return Path(folder, path)
 
 
-def in_paddle(release, script, *args):
-    """Runs a script of in_paddle/. Without Paddle the test is skipped."""
-    python = ROOT / {2: ".venv-paddle2", 3: ".venv-peers"}[release] / "bin/python"
+def paddle_environment(release):
+    """The virtual environment that has this release. Without one the test is skipped."""
+    folder = ROOT / {2: ".venv-paddle2", 3: ".venv-peers"}[release]
+    python = folder / "bin/python"
     if not (python.exists() and installed_version(str(python), "paddlepaddle")):
         pytest.skip(f"Paddle {release} is missing: run tools/setup_peers")
+    return folder
+
+
+def in_paddle(release, script, *args):
+    """Runs a script of in_paddle/. Without Paddle the test is skipped."""
+    python = paddle_environment(release) / "bin/python"
     command = [python, Path(__file__).parent / "in_paddle" / script, *args]
     env = os.environ | ONE_THREAD
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=600)

@@ -16,6 +16,12 @@ SOURCE = (Path(__file__).parent / "in_paddle/small_models.py").read_text()
 NAMES = re.findall(r"^@model\(.*\)\ndef (\w+)", SOURCE, re.M)
 # The ops of a model whose name starts with "old" are only found in a ProgramDesc.
 MODELS = {"json": [name for name in NAMES if not name.startswith("old")], "pdmodel": NAMES}
+# The op that ONNX cannot express, for each model that has one.
+NOT_IN_ONNX = {
+    "decaying_suppression": "multiclass_nms3",
+    "linear_systems": "cholesky",
+    "random_numbers": "bernoulli",
+}
 
 
 @pytest.mark.parametrize(("form", "name"), [(f, name) for f in MODELS for name in MODELS[f]])
@@ -25,8 +31,8 @@ def test_a_model_agrees_with_paddle(form, name, load, made_once):
 
     folder = made_once(f"small_models_{form}", export) / name
     runs = recorded_runs(folder)
-    if name == "decaying_suppression" and load is load_in_onnxruntime:
-        with pytest.raises(NotImplementedError, match="multiclass_nms3"):
+    if name in NOT_IN_ONNX and load is load_in_onnxruntime:
+        with pytest.raises(NotImplementedError, match=NOT_IN_ONNX[name]):
             load(folder / f"model.{form}")
         return
     run = load(folder / f"model.{form}")

@@ -487,6 +487,269 @@ def fed_sizes(x, bits):
     yield F.conv2d_transpose(x, weight(4, 2, 3, 3), stride=2, output_size=size), "conv2d_transpose"
 
 
+@model(floats("n", "t", 5), integers(0, 4, "n"))
+def tagging(x, lengths):
+    for ends in (True, False):
+        for each in (lengths + 1, lengths.clip(max=1) * 0 + 1, (lengths + 1).cumsum() % 3 * 2):
+            yield from paddle.text.viterbi_decode(x, weight(5, 5), each, ends)
+
+
+@model(floats("n", 4, "t", "h", 6))
+def volumes(x):
+    last = x.transpose([0, 2, 3, 4, 1])
+    yield F.conv3d(x, weight(3, 4, 2, 3, 2), weight(3), stride=[1, 2, 1], padding=[1, 0, 2])
+    yield F.conv3d(x, weight(4, 1, 2, 2, 2), groups=4, dilation=2, padding=[1, 0, 2, 1, 0, 1])
+    yield F.conv3d(last, weight(2, 2, 3, 3, 3), None, 2, "SAME", groups=2, data_format="NDHWC")
+    yield F.conv3d_transpose(x, weight(4, 2, 2, 3, 2), weight(2), [2, 1, 2], 1)
+    yield F.conv3d_transpose(last, weight(4, 2, 2, 3, 2), None, 2, 0, 1, data_format="NDHWC")
+    yield F.max_pool3d(x, 3, 2, 1)
+    yield F.max_pool3d(last, 2, ceil_mode=True, data_format="NDHWC")
+    yield from F.max_pool3d(x, [2, 3, 2], 2, return_mask=True)
+    yield F.avg_pool3d(x, 3, 2, 1)
+    yield F.avg_pool3d(x, 3, 2, 1, exclusive=False)
+    yield F.avg_pool3d(x, 2, padding="SAME")
+    yield F.adaptive_avg_pool3d(x, 1)
+    yield F.adaptive_avg_pool3d(last, [2, 3, 4], "NDHWC")
+    yield F.adaptive_max_pool3d(x, [2, 3, 4])
+    for mode in ("nearest", "trilinear"):
+        yield F.interpolate(x, [4, 7, 9], mode=mode, data_format="NCDHW"), mode
+        yield F.interpolate(last, None, [2, 1.5, 0.5], mode, data_format="NDHWC"), mode
+    norm = nn.BatchNorm3D(4, **affine())
+    norm.eval()
+    yield norm(x)
+    yield nn.InstanceNorm3D(4, **affine())(x)
+
+
+@model(floats("n", 4, "h", "w"), floats("n", 3, 5, 2), floats(2, 4, 6, 4, 4))
+def patches_and_sampling(x, grid, volume):
+    for padding in ("zeros", "border", "reflection"):
+        yield F.grid_sample(x, grid, padding_mode=padding), padding
+        yield F.grid_sample(x, grid, "nearest", padding, align_corners=False), padding
+    theta = grid[:, :2, :3, 0]
+    yield F.grid_sample(x, F.affine_grid(theta, paddle.shape(x).cast("int32")))
+    yield F.affine_grid(theta[:2], [2, 4, 3, 5], align_corners=False)
+    yield F.grid_sample(volume, F.affine_grid(volume[:, 0, :3, 0], [2, 4, 2, 3, 2]))
+    yield F.pixel_unshuffle(x[:, :, :6, :4].reshape([-1, 4, 6, 4]), 2)
+    yield F.pixel_unshuffle(volume[:, 0], 2, "NHWC")
+    yield F.unfold(x, [2, 3], [2, 1], [1, 0, 2, 1], [1, 2])
+    yield F.fold(F.unfold(volume[:, 0], 2, paddings=1), [4, 4], 2, paddings=1)
+    yield F.max_unpool2d(*F.max_pool2d(volume[:, 0], 2, return_mask=True), 2)
+    yield F.max_unpool2d(*F.max_pool2d(volume[:, 0], 3, 1, return_mask=True), 3, 1)
+    yield F.max_unpool1d(*F.max_pool1d(volume[:, 0, 0], 2, return_mask=True), 2)
+    yield F.max_unpool3d(*F.max_pool3d(volume, 2, return_mask=True), 2)
+
+
+@model(floats("n", 3, 4), floats(4, 4))
+def matrices(x, y):
+    yield paddle.addmm(y[:1], x[:, 0], y, beta=0.5, alpha=2.0)
+    yield paddle.mv(x[:, 0], y[0])
+    yield paddle.cross(x[:2], x[:2].flip(2), 1)
+    yield paddle.cross(y[:, :3], y[:, 1:])
+    yield paddle.diagonal(x, 1, 1, 2)
+    yield paddle.trace(x, -1, 1, 2)
+    yield paddle.diag(y, 1)
+    yield paddle.diag(y[0], -2, 0.5)
+    yield paddle.diag(y[0], 1)
+    yield paddle.diag_embed(x, 1, 2, 0)
+    yield paddle.tril_indices(3, 4, 1)
+    yield paddle.triu_indices(3, 4, -1, "int32")
+    yield paddle.kron(y, x)
+    yield F.bilinear(x[:, 0], x[:, 1], weight(2, 4, 4), weight(1, 2))
+    yield nn.SpectralNorm([4, 4], 1, 2)(y)
+    yield paddle.dist(x, y[0], 3)
+    yield paddle.cdist(y, y + 1)
+    yield paddle.renorm(x, 2, 1, 2.5)
+    if IS_JSON():
+        yield paddle.baddbmm(x[:, :, :3], x, x.transpose([0, 2, 1]), beta=0.5, alpha=2.0)
+        yield paddle.vecdot(y, y)
+        # A build with CUDA saves this op for a Linear layer.
+        yield paddle._C_ops.linear_v2(x, weight(4, 2), weight(2), False)
+        yield paddle._C_ops.linear_v2(x, weight(2, 4), weight(2), True)
+    yield paddle.inner(x, y)
+    yield paddle.outer(y[0], y[1])
+    yield paddle.tensordot(y, y, 1)
+    yield paddle.norm(y)
+    yield paddle.norm(x, "fro", [1, 2], keepdim=True)
+    yield paddle.norm(x, np.inf, 1)
+
+
+@model(floats("n", 4, 4), floats("n", 4, 2))
+def linear_systems(x, y):
+    system = paddle.matmul(x, x, transpose_y=True) + paddle.eye(4)
+    yield paddle.inverse(system + 0.1 * x)
+    yield paddle.linalg.solve(system + 0.1 * x, y)
+    yield paddle.linalg.solve(system[0], y[0, :, 0])
+    for upper in (False, True):
+        factor = paddle.linalg.cholesky(system, upper)
+        yield factor
+        yield paddle.linalg.cholesky_solve(y, factor, upper)
+        yield paddle.linalg.triangular_solve(system, y, upper, transpose=upper)
+        yield paddle.linalg.triangular_solve(x, y, upper, unitriangular=True)
+
+
+@model(floats("n", 4, "w"), integers(0, 6, "t"), floats(4, 5))
+def statistics(x, k, y):
+    holes = paddle.sqrt(1 - x)
+    yield from paddle.kthvalue(x, 2)
+    yield from paddle.kthvalue(x, 3, 1, keepdim=True)
+    yield paddle.median(y)
+    yield paddle.median(y, 1, keepdim=True)
+    yield paddle.isnan(paddle.median(paddle.sqrt(1 - y), 0))
+    # Each of these two is saved by both releases, but only one can run the file.
+    yield paddle.nanmedian(holes, [0, 2]) if IS_JSON() else paddle.nan_to_num(holes, 3.0)
+    yield paddle.nanmean(holes, 2)
+    yield paddle.nansum(holes, 1)
+    yield paddle.std(x, 1)
+    yield paddle.var(x, [0, 2], unbiased=False)
+    if IS_JSON():  # A build with CUDA saves these ops for the functions.
+        yield paddle._C_ops.var(x, [0, 2], True, False, 0.0)
+        yield paddle._C_ops.std(x, [], False, True, 1.0)
+        yield paddle._C_ops.nansum(holes, [1], paddle.float64, False)
+    yield paddle.count_nonzero(k)
+    yield paddle.cumprod(x, 1)
+    yield paddle.diff(x)
+    yield paddle.searchsorted(paddle.sort(y), x[0], right=True)
+    yield paddle.bucketize(x, paddle.sort(y[0]), out_int32=True)
+    yield paddle.bincount(k)
+    yield paddle.bincount(k, k.cast("float32") / 3, 9)
+    yield paddle.lerp(x, x.flip(1), 0.3)
+    yield paddle.logit(F.sigmoid(x))
+    yield paddle.logit(x, 0.1)
+    yield paddle.logaddexp(x, x.flip(1))
+    yield paddle.isclose(holes, holes.flip(1), 0.3, 0.2, equal_nan=True)
+    for other in (x + 1e-3, x + 1):
+        yield paddle.allclose(x, other, atol=1e-2)
+    for other in (x + 0, x + 1, x[:1], x[0]):
+        yield paddle.equal_all(x, other)
+
+
+@model(floats("n", 4, "w"), integers(0, 3, "t", 2), integers(0, 2, "n", 9))
+def counting(x, k, rows):
+    yield from paddle.unique(k, True, True, True)
+    yield from paddle.unique(k, True, True, True, axis=0)
+    yield paddle.unique(x.round())
+    yield from paddle.unique_consecutive(k, True, True)
+    yield from paddle.unique_consecutive(k // 2, True, True, axis=0)
+    yield from paddle.mode(rows)
+    yield paddle.histogram(x, 5)
+    yield paddle.histogram(k, 3, 1, 3)
+    yield paddle.quantile(x[:2, :, :5].reshape([8, 5]), 0.3, 1)
+    yield from paddle.cummax(x, 2)
+    yield from paddle.cummin(rows, 1)
+    yield paddle.logcumsumexp(30 * x, 1)
+    yield paddle.logcumsumexp(x)
+    if IS_JSON():
+        yield paddle.histogram(x, 4, -1, 1, x.abs(), density=True)
+
+
+@model(floats("n", 4, "h", "w"), integers(0, 9, "n", 1))
+def small_functions(x, k):
+    holes = paddle.sqrt(x)
+    yield paddle.fmax(holes, x.flip(1))
+    yield paddle.fmin(x.flip(1), holes)
+    yield paddle.heaviside(x.round(), x)
+    yield paddle.hypot(x, x + 1)
+    yield paddle.frac(3 * x)
+    yield paddle.stanh(x, 0.5, 2.0)
+    yield paddle.logspace(0, 2, 5, 3)
+    yield paddle.is_empty(x)
+    yield paddle.crop(x, [1, 2, 3, 4], [1, 0, 2, 1])
+    yield paddle.multiplex([x[:, :, 0, 0], x[:, :, 1, 1]], (k % 2).cast("int32"))
+    yield paddle.shard_index(k, 10, 3, 1)
+    yield F.maxout(x, 2)
+    yield F.local_response_norm(x[:2, :, :5, :5].reshape([2, 4, 5, 5]), 3)
+    yield F.temporal_shift(paddle.concat([x, 2 * x, 3 * x]), 3)
+    yield F.temporal_shift(paddle.concat([x, -x]), 2, 0.3, data_format="NHWC")
+    if IS_JSON():
+        yield paddle.copysign(x, x.flip(1).round())
+        yield paddle.div(5 * x, x.flip(1), rounding_mode="trunc")
+        yield F.rrelu(x, training=False)
+        yield F.swiglu(x, x + 1)
+        yield F.swiglu(x.transpose([0, 2, 3, 1]))
+        yield F.lp_pool2d(x, 2, 3, 2, 1)
+
+
+@model(floats("n", 4, "w"), integers(0, 3, 3), integers(-99, 99, "n", 4))
+def updates(x, k, bits):
+    order = paddle.argsort(x, 1)[:, :2]
+    for reduce in ("assign", "add", "mul"):
+        yield paddle.put_along_axis(x, order, x[:, :2] * 2, 1, reduce, broadcast=False), reduce
+    yield paddle.put_along_axis(x, order, x[:, 2:], 1, "amax", False, broadcast=False)
+    yield paddle.index_add(x, k, 1, x[:, :3])
+    yield paddle.index_put(x, (k % 2, k), x[0, :3], accumulate=True)
+    yield paddle.index_put(x, (x > 0,), paddle.full([1], 2.0))
+    yield paddle.index_fill(x, k, 1, 5.0)
+    yield paddle.scatter_nd(k.unsqueeze(1), x[0, :3, 0], [5])
+    yield paddle.repeat_interleave(x, 2, 2)
+    yield paddle.repeat_interleave(x[:, :3], k + 1, 1)
+    yield from paddle.broadcast_tensors([x[0, :, :1].reshape([4, 1]), weight(2, 1, 3)])
+    yield paddle.shape(paddle.empty_like(x))
+    yield static.Print(x, first_n=1, summarize=1)
+    for name in "bitwise_and bitwise_or bitwise_xor".split():
+        yield getattr(paddle, name)(bits, bits.flip(1)), name
+    yield paddle.bitwise_xor(x > 0, x > 1)
+    yield paddle.bitwise_not(bits)
+    if IS_JSON():
+        small = bits.cast("int32")
+        yield paddle.bitwise_left_shift(bits, bits.abs() % 9)
+        yield paddle.bitwise_right_shift(bits, bits.abs() % 9)
+        yield paddle.bitwise_right_shift(small, small.abs() % 9 + 1, is_arithmetic=False)
+
+
+@model(floats("n", 5), floats("n", 5), integers(0, 4, "n"))
+def losses(x, y, labels):
+    p, q, weights = F.sigmoid(x), F.softmax(y), weight(5, low=0.2)
+    for reduction in ("mean", "sum", "none"):
+        yield F.cross_entropy(x, labels, reduction=reduction, ignore_index=1)
+        yield F.nll_loss(x, labels, weights, 2, reduction)
+        yield F.binary_cross_entropy(p, q, weights, reduction)
+        yield F.binary_cross_entropy_with_logits(x, q, None, reduction)
+        yield F.kl_div(x, q, reduction)
+        yield F.smooth_l1_loss(x, y, reduction, 0.7)
+    yield F.cross_entropy(x, labels, weights)
+    yield F.cross_entropy(x, q, soft_label=True, label_smoothing=0.1)
+    yield F.cross_entropy(q, labels, use_softmax=False)
+    yield from F.softmax_with_cross_entropy(x, labels.unsqueeze(1), return_softmax=True)
+    if IS_JSON():  # Paddle 2 weights only a part of the positive term.
+        yield F.binary_cross_entropy_with_logits(x, q, pos_weight=weights)
+    yield F.kl_div(x, q, "batchmean")
+    yield F.label_smooth(q, weights.unsqueeze(0), 0.2)
+    yield F.log_loss(p[:, :1], q[:, :1], 0.01)
+    yield F.mse_loss(x, y)
+    yield F.l1_loss(x, y)
+    yield F.cosine_similarity(x, y)
+    yield F.gaussian_nll_loss(x, y, p)
+    yield F.margin_ranking_loss(x, y, paddle.sign(y))
+    yield F.triplet_margin_loss(x, y, p)
+    yield F.sigmoid_focal_loss(x, q)
+    yield static.accuracy(x, labels.unsqueeze(1), 3)
+
+
+@model(floats("n", 4))
+def random_numbers(x):
+    """The numbers differ from Paddle's, so each output is a moment, rounded, or a property."""
+
+    def moments(drawn):
+        drawn = drawn.cast("float32")
+        return paddle.round(4 * paddle.stack([drawn.mean(), drawn.std()]))
+
+    many = [100, 200]
+    yield moments(paddle.uniform(many, min=1.0, max=4.5))
+    yield moments(paddle.uniform(many, "float64", 1.0, 4.5, seed=3))
+    yield moments(paddle.normal(1.0, 2.0, many))
+    yield moments(paddle.randint(2, 8, many))
+    yield moments(paddle.bernoulli(paddle.full(many, 0.25)))
+    yield moments(paddle.multinomial(paddle.assign(np.float32([0, 3, 1])), 20000, True))
+    yield paddle.sort(paddle.multinomial(x.abs() + 1, 4))
+    logits = paddle.assign(np.log(np.float32([1, 3]))).expand([20000, 2])
+    yield moments(F.gumbel_softmax(logits, hard=True)[:, 0])
+    yield moments(F.gumbel_softmax(logits, 0.01)[:, 1])
+    yield paddle.sort(paddle.randperm(9, "int32"))
+    yield (paddle.randperm(99) == paddle.arange(99)).all()
+    yield (paddle.rand([9]) == paddle.rand([9])).all()
+    yield paddle.shape(paddle.randn(paddle.shape(x)))
+
+
 @model(floats("n", 4, "h", "w"), integers(0, 5, "n", 1))
 def old_spellings(x, ids):
     rows, shaped = x[:, :, :3, 0].reshape([-1, 4, 3]), dict(others=["XShape"])
