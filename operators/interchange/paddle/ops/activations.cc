@@ -1,4 +1,5 @@
 // Functions of one element.
+#include <cmath>
 #include <limits>
 
 #include "operators/interchange/paddle/arguments.h"
@@ -45,6 +46,13 @@ const Translated kMish = Mapped("mish", "mish");
 // Paddle 3 rounds a half to the even number, and earlier releases away from zero.
 const Translated kRound("round", "X", "Out", [](Arguments& op) {
   const Value x = op.Input();
+  if (const double decimals = op.Float("decimals", 0); decimals != 0) {
+    const Value wide = IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat64);
+    const double unit = std::pow(10, std::abs(decimals));
+    return Cast(
+        decimals > 0 ? Call("round", {wide * unit}) / unit : Call("round", {wide / unit}) * unit,
+        x.dtype());
+  }
   if (op.is_json() || !IsFloat(x.dtype())) return Call("round", {x});
   const Value whole = Call("trunc", {x});
   return Where(Call("abs", {x - whole}) >= 0.5, whole + Call("sign", {x}), whole);

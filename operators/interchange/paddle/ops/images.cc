@@ -51,14 +51,32 @@ const Translated kConv(
     "Input Filter Bias", "Output",
     [](Arguments& op) { return Convolved("conv", op, WindowOf(op)); });
 
+// Paddle crops as much as SAME would pad the input of an ordinary convolution.
+Value WithoutSamePadding(Value y, const Arguments& op) {
+  const Ints strides = op.IntList("strides", Ints(SpatialAxes(op), 1));
+  for (int i = 0; i < SpatialAxes(op); ++i) {
+    const int axis = i + (IsChannelsLast(op) ? 1 : 2);
+    const Size size = SizeOf(op.Input("Input"), axis);
+    const Size span =
+        size.Minus(1).Over(strides[i]).Times(strides[i]).Plus(SizeOf(op.Input("Filter"), i + 2));
+    const Size total(Maximum(span.Minus(size).In(op.program()), 0));
+    y = Slice(y, axis, total.Over(2), SizeOf(y, axis).Minus(total).Plus(total.Over(2)));
+  }
+  return y;
+}
+
 Value ConvolvedTransposed(Arguments& op) {
   Attrs attrs = WindowOf(op);
-  if (attrs.Bool("same")) Fail(ErrorKind::kUnsupported, "SAME padding is not supported here");
+  const bool same = attrs.Bool("same");
+  attrs.Set("same", false);
+  if (same && !op.SizeList("output_size").empty())
+    Fail(ErrorKind::kUnsupported, "SAME padding is not supported together with an output_size");
   if (const Sizes size = op.SizeList("output_size"); !std::ranges::all_of(size, &Size::is_known))
     return Convolved("conv_transpose_to", op, attrs, Vector(op.program(), size));
   attrs.Set("output_padding", op.IntList("output_padding", Ints(SpatialAxes(op), 0)))
       .Set("output_size", op.IntList("output_size"));
-  return Convolved("conv_transpose", op, attrs);
+  const Value y = Convolved("conv_transpose", op, attrs);
+  return same ? WithoutSamePadding(y, op) : y;
 }
 
 const Translated kConvTranspose("conv2d_transpose depthwise_conv2d_transpose conv3d_transpose",
