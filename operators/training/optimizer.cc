@@ -184,10 +184,13 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
     gradients = CallMany("clip_by_global_norm", gradients, {{"clip_norm", *optimizer.clip_norm}});
   const Value rate = state(optimizer.name + ".learning_rate",
                            Tensor::Scalar(DType::kFloat64, optimizer.learning_rate), {});
-  const Value steps =
-      state(optimizer.name + ".step", Tensor::Scalar(DType::kInt64, int64_t{0}), {});
-  const Value step = steps + 1;
-  Assign(condition ? Where(condition, step, steps) : step, steps);
+  const auto counted = [&](Value steps) {
+    const Value next = steps + 1;
+    Assign(condition ? Where(condition, next, steps) : next, steps);
+    return next;
+  };
+  const Value step =
+      counted(state(optimizer.name + ".step", Tensor::Scalar(DType::kInt64, int64_t{0}), {}));
 
   const auto lazy = optimizer.lazy_mode ? SparseTables(main) : std::unordered_set<const Var*>();
   DefUse def_use = lazy.empty() ? DefUse() : DefUse(main);
@@ -196,7 +199,9 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
     const std::string& name = VarOf(parameter).name;
     if (optimizer.weight_decay != 0)
       gradients[i] = gradients[i] + parameter * optimizer.weight_decay;
-    Values inputs = {parameter, gradients[i], rate, step};
+    Var* own_steps = main.FindVar(Str(name, '.', optimizer.name, ".step"));
+    Values inputs = {parameter, gradients[i], rate,
+                     own_steps != nullptr ? counted(main.ValueOf(own_steps)) : step};
     Attrs attrs = optimizer.attrs;
     if (const auto found = optimizer.specials.find(name); found != optimizer.specials.end()) {
       const Optimizer::Special& special = found->second;

@@ -30,6 +30,7 @@ struct Optimizer {
   std::optional<double> clip_norm = {};  // A limit on the norm of all gradients together.
   double weight_decay = 0;               // Added to each gradient, times its parameter.
   // Its persistables are "<name>.learning_rate", "<name>.step" and "<parameter>.<name>.<state>".
+  // If the program declares "<parameter>.<name>.step", that parameter counts its steps there.
   std::string name = op;
   double first_state = 0;  // The first value of every element of the states.
 

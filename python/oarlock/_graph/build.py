@@ -21,11 +21,17 @@ from oarlock._graph.variable import Operand, Variable
 Size: TypeAlias = int | Variable
 ShapeLike: TypeAlias = Sequence[Size] | Variable
 
+_FOR_A_VALUE = (
+    ". This is a value: train inside a function with @paddle.jit.to_static, on parameters from "
+    "create_parameter, or call paddle.enable_static() before building a static program"
+)
+
 
 def variable(function: str, x: object) -> Variable:
     """Returns `x`, or raises if it is not a Variable. `function` is the name for the message."""
     if not isinstance(x, Variable):
-        fail(TypeError, f"{function}: it takes a Variable, not {type(x).__name__}")
+        remedy = _FOR_A_VALUE if hasattr(x, "_sources") else ""
+        fail(TypeError, f"{function}: it takes a Variable, not {type(x).__name__}{remedy}")
     return x
 
 
@@ -114,6 +120,8 @@ def call_many(
         made = record_source_line(program).append(op, read, attrs, written)
     if program._trace is not None and given:
         program._trace.note_overwritten(given)
+    if program._trace is not None and (op == "stop_gradient" or not is_grad_enabled()):
+        program._trace.may_have_gradients = False
     if not is_grad_enabled():
         for var in made:
             var.stop_gradient |= var not in written

@@ -38,7 +38,8 @@ class Journal:
         self.entries = [Entry(0, 0, None)]
         self._changed: set[str] = set()  # Since the last op.
         self.open_calls = 0  # Those of tensor functions and layers that have not returned.
-        self.layer_calls = 0
+        self.calls = 0  # Weighted; see _trace/dispatch.py.
+        self.next_check = 256
 
     def mark(self) -> None:
         """Ends the ops of one call."""
@@ -68,6 +69,7 @@ class _Mode:
     gives_values = False
     journal: Journal | None = None  # Set until the script has shown which kind it is.
     has_executor = False
+    is_static_by_request = False  # From `enable_static` until `disable_static`.
 
 
 mode = _Mode()

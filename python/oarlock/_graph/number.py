@@ -88,6 +88,9 @@ class Number:
     def __round__(self, digits: int | None = None) -> Number:
         return _combine(round, self, digits)
 
+    def __trunc__(self) -> int:
+        return int(self)
+
     def __bool__(self) -> bool:
         return bool(pinned(_combine(bool, self)))
 

@@ -97,18 +97,20 @@ class Scope:
 
     def _write(self, values: Mapping[str, Array]) -> None:
         """Sets all of the values atomically."""
-        if mode.journal is not None and (names := mode.journal.first_changes(list(values))):
-            mode.journal.add(self._change_of(names))
+        journal = mode.journal if self is global_scope() else None
+        if journal is not None and (names := journal.first_changes(list(values))):
+            journal.add(self._change_of(names))
         self._values.set(dict(values))
 
     def _change_of(self, names: list[str]) -> Change:
         old = self._values.get(names)
 
         def undo() -> Callable[[], None]:
-            new = self._values.get(names)
-            self._values.erase(names)
-            self._values.set(old)
-            return lambda: self._values.set(new)
+            values = global_scope()._values
+            new = values.get(names)
+            values.erase(names)
+            values.set(old)
+            return lambda: values.set(new)
 
         return undo
 

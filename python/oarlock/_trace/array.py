@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
+from functools import partial
 from types import MethodType
 from typing import Any, NoReturn
 
 import numpy as np
 
+from oarlock._graph import dtypes
 from oarlock._graph.dtypes import Array
+from oarlock._graph.program import current_trace
 from oarlock._graph.shape import Shape
 from oarlock._graph.variable import Variable
 
@@ -18,24 +22,29 @@ TRACE_THE_STEP = (
 )
 
 
-def _reduction(name: str) -> Callable[..., Any]:
-    """NumPy's method, which also takes `keepdim`, and a list of axes."""
-
-    def method(self: Array, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if "keepdim" in kwargs:
-            kwargs["keepdims"] = kwargs.pop("keepdim")
-        axis = tuple(axis) if isinstance(axis, list) else axis
-        result = getattr(np.ndarray, name)(self.view(np.ndarray), axis, *args, **kwargs)
-        return as_tensor(result)
-
-    return method
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_REDUCTIONS = ("all", "any", "argmax", "argmin", "max", "min", "sum", "prod", "mean", "squeeze")
+# The other members that both arrays and variables have.
+_SHARED = (
+    *(f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert")),
+    *("__and__", "__or__", "__xor__", "__setitem__", "astype", "clip", "cumsum", "transpose"),
+)
 
 
 class TensorArray(np.ndarray[Any, Any]):
-    """Operators and the methods that NumPy has are NumPy's. The others are those of a Variable."""
+    """Outside a trace, it computes with NumPy where that has the operator or the method.
+
+    In a trace it acts as a Variable, so that each call reads it anew.
+    """
 
     stop_gradient = True
-    grad = None
+    grad: TensorArray | None = None
+    # The names of the trainable parameters that it was computed from. No gradient can reach them.
+    _sources: frozenset[str] = frozenset()
+
+    def __array_finalize__(self, original: Any) -> None:
+        if type(original) is TensorArray and original._sources and self.dtype.kind == "f":
+            self._sources = original._sources
 
     @property  # type: ignore[misc]
     def shape(self) -> Shape:
@@ -44,30 +53,32 @@ class TensorArray(np.ndarray[Any, Any]):
     def numpy(self) -> Array:
         return np.array(self)
 
-    def detach(self) -> TensorArray:
-        return self.view()
+    def detach(self) -> Any:
+        return as_tensor(self) if current_trace() is None else Variable.detach(self)
 
-    cpu = detach
+    def cpu(self) -> TensorArray:
+        return self
+
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        is_shape = bool(args) and isinstance(args[0], list | tuple | int)
+        return self.reshape(*args) if is_shape else super().view(*args, **kwargs)
 
     def dim(self) -> int:
         return self.ndim
 
+    def set_value(self, value: Any) -> None:
+        self[...] = value
+
+    def clear_grad(self) -> None:
+        self.grad = None
+
+    clear_gradient = clear_grad
+
     def backward(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise RuntimeError(
-            f"backward: this result was computed outside a trace, so it has no gradients. "
-            f"{TRACE_THE_STEP}."
-        )
+        raise RuntimeError(f"backward: this was computed outside a trace. {TRACE_THE_STEP}.")
 
-    def flatten(self, *args: Any, **kwargs: Any) -> Any:
-        if "order" in kwargs or all(isinstance(each, str) for each in (*args, *kwargs.values())):
-            return super().flatten(*args, **kwargs)
-        return Variable.flatten(self, *args, **kwargs)
-
-    all, any = _reduction("all"), _reduction("any")
-    argmax, argmin = _reduction("argmax"), _reduction("argmin")
-    max, min = _reduction("max"), _reduction("min")
-    sum, prod, mean = _reduction("sum"), _reduction("prod"), _reduction("mean")
-    squeeze = _reduction("squeeze")
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
 
     def __getattr__(self, name: str) -> Any:
         method = None if name.startswith("_") else getattr(Variable, name, None)
@@ -75,19 +86,100 @@ class TensorArray(np.ndarray[Any, Any]):
             raise AttributeError(f"a tensor's value has no attribute {name!r}", name=name)
         return MethodType(method, self)  # type: ignore[arg-type]
 
-    # A reduction gives a 0-d tensor, which must do what NumPy's scalar would.
+    # A single element is a 0-d tensor, which must do what NumPy's scalar would.
     def __round__(self, digits: int | None = None) -> Any:
         return round(self.item(), digits)
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(self.item() if self.ndim == 0 else self.view(np.ndarray))
+        return hash(self.item() if self.ndim == 0 else np.asarray(self))
 
     def __repr__(self) -> str:
-        return np.array_repr(self.view(np.ndarray))
+        return repr(np.asarray(self))
+
+    def __str__(self) -> str:
+        return str(np.asarray(self))
+
+
+def _share(name: str, on_values: Callable[..., Any]) -> None:
+    def member(self: TensorArray, *args: Any, **kwargs: Any) -> Any:
+        if current_trace() is None:
+            return on_values(self, *args, **kwargs)
+        return getattr(Variable, name)(self, *args, **kwargs)
+
+    setattr(TensorArray, name, member)
+
+
+def _like(x: TensorArray, result: Any) -> Any:
+    tensor = as_tensor(result)
+    tensor.__array_finalize__(x)
+    return tensor
+
+
+def _arithmetic(name: str, x: TensorArray, other: Any) -> Any:
+    """NumPy's operator, but float64 comes only from an array that has it, as for variables."""
+    result = getattr(np.ndarray, name)(x, other)
+    if not isinstance(result, TensorArray):
+        return result
+    if isinstance(other, TensorArray):
+        result.__array_finalize__(other)
+    types = [each.dtype for each in (x, other) if isinstance(each, np.ndarray)]
+    if result.dtype == np.float64 and np.float64 not in types:
+        return result.astype("float32" if np.float32 in types else dtypes.get_default_dtype())
+    return result
+
+
+def _reduction(name: str, x: TensorArray, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's method, which also takes `keepdim`, and a list of axes."""
+    if "keepdim" in kwargs:
+        kwargs["keepdims"] = kwargs.pop("keepdim")
+    axis = tuple(axis) if isinstance(axis, list) else axis
+    return _like(x, getattr(np.asarray(x), name)(axis, *args, **kwargs))
+
+
+def _either(name: str, is_paddles: Callable[..., bool]) -> None:
+    """For a method that means one thing in NumPy and another in Paddle, by its arguments."""
+
+    def on_values(x: TensorArray, *args: Any, **kwargs: Any) -> Any:
+        owner = Variable if is_paddles(x, *args, **kwargs) else np.ndarray
+        return getattr(owner, name)(x, *args, **kwargs)
+
+    _share(name, on_values)
+
+
+for _name in _ARITHMETIC:
+    for _operator in (f"__{_name}__", f"__r{_name}__"):
+        _share(_operator, partial(_arithmetic, _operator))
+    # As for a variable, `x += y` makes a new tensor.
+    setattr(TensorArray, f"__i{_name}__", getattr(TensorArray, f"__{_name}__"))
+for _name in _REDUCTIONS:
+    _share(_name, partial(_reduction, _name))
+for _name in _SHARED:
+    _share(_name, getattr(np.ndarray, _name))
+_share("__getitem__", lambda x, index: _like(x, np.asarray(x)[index]))
+_either("flatten", lambda x, *axes, **named: any(type(a) is int for a in (*axes, *named.values())))
+_either("reshape", lambda x, *sizes, **_: x.size > 0 and 0 in np.ravel(sizes))
+# `np.std` and `np.var` always pass `ddof`.
+_either("std", lambda x, *_, **named: "ddof" not in named and "keepdims" not in named)
+_either("var", lambda x, *_, **named: "ddof" not in named and "keepdims" not in named)
 
 
 def as_tensor(array: Any) -> TensorArray:
     return np.asarray(array).view(TensorArray)
+
+
+def read_only(array: Any) -> TensorArray:
+    """For a copy that the user might take for the original, and change in vain."""
+    tensor = as_tensor(array)
+    tensor.flags.writeable = False
+    return tensor
+
+
+def with_items(like: dict[Any, Any], values: Any) -> dict[Any, Any]:
+    """A dict of the same class and keys, with other values."""
+    result = copy.copy(like)
+    for key, value in zip(like, values, strict=True):
+        result[key] = value
+    return result
 
 
 def tensors_in(nest: Any) -> list[Any]:
@@ -107,7 +199,7 @@ def map_tensors(function: Callable[[Any], Any], nest: Any) -> Any:
     if isinstance(nest, dict):
         values = list(nest.values())
         mapped = map_tensors(function, values)
-        return nest if mapped is values else dict(zip(nest, mapped, strict=True))
+        return nest if mapped is values else with_items(nest, mapped)
     if not isinstance(nest, list | tuple):
         return nest
     items = [map_tensors(function, item) for item in nest]

@@ -20,6 +20,8 @@ import numpy as np
 
 from oarlock._graph import dtypes
 from oarlock._graph.build import constant, program_of
+from oarlock._graph.errors import fail
+from oarlock._graph.grad_mode import is_grad_enabled
 from oarlock._graph.mode import Journal, mode
 from oarlock._graph.program import current_trace, is_guarded, outermost_programs, program_guard
 from oarlock._graph.variable import Variable
@@ -98,11 +100,22 @@ class _Call:
     def make_in_program(self, variables: list[Variable]) -> Any:
         def to_constant(x: Any, takes: _Takes) -> Any:
             array = x._value if isinstance(x, Variable) else x
+            if isinstance(array, TensorArray) and array._sources and variables:
+                fail(
+                    ValueError,
+                    f"this value was computed from {min(array._sources)!r}, which would get no "
+                    "gradient in a program. Call paddle.enable_static() first, or detach() it",
+                )
             if array is None or (takes is not _Takes.ONLY_TENSOR and array is x):
                 return x
             return constant(array, dtypes.resolve(array.dtype), variables)
 
         return self.make(None if len(variables) == len(self.tensors) else to_constant)
+
+
+def _is_in_users_program(x: Variable) -> bool:
+    """Whether this persistable was made for a static program, inside a guard."""
+    return x._program._startup is not None and x._program not in outermost_programs
 
 
 def _dispatch(call: _Call, *, is_layer: bool = False) -> Any:
@@ -111,10 +124,13 @@ def _dispatch(call: _Call, *, is_layer: bool = False) -> Any:
     variables = [x for x in call.tensors if isinstance(x, Variable) and x._value is None]
     if is_guarded():
         return call.make_in_program(variables)
+    if not is_grad_enabled() and mode.journal is not None:
+        choose_values()
     if all(x.persistable for x in variables):
-        if len(variables) < len(call.tensors) and call.needs_values():
+        needs_values = len(variables) < len(call.tensors) and call.needs_values()
+        if needs_values and mode.journal is not None:
             choose_values()
-        if mode.gives_values:
+        if needs_values or (mode.gives_values and not any(map(_is_in_users_program, variables))):
             return evaluate(call.make_in)
     journal = mode.journal
     if journal is None or journal.open_calls:
@@ -126,7 +142,8 @@ def _dispatch(call: _Call, *, is_layer: bool = False) -> Any:
     finally:
         journal.open_calls -= 1
         journal.mark()
-    if is_layer and _is_mostly_dropped(journal):
+    journal.calls += 16 if is_layer else 1
+    if journal.calls >= journal.next_check and _is_mostly_dropped(journal):
         choose_values()
     return result
 
@@ -136,9 +153,7 @@ def _is_mostly_dropped(journal: Journal) -> bool:
 
     The default program would grow without end. It is checked each time that it has doubled.
     """
-    journal.layer_calls += 1
-    if journal.layer_calls < 16 or journal.layer_calls.bit_count() > 1:
-        return False
+    journal.next_check *= 2
     main = outermost_programs[0]
     held = [x.name for x in (main._live or {}).values() if not x.persistable and x._var.block == 0]
     needed = main._desc.pruned(held, False)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-import inspect
 import logging
 import operator
 import warnings
@@ -19,13 +19,13 @@ from oarlock._graph import dtypes
 from oarlock._graph.dtypes import Array
 from oarlock._graph.grad_mode import is_grad_enabled
 from oarlock._graph.input_spec import InputSpec
-from oarlock._graph.nest import leaves, map_nest
+from oarlock._graph.nest import leaves
 from oarlock._graph.number import Number
 from oarlock._graph.program import current_trace, is_guarded
 from oarlock._graph.variable import Variable
 from oarlock._runtime.scope import global_scope
 from oarlock._runtime.strategy import BuildStrategy
-from oarlock._trace.array import TensorArray
+from oarlock._trace.array import TensorArray, map_tensors, with_items
 from oarlock._trace.dispatch import call_layer
 from oarlock._trace.step import Step
 from oarlock._trace.trace import Trace
@@ -67,7 +67,11 @@ class _Arguments:
     def key(self, x: Any) -> Any:
         if isinstance(x, np.ndarray):
             self.arrays.append(x)
-            return x.dtype, type(x) is not TensorArray or x.stop_gradient
+            return (
+                (x.dtype, x.stop_gradient, x._sources)
+                if type(x) is TensorArray
+                else (x.dtype, True, frozenset())
+            )
         kind = type(x)
         if kind is float or kind is int or isinstance(x, np.number):
             self.numbers.append(x)
@@ -75,7 +79,7 @@ class _Arguments:
         if isinstance(x, list | tuple):
             return kind, *map(self.key, x)
         if isinstance(x, dict):
-            return dict, *((name, self.key(x[name])) for name in x)
+            return kind, *((name, self.key(x[name])) for name in x)
         if isinstance(x, Variable) and not x.persistable:
             if needs_feed(x) or (is_guarded() and x._value is None):
                 raise _InProgram
@@ -93,13 +97,15 @@ def _substitute(x: Any, arrays: Iterator[Variable], numbers: Iterator[Any], watc
         items = [_substitute(item, arrays, numbers, watch) for item in x]
         return getattr(type(x), "_make", list if isinstance(x, list) else tuple)(items)
     if isinstance(x, dict):
-        return {name: _substitute(x[name], arrays, numbers, watch) for name in x}
-    watch.add_argument(x)
+        return with_items(x, [_substitute(item, arrays, numbers, watch) for item in x.values()])
+    watch.add(x)
     return x
 
 
 class _PerInstance(dict[Any, "StaticFunction"]):
     """The traced methods of an object. A copy of the object starts with none."""
+
+    owner = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _PerInstance, ()
@@ -126,7 +132,10 @@ class StaticFunction:
     def __get__(self, instance: object, owner: type | None = None) -> StaticFunction:
         if instance is None:
             return self
-        methods = vars(instance).setdefault("_traced_methods", _PerInstance())
+        methods = vars(instance).get("_traced_methods")
+        if methods is None or methods.owner != id(instance):  # A shallow copy has its original's.
+            methods = vars(instance)["_traced_methods"] = _PerInstance()
+            methods.owner = id(instance)
         if self not in methods:
             bound = MethodType(self.function, instance)
             methods[self] = StaticFunction(bound, self.input_spec, self.build_strategy)
@@ -134,7 +143,8 @@ class StaticFunction:
         return method
 
     def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
-        return self
+        function = copy.deepcopy(self.function, memo)
+        return StaticFunction(function, self.input_spec, self.build_strategy)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StaticFunction, (self.function, self.input_spec)
@@ -176,7 +186,7 @@ class StaticFunction:
                 self._note_change(name)
                 steps.remove(step)
             elif (
-                trace.watch.layers_hold()
+                trace.watch.edited_hold()
                 and trace.gradients.effect.apply(global_scope()._gradients) is not None
                 and (not trace.pins or all(f(given.numbers) == x for f, x in trace.pins))
             ):
@@ -214,16 +224,15 @@ class StaticFunction:
         shapes: Sequence[Sequence[int]],
     ) -> tuple[Step, str | None]:
         choose_values()
-        watch = Watch()
-        watch.add(inspect.unwrap(self.function, stop=inspect.ismethod))
+        watch = Watch(self.function)
         trace = Trace(watch=watch)
         with trace.recording():
             step = Step(trace, self._call_in(trace, watch, args, kwargs, given, shapes))
         for parameter in trace.program._borrowed.values():
-            watch.add_parameter(parameter)
-        changed = watch.close(trace.has_read)
+            watch.add_edited("stop_gradient", parameter)
+        changed = watch.close(trace.has_read) or trace.single_use_reason
         step.close()
-        self.last_call = map_nest(_described, (args, kwargs))
+        self.last_call = map_tensors(_described, (args, kwargs))
         return step, changed
 
     def _call_in(
@@ -238,7 +247,7 @@ class StaticFunction:
         inputs = []
         for array, shape in zip(given.arrays, shapes, strict=True):
             inputs.append(trace.argument(shape, array.dtype))
-            inputs[-1]._var.stop_gradient = getattr(array, "stop_gradient", True)
+            trace.note_fed(inputs[-1], array)
         numbers = [
             Number(x, operator.itemgetter(index), trace.pins)
             for index, x in enumerate(given.numbers)
@@ -247,7 +256,5 @@ class StaticFunction:
         return self.function(*args, **kwargs)
 
 
-def _described(x: Any) -> Any:
-    if isinstance(x, np.ndarray | Variable):
-        return InputSpec(tuple(x.shape), dtypes.resolve(x.dtype))
-    return x
+def _described(x: Any) -> InputSpec:
+    return InputSpec(tuple(x.shape), dtypes.resolve(x.dtype))

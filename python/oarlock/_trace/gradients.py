@@ -143,6 +143,15 @@ class Gradients:
                 total = part if total is None else call("add", total, part)
         return total
 
+    def reach(self, name: str) -> bool:
+        """Whether a `backward` so far would have given this input a gradient."""
+        x = self._program.global_block().var(name)
+        stopped, x._var.stop_gradient = x._var.stop_gradient, False
+        try:
+            return self._of_temporary(x) is not None
+        finally:
+            x._var.stop_gradient = stopped
+
     def set(self, parameter: Variable, gradient: Variable) -> None:
         self._sums[parameter.name] = gradient
         self._program._borrowed.setdefault(parameter.name, parameter)

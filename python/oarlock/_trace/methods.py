@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,18 +14,25 @@ from numpy.typing import DTypeLike
 from oarlock._graph import dtypes
 from oarlock._graph.build import as_type_of
 from oarlock._graph.dtypes import Array
-from oarlock._graph.errors import fail
-from oarlock._graph.mode import mode
+from oarlock._graph.errors import fail, is_user_module
+from oarlock._graph.mode import may_give_values, mode
 from oarlock._graph.program import current_trace, is_guarded, outermost_programs
 from oarlock._graph.variable import Variable
 from oarlock._ops import creation
 from oarlock._ops.methods import Methods
 from oarlock._runtime.scope import Scope, global_scope
-from oarlock._trace.array import TRACE_THE_STEP, TensorArray, as_tensor, tensors_in
+from oarlock._trace.array import (
+    TRACE_THE_STEP,
+    TensorArray,
+    as_tensor,
+    map_tensors,
+    read_only,
+    tensors_in,
+)
 from oarlock._trace.dispatch import taking_arrays
 from oarlock._trace.gradients import cleared, stored_name
 from oarlock._trace.step import evaluate
-from oarlock._trace.values import choose_values, value_of
+from oarlock._trace.values import choose_values, preview, value_of
 
 # For NumPy's operators with a variable on the right: the variable's method that appends the op.
 _REFLECTED = {
@@ -59,7 +68,7 @@ def _stands_for_value(x: Variable) -> bool:
 def _implicit_value(x: Variable) -> TensorArray:
     if not _stands_for_value(x) and x._program._trace is None and not x.persistable:
         raise TypeError(f"{x!r} has no value until it runs; fetch it from Executor.run")
-    return x.numpy().view(TensorArray)
+    return as_tensor(x.numpy()) if x._value is None else x._value
 
 
 def _converting(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -160,9 +169,9 @@ class ValueMethods:
             return trace.gradients.of(trace.lift(self))
         scope = global_scope()
         if self.name in scope._gradients.held:
-            return as_tensor(scope._value(stored_name(self.name)))
+            return read_only(scope._value(stored_name(self.name)))
         is_zero = self.name in scope._gradients.zeroed
-        return as_tensor(np.zeros(self.shape, self.dtype)) if is_zero else None
+        return read_only(np.zeros(self.shape, self.dtype)) if is_zero else None
 
     @grad.setter
     def grad(self: Any, value: Any) -> None:
@@ -197,8 +206,31 @@ class ValueMethods:
     __int__ = _converting(int)
     __round__ = _converting(round)
 
+    def __str__(self: Any) -> str:
+        """Shows the value where the script may want one, but a static script may print too."""
+        if self._value is None and not self.persistable and _stands_for_value(self):
+            value = preview(self) if may_give_values() else None
+        elif self._value is None and mode.gives_values and _stands_for_value(self):
+            value = self.numpy() if global_scope()._values.has(self.name) else None
+        else:
+            value = self._value
+        return repr(self) if value is None else str(value)
+
     def __format__(self: Any, spec: str) -> str:
-        return format(_implicit_value(self), spec) if spec else repr(self)
+        if spec:
+            return format(_implicit_value(self), spec)
+        is_ours = not is_user_module(sys._getframe(1).f_globals.get("__name__", ""))
+        return repr(self) if is_ours else str(self)
+
+    def __array_function__(
+        self: Any, function: Callable[..., Any], types: object, args: Any, kwargs: Any
+    ) -> Any:
+        if function in (np.shape, np.ndim):
+            return getattr(self, function.__name__)
+        args, kwargs = map_tensors(
+            lambda x: _implicit_value(x) if isinstance(x, Variable) else x, (args, kwargs)
+        )
+        return function(*args, **kwargs)
 
     def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(_implicit_value(self), dtype)
@@ -217,6 +249,32 @@ class ValueMethods:
 _assign = taking_arrays(creation.assign)
 
 
+def _deferring(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    """A variable that stands for a value acts as that value does."""
+
+    @functools.wraps(method)
+    def member(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(self, Variable) and self._value is not None and current_trace() is None:
+            args = map_tensors(
+                lambda x: x if getattr(x, "_value", None) is None else x._value, args
+            )
+            if not any(isinstance(x, Variable) for x in args):
+                return getattr(self._value, name)(*args, **kwargs)
+        return method(self, *args, **kwargs)
+
+    return member
+
+
+def _detach(self: Any) -> Any:
+    """Returns the same value, through which no gradient passes."""
+    result = _build_detach(self)
+    is_copy = isinstance(result, TensorArray) and isinstance(self, Variable) and self.persistable
+    return read_only(result) if is_copy else result
+
+
+_build_detach = taking_arrays(Methods.detach)
+
+
 def attach() -> None:
     """Copies the members of Methods and ValueMethods to Variable. The former then take arrays."""
     own = ("__iter__", "__deepcopy__", "__reduce__")
@@ -224,7 +282,18 @@ def attach() -> None:
         if isinstance(member, property):
             setattr(Variable, name, member)
         elif callable(member):
-            setattr(Variable, name, member if name in own else taking_arrays(member))
+            method = member if name in own else taking_arrays(member)
+            is_shared = name in vars(TensorArray) and name not in own
+            setattr(Variable, name, _deferring(name, method) if is_shared else method)
     for name, member in vars(ValueMethods).items():
         if callable(member) or isinstance(member, property):
             setattr(Variable, name, member)
+    explain = Variable.__getattr__  # type: ignore[attr-defined]
+
+    def find_in_value(self: Variable, name: str) -> Any:
+        is_numpys = not name.startswith("_") and name in vars(np.ndarray)
+        if is_numpys and not self.persistable and _stands_for_value(self) and may_give_values():
+            return getattr(value_of(self), name)
+        return explain(self, name)
+
+    Variable.__getattr__, Variable.detach = find_in_value, _detach  # type: ignore[attr-defined,method-assign]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC
 from typing import Any
 
-from oarlock._graph.mode import choose_programs, may_give_values
+from oarlock._graph.mode import choose_programs, may_give_values, mode
 from oarlock._graph.program import is_guarded
 from oarlock._graph.variable import Variable
 from oarlock._trace.array import TensorArray
@@ -31,12 +31,14 @@ def is_tensor(x: object) -> bool:
 
 
 def enable_static() -> None:
-    """Makes functions append ops to the default program, as they do after `static.data`."""
+    """Makes functions append ops to the default program, until `disable_static`."""
+    mode.is_static_by_request = True
     choose_programs()
 
 
 def disable_static() -> None:
     """Makes functions give values, as they do once any value has been read."""
+    mode.is_static_by_request = False
     choose_values()
 
 

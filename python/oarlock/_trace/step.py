@@ -11,19 +11,20 @@ from weakref import ref
 
 from oarlock import _core
 from oarlock._graph.dtypes import Array
-from oarlock._graph.number import Number, formula_of
+from oarlock._graph.grad_mode import is_grad_enabled
+from oarlock._graph.number import Formula, Number, formula_of
 from oarlock._graph.program import Program
 from oarlock._graph.variable import Variable
 from oarlock._runtime import owned
 from oarlock._runtime.executor import thread_executor
 from oarlock._runtime.scope import Scope, global_scope
 from oarlock._runtime.strategy import BuildStrategy, CompiledProgram
-from oarlock._trace.array import TensorArray
+from oarlock._trace.array import TensorArray, tensors_in, with_items
 from oarlock._trace.trace import Trace
 from oarlock._trace.values import give_first_values, start
 
-# Makes a part of the function's result from the fetched values and the call's numbers.
-_Builder: TypeAlias = Callable[[list[TensorArray], Sequence[float]], Any]
+# Makes a part of the function's result from the fetched values and the numbers that it returns.
+_Builder: TypeAlias = Callable[[list[TensorArray], Sequence[Any]], Any]
 
 _MOST_RECENT_BYTES = 8 << 20
 _recent: OrderedDict[bytes, tuple[_core.Program, int]] = OrderedDict()
@@ -44,13 +45,28 @@ def _first_equal(desc: _core.Program) -> _core.Program:
     return desc
 
 
+def _object_with(kind: Any, attributes: dict[str, Any]) -> Any:
+    made = kind.__new__(kind)
+    vars(made).update(attributes)
+    return made
+
+
 class Step:
     """Create it while its trace records, and call `close` once the function's result is dropped."""
 
     def __init__(self, trace: Trace, result: Any) -> None:
         self.trace = trace
         self._fetches: list[str] = []
+        self._numbers: list[
+            tuple[Formula, bool]
+        ] = []  # Those that it returns, and if each is late.
         self._build = self._builder(result)
+        self._has_gradients = bool(trace.gradients.losses)
+        found = {
+            n: trace.gradients.of(trace.program.global_block().var(n))
+            for n in trace.wanting_gradients
+        }
+        self._gradients = [(n, self._fetch(x.name)) for n, x in found.items() if x is not None]
         trace.gradients.store()
         self._kept: list[tuple[ref[Variable], int]] = []
         self._written: list[tuple[str, int]] = []
@@ -65,11 +81,16 @@ class Step:
             index = self._fetch(self.trace.var_to_read(result).name)
             return lambda values, _: values[index]
         if type(result) is Number:
-            formula = formula_of(result)
-            return lambda _, numbers: formula(numbers)
+            position = len(self._numbers)
+            self._numbers.append((formula_of(result), result._pins is self.trace.late_pins))
+            return lambda _, numbers: numbers[position]
         if isinstance(result, dict):
-            entries = {key: self._builder(item) for key, item in result.items()}
-            return lambda *state: {key: build(*state) for key, build in entries.items()}
+            like = with_items(result, [None] * len(result))
+            items = self._builder(list(result.values()))
+            return lambda *state: with_items(like, items(*state))
+        if tensors_in(getattr(result, "__dict__", None)) and not hasattr(result, "_sub_layers"):
+            kind, attributes = type(result), self._builder(vars(result))
+            return lambda *state: _object_with(kind, attributes(*state))
         if isinstance(result, list | tuple):
             parts = [self._builder(item) for item in result]
             make = getattr(type(result), "_make", list if isinstance(result, list) else tuple)
@@ -79,7 +100,12 @@ class Step:
     def close(self) -> None:
         trace, program = self.trace, self.trace.program
         self._kept = [(ref(x), self._fetch(x.name)) for x in trace.end()]
-        self._written = [(n, self._fetch(n)) for n in trace.formulas if n in trace.overwritten]
+        inputs = (*trace.arguments, *trace.formulas)
+        self._written = [(n, self._fetch(n)) for n in inputs if n in trace.overwritten]
+        self._sources: frozenset[str] = frozenset()
+        if is_grad_enabled() and trace.may_have_gradients and not self._has_gradients:
+            trained = (name for name, x in program._borrowed.items() if x.trainable)
+            self._sources = frozenset(trained).union(*trace.sources.values())
         for var in trace.startup._desc.vars():
             if var.persistable:  # An optimizer's state is "<parameter>.<optimizer>.<kind>".
                 owned.share_fate(var.name.rsplit(".", 2)[0], var.name)
@@ -109,20 +135,34 @@ class Step:
     ) -> Any:
         trace, scope = self.trace, global_scope()
         feed = self._prepare(arrays, numbers)
+        returned = [None if is_late else formula(numbers) for formula, is_late in self._numbers]
         for effect in trace.before_run:
             effect(numbers)
         fetched = thread_executor().run(self._with(strategy), feed, self._fetches)
         scope._gradients = trace.gradients.effect.apply(scope._gradients) or scope._gradients
         values = [array.view(TensorArray) for array in fetched]
+        if self._sources:
+            for value in values:
+                if value.dtype.kind == "f":
+                    value._sources = self._sources
+        self._deliver(values, feed)
+        for effect in trace.after_run:
+            effect(numbers)
+        for position, (formula, is_late) in enumerate(self._numbers):
+            if is_late:
+                returned[position] = formula(numbers)
+        return self._build(values, returned)
+
+    def _deliver(self, values: list[TensorArray], feed: dict[str, Any]) -> None:
+        """Hands over the values that reach the user by other ways than the function's result."""
         for reference, index in self._kept:
             if (x := reference()) is not None:
                 x._value = values[index]
         for name, index in self._written:
             feed[name][...] = values[index]
-        result = self._build(values, numbers)
-        for effect in trace.after_run:
-            effect(numbers)
-        return result
+        for name, index in self._gradients:
+            earlier = feed[name].grad
+            feed[name].grad = values[index] if earlier is None else earlier + values[index]
 
     def explain(
         self, arrays: Sequence[Array], numbers: Sequence[float], strategy: BuildStrategy | None

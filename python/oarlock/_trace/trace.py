@@ -17,10 +17,19 @@ from oarlock._graph.number import Formula, Number, Pins, formula_of
 from oarlock._graph.program import Program, thread_guard
 from oarlock._graph.shape import Shape
 from oarlock._graph.variable import Variable
-from oarlock._trace.array import TensorArray, as_tensor
+from oarlock._trace.array import TRACE_THE_STEP, TensorArray, as_tensor
 from oarlock._trace.gradients import Gradients
 from oarlock._trace.values import value_of
 from oarlock._trace.watch import Watch
+
+_RATE_ORDER = "this function both changes a learning rate and computes with it; pass the rate in"
+
+
+class _LatePins(Pins):
+    """Of a rate that is read after the function has changed it. That can only be returned."""
+
+    def append(self, pin: object) -> None:
+        fail(RuntimeError, _RATE_ORDER)
 
 
 class Trace:
@@ -35,13 +44,18 @@ class Trace:
         self.arguments: list[str] = []  # The inputs that the arrays of a call are fed to.
         self.formulas: dict[str, Formula] = {}  # The other inputs, with what computes each.
         self._captured: dict[int, Variable] = {}  # By the id of the array.
-        self._lifted: set[int] = set()
+        self.wanting_gradients: list[str] = []  # The inputs whose `grad` the caller can read.
+        self.sources: dict[str, frozenset[str]] = {}  # By input; see TensorArray._sources.
         self.pins: Pins = []
         self.overwritten: set[str] = set()
         # Python calls that each later call repeats, such as a scheduler's step.
         self.before_run: list[Formula] = []
         self.after_run: list[Formula] = []
         self.has_stepped = False
+        self.is_updating = False  # Set while an optimizer appends its step.
+        self.may_have_gradients = True  # Cleared by `no_grad` and `detach`, to be on the safe side.
+        self.late_pins = _LatePins()
+        self.single_use_reason: str | None = None
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -68,6 +82,8 @@ class Trace:
     def input_for(self, value: Any, dtype: str) -> Variable | None:
         """An input that is fed `value` as it is at each call, or None if that cannot change."""
         if type(value) is Number:
+            if value._pins is self.late_pins:
+                fail(RuntimeError, _RATE_ORDER)
             formula = formula_of(value)
             return self._computed_input(
                 (), dtype, lambda numbers: np.array(formula(numbers), dtype)
@@ -78,20 +94,26 @@ class Trace:
             return None
         if id(value) not in self._captured:
             fed = self._computed_input(value.shape, value.dtype, lambda _: value)
-            fed._var.stop_gradient = getattr(value, "stop_gradient", True)
+            self.note_fed(fed, value)
             self._captured[id(value)] = fed
         return self._captured[id(value)]
 
-    def has_read(self, x: Variable | np.ndarray[Any, Any]) -> bool:
-        array = x._value if isinstance(x, Variable) else x
-        return id(array) in self._captured or id(array) in self._lifted
+    def note_fed(self, x: Variable, value: object) -> None:
+        if isinstance(value, TensorArray):
+            x._var.stop_gradient = value.stop_gradient
+            if not value.stop_gradient:
+                self.wanting_gradients.append(x.name)
+            if value._sources:
+                self.sources[x.name] = value._sources
+
+    def has_read(self, x: Variable) -> bool:
+        return id(x._value) in self._captured
 
     def lift(self, x: Variable | np.ndarray[Any, Any]) -> Variable:
         """Returns a variable that this trace's ops can read for a tensor from anywhere."""
         if isinstance(x, Variable) and (x.persistable or x._program is self.program):
             return x
         array = value_of(x) if isinstance(x, Variable) else x
-        self._lifted.add(id(array))
         tensor = array if isinstance(array, TensorArray) else as_tensor(array)
         return constant(tensor, dtypes.resolve(tensor.dtype))
 
@@ -107,6 +129,17 @@ class Trace:
             if x.trainable:
                 self.gradients.renew(x)
 
+    def check_sources(self, parameters: Iterable[Variable]) -> None:
+        """Refuses a step whose gradients should have gone on into an input that was computed."""
+        names = {x.name for x in parameters}
+        for name, sources in self.sources.items():
+            if (cut_off := sources & names) and self.gradients.reach(name):
+                fail(
+                    RuntimeError,
+                    f"step: an input was computed from {min(cut_off)!r} outside the trace, so that "
+                    f"gets no gradient through it. {TRACE_THE_STEP}. Or detach() the input",
+                )
+
     def note_update(self, parameters: Iterable[Variable]) -> None:
         """Is called after an optimizer has appended a step."""
         if self.after_run:
@@ -118,11 +151,10 @@ class Trace:
         sizes: list[Any] = [size_of(x, axis) for axis in range(x.ndim)]
         return Shape(sizes)
 
-    def number(self, read: Callable[[], float]) -> Any:
-        """A number that each call reads anew, just before its run."""
-        if self.after_run or self.before_run:
-            fail(RuntimeError, "the rate has been changed in this function: read it outside")
-        return Number(read(), lambda _: read(), self.pins)
+    def rate(self, read: Callable[[], float]) -> Any:
+        """A learning rate, or a scheduler's position, that each call reads anew."""
+        is_late = bool(self.after_run or self.before_run)
+        return Number(read(), lambda _: read(), self.late_pins if is_late else self.pins)
 
     def repeat(self, function: Callable[..., object], *arguments: Any) -> None:
         """Has each call, this one included, change a learning rate by calling the function."""

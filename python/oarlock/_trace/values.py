@@ -18,8 +18,8 @@ from oarlock._graph.program import Program, default_startup_program, outermost_p
 from oarlock._graph.variable import Variable
 from oarlock._ops.creation import to_tensor
 from oarlock._runtime.executor import thread_executor
-from oarlock._runtime.scope import global_scope, is_random_state
-from oarlock._trace.array import TensorArray, as_tensor
+from oarlock._runtime.scope import global_scope, is_random_state, scope_guard
+from oarlock._trace.array import TensorArray, as_tensor, read_only
 
 _replaying = threading.RLock()
 # The buffers of layers among the journal's variables, by id.
@@ -56,19 +56,39 @@ def _steps_backwards(
                 yield partial(_run, program, part, fetches, values[program])
 
 
-def _replay(journal: Journal) -> None:
+def _repeat(journal: Journal, wanted: set[str]) -> tuple[dict[str, Array], list[Exception]]:
     """Runs each call by itself, so that all is as if it had given its value when it was made."""
-    main = outermost_programs[0]
     journal.mark()
-    live = [x for x in (main._live or {}).values() if not x.persistable]
-    main._live = None
     known: dict[str, Array] = {}
     errors = []
-    for step in reversed(list(_steps_backwards(journal, {x.name for x in live}, known))):
+    for step in reversed(list(_steps_backwards(journal, wanted, known))):
         try:
             step()
         except Exception as error:  # The later steps must still restore what the user has set.
             errors.append(error)
+    return known, errors
+
+
+def preview(x: Variable) -> Array | None:
+    """The value that reading one of the journal's variables would give, without deciding by it."""
+    journal, scope = mode.journal, global_scope()
+    assert journal is not None
+    scratch = scope._scratch()
+    scratch._values.set(scope._values.get(scope.local_var_names()))
+    with _replaying, scope_guard(scratch):
+        mode.journal, had_executor = None, mode.has_executor
+        try:
+            known = _repeat(journal, {x.name})[0]
+        finally:
+            mode.journal, mode.has_executor = journal, had_executor
+    return known.get(x.name)
+
+
+def _replay(journal: Journal) -> None:
+    main = outermost_programs[0]
+    live = [x for x in (main._live or {}).values() if not x.persistable]
+    main._live = None
+    known, errors = _repeat(journal, {x.name for x in live})
     for x in live:
         if x.name in known:
             x._value = as_tensor(known[x.name])
@@ -82,7 +102,7 @@ def _replay(journal: Journal) -> None:
 
 def choose_values() -> None:
     """Notes that the script computes with values; see _graph/mode.py."""
-    if not mode.gives_values or mode.journal is not None:
+    if not (mode.gives_values or mode.is_static_by_request):
         with _replaying:
             journal, mode.journal, mode.gives_values = mode.journal, None, True
             if journal is not None:
@@ -132,7 +152,7 @@ def value_of(x: Variable) -> TensorArray:
         choose_values()
     if x.persistable:
         give_first_values([x])
-        return as_tensor(x._read())
+        return read_only(x._read())
     if x._value is not None:
         return x._value
     program = x._program
@@ -152,4 +172,6 @@ def value_of(x: Variable) -> TensorArray:
     )
     known: dict[str, Array] = {}
     _run(program, part, [x.name], known)
+    if program is outermost_programs[0]:
+        choose_values()
     return as_tensor(known[x.name])

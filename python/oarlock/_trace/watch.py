@@ -1,86 +1,53 @@
 """The Python state that a trace may depend on, so that a change to it leads to a new trace.
 
-That is the attributes of the layers that were called, and what the user's code names: its globals,
-its closures, and the attributes and entries of those. Plain values count by equality, and all else
-by identity.
+That is the attributes of the layers that were called, and what the user's code can reach by the
+names in it: globals, closures, and the attributes and items of those. Plain values count by
+equality, containers by their items, and all else by identity.
 """
 
 from __future__ import annotations
 
-import dis
+import contextlib
 import functools
+import inspect
+import operator
 import pickle
 import random
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from oarlock._graph.errors import is_user_module
 from oarlock._graph.variable import Edits, Variable
+from oarlock._trace.names import Names, is_users_code, names_in
 
 _NUMBERS = (int, float, np.number)
 _PLAIN = (*_NUMBERS, str, bytes, type(None))
 _TABLES = ("_parameters", "_sub_layers", "_buffers", "_pre_hooks", "_post_hooks")
-_LONGEST_LIST = 64  # A longer list is data, which would take too long to compare at each call.
-
-
-class _Names(NamedTuple):
-    """What a piece of code, with the functions inside it, reads."""
-
-    of_globals: frozenset[str]
-    loads: Counter[str]  # How often it mentions each variable, attribute and string.
-
-
-@functools.lru_cache(maxsize=1024)
-def _names_in(code: CodeType) -> _Names:
-    loads = [
-        each
-        for each in dis.get_instructions(code)
-        if each.opname.startswith("LOAD_") and isinstance(each.argval, str)
-    ]
-    inner = [_names_in(each) for each in code.co_consts if isinstance(each, CodeType)]
-    of_globals = frozenset(each.argval for each in loads if each.opname == "LOAD_GLOBAL")
-    return _Names(
-        of_globals.union(*(each.of_globals for each in inner)),
-        sum((each.loads for each in inner), Counter(each.argval for each in loads)),
-    )
-
-
-class _Reader(NamedTuple):
-    """Code through which the search goes on. It follows only the functions of one module."""
-
-    names: frozenset[str] = frozenset()
-    module: object = None  # The module's globals.
-
-    @staticmethod
-    def of(function: FunctionType) -> _Reader:
-        return _Reader(frozenset(_names_in(function.__code__).loads), function.__globals__)
+# What is larger is data, which would take too long to compare at each call.
+_MOST_ITEMS = 1024
+_MOST_BYTES = 1 << 16
+_ABSENT = object()
 
 
 def _same(a: Any, b: Any) -> bool:
     if a is b:
         return True
     if type(a) is tuple and type(b) is tuple:
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and (all(map(operator.is_, a, b)) or all(map(_same, a, b)))
     return type(a) is type(b) and isinstance(a, _PLAIN) and bool(a == b)
 
 
 def _contents(cell: Any) -> Any:
-    try:
+    with contextlib.suppress(ValueError):
         return cell.cell_contents
-    except ValueError:
-        return None
+    return _ABSENT
 
 
-def _members(table: dict[str, Any]) -> tuple[Any, ...]:
-    return tuple(table.values())
-
-
-def _is_frozen(parameter: Variable) -> bool:
-    return parameter.stop_gradient
+def _items(container: Any) -> tuple[Any, ...]:
+    return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
 def _is_layer(x: object) -> bool:
@@ -102,13 +69,17 @@ def _entry(name: str, read: Callable[[Any], Any], key: Any) -> _Entry:
 
 
 class Watch:
-    def __init__(self) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self._named: list[_Entry] = []  # Checked on each call.
-        self._of_layers: list[_Entry] = []  # Checked when any layer or parameter has changed.
+        self._edited: list[_Entry] = []  # Checked when `Edits` has counted a change.
         self._sources: list[_Entry] = []  # Of random numbers and data. Checked when the trace ends.
-        self._loads: Counter[str] = Counter()
+        self._edits, self._edited_hold = -1, True
+        # For the search. Any code that was found may read any object that was, by any of its names.
+        self._package = getattr(function, "__module__", "").partition(".")[0]
+        self._names = Names.none()
+        self._objects: list[Any] = []
         self._seen: dict[tuple[int, object], object] = {}
-        self._edits, self._layers_hold = -1, True
+        self.add(function)
 
     def _is_new(self, x: object, context: object = None) -> bool:
         is_new = (id(x), context) not in self._seen
@@ -117,123 +88,151 @@ class Watch:
 
     def names_array(self, x: object) -> bool:
         """Whether the user holds this array, and so may change its elements."""
-        return (id(x), np.ndarray) in self._seen
+        return isinstance(x, np.ndarray) and (id(x), None) in self._seen
 
-    def add_layer(self, layer: Any) -> None:
-        if not self._is_new(layer):
+    def add_edited(self, name: str, x: object) -> None:
+        """Watches an attribute of ours, whose every change `Edits` counts."""
+        self._edited.append(_entry(name, operator.attrgetter(name), x))
+
+    def add(self, x: Any) -> None:
+        """Watches a function, a layer or an argument, and all that can be reached from it."""
+        if (id(x), None) in self._seen:
             return
-        state = vars(layer)
-        self._of_layers += [_entry(name, state.get, name) for name in state]
-        self._of_layers += [_entry(name, _members, state[name]) for name in _TABLES]
-        for child in layer.children():
-            self.add_layer(child)
-        if is_user_module(type(layer).__module__):
-            self.add(
-                MethodType(getattr(type(layer).forward, "function", type(layer).forward), layer)
-            )
-        for hook in (*layer._pre_hooks.values(), *layer._post_hooks.values()):
-            self.add(hook)
+        self._visit(x, "an argument")
+        found = -1
+        while found != len(self._seen):
+            found = len(self._seen)
+            for each in list(self._objects):
+                self._visit_attributes(each)
 
-    def add_parameter(self, parameter: Variable) -> None:
-        self._of_layers.append(_entry(parameter.name, _is_frozen, parameter))
-
-    def add_argument(self, x: object) -> None:
-        self.add(x, _Reader(frozenset(getattr(x, "__dict__", ()))))
-
-    def add(self, x: Any, reader: _Reader = _Reader()) -> None:  # noqa: B008
-        """Watches what the reader can reach through `x`."""
-        owner = getattr(x, "__self__", x) if callable(x) else x
+    def _visit(self, x: Any, name: str) -> None:
+        if isinstance(x, (*_PLAIN, Variable)) or not self._is_new(x):
+            return
+        owner = getattr(x, "__self__", x) if inspect.isroutine(x) else x
         if isinstance(owner, np.random.Generator | np.random.RandomState | random.Random):
             self._sources.append(_entry("a random generator", pickle.dumps, owner))
-        elif isinstance(x, Iterator) and "next" in reader.names:
-            self._sources.append(_entry("an iterator", lambda _: object(), x))
+        elif isinstance(x, Iterator):
+            if "next" in self._names.read:
+                self._sources.append(_entry(name, lambda _: object(), x))
         elif isinstance(x, np.ndarray):
-            self._is_new(x, np.ndarray)
-        elif isinstance(x, MethodType) and isinstance(x.__func__, FunctionType):
-            self.add(x.__func__, reader)
-            self.add(x.__self__, _Reader.of(x.__func__))
+            if type(x) is np.ndarray and x.nbytes <= _MOST_BYTES:  # NumPy may compute with it.
+                self._named.append(_entry(name, np.ndarray.tobytes, x))
+        elif isinstance(x, dict | list | tuple | set | deque):
+            if len(x) <= _MOST_ITEMS:
+                if not isinstance(x, tuple):
+                    self._named.append(_entry(name, _items, x))
+                for item in _items(x):
+                    self._visit(item, name)
+        elif isinstance(x, MethodType | functools.partial | property):
+            for part in ("__self__", "__func__", "func", "args", "keywords", "fget"):
+                self._visit(getattr(x, part, None), name)
         elif isinstance(x, FunctionType):
-            if (reader.module is None or reader.module is x.__globals__) and self._is_new(x):
-                self._add_function(x)
-        elif isinstance(x, functools.partial):
-            for part in (x.func, *x.args, *x.keywords.values()):
-                self.add(part, reader)
-        elif isinstance(x, list | tuple):
-            self._add_items(x, reader)
-        elif isinstance(x, dict):
-            if self._is_new(x, reader.names):
-                self._add_entries(x, reader)
-        elif hasattr(x, "__dict__") and not isinstance(x, ModuleType):
-            self._add_object(x, reader)
+            self._visit_function(x)
+        elif not isinstance(x, ModuleType | type) or is_users_code(x, self._package):
+            self._visit(getattr(x, "__dict__", {}).get("__wrapped__"), name)
+            self._objects.append(x)
+            if _is_layer(x):
+                self._visit_layer(x)
 
-    def _add_function(self, function: FunctionType) -> None:
-        code, reader = function.__code__, _Reader.of(function)
-        self._loads += _names_in(code).loads
-        for name in sorted(_names_in(code).of_globals & function.__globals__.keys()):
-            self._add_named(_entry(name, function.__globals__.get, name), reader)
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self._add_named(_entry(name, _contents, cell), reader)
-        if "random" in reader.names:
-            for method in (random.random, np.random.rand):  # Those of the two global generators.
-                self.add(method)
-
-    def _add_items(self, items: Any, reader: _Reader) -> None:
-        if 0 < len(items) <= _LONGEST_LIST and self._is_new(items, reader.names):
-            if isinstance(items, list):
-                self._named.append(_entry("a list", tuple, items))
-            for item in items:
-                self.add(item, reader)
-
-    def _add_object(self, x: Any, reader: _Reader) -> None:
-        if not self._is_new(x, reader.names):
+    def _visit_function(self, function: FunctionType) -> None:
+        self._visit(getattr(function, "__wrapped__", None), function.__name__)
+        if not is_users_code(function, self._package):
             return
-        if _is_layer(x):
-            self.add_layer(x)
-            for name in sorted(reader.names & vars(x).keys()):
-                self.add(vars(x)[name], reader)
-        elif isinstance(x, type) or is_user_module(type(x).__module__):
-            self._add_entries(vars(x), reader)
-        for name in sorted(reader.names):
-            method = getattr(type(x), name, None)
-            if isinstance(method, FunctionType) and method.__globals__ is reader.module:
-                self.add(MethodType(method, x), reader)
+        code = function.__code__
+        self._names = self._names.joined(names_in(code))
+        for name in sorted(names_in(code).of_globals & function.__globals__.keys()):
+            self._add_named(_entry(name, function.__globals__.get, name))
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            self._add_named(_entry(name, _contents, cell))
+        if "random" in names_in(code).read:
+            for method in (random.random, np.random.rand):  # Those of the two global generators.
+                self._visit(method, "random")
 
-    def _add_entries(self, table: Any, reader: _Reader) -> None:
-        for name in sorted(name for name in reader.names if name in table):
-            self._add_named(_entry(name, table.get, name), reader)
+    def _visit_layer(self, layer: Any) -> None:
+        state = vars(layer)
+        self._edited.append(_entry("a layer's attributes", len, state))
+        self._edited += [_entry(name, state.get, name) for name in state]
+        self._edited += [_entry(name, _items, state[name]) for name in _TABLES]
+        hooks = (*layer._pre_hooks.values(), *layer._post_hooks.values())
+        for part in (type(layer).forward, *layer.children(), *hooks):
+            self._visit(part, "a layer")
 
-    def _add_named(self, entry: _Entry, reader: _Reader) -> None:
+    def _visit_attributes(self, x: Any) -> None:
+        own, names = getattr(x, "__dict__", {}), self._names
+        kinds = [
+            k
+            for k in (x if isinstance(x, type) else type(x)).__mro__
+            if is_users_code(k, self._package)
+        ]
+        if not kinds and _is_layer(x) and names.read.keys().isdisjoint(own):
+            return
+        for name in sorted({*names.read, *names.called, "__call__"}):
+            members = [vars(kind)[name] for kind in kinds if name in vars(kind)]
+            is_data = name in names.read and (
+                name in own or members or (kinds and name in names.strings)
+            )
+            if not (is_data or members or name in own) or not self._is_new(
+                x, (name, bool(is_data))
+            ):
+                continue
+            if members and isinstance(members[0], MemberDescriptorType):
+                self._add_named(_entry(name, lambda name: getattr(x, name, _ABSENT), name))
+            elif (
+                is_data
+                and not _is_layer(x)
+                and not inspect.isdatadescriptor(getattr(type(x), name, None))
+            ):
+                self._add_named(_entry(name, own.get, name))
+            elif is_data or callable(own.get(name)):
+                self._visit(own.get(name), name)
+            for kind in kinds:
+                if name in vars(kind) and not callable(vars(kind)[name]):
+                    self._add_named(_entry(name, vars(kind).get, name))
+            for member in members:
+                self._visit(getattr(member, "__func__", member), name)
+
+    def _add_named(self, entry: _Entry) -> None:
         if not isinstance(entry.value, ModuleType):
             self._named.append(entry)
-            self.add(entry.value, reader)
+        self._visit(entry.value, entry.name)
 
-    def _is_only_output(self, entry: _Entry, was_read: Callable[[Any], bool]) -> bool:
-        """For what the function has changed: whether a next call would do the same without it."""
-        if isinstance(entry.value, Variable | np.ndarray):
-            return not was_read(entry.value)
-        if isinstance(entry.value, _NUMBERS) and not isinstance(entry.value, bool):
-            return self._loads[entry.name] <= 1  # `calls += 1`, and no other use.
-        return entry.read is tuple
+    def close(self, was_read: Callable[[Variable], bool]) -> str | None:
+        """Ends the trace. If it cannot serve a second call, returns the name of what it changed."""
 
-    def close(self, was_read: Callable[[Any], bool]) -> str | None:
-        """Ends the trace. If it cannot serve a second call, returns the name of what has changed."""
+        def is_only_output(name: str, old: Any, new: Any) -> bool:
+            is_mentioned_once = (
+                self._names.read[name] <= 1
+            )  # As in `calls += 1` or `log.append(x)`.
+            if isinstance(old, Variable) and not old.persistable:
+                return not was_read(old)
+            if type(old) is tuple and type(new) is tuple:
+                pairs = zip(old, new, strict=False)
+                are_outputs = all(_same(a, b) or is_only_output(name, a, b) for a, b in pairs)
+                return (
+                    are_outputs
+                    if len(old) == len(new)
+                    else is_mentioned_once and name not in _TABLES
+                )
+            return is_mentioned_once and type(old) is type(new) is int and name.isidentifier()
+
         changed = [entry.name for entry in self._sources if not entry.holds()]
-        for entries in (self._named, self._of_layers):
+        for entries in (self._named, self._edited):
             moved = [entry for entry in entries if not entry.holds()]
-            changed += [entry.name for entry in moved if not self._is_only_output(entry, was_read)]
+            changed += [x.name for x in moved if not is_only_output(x.name, x.value, x.read(x.key))]
             entries[:] = [entry for entry in entries if entry.holds()]
         self._seen.clear()
+        self._objects.clear()
         return next(iter(changed), None)
 
     def changed_name(self) -> str | None:
-        """The first global, cell or entry that differs from when the trace ended."""
+        """The first global, cell, attribute or container that differs from when the trace ended."""
         for name, read, key, value in self._named:
             if (now := read(key)) is not value and not _same(now, value):
                 return name
         return None
 
-    def layers_hold(self) -> bool:
+    def edited_hold(self) -> bool:
         if self._edits != Edits.count:
             self._edits = Edits.count
-            self._layers_hold = all(entry.holds() for entry in self._of_layers)
-        return self._layers_hold
+            self._edited_hold = all(entry.holds() for entry in self._edited)
+        return self._edited_hold

@@ -21,9 +21,9 @@ from numpy.typing import NDArray
 from oarlock import inference
 from oarlock.examples._command import launch, make_parser, whole_number
 from oarlock.examples._extras import require_extra
+from oarlock.examples._sentences import Tokenizer, read_tokenizer
 
 Array: TypeAlias = NDArray[Any]
-Tokenizer: TypeAlias = Any  # That of `tokenizers`, which the package does not depend on.
 
 # Where Optimum and the Hub's repositories put the model, in order of preference.
 MODEL_FILES = ("model.onnx", "decoder_model_merged.onnx", "decoder_with_past_model.onnx")
@@ -121,16 +121,9 @@ def find_beside(model: Path, name: str) -> Path | None:
 
 
 def load_tokenizer(model: Path) -> Tokenizer:
-    import tokenizers
-
     if not (file := find_beside(model, "tokenizer.json")):
         raise ValueError(f"there is no tokenizer.json beside {model}")
-    try:
-        tokenizer: Tokenizer = tokenizers.Tokenizer.from_file(str(file))
-        # From its version 1 on, the library encodes only with a compiled tokenizer.
-        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-    except Exception as error:  # Before version 1, it raises nothing more specific.
-        raise ValueError(f"cannot read {file}: {error}") from None
+    return read_tokenizer(file)
 
 
 class Limits(NamedTuple):

@@ -97,7 +97,7 @@ class Layer:
             if (traced := self._traced()) is not None:
                 return traced(*inputs, **kwargs)
         elif trace.watch is not None:
-            trace.watch.add_layer(self)
+            trace.watch.add(self)
         return call_layer(self._call, inputs, kwargs)
 
     def _traced(self) -> StaticFunction | None:

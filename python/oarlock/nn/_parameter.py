@@ -13,7 +13,7 @@ from oarlock._graph.errors import add_source_line, fail, number
 from oarlock._graph.parameter import declare_persistable, new_name
 from oarlock._graph.program import ParamSettings, default_main_program
 from oarlock._graph.variable import Variable
-from oarlock.nn.initializer import Constant, Initializer, XavierUniform
+from oarlock.nn.initializer import _GLOBAL, Constant, Initializer, XavierUniform
 from oarlock.regularizer import WeightDecayRegularizer
 
 
@@ -64,7 +64,7 @@ def make_parameter(
     known = [integer("create_parameter", size) for size in shape]
     if min(known, default=0) < 0:
         fail(ValueError, f"the parameter {name!r} needs known sizes, not {known}")
-    initializer = attr.initializer or default
+    initializer = attr.initializer or _GLOBAL.get(default_name[-1]) or default
     if not isinstance(initializer, Initializer):
         fail(TypeError, f"the initializer of {name!r} must be an Initializer, not {initializer!r}")
     main = default_main_program()

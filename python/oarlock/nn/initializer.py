@@ -38,6 +38,7 @@ __all__ = [
     "XavierNormal",
     "XavierUniform",
     "calculate_gain",
+    "set_global_initializer",
 ]
 
 
@@ -62,6 +63,20 @@ class Initializer(ABC):
             startup = param._program._startup or default_startup_program()
             with program_guard(startup, startup):
                 assign(build(), param)
+
+
+# By the letter that ends the default name of a weight or of a bias.
+_GLOBAL: dict[str, Initializer | None] = {}
+
+
+def set_global_initializer(
+    weight_init: Initializer | None, bias_init: Initializer | None = None
+) -> None:
+    """Later parameters start from these, unless their ParamAttr has its own. None undoes that."""
+    for given in (weight_init, bias_init):
+        if not isinstance(given, Initializer | None):
+            fail(TypeError, f"set_global_initializer: it takes Initializers, not {given!r}")
+    _GLOBAL.update(w=weight_init, b=bias_init)
 
 
 class Constant(Initializer):

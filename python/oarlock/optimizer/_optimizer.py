@@ -27,7 +27,7 @@ from oarlock._trace.methods import clear_gradients
 from oarlock.nn._clip import ClipGradBase
 from oarlock.optimizer import _saved_state
 from oarlock.optimizer._schedule import Schedule
-from oarlock.optimizer._traced import take_step
+from oarlock.optimizer._traced import take_step, updating
 from oarlock.optimizer.lr import LRScheduler
 from oarlock.regularizer import L2Decay, WeightDecayRegularizer
 
@@ -94,6 +94,7 @@ class Optimizer:
         self._parameters = None if parameters is None else self._read_groups(parameters)
         self._state_options: dict[str, Any] = {}  # The arguments of _core.StateOptions.
         self._name = unique_name.generate(name or self._op)
+        self._counts_version = 0  # Changes when a parameter gets a step count of its own.
 
     def _checked(self, settings: Settings) -> Settings:
         kind, checked = type(self).__name__, dict(settings)
@@ -217,7 +218,7 @@ class Optimizer:
         """Appends a step. With a `condition`, only the runs in which it holds take the step."""
         main = pairs[0][0]._program
         rate_name = f"{self._name}.learning_rate"
-        with update_guard(main, startup):
+        with update_guard(main, startup), updating(self, pairs):
             if isinstance(self._learning_rate, LRScheduler):
                 main._schedules[rate_name] = Schedule(self._learning_rate, self._name)
             pairs = [(p, self._regularized(p, gradient)) for p, gradient in self._clipped(pairs)]
@@ -234,8 +235,6 @@ class Optimizer:
             )
         block = main.current_block()
         updates = [op for op in block._block.ops if op.type == self._op][-len(pairs) :]
-        if main._trace is not None:
-            main._trace.note_update(parameter for parameter, _ in pairs)
         return [Operator(block, op) for op in updates]
 
     def _settings_of(self, parameter: Variable) -> Settings:
@@ -279,7 +278,7 @@ class Optimizer:
     def get_lr(self) -> float:
         """The rate of the next step."""
         trace = current_trace()
-        rate: float = self._next_rate() if trace is None else trace.number(self._next_rate)
+        rate: float = self._next_rate() if trace is None else trace.rate(self._next_rate)
         return rate
 
     def _next_rate(self) -> float:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from oarlock._graph.errors import fail
+from oarlock._graph.variable import Edits
 from oarlock._runtime import owned
 from oarlock._runtime.scope import global_scope
 from oarlock.optimizer.lr import LRScheduler
@@ -54,10 +55,8 @@ def write(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
         if not position.isdigit():
             continue
         x, array = parameters[min(int(position), len(parameters) - 1)], np.asarray(value)
-        if int(position) >= len(parameters) or (array.dtype.name, array.shape) != (
-            x.dtype,
-            x.shape,
-        ):
+        wanted = ("int64", ()) if kind == "step" else (x.dtype, x.shape)
+        if int(position) >= len(parameters) or (array.dtype.name, array.shape) != wanted:
             found = f"{array.dtype}{list(array.shape)}"
             fail(ValueError, f"set_state_dict: the state {key!r}, {found}, fits no parameter")
         values[f"{x.name}.{name}.{kind}"] = array
@@ -69,6 +68,10 @@ def write(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
         )
     if isinstance(optimizer._learning_rate, LRScheduler) and _SCHEDULE in state:
         optimizer._learning_rate.set_state_dict(state[_SCHEDULE])
+    counts = {f"{x.name}.{name}.step" for x in parameters}
+    scope._values.erase(list(counts - values.keys()))
     scope._write(values)
+    optimizer._counts_version += 1
+    Edits.count += 1
     zeroed = {parameters[index].name for index in state.get(_ZEROED, ())} - scope._gradients.held
     scope._gradients = scope._gradients._replace(zeroed=scope._gradients.zeroed | zeroed)

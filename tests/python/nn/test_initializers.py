@@ -56,3 +56,13 @@ def test_calling_one_replaces_a_first_value():
     initializer.Constant(3)(layer.weight)
     Runner().startup()
     assert (layer.weight.get_value() == 3).all()
+
+
+def test_a_global_initializer_replaces_only_the_defaults(values):
+    initializer.set_global_initializer(initializer.Constant(2), initializer.Constant(3))
+    try:
+        layers = [nn.Linear(1, 1), nn.Linear(1, 1, initializer.Constant(5))]
+    finally:
+        initializer.set_global_initializer(None)
+    layers.append(nn.LayerNorm(1))
+    assert [x.item() for layer in layers for x in layer.parameters()] == [2, 3, 5, 3, 1, 0]

@@ -117,7 +117,8 @@ def public_modules(package=paddle):
     for found in pkgutil.iter_modules(package.__path__ if hasattr(package, "__path__") else []):
         if not found.name.startswith("_") and found.name != "examples":
             name = f"{package.__name__}.{found.name}"
-            if importlib.util.find_spec(name).origin.endswith(".py"):
+            is_namespace = found.ispkg or package is paddle
+            if is_namespace and importlib.util.find_spec(name).origin.endswith(".py"):
                 yield from public_modules(importlib.import_module(name))
 
 

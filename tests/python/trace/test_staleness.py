@@ -1,5 +1,7 @@
 """A traced function gives what the function would, whatever has changed since it was traced."""
 
+import copy
+import dataclasses
 import itertools
 import math
 import random
@@ -223,3 +225,119 @@ def test_arrays_and_lists_that_change_in_place():
     assert_close([traced(X)], [X * 3])
     shifts[0] = 2.0
     assert_close([traced(X)], [X * 3 + 2])
+
+
+def test_tensors_that_the_function_replaces():
+    class Smoother:
+        def __init__(self):
+            self.level, self.total, self.recent = paddle.zeros([1]), 0.0, []
+            self.shadow = {"a": paddle.zeros([1])}
+
+        @to_static
+        def add(self, x):
+            self.level = 0.5 * self.level + x
+            self.total += x
+            for key in self.shadow:
+                self.shadow[key] += x
+            self.recent.append(x)
+            return paddle.concat(self.recent[-2:]).sum()
+
+    smoother = Smoother()
+    sums = [smoother.add(paddle.full([1], x)).item() for x in (1.0, 2.0, 4.0)]
+    assert sums == [1, 3, 6]
+    assert [x.item() for x in (smoother.level, smoother.total, smoother.shadow["a"])] == [
+        5.25,
+        7,
+        7,
+    ]
+
+
+class Options:
+    default = 1.0
+
+    def __init__(self):
+        self._hidden = 1.0
+
+    @property
+    def computed(self):
+        return self._hidden
+
+    def __call__(self, x):
+        return x * self._hidden
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    value: float = 1.0
+
+
+@pytest.mark.parametrize(
+    ("make", "read", "change"),
+    [
+        (Options, lambda o: o.default, lambda o: setattr(o, "default", 3.0)),
+        (Options, lambda o: o.computed, lambda o: setattr(o, "_hidden", 3.0)),
+        (Options, lambda o: o(1.0), lambda o: setattr(o, "_hidden", 3.0)),
+        (Options, lambda o: getattr(o, "later", 1.0), lambda o: setattr(o, "later", 3.0)),
+        (Scaled, lambda o: getattr(o, "later", 1.0), lambda o: setattr(o, "later", 3.0)),
+        (Slotted, lambda o: o.value, lambda o: setattr(o, "value", 3.0)),
+        (dict, lambda o: o.get("w", 1.0), lambda o: o.update(w=3.0)),
+        (lambda: {7: 1.0}, lambda o: sum(o.values()), lambda o: o.update({7: 3.0})),
+        (set, lambda o: 3.0 if "a" in o else 1.0, lambda o: o.add("a")),
+        (lambda: np.ones(2), lambda o: float(o[0] * 1), lambda o: o.fill(3)),
+        (lambda: paddle.ones([2]), lambda o: o[0] * 1, lambda o: o.fill(3)),
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda f: f, paddle.no_grad(), to_static])
+def test_every_way_to_a_setting_is_watched(make, read, change, wrap):
+    holder = make()
+    inner = wrap(lambda x: x * read(holder))
+    traced, traces = counted(inner)
+    assert_close([traced(X), traced(X)], [X, X])
+    change(holder)
+    assert_close([traced(X), traced(X)], [3 * X, 3 * X])
+    assert len(traces) <= 2
+
+
+def test_a_scheduler_is_read_at_each_call():
+    schedule = paddle.optimizer.lr.StepDecay(1.0, 1, 0.5)
+
+    def function(x):
+        before = x * schedule() + schedule.last_epoch
+        schedule.step()
+        return before, schedule.last_lr
+
+    traced, traces = counted(function)
+    for i in range(3):
+        assert_close(traced(X), [X * 0.5**i + i, 0.5 ** (i + 1)])
+    assert len(traces) == 1
+
+
+def test_results_and_arguments_keep_their_classes_and_writes():
+    class Batch(dict):
+        x = property(lambda self: self["x"])
+
+    @to_static
+    def function(batch):
+        batch["x"][0] = 5.0
+        return types.SimpleNamespace(total=batch.x.sum(), kind=type(batch))
+
+    first, second = paddle.zeros([2]), paddle.ones([2])
+    results = [function(Batch(x=x)) for x in (first, second)]
+    assert [(r.total.item(), r.kind) for r in results] == [(5, Batch), (6, Batch)]
+    assert first.tolist() == [5, 0]
+
+
+@pytest.mark.parametrize("copier", [copy.copy, copy.deepcopy])
+def test_a_copy_of_an_object_has_traces_of_its_own(copier):
+    class Scaler:
+        scale = 1.0
+
+        @to_static
+        def apply(self, x):
+            return x * self.scale
+
+    original = Scaler()
+    original.apply(X)
+    twin = copier(original)
+    twin.scale = 2.0
+    assert_close([twin.apply(X), original.apply(X)], [2 * X, X])

@@ -315,3 +315,45 @@ def test_errors_show_the_remedy():
         F.mse_loss(net(X), Y).backward()
     with pytest.raises(ValueError, match="parameters="):
         SGD(0.1).step()
+
+
+def test_adam_counts_the_steps_of_each_parameter():
+    """So a head that idles moves as it would with an optimizer of its own."""
+    heads = [linear(), linear(), linear()]
+    twins = copy.deepcopy(heads)
+    shared = Adam(0.1, parameters=[head.weight for head in heads])
+    alone = [training_step(twin, Adam(0.1, parameters=twin.parameters())) for twin in twins]
+
+    @to_static
+    def step(chosen):
+        sum(F.mse_loss(heads[int(i)](X), Y) for i in chosen).backward()
+        shared.step()
+        shared.clear_grad(False)
+
+    for count, chosen in enumerate(["01", "01", "0", "01", "2", "012", "01", "0", "012"]):
+        step(chosen)
+        for i in chosen:
+            alone[int(i)](X, Y)
+        if count == 6:
+            shared.set_state_dict(shared.state_dict())
+    assert_close([h.weight.numpy() for h in heads], [t.weight.numpy() for t in twins])
+
+
+def test_a_gradient_that_cannot_leave_the_trace_is_an_error():
+    encoder, head = nn.Linear(3, 3), linear()
+    step = training_step(head, SGD(0.1, encoder.parameters() + head.parameters()))
+    with pytest.raises(RuntimeError, match=r"outside the trace.*detach"):
+        step(F.relu(encoder(X)) * 2, Y)
+    with paddle.no_grad():
+        features = encoder(X)
+    only_head = training_step(head, SGD(0.1, head.parameters()))
+    losses = [step(features, Y), step(encoder(X).detach(), Y), only_head(encoder(X), Y)]
+    assert losses[0] > losses[1] > losses[2]
+
+
+def test_an_argument_gets_its_gradient():
+    x = paddle.to_tensor(X, stop_gradient=False)
+    traced = to_static(lambda x: x.square().sum().backward())
+    traced(x)
+    traced(x)
+    assert_close([x.grad], [4 * X])

@@ -184,3 +184,52 @@ def test_a_variable_that_needs_a_feed_has_no_value():
         with pytest.raises(TypeError, match=r"Executor\.run"):
             read()
     assert (paddle.ones([2]) * 2).numpy().tolist() == [2, 2]
+
+
+def test_operators_give_the_types_that_they_do_on_variables(values):
+    whole, y = paddle.to_tensor([1, 2]), paddle.to_tensor(X)
+    assert {(whole / 2).dtype.name, (y[0, :2] * whole).dtype.name} == {"float32"}
+    assert_close([y.std(), np.std(y), y[0, 0].numpy()], [X.std(ddof=1), X.std(), X[0, 0]])
+    assert [x.numpy() for x in whole] == [1, 2] and {1: "a"}[whole[0]] == "a"
+    assert y.reshape([0, -1, 1]).shape == y.view([4, 3, 1]).shape == [4, 3, 1]
+    with pytest.raises(ValueError, match="read-only"):
+        nn.Linear(3, 2).weight.detach()[0] = 0
+
+
+def test_printing_shows_a_value_and_decides_nothing():
+    shown = script(
+        """
+        net = nn.Linear(3, 1)
+        y = net(paddle.to_tensor(X)).sum()
+        print(y)
+        {}
+    """.format("print(np.mean(y), y.copy())")
+    )
+    assert len(set(shown.split())) == 1
+    train = """
+        net = nn.Linear(3, 1)
+        loss = F.dropout(net(paddle.to_tensor(X))).square().mean()
+        {}
+        paddle.optimizer.SGD(0.1).minimize(loss)
+        exe = static.Executor()
+        exe.run(static.default_startup_program())
+        print([exe.run(fetch_list=[loss]) for _ in range(3)])
+    """
+    assert script(train.format("str(loss)")) == script(train.format(""))
+
+
+def test_a_value_does_not_take_a_term_from_a_static_loss():
+    script("""
+        paddle.enable_static()
+        net = nn.Linear(3, 1)
+        net(X)
+        assert static.gradients((net.weight * net.weight).sum(), net.weight)[0] is not None
+        paddle.disable_static()
+        penalty = net.weight.square().sum()
+        try:
+            static.data("x", []) + penalty
+        except ValueError as error:
+            assert "enable_static" in str(error)
+        else:
+            raise AssertionError
+    """)

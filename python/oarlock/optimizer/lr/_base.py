@@ -3,10 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from oarlock._graph.errors import fail, number
 from oarlock._graph.program import current_trace
+
+
+class _Moving:
+    """An attribute that changes between the calls of a traced function, which reads it anew."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, scheduler: object, owner: object = None) -> Any:
+        if scheduler is None:
+            return self
+        state, trace = vars(scheduler), current_trace()
+        if self._name not in state:
+            raise AttributeError(self._name)
+        if trace is None or trace.is_updating:
+            return state[self._name]
+        return trace.rate(lambda: state[self._name])
+
+    def __set__(self, scheduler: object, value: Any) -> None:
+        vars(scheduler)[self._name] = value
 
 
 class LRScheduler:
@@ -16,6 +36,9 @@ class LRScheduler:
     own from step to step, it adds their names to `self.keys` in `state_keys`, and checkpoints then
     hold them too.
     """
+
+    last_lr = cast(float, _Moving())
+    last_epoch = cast(int, _Moving())
 
     def __init__(
         self, learning_rate: float = 0.1, last_epoch: int = -1, verbose: bool = False
