@@ -18,17 +18,19 @@ class Names(NamedTuple):
 
     of_globals: frozenset[str]
     strings: frozenset[str]
+    attributes: frozenset[str]  # With the strings, since `getattr` takes those.
     called: frozenset[str]  # As methods.
-    read: Counter[str]  # How often it reads each variable and attribute, or mentions each string.
+    read: Counter[str]  # How often it reads each of those or a variable, other than a local one.
 
     @staticmethod
     def none() -> Names:
-        return Names(frozenset(), frozenset(), frozenset(), Counter())
+        return Names(frozenset(), frozenset(), frozenset(), frozenset(), Counter())
 
     def joined(self, other: Names) -> Names:
         return Names(
             self.of_globals | other.of_globals,
             self.strings | other.strings,
+            self.attributes | other.attributes,
             self.called | other.called,
             self.read + other.read,
         )
@@ -47,11 +49,17 @@ def names_in(code: CodeType) -> Names:
         for each in dis.get_instructions(code)
         if each.opname.startswith("LOAD_") and isinstance(each.argval, str)
     ]
+    reads = [each for each in loads if not _loads_method(each) and "FAST" not in each.opname]
+
+    def loaded_by(*opnames: str) -> frozenset[str]:
+        return frozenset(each.argval for each in reads if each.opname in opnames)
+
     own = Names(
-        frozenset(each.argval for each in loads if each.opname == "LOAD_GLOBAL"),
-        frozenset(each.argval for each in loads if each.opname == "LOAD_CONST"),
+        loaded_by("LOAD_GLOBAL"),
+        loaded_by("LOAD_CONST"),
+        loaded_by("LOAD_ATTR", "LOAD_CONST"),
         frozenset(each.argval for each in loads if _loads_method(each)),
-        Counter(each.argval for each in loads if not _loads_method(each)),
+        Counter(each.argval for each in reads if each.opname != "LOAD_CLOSURE"),
     )
     inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
     return functools.reduce(Names.joined, inner, own)

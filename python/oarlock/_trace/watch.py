@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oarlock._graph.errors import is_user_module
 from oarlock._graph.variable import Edits, Variable
 from oarlock._trace.names import Names, is_users_code, names_in
 
@@ -159,37 +160,30 @@ class Watch:
 
     def _visit_attributes(self, x: Any) -> None:
         own, names = getattr(x, "__dict__", {}), self._names
-        kinds = [
-            k
-            for k in (x if isinstance(x, type) else type(x)).__mro__
-            if is_users_code(k, self._package)
-        ]
-        if not kinds and _is_layer(x) and names.read.keys().isdisjoint(own):
-            return
-        for name in sorted({*names.read, *names.called, "__call__"}):
-            members = [vars(kind)[name] for kind in kinds if name in vars(kind)]
-            is_data = name in names.read and (
-                name in own or members or (kinds and name in names.strings)
-            )
-            if not (is_data or members or name in own) or not self._is_new(
-                x, (name, bool(is_data))
-            ):
-                continue
-            if members and isinstance(members[0], MemberDescriptorType):
-                self._add_named(_entry(name, lambda name: getattr(x, name, _ABSENT), name))
-            elif (
-                is_data
-                and not _is_layer(x)
-                and not inspect.isdatadescriptor(getattr(type(x), name, None))
-            ):
-                self._add_named(_entry(name, own.get, name))
-            elif is_data or callable(own.get(name)):
-                self._visit(own.get(name), name)
-            for kind in kinds:
-                if name in vars(kind) and not callable(vars(kind)[name]):
-                    self._add_named(_entry(name, vars(kind).get, name))
-            for member in members:
-                self._visit(getattr(member, "__func__", member), name)
+        bases = (x if isinstance(x, type) else type(x)).__mro__
+        classes = [vars(base) for base in bases if is_users_code(base, self._package)]
+        if not classes and not is_user_module(type(x).__module__):
+            return  # One of our own objects, whose changes `Edits` counts.
+        for name in sorted({*names.attributes, *names.called, "__call__"}):
+            holders = [table for table in classes if name in table]
+            is_data = name in names.attributes
+            may_be_added = is_data and classes and name in names.strings
+            if (name in own or holders or may_be_added) and self._is_new(x, (name, is_data)):
+                self._visit_attribute(x, name, holders, is_data=is_data)
+
+    def _visit_attribute(self, x: Any, name: str, holders: list[Any], *, is_data: bool) -> None:
+        """`holders` are the namespaces of the user's classes that have it."""
+        own, in_class = getattr(x, "__dict__", {}), getattr(type(x), name, None)
+        if isinstance(in_class, MemberDescriptorType):
+            self._add_named(_entry(name, lambda name: getattr(x, name, _ABSENT), name))
+        elif is_data and not _is_layer(x) and not inspect.isdatadescriptor(in_class):
+            self._add_named(_entry(name, own.get, name))
+        elif is_data or callable(own.get(name)):
+            self._visit(own.get(name), name)
+        for table in holders:
+            if not callable(table[name]):
+                self._add_named(_entry(name, table.get, name))
+            self._visit(getattr(table[name], "__func__", table[name]), name)
 
     def _add_named(self, entry: _Entry) -> None:
         if not isinstance(entry.value, ModuleType):

@@ -71,13 +71,43 @@ class _PadInMode(_Pad):
 class Pad1D(_Pad):
     _AXES = 1
 
+    def __init__(
+        self,
+        padding: Extent,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCL",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(padding, mode, value, data_format)
+
 
 class Pad2D(_Pad):
     _AXES = 2
 
+    def __init__(
+        self,
+        padding: Extent,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(padding, mode, value, data_format)
+
 
 class Pad3D(_Pad):
     _AXES = 3
+
+    def __init__(
+        self,
+        padding: Extent,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(padding, mode, value, data_format)
 
 
 class ConstantPad1D(_ConstantPad):
