@@ -81,7 +81,7 @@ struct ReverseLinearRule {
     const double y = carried + a;
     const double factor = b;
     weight += std::abs(static_cast<double>(a));
-    carried = ((weight != 0) | IsFiniteNumber(factor) ? factor : 0) * y;
+    carried = (((weight != 0) | IsFiniteNumber(factor)) ? factor : 0) * y;
     return static_cast<T>(y);
   }
 };

@@ -120,17 +120,31 @@ class Number:
         return getattr(pinned(self), name)
 
 
+def numbers_in(x: Any) -> list[Number]:
+    """The Numbers in lists that are nested to any depth."""
+    if type(x) in (list, tuple):
+        return [number for item in x for number in numbers_in(item)]
+    return [x] if type(x) is Number else []
+
+
 def example_of(x: Any) -> Any:
-    """The value of a Number in the call that is being traced, or else `x` itself."""
-    return x._example if type(x) is Number else x
+    """`x`, with each Number replaced by its value in the call that is being traced."""
+    if type(x) is Number:
+        return x._example
+    return [example_of(item) for item in x] if numbers_in(x) else x
 
 
 def formula_of(x: Any) -> Formula:
-    return x._formula if type(x) is Number else lambda _: x
+    if type(x) is Number:
+        return x._formula
+    if not numbers_in(x):
+        return lambda _: x
+    formulas = [formula_of(item) for item in x]
+    return lambda numbers: [formula(numbers) for formula in formulas]
 
 
 def pinned(x: Any) -> Any:
     """As `example_of`, and limits the trace to the calls in which `x` has that value."""
-    if type(x) is Number:
-        x._pins.append((x._formula, x._example))
+    for number in numbers_in(x):
+        number._pins.append((number._formula, number._example))
     return example_of(x)

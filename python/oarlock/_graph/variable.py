@@ -97,7 +97,9 @@ class Variable(_Attached):
 
     @stop_gradient.setter
     def stop_gradient(self, value: bool) -> None:
-        Edits.count += 1
+        if self.persistable and self._var.stop_gradient != value:
+            Edits.count += 1
+        self._note_switch()
         self._var.stop_gradient = value
 
     @property

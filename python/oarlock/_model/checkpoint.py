@@ -71,7 +71,11 @@ def variables_of(steps: Steps, trained: list[Variable]) -> list[Variable]:
 def read_values(variables: list[Variable]) -> dict[str, Any]:
     give_first_values(variables)
     values = global_scope()._values.get([RANDOM_STATE, *(x.name for x in variables)])
-    return {"variables": [values[x.name] for x in variables], "random": values.get(RANDOM_STATE)}
+    return {
+        "variables": [values[x.name] for x in variables],
+        "frozen": [x.stop_gradient for x in variables],
+        "random": values.get(RANDOM_STATE),
+    }
 
 
 def write_values(variables: list[Variable], saved: dict[str, Any]) -> None:
@@ -79,6 +83,8 @@ def write_values(variables: list[Variable], saved: dict[str, Any]) -> None:
     if saved["random"] is not None:
         values[RANDOM_STATE] = saved["random"]
     global_scope()._write(values)
+    for x, is_frozen in zip(variables, saved["frozen"], strict=True):
+        x.stop_gradient = is_frozen
 
 
 def read_host_random() -> list[Any]:

@@ -15,6 +15,7 @@ from oarlock._graph.dtypes import Array
 from oarlock._graph.program import current_trace
 from oarlock._graph.shape import Shape
 from oarlock._graph.variable import Variable
+from oarlock._runtime.place import Place, to_place
 
 TRACE_THE_STEP = (
     "Put the forward pass, backward() and the optimizer's step() in one function, and decorate "
@@ -24,10 +25,21 @@ TRACE_THE_STEP = (
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 _REDUCTIONS = ("all", "any", "argmax", "argmin", "max", "min", "sum", "prod", "mean", "squeeze")
-# The other members that both arrays and variables have.
+# The other operators and methods that both arrays and variables have.
 _SHARED = (
     *(f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert")),
-    *("__and__", "__or__", "__xor__", "__setitem__", "astype", "clip", "cumsum", "transpose"),
+    *("__and__", "__or__", "__xor__", "__setitem__"),
+)
+_METHODS = (
+    "argsort",
+    "astype",
+    "clip",
+    "cumsum",
+    "diagonal",
+    "dot",
+    "nonzero",
+    "sort",
+    "transpose",
 )
 
 
@@ -55,6 +67,10 @@ class TensorArray(np.ndarray[Any, Any]):
 
     def detach(self) -> Any:
         return as_tensor(self) if current_trace() is None else Variable.detach(self)
+
+    @property
+    def place(self) -> Place:
+        return to_place(None)
 
     def cpu(self) -> TensorArray:
         return self
@@ -109,6 +125,18 @@ def _share(name: str, on_values: Callable[..., Any]) -> None:
     setattr(TensorArray, name, member)
 
 
+def _share_method(name: str, in_numpy: Callable[..., Any]) -> None:
+    """NumPy's method, or the variable's for arguments that only that takes."""
+
+    def on_values(x: TensorArray, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return in_numpy(x, *args, **kwargs)
+        except (TypeError, ValueError):
+            return getattr(Variable, name)(x, *args, **kwargs)
+
+    _share(name, on_values)
+
+
 def _like(x: TensorArray, result: Any) -> Any:
     tensor = as_tensor(result)
     tensor.__array_finalize__(x)
@@ -152,12 +180,16 @@ for _name in _ARITHMETIC:
     # As for a variable, `x += y` makes a new tensor.
     setattr(TensorArray, f"__i{_name}__", getattr(TensorArray, f"__{_name}__"))
 for _name in _REDUCTIONS:
-    _share(_name, partial(_reduction, _name))
+    _share_method(_name, partial(_reduction, _name))
+for _name in _METHODS:
+    _share_method(_name, getattr(np.ndarray, _name))
 for _name in _SHARED:
     _share(_name, getattr(np.ndarray, _name))
 _share("__getitem__", lambda x, index: _like(x, np.asarray(x)[index]))
 _either("flatten", lambda x, *axes, **named: any(type(a) is int for a in (*axes, *named.values())))
-_either("reshape", lambda x, *sizes, **_: x.size > 0 and 0 in np.ravel(sizes))
+_either(
+    "reshape", lambda x, *sizes, **named: "shape" in named or (x.size > 0 and 0 in np.ravel(sizes))
+)
 # `np.std` and `np.var` always pass `ddof`.
 _either("std", lambda x, *_, **named: "ddof" not in named and "keepdims" not in named)
 _either("var", lambda x, *_, **named: "ddof" not in named and "keepdims" not in named)

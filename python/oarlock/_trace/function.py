@@ -196,8 +196,8 @@ class StaticFunction:
         step, changed = self._trace(args, kwargs, given, shapes)
         if changed is None:
             self._keep(key, step)
-        else:
-            self._note_change(changed)
+        if changed is not None or (len(steps) > 1 and step.trace.pins):
+            self._note_change(changed or "a number that Python computes with")
         return step, given
 
     def _note_change(self, name: str) -> None:
@@ -205,7 +205,10 @@ class StaticFunction:
         message = f"{self.function!r} must be traced again, since it reads {name}, which changes"
         _log.debug("%s", message)
         if self._changes_in_a_row == _CHANGES_BEFORE_WARNING:
-            warnings.warn(f"{message}. That is slow: pass the value as an argument", stacklevel=4)
+            warnings.warn(
+                f"{message}. That is slow: pass it as an argument, for use by tensor functions",
+                stacklevel=4,
+            )
 
     def _keep(self, key: Hashable, step: Step) -> None:
         self._steps.setdefault(key, []).append(step)
@@ -228,9 +231,15 @@ class StaticFunction:
         trace = Trace(watch=watch)
         with trace.recording():
             step = Step(trace, self._call_in(trace, watch, args, kwargs, given, shapes))
+        trace.switches = watch.undo_switches()
         for parameter in trace.program._borrowed.values():
             watch.add_edited("stop_gradient", parameter)
         changed = watch.close(trace.has_read) or trace.single_use_reason
+        if changed is None and watch.counter is not None:
+            message = (
+                f"{self.function!r} changes {watch.counter}, which happens only while it is traced"
+            )
+            warnings.warn(f"{message}. Count outside the function", stacklevel=4)
         step.close()
         self.last_call = map_tensors(_described, (args, kwargs))
         return step, changed

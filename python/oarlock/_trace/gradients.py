@@ -73,15 +73,18 @@ class Gradients:
         self._versions: dict[str, list[_core.Var]] = {}
         self.latest: dict[str, _core.Var] = {}
 
-    def renew(self, parameter: Variable) -> None:
-        """Gives its new value a name, so that a later `backward` stops there, not at the update."""
+    def renew(self, parameter: Variable) -> _core.Var:
+        """Gives its present value a name, so that a later `backward` stops there, at the latest."""
         self.latest.pop(parameter.name, None)
-        if self._program._desc.current_block() == 0:
-            var = declared_in(self._program, parameter)
-            (version,) = self._program._desc.append("stop_gradient", [var], {}, [])
-            version.stop_gradient = False
+        var = declared_in(self._program, parameter)
+        (version,) = self._program._desc.append("stop_gradient", [var], {}, [])
+        if version.block == 0:
+            version.stop_gradient = parameter.stop_gradient
             self._versions.setdefault(parameter.name, []).append(version)
             self.latest[parameter.name] = version
+        elif var.stop_gradient and not parameter.stop_gradient:
+            fail(RuntimeError, f"{parameter!r} cannot be unfrozen inside a branch or a loop's body")
+        return version
 
     def _differentiate(
         self, loss: Variable, weight: Variable | None, sources: Sequence[_core.Var]
@@ -100,8 +103,8 @@ class Gradients:
         sources = [
             (parameter, var)
             for parameter in self._program.all_parameters()
-            if not parameter.stop_gradient
             for var in (parameter._var, *self._versions.get(parameter.name, ()))
+            if not var.stop_gradient
         ]
         found = self._differentiate(loss, weight, [var for _, var in sources])
         for (parameter, _), gradient in zip(sources, found, strict=True):

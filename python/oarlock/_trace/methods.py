@@ -20,6 +20,7 @@ from oarlock._graph.program import current_trace, is_guarded, outermost_programs
 from oarlock._graph.variable import Variable
 from oarlock._ops import creation
 from oarlock._ops.methods import Methods
+from oarlock._runtime.place import to_place
 from oarlock._runtime.scope import Scope, global_scope
 from oarlock._trace.array import (
     TRACE_THE_STEP,
@@ -118,6 +119,14 @@ _build_to_tensor = taking_arrays(creation.to_tensor)
 
 class ValueMethods:
     """`self` is always a Variable, as in `Methods`."""
+
+    def _note_switch(self: Any) -> None:
+        if self.persistable and (trace := current_trace()) is not None:
+            trace.note_switch(self, "stop_gradient")
+
+    @property
+    def place(self: Any) -> Any:
+        return to_place(None)
 
     def numpy(self: Any) -> Array:
         """A copy of its value. A parameter that has none yet gets its first one."""

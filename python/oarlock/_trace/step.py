@@ -146,6 +146,8 @@ class Step:
                 if value.dtype.kind == "f":
                     value._sources = self._sources
         self._deliver(values, feed)
+        for x, name, setting in trace.switches:
+            setattr(x, name, setting)
         for effect in trace.after_run:
             effect(numbers)
         for position, (formula, is_late) in enumerate(self._numbers):

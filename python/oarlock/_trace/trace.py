@@ -13,7 +13,7 @@ from oarlock import _core
 from oarlock._graph import dtypes
 from oarlock._graph.build import constant, declared_in, record_source_line, size_of
 from oarlock._graph.errors import fail
-from oarlock._graph.number import Formula, Number, Pins, formula_of
+from oarlock._graph.number import Formula, Number, Pins, example_of, formula_of, numbers_in
 from oarlock._graph.program import Program, thread_guard
 from oarlock._graph.shape import Shape
 from oarlock._graph.variable import Variable
@@ -51,6 +51,7 @@ class Trace:
         # Python calls that each later call repeats, such as a scheduler's step.
         self.before_run: list[Formula] = []
         self.after_run: list[Formula] = []
+        self.switches: list[tuple[object, str, object]] = []  # Attributes, as it leaves them.
         self.has_stepped = False
         self.is_updating = False  # Set while an optimizer appends its step.
         self.may_have_gradients = True  # Cleared by `no_grad` and `detach`, to be on the safe side.
@@ -81,13 +82,11 @@ class Trace:
 
     def input_for(self, value: Any, dtype: str) -> Variable | None:
         """An input that is fed `value` as it is at each call, or None if that cannot change."""
-        if type(value) is Number:
-            if value._pins is self.late_pins:
+        if numbers := numbers_in(value):
+            if any(x._pins is self.late_pins for x in numbers):
                 fail(RuntimeError, _RATE_ORDER)
-            formula = formula_of(value)
-            return self._computed_input(
-                (), dtype, lambda numbers: np.array(formula(numbers), dtype)
-            )
+            formula, shape = formula_of(value), np.shape(example_of(value))
+            return self._computed_input(shape, dtype, lambda given: np.array(formula(given), dtype))
         is_held = self.watch is not None and self.watch.names_array(value)
         is_held = is_held and value.dtype.name in dtypes.NAMES
         if not (is_held or isinstance(value, TensorArray)) or self._is_for_file:
@@ -120,14 +119,25 @@ class Trace:
     def var_to_read(self, x: Variable) -> _core.Var:
         if not x.persistable:
             return self.lift(x)._var
-        var = declared_in(self.program, x)
-        return var if x.stop_gradient else self.gradients.latest.get(x.name, var)
+        var = self.gradients.latest.get(x.name) or declared_in(self.program, x)
+        if (
+            x.is_parameter
+            and x._program is not self.program
+            and var.stop_gradient != x.stop_gradient
+        ):
+            return self.gradients.renew(x)  # It has been frozen or unfrozen since its last use.
+        return var
 
     def note_overwritten(self, variables: Iterable[Variable]) -> None:
         for x in variables:
             self.overwritten.add(x.name)
-            if x.trainable:
+            if x.trainable or x.name in self.gradients.latest:
                 self.gradients.renew(x)
+
+    def note_switch(self, x: object, name: str) -> None:
+        """Is called before a layer's mode or a parameter's flag is set, which each call repeats."""
+        if self.watch is not None:
+            self.watch.switches.setdefault((id(x), name), (x, name, getattr(x, name)))
 
     def check_sources(self, parameters: Iterable[Variable]) -> None:
         """Refuses a step whose gradients should have gone on into an input that was computed."""

@@ -75,6 +75,9 @@ class Watch:
         self._edited: list[_Entry] = []  # Checked when `Edits` has counted a change.
         self._sources: list[_Entry] = []  # Of random numbers and data. Checked when the trace ends.
         self._edits, self._edited_hold = -1, True
+        # The modes and flags that the function sets, with the values that they had before.
+        self.switches: dict[tuple[int, str], tuple[object, str, object]] = {}
+        self.counter: str | None = None  # The name of one that it counts its calls in.
         # For the search. Any code that was found may read any object that was, by any of its names.
         self._package = getattr(function, "__module__", "").partition(".")[0]
         self._names = Names.none()
@@ -190,6 +193,15 @@ class Watch:
             self._named.append(entry)
         self._visit(entry.value, entry.name)
 
+    def undo_switches(self) -> list[tuple[object, str, object]]:
+        """Returns what the function has set them to. The trace holds for what they were before."""
+        settings = [(x, name, getattr(x, name)) for x, name, _ in self.switches.values()]
+        for x, name, before in self.switches.values():
+            setattr(x, name, before)
+        if settings:
+            self._edited = [_entry(*e[:3]) if e.name == "training" else e for e in self._edited]
+        return settings
+
     def close(self, was_read: Callable[[Variable], bool]) -> str | None:
         """Ends the trace. If it cannot serve a second call, returns the name of what it changed."""
 
@@ -207,7 +219,9 @@ class Watch:
                     if len(old) == len(new)
                     else is_mentioned_once and name not in _TABLES
                 )
-            return is_mentioned_once and type(old) is type(new) is int and name.isidentifier()
+            is_counter = is_mentioned_once and type(old) is type(new) is int and name.isidentifier()
+            self.counter = name if is_counter else self.counter
+            return is_counter
 
         changed = [entry.name for entry in self._sources if not entry.holds()]
         for entries in (self._named, self._edited):

@@ -286,7 +286,10 @@ class Layer:
 
     def train(self: _L, mode: bool = True) -> _L:
         """Sets the mode of the dropout and batch norm of later calls. Earlier ops keep theirs."""
+        trace = current_trace()
         for layer in self.sublayers(include_self=True):
+            if trace is not None:
+                trace.note_switch(layer, "training")
             layer.training = mode
         return self
 

@@ -122,3 +122,25 @@ def test_what_cannot_be_resumed(tmp_path):
     state.write_bytes(state.read_bytes()[:100])
     with pytest.raises(ValueError, match="cannot load"):
         fitted(tmp_path, 2, resume=True)
+
+
+def test_what_a_callback_has_unfrozen_stays_so(tmp_path):
+    class Staged(paddle.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            self.model.network.weight.trainable |= epoch == 0
+
+    def weights_after(folder, *epochs):
+        for count in epochs:
+            paddle.seed(0)
+            model = paddle.Model(paddle.nn.Linear(2, 2))
+            model.network.weight.trainable = False
+            model.prepare(
+                paddle.optimizer.Adam(0.1, parameters=model.parameters()), paddle.nn.MSELoss()
+            )
+            data = [[np.eye(2, dtype="float32")] * 2]
+            model.fit(
+                data, epochs=count, verbose=0, callbacks=Staged(), save_dir=folder, resume=True
+            )
+        return model.network.weight.numpy().tobytes()
+
+    assert weights_after(tmp_path / "broken", 2, 4) == weights_after(tmp_path / "whole", 4)

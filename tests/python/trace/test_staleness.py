@@ -199,7 +199,7 @@ def test_what_python_draws_or_counts_is_new_in_each_call(source):
         "counter": next_count,
     }[source]
     traced = to_static(lambda x: x.sum() * 0 + draw())
-    with pytest.warns(UserWarning, match="pass the value as an argument"):
+    with pytest.warns(UserWarning, match="pass it as an argument"):
         assert len({traced(X).item() for _ in range(25)}) == 25
 
 
@@ -212,8 +212,9 @@ def test_a_count_of_calls_causes_no_trace():
         calls += 1
         return x + 1
 
-    for rows in (1, 2, 1, 2, 1):
-        assert_close([traced(X[:rows])], [X[:rows] + 1])
+    with pytest.warns(UserWarning, match="changes calls, which happens only while it is traced"):
+        for rows in (1, 2, 1, 2, 1):
+            assert_close([traced(X[:rows])], [X[:rows] + 1])
     assert calls == 2
 
 
@@ -341,3 +342,19 @@ def test_a_copy_of_an_object_has_traces_of_its_own(copier):
     twin = copier(original)
     twin.scale = 2.0
     assert_close([twin.apply(X), original.apply(X)], [2 * X, X])
+
+
+def test_functions_that_set_the_mode_leave_it_set_and_keep_their_traces():
+    net = Scaled()
+    train, train_traces = counted(lambda x: net.train()(x))
+    infer, infer_traces = counted(lambda x: net.eval()(x))
+    for _ in range(4):
+        assert (train(X) == 0).any() and net.dropout.training
+        assert (infer(X) == X).all() and not net.dropout.training
+    assert len(train_traces) + len(infer_traces) == 3
+
+
+def test_a_list_of_numbers_is_one_input():
+    traced, traces = counted(lambda returns: paddle.to_tensor(returns) * 2)
+    assert [traced([a, 1.0]).tolist() for a in (0.5, 2.0)] == [[1, 2], [4, 2]]
+    assert len(traces) == 1

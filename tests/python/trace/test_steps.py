@@ -357,3 +357,27 @@ def test_an_argument_gets_its_gradient():
     traced(x)
     traced(x)
     assert_close([x.grad], [4 * X])
+
+
+def test_each_use_of_a_parameter_follows_its_flag_at_that_time():
+    net, traces = linear(), []
+    sgd, w = SGD(0.1, net.parameters()), net.weight.numpy()
+
+    @to_static
+    def step(x, y):
+        traces.append(1)
+        net.weight.trainable = False
+        frozen = net(x).sum()
+        net.weight.trainable = True
+        loss = F.mse_loss(net(x), y)
+        net.weight.trainable = False
+        (frozen + loss + net(x).sum()).backward()
+        net.weight.trainable = True
+        sgd.step()
+        sgd.clear_grad()
+
+    for _ in range(3):
+        step(X, Y)
+        w = w - 0.1 * gradient(w)
+    assert_close(weights(net), [w])
+    assert len(traces) == 1

@@ -192,6 +192,8 @@ def test_operators_give_the_types_that_they_do_on_variables(values):
     assert_close([y.std(), np.std(y), y[0, 0].numpy()], [X.std(ddof=1), X.std(), X[0, 0]])
     assert [x.numpy() for x in whole] == [1, 2] and {1: "a"}[whole[0]] == "a"
     assert y.reshape([0, -1, 1]).shape == y.view([4, 3, 1]).shape == [4, 3, 1]
+    found = [y.sort(descending=True), y.mean(1, True), y.transpose(perm=[1, 0]), y.squeeze(0)]
+    assert_close(found, [-np.sort(-X), X.mean(1, keepdims=True), X.T, X])
     with pytest.raises(ValueError, match="read-only"):
         nn.Linear(3, 2).weight.detach()[0] = 0
 
