@@ -15,9 +15,11 @@ from oarlock.optimizer._algorithms import (
     RAdam,
     RMSProp,
 )
+from oarlock.optimizer._lbfgs import LBFGS
 from oarlock.optimizer._optimizer import Optimizer
 
 __all__ = [
+    "LBFGS",
     "SGD",
     "Adadelta",
     "Adagrad",

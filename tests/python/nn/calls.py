@@ -165,6 +165,16 @@ OPTIMIZERS = [
     ("RAdam", {"beta2": 0.99}),
     ("RAdam", {"beta1": 0.8, "beta2": 0.9, "epsilon": 0.01, "weight_decay": 0.1}),
 ]
+_WOLFE = {"line_search_fn": "strong_wolfe"}
+# An objective, and the settings of LBFGS.
+SEARCHES = [
+    ("rosenbrock", _WOLFE),
+    ("rosenbrock", _WOLFE | {"learning_rate": 30.0, "history_size": 2, "max_eval": 12}),
+    ("rosenbrock", _WOLFE | {"learning_rate": 0.001}),
+    ("rosenbrock", {"learning_rate": 0.1}),
+    ("network", _WOLFE),
+    ("network", {"learning_rate": 0.5, "history_size": 3}),
+]
 FILTERS = [
     ("Dirac", [], [3, 2, 3]),
     ("Dirac", [2], [4, 3, 2, 3]),
@@ -238,6 +248,38 @@ def trained(paddle, kind, settings, compile_step, state=None):
     return state, steps, nn.utils.parameters_to_vector(net.parameters()).numpy()
 
 
+def searched(paddle, objective, settings):
+    """For each of three steps of LBFGS: its loss, the evaluations so far, and the parameters."""
+    starts = [X[0]] if objective == "rosenbrock" else [Y.T / 2, Z[0, :4], Z / 2]
+    parameters = [paddle.create_parameter(list(start.shape), "float64") for start in starts]
+    for parameter, start in zip(parameters, starts, strict=True):
+        parameter.set_value(start.astype("float64"))
+    optimizer = paddle.optimizer.LBFGS(max_iter=7, parameters=parameters, **settings)
+    inputs, targets = (paddle.to_tensor(x, "float64") for x in (X, SHARES))
+
+    def closure():
+        optimizer.clear_grad()
+        if objective == "rosenbrock":
+            (x,) = parameters
+            loss = (100 * (x[1:] - x[:-1].square()).square() + (1 - x[:-1]).square()).sum()
+        else:
+            first, bias, second = parameters
+            loss = ((inputs @ first + bias).tanh() @ second - targets).square().mean()
+        loss.backward()
+        return loss
+
+    return [
+        np.hstack(
+            [
+                float(optimizer.step(closure)),
+                optimizer.state_dict()["state"]["func_evals"],
+                *(x.numpy().ravel() for x in parameters),
+            ]
+        )
+        for _ in range(3)
+    ]
+
+
 def _in_paddle(paddle, name, arrays, *arguments):
     function = callable_for(paddle, name, arguments)
     state = function.state_dict() if isinstance(function, paddle.nn.Layer) else {}
@@ -272,6 +314,7 @@ if __name__ == "__main__":
     results = {
         "calls": [_in_paddle(paddle, *call) for call in CALLS],
         "filters": [filled(paddle, *row) for row in FILTERS],
+        "searched": [searched(paddle, *row) for row in SEARCHES],
         "trained": [trained(paddle, *row, lambda step: step) for row in OPTIMIZERS],
     }
     Path(sys.argv[1]).write_bytes(pickle.dumps(results))

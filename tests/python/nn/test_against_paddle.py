@@ -85,3 +85,9 @@ def test_twenty_steps(values, theirs, i):
     assert_close(our_steps, steps)
     assert_close(ours, parameters)
     assert len(traces) <= 3
+
+
+@numbered(calls.SEARCHES)
+def test_lbfgs(values, theirs, i):
+    ours = calls.searched(paddle, *calls.SEARCHES[i])
+    np.testing.assert_allclose(ours, theirs["searched"][i], 1e-6, 1e-8)
