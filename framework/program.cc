@@ -17,6 +17,14 @@ constexpr size_t kInputsShown = 6;
 
 }  // namespace
 
+namespace {
+
+bool IsInside(const Block& inner, const Block& outer) {
+  return inner.parent != nullptr && (inner.parent == &outer || IsInside(*inner.parent, outer));
+}
+
+}  // namespace
+
 std::vector<Var*> Op::Reads() const {
   std::vector<Var*> reads = inputs;
   std::unordered_set<const Var*> captured;
@@ -28,7 +36,9 @@ std::vector<Var*> Op::Reads() const {
   if (body == nullptr) return reads;
   std::unordered_set<const Var*> seen(body->params.begin(), body->params.end());
   const auto add = [&](Var* var) {
-    if (var->block != body && seen.insert(var).second) reads.push_back(var);
+    // A gradient loop inside the body reads the variables of a forward loop beside it.
+    if (var->block != body && !IsInside(*var->block, *body) && seen.insert(var).second)
+      reads.push_back(var);
   };
   for (const auto& op : body->ops) {
     for (Var* var : op->Reads()) add(var);

@@ -67,6 +67,7 @@ void OptimizeLoops(Graph& graph, const BuildStrategy& strategy) {
           {"Simplify", Simplify},
           {"SplitLongSums", SplitLongSums, Needs::kNothing},
           // What leaves a loop depends on the fetch list, so no later pass may change rounding.
+          {"BatchLoops", BatchLoops},
           {"BatchOverTime", BatchOverTime},
           {"HoistFromWhile", HoistFromWhile, Needs::kBlocks},
           {"HoistInvariants", HoistInvariants},

@@ -42,6 +42,8 @@ void SinkSums(Graph& graph);
 // loop if no state depends on it. Work moves if it is costly, or so small that a step's overhead
 // outweighs it.
 void BatchOverTime(Graph& graph);
+// Runs each loop inside a loop without states once, for all of that loop's steps.
+void BatchLoops(Graph& graph);
 
 // If the device gains from it, splits a backward product outside StaticRNNs that has a long inner
 // axis and a small result into a few partial products, which are then added. The main case is a

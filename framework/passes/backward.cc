@@ -4,8 +4,10 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "framework/passes/gradient_loops.h"
 #include "framework/passes/masks.h"
 #include "framework/passes/recompose.h"
+#include "framework/passes/replay.h"
 #include "framework/passes/versions.h"
 #include "framework/program/handles.h"
 
@@ -40,6 +42,7 @@ class Differentiator {
   // Marks as active the values that depend on a source. Only active values get gradients.
   void Activate(const std::vector<VersionedOp>& ops) {
     for (const VersionedOp& op : ops) {
+      if (IsAnyLoop(op.op->def)) loops_.emplace(op.op, op);
       if (!IsActive(op)) continue;
       if (op.op->body != nullptr) active_loops_.insert(op.op->body);
       for (const Var* var : op.writes) (CanHaveGradient(*var) ? active_ : ends_).insert(var);
@@ -94,6 +97,11 @@ class Differentiator {
            (op.op->body != nullptr && active_loops_.contains(op.op->body->forward));
   }
 
+  static bool IsBeside(const Op& loop, const Block& here) {
+    const Block* there = (loop.body != nullptr ? loop.body : loop.blocks.front())->parent;
+    return there == &here || there == here.forward;
+  }
+
   Values ValuesOf(const std::vector<Var*>& vars) {
     Values values;
     for (Var* var : vars) values.push_back(program_.ValueOf(var));
@@ -107,6 +115,11 @@ class Differentiator {
     if (const Value layer = lookback_.Recognize(*op.op))
       return PropagateThrough(first, {layer}, dy);
     first = block.ops.size();
+    if (const Op* loop = ForwardLoopOf(*op.op))
+      return PropagateThrough(first, ValuesOf(AsOrdinaryLoops(op, loops_.at(loop))), dy);
+    // A gradient loop must be beside its forward loop, so one that is further out is repeated here.
+    if (IsAnyLoop(&def) && !IsBeside(*op.op, block))
+      return PropagateThrough(first, ValuesOf(ReplayOp(*op.op, op.reads)), dy);
     if (def.gradient) {
       const Forward forward(*op.op, ValuesOf(op.reads), ValuesOf(op.writes), std::move(wanted));
       const Values dx = def.gradient(forward, dy);
@@ -120,13 +133,14 @@ class Differentiator {
   }
 
   // Differentiates the ops from `first` on, which compute a forward op's outputs again: they are a
-  // composite's lowering, or a recomposed layer. The compiler recognises the repeated forward ops
-  // and computes them once.
+  // composite's lowering, a recomposed layer, or loops. But for loops, the compiler recognises the
+  // repeated forward ops and computes them once.
   void PropagateThrough(size_t first, const Values& outputs, const Values& dy) {
     const Block& block = *program_.cursor().block;
     std::vector<VersionedOp> expansion;
     for (size_t i = first; i < block.ops.size(); ++i) {
-      expansion.push_back({block.ops[i].get(), block.ops[i]->inputs, block.ops[i]->outputs});
+      const Op& op = *block.ops[i];
+      expansion.push_back({&op, IsAnyLoop(op.def) ? op.Reads() : op.inputs, op.outputs});
     }
     Activate(expansion);
     for (size_t i = 0; i < outputs.size(); ++i) Accumulate(&VarOf(outputs[i]), dy[i]);
@@ -139,6 +153,7 @@ class Differentiator {
   // The variables at which a gradient is wanted or stopped.
   std::unordered_set<const Var*> ends_;
   std::unordered_set<const Block*> active_loops_;
+  std::unordered_map<const Op*, VersionedOp> loops_;
   std::unordered_set<const Op*> masked_ops_;
   std::unordered_map<const Var*, Value> gradients_;
 };
@@ -200,11 +215,8 @@ Values Gradients(const Values& targets, const Values& inputs, const Values& weig
           targets.size(), " targets but ", weights.size(), " target gradients");
   Program& program = ProgramOf(targets.front());
   std::vector<Block*> blocks;
-  for (Block* block = program.cursor().block; block != nullptr; block = block->parent) {
-    Require(block->is_branch || block->parent == nullptr,
-            "gradients: they cannot be taken inside a step block or a loop's body");
+  for (Block* block = program.cursor().block; block != nullptr; block = block->parent)
     blocks.insert(blocks.begin(), block);
-  }
   std::vector<Var*> sources;
   for (const Value input : inputs) sources.push_back(&VisibleVar(program, input));
 

@@ -21,7 +21,7 @@ namespace oarlock {
 // Returns the gradient of the sum of `targets` with respect to each of `inputs`, or an empty Value
 // for an input that the targets do not depend on. `weights` multiply the targets, and default to
 // ones. No gradient flows through `stops`, or through a variable that is marked stop_gradient.
-// Gradients may be taken inside a branch, but not inside a loop.
+// Inside a loop they are those of one step, with its states held fixed.
 Values Gradients(const Values& targets, const Values& inputs, const Values& weights = {},
                  const Values& stops = {});
 

@@ -21,6 +21,30 @@ class Inliner {
     return Copy(results);
   }
 
+  std::vector<Var*> Run(const Op& op) {
+    Block& here = *program_.cursor().block;
+    Op copy = op;
+    copy.inputs = Copy(op.inputs);
+    const auto copy_here = [&](const Block& block) {
+      // An outer variable that the block overwrites is also its param, and now gets a local name.
+      const Renames outer = names_;
+      Block* const made = &program_.AddBlock(&here);
+      blocks_[&block] = made;
+      for (const Var* param : block.params) names_[param] = AddLike(*param, *made);
+      made->params = Copy(block.params);
+      CopyOps(block);
+      made->results = Copy(block.results);
+      names_ = outer;
+      return made;
+    };
+    if (op.body != nullptr) copy.body = copy_here(*op.body);
+    for (Block*& inner : copy.blocks) inner = copy_here(*inner);
+    for (Var*& output : copy.outputs) output = AddLike(*output, here);
+    copy.role = std::max(op.role, program_.cursor().role);
+    copy.id = program_.next_op_id();
+    return program_.Adopt(here, std::move(copy)).outputs;
+  }
+
  private:
   Var* AddLike(const Var& var, Block& block) {
     Var& copy = program_.AddTemporary(block, var.name + "@AGAIN", var);
@@ -109,6 +133,23 @@ std::vector<Var*> InlineBlock(const Block& block, Renames names) {
 
 std::vector<Var*> ReplayBlock(const Block& block, Renames names) {
   return Inliner(*block.program, std::move(names), true).Run(block, block.results);
+}
+
+std::vector<Var*> ReplayStepAndGradient(const Block& gradient, Renames names) {
+  Inliner inliner(*gradient.program, std::move(names), true);
+  inliner.Run(*gradient.forward, {});
+  return inliner.Run(gradient, gradient.results);
+}
+
+std::vector<Var*> ReplayOp(const Op& op, const std::vector<Var*>& reads) {
+  return Inliner(*reads.front()->block->program, Renamed(op, reads), true).Run(op);
+}
+
+Renames Renamed(const Op& op, const std::vector<Var*>& reads) {
+  Renames names;
+  const std::vector<Var*> own = op.Reads();
+  for (size_t i = 0; i < own.size(); ++i) names[own[i]] = reads[i];
+  return names;
 }
 
 std::vector<Var*> InlineProgram(Program& into, const Program& source, Renames names,

@@ -25,6 +25,8 @@ using Renames = std::unordered_map<const Var*, Var*>;
 // Maps each variable that a forward op reads to the variable that holds the same value when the
 // gradient runs. The two differ if the variable is overwritten later; see versions.h.
 Renames ValuesRead(const Forward& op);
+// The same, where `reads` has that variable for each of Op::Reads.
+Renames Renamed(const Op& op, const std::vector<Var*>& reads);
 
 // Copies the ops of one of Op::blocks to the program's cursor, and returns the copy's results.
 // `names` maps the block's params and captures to the variables to use in their place. The copy
@@ -32,6 +34,12 @@ Renames ValuesRead(const Forward& op);
 std::vector<Var*> InlineBlock(const Block& block, Renames names);
 // As InlineBlock, for a block that has already run: its ops with effects are marked as replays.
 std::vector<Var*> ReplayBlock(const Block& block, Renames names);
+// As ReplayBlock, for a step block and then its gradient block, which reads the step's variables.
+// Returns the results of the second.
+std::vector<Var*> ReplayStepAndGradient(const Block& gradient, Renames names);
+// Copies an op that has run to the program's cursor, with its blocks, and returns the copy's
+// outputs. The copy reads `reads` in place of Op::Reads, and overwrites nothing.
+std::vector<Var*> ReplayOp(const Op& op, const std::vector<Var*>& reads);
 // As InlineBlock, for all ops of another program. `names` maps its data and persistables. Returns
 // the copies of `results`.
 std::vector<Var*> InlineProgram(Program& into, const Program& source, Renames names,

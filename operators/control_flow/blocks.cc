@@ -41,9 +41,4 @@ Value KeyOfThisStep(Value key) {
   return key;
 }
 
-Values RefuseSecondGradient(const Forward& op, Inputs) {
-  throw Blame({ErrorKind::kUnsupported, "there are no gradients of gradients through a loop"},
-              op.op());
-}
-
 }  // namespace oarlock

@@ -17,8 +17,4 @@ std::vector<Var*> OuterWrites(const std::vector<Block*>& blocks);
 // being built.
 Value KeyOfThisStep(Value key);
 
-// The gradient rule of a gradient loop. It throws, since such a loop cannot be differentiated
-// again.
-Values RefuseSecondGradient(const Forward& op, Inputs dy);
-
 }  // namespace oarlock

@@ -126,17 +126,11 @@ Define Loop(const char* name) {
 }
 
 const Registered kRecurrent = Loop("recurrent").Gradients([](const Forward& op, Inputs dy) {
-  const Block& here = *ProgramOf(op.input()).cursor().block;
-  if (const Block* there = op.op().body->parent; there != &here && there != here.forward) {
-    throw Blame({ErrorKind::kUnsupported,
-                 "a gradient that is taken in a branch cannot pass through a StaticRNN outside it; "
-                 "take it before the branch"},
-                op.op());
-  }
   return GradientLoop(op, dy).Build();
 });
 
-const Registered kRecurrentGradient = Loop("recurrent_grad").Gradients(RefuseSecondGradient);
+// It has no gradient rule; see framework/passes/gradient_loops.h.
+const Registered kRecurrentGradient = Loop("recurrent_grad");
 
 }  // namespace
 }  // namespace oarlock

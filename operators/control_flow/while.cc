@@ -180,10 +180,9 @@ const Registered kWhile =
         .Blocks(WhileTypes)
         .Gradients(WhileGradient);
 
-const Registered kWhileGradient = Repeating("while_grad")
-                                      .Attr("like", Ints{})
-                                      .Blocks(WhileGradientTypes)
-                                      .Gradients(RefuseSecondGradient);
+// It has no gradient rule; see framework/passes/gradient_loops.h.
+const Registered kWhileGradient =
+    Repeating("while_grad").Attr("like", Ints{}).Blocks(WhileGradientTypes);
 
 Value AsPredicate(Value value) {
   RequireType(value.dtype() == DType::kBool, "while: the condition must be bool, not ",

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "operators/control_flow/host.h"
+#include "operators/control_flow/transforms.h"
 #include "python/bindings/bindings.h"
 
 namespace oarlock::python {
@@ -53,6 +54,23 @@ void PrintFromPython(const std::string& text) {
 bool IsInsideRun() { return inside_run; }
 
 void BindFlow(py::module_& module) {
+  const auto bind_derivative = [&](const char* name, auto derive) {
+    module.def(
+        name,
+        [derive](const Vars& outputs, const Vars& inputs, const Vars& seeds) {
+          return ToVars(derive(ToValues(outputs), ToValues(inputs), ToValues(seeds)));
+        },
+        py::return_value_policy::reference);
+  };
+  bind_derivative("pull_back", PullBack);
+  bind_derivative("push_forward", PushForward);
+  module.def(
+      "jacobians",
+      [](const Vars& outputs, const Vars& inputs, bool forward) {
+        const Mode mode = forward ? Mode::kForward : Mode::kReverse;
+        return ToVars(Jacobians(ToValues(outputs), ToValues(inputs), mode));
+      },
+      py::return_value_policy::reference);
   SetPrintSink(PrintFromPython);
   module.def(
       "build_branch",

@@ -3,10 +3,12 @@
 import math as _math
 
 from oarlock import _missing
+from oarlock import autograd as autograd
 from oarlock import callbacks as callbacks
 from oarlock import device as device
 from oarlock import distributed as distributed
 from oarlock import framework as framework
+from oarlock import func as func
 from oarlock import incubate as incubate
 from oarlock import inference as inference
 from oarlock import io as io
@@ -37,6 +39,7 @@ from oarlock._runtime.flags import set_flags as set_flags
 from oarlock._runtime.place import CPUPlace as CPUPlace
 from oarlock._runtime.scope import seed as seed
 from oarlock._trace.modes import *
+from oarlock.autograd import grad as grad
 from oarlock.device import CUDAPlace as CUDAPlace
 from oarlock.device import get_cudnn_version as get_cudnn_version
 from oarlock.device import get_device as get_device

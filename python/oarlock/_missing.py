@@ -21,7 +21,6 @@ _ADVICE = {
     "Config.enable_mkldnn_bfloat16",
     "A predictor runs natively, on the CPU or with CUDA, or on ONNX Runtime": "Config.enable_xpu "
     "Config.enable_tensorrt_engine Config.enable_custom_device",
-    "Use backward() in a traced function, or static.gradients": "grad autograd",
     "A whole program runs on its executor's place: remove the guard": "static.device_guard",
     "Use vision or text, or put arrays in an io.Dataset": "audio dataset hub",
     "Use io.DataLoader": "batch reader",

@@ -12,11 +12,11 @@
 #include "operators/ops.h"
 
 namespace oarlock {
-namespace {
 
-void HoistFromLoop(LoopEditor& editor) {
+void HoistInvariantNodes(LoopEditor& editor) {
   Region& body = editor.body();
   std::erase_if(body.nodes, [&](Node* node) {
+    for (GraphValue*& input : node->inputs) input = Resolve(input);
     if (node->body != nullptr || node->def->Is(kHasEffects) ||
         std::any_of(node->inputs.begin(), node->inputs.end(),
                     [&](const GraphValue* input) { return editor.Varies(input); })) {
@@ -26,6 +26,13 @@ void HoistFromLoop(LoopEditor& editor) {
     body.parent->nodes.push_back(node);
     return true;
   });
+}
+
+namespace {
+
+void HoistFromLoop(LoopEditor& editor) {
+  HoistInvariantNodes(editor);
+  const Region& body = editor.body();
   for (size_t i = body.states; i < body.results.size(); ++i) {
     if (!editor.Varies(body.results[i]))
       editor.loop().outputs[i]->replacement =

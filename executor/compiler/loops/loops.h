@@ -43,6 +43,9 @@ class LoopEditor : public GraphBuilder {
 void EditLoops(Graph& graph, const std::function<void(LoopEditor&)>& edit,
                bool segments_too = false);
 
+// Moves before the loop the nodes without effects whose inputs are the same in every step.
+void HoistInvariantNodes(LoopEditor& editor);
+
 // The values of the body that depend on a state.
 std::unordered_set<const GraphValue*> DependentOnStates(const Region& body);
 

@@ -116,17 +116,23 @@ class Executor:
             source._note_static_use()
         scope = scope or global_scope()
         scope._loaded.resolve_collisions(source)
-        if source._schedules:
-            for schedule in source._schedules.values():
-                schedule.write(scope)
-        return self._executor.run(
-            source._desc,
-            scope._values,
-            _feeds(source, feed),
-            _fetches(source, fetch_list),
-            strategy,
-            profiler._active.recorder,
+        return self._run(
+            source, _feeds(source, feed), _fetches(source, fetch_list), strategy, scope
         )
+
+    def _run(
+        self,
+        program: Program,
+        feed: dict[str, Array],
+        fetches: list[str],
+        strategy: _core.BuildStrategy | None,
+        scope: Scope,
+    ) -> list[Array]:
+        if program._schedules:
+            for schedule in program._schedules.values():
+                schedule.write(scope)
+        recorder = profiler._active.recorder
+        return self._executor.run(program._desc, scope._values, feed, fetches, strategy, recorder)
 
     def explain(
         self,

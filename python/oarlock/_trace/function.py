@@ -70,7 +70,7 @@ class _Arguments:
             return (
                 (x.dtype, x.stop_gradient, x._sources)
                 if type(x) is TensorArray
-                else (x.dtype, True, frozenset())
+                else (x.dtype, True, TensorArray._sources)
             )
         kind = type(x)
         if kind is float or kind is int or isinstance(x, np.number):
@@ -175,7 +175,7 @@ class StaticFunction:
 
     def _step_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Step, _Arguments]:
         given = _Arguments()
-        structure = given.key(args), given.key(kwargs) if kwargs else None
+        structure = *map(given.key, args), given.key(kwargs) if kwargs else None
         shapes = self._shapes(given.arrays)
         key = structure, shapes, is_grad_enabled()
         steps = self._steps.get(key, [])

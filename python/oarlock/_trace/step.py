@@ -116,6 +116,7 @@ class Step:
         """Gives first values to what has none, and returns the feeds."""
         trace, scope = self.trace, global_scope()
         if self._started_in is None or self._started_in() is not scope:
+            scope._loaded.resolve_collisions(self.program)
             give_first_values(self.program._borrowed.values())
             start(trace.startup, [x.name for x in trace.startup._desc.vars() if x.persistable])
             self._started_in = ref(scope)
@@ -123,9 +124,6 @@ class Step:
         for name, formula in trace.formulas.items():
             feed[name] = formula(numbers)
         return feed
-
-    def _with(self, strategy: BuildStrategy | None) -> Program | CompiledProgram:
-        return self.program if strategy is None else CompiledProgram(self.program, strategy)
 
     def run(
         self,
@@ -138,7 +136,8 @@ class Step:
         returned = [None if is_late else formula(numbers) for formula, is_late in self._numbers]
         for effect in trace.before_run:
             effect(numbers)
-        fetched = thread_executor().run(self._with(strategy), feed, self._fetches)
+        settings = None if strategy is None else strategy._values
+        fetched = thread_executor()._run(self.program, feed, self._fetches, settings, scope)
         scope._gradients = trace.gradients.effect.apply(scope._gradients) or scope._gradients
         values = [array.view(TensorArray) for array in fetched]
         if self._sources:
@@ -170,7 +169,9 @@ class Step:
         self, arrays: Sequence[Array], numbers: Sequence[float], strategy: BuildStrategy | None
     ) -> _core.Explanation:
         feed = self._prepare(arrays, numbers)
-        return thread_executor().explain(self._with(strategy), feed, self._fetches)
+        return thread_executor().explain(
+            CompiledProgram(self.program, strategy), feed, self._fetches
+        )
 
 
 def evaluate(function: Callable[[Trace], Any]) -> Any:
