@@ -50,7 +50,7 @@ ReferenceFunction ForEachMatrix(const char* flaw, Work work) {
           return AsTable<T>(x, rows, x.shape->back(), index);
         };
         if (!work([&](int input) { return of(in[input]); }, of(out), attrs))
-          cpu::FailOnMatrix(index, count, flaw);
+          cpu::FailOnMatrix(index, *out.shape, attrs, flaw);
       }
     });
   };
@@ -72,9 +72,18 @@ Value SolveAll(const char* op, Values in, const Attrs& attrs) {
   return Call(op, in, attrs);
 }
 
+// See cpu::FailOnMatrix.
+Attrs InOneMoreLoop(Attrs attrs) { return attrs.Set("loops", attrs.Int("loops") + 1); }
+
+BatchRule FactorAllSteps(const char* op) {
+  return [op](Inputs in, const Attrs& attrs, const std::vector<bool>&, const Shape&) {
+    return Call(op, {in[0]}, InOneMoreLoop(attrs));
+  };
+}
+
 BatchRule SolveAllSteps(const char* op) {
   return [op](Inputs in, const Attrs& attrs, const std::vector<bool>&, const Shape&) {
-    return SolveAll(op, {in.begin(), in.end()}, attrs);
+    return SolveAll(op, {in.begin(), in.end()}, InOneMoreLoop(attrs));
   };
 }
 
@@ -125,6 +134,7 @@ const Registered kSubstitute = Primitive("substitute", SolutionType)
                                    .Arity(2)
                                    .Attr("upper", true)
                                    .Attr("unitriangular", false)
+                                   .Attr("loops", 0)
                                    .Traits(kCostly | kCanFail)
                                    .Batch(kAnyInput, SolveAllSteps("substitute"))
                                    .Reference(ForEachMatrix(cpu::kSingular, kSubstituteReference))
@@ -148,26 +158,42 @@ const Registered kTriangularSolve = Composite("triangular_solve", SolveTriangula
 // The factors of P A = L U, by Gaussian elimination with partial pivoting. L has ones on its
 // diagonal, and shares a square with U. One more column has P: for each step, the row that it
 // exchanged its own with. As one tensor, the factors can be batched and recomputed like any other.
-ValueInfo LuType(Inputs in, const Attrs&) {
-  CheckSquare(in[0]);
+//
+// With "any_matrix", A may be singular or rectangular, the factors have a gradient, and a second
+// extra column tells the row of A that each row has come from.
+ValueInfo WithExtraColumns(Inputs in, int64_t count) {
   Shape shape = in[0].shape();
-  if (shape.back() != kUnknownSize) ++shape.back();
+  if (shape.back() != kUnknownSize) shape.back() += count;
   return {{CommonType(in, Accepts::kFloats), shape}};
 }
 
-constexpr auto kLuReference = [](const auto& input, auto factors, const Attrs&) {
-  const int64_t n = factors.rows();
+ValueInfo LuType(Inputs in, const Attrs& attrs) {
+  const bool any_matrix = attrs.Bool("any_matrix");
+  Require(in[0].rank() >= 2, "it takes matrices");
+  if (!any_matrix) CheckSquare(in[0]);
+  return WithExtraColumns(in, any_matrix ? 2 : 1);
+}
+
+constexpr auto kLuReference = [](const auto& input, auto factors, const Attrs& attrs) {
+  const bool any_matrix = attrs.Bool("any_matrix");
+  const int64_t rows = factors.rows();
+  const int64_t n = input(0).cols();
   auto m = factors.leftCols(n);
   m = input(0);
-  for (int64_t k = 0; k < n; ++k) {
+  for (int64_t i = 0; i < rows; ++i) factors.row(i).tail(factors.cols() - n).setConstant(i);
+  for (int64_t k = 0; k < std::min(rows, n); ++k) {
     int64_t pivot = k;
-    for (int64_t i = k + 1; i < n; ++i) {
+    for (int64_t i = k + 1; i < rows; ++i) {
       if (std::abs(m(i, k)) > std::abs(m(pivot, k)) || std::isnan(m(i, k))) pivot = i;
     }
-    if (m(pivot, k) == 0) return false;
+    if (m(pivot, k) == 0) {
+      if (any_matrix) continue;
+      return false;
+    }
+    if (any_matrix) std::swap(factors(k, n + 1), factors(pivot, n + 1));
     if (pivot != k) m.row(k).swap(m.row(pivot));
     factors(k, n) = pivot;
-    for (int64_t i = k + 1; i < n; ++i) {
+    for (int64_t i = k + 1; i < rows; ++i) {
       m(i, k) /= m(k, k);
       m.row(i).tail(n - k - 1) -= m(i, k) * m.row(k).tail(n - k - 1);
     }
@@ -175,17 +201,46 @@ constexpr auto kLuReference = [](const auto& input, auto factors, const Attrs&) 
   return true;
 };
 
+// The matrices `x`, cut or extended to `size` rows and columns. They grow by parts of the identity.
+Value Squared(Value x, const Size& size) {
+  for (const int axis : {x.rank() - 2, x.rank() - 1}) {
+    const Value longer = Concat({x, Full(x, SizesWith(x, axis, size), 0)}, axis);
+    const Value added = PositionsAlong(longer, axis) >= SizeOf(x, axis).In(x.builder());
+    x = Slice(Where(added & Equal(Diagonals(longer), 0), 1, longer), axis, 0, size);
+  }
+  return x;
+}
+
+// P' L'^-1 (tril(L' dL, -1) + triu(dU U')) U'^-1, with L and U made square.
+Values LuGradients(const Forward& op, Inputs dy) {
+  if (!op.attrs().Bool("any_matrix")) return {Value()};
+  const int last = op.input().rank() - 1;
+  const Size rows = SizeOf(op.input(), last - 1);
+  const Size n = SizeOf(op.input(), last);
+  const Value factors = Slice(op.output(), last, 0, n);
+  const Value d = Slice(dy[0], last, 0, n);
+  const Value lt = Flip(Squared(Where(Equal(Diagonals(factors), 0), 1, Lower(factors)), rows));
+  const Value u = Squared(Call("triu", {factors}), n);
+  const Value inner = Where(Diagonals(d) < 0, MatMul(lt, d), MatMul(d, u, false, true));
+  const Value da = Substituted(lt, Flip(Substituted(u, Flip(inner), true)), true);
+  const Value origins = Cast(Flip(Slice(op.output(), last, n.Plus(1), kEnd)), DType::kInt64);
+  return {MatMul(Cast(Equal(PositionsAlong(d, last - 1), origins), d.dtype()), da)};
+}
+
 const Registered kLu = Primitive("lu", LuType)
+                           .Attr("any_matrix", false)
+                           .Attr("loops", 0)
                            .Traits(kCostly | kCanFail)
-                           .Batch(0)
+                           .Batch(0, FactorAllSteps("lu"))
                            .Reference(ForEachMatrix(cpu::kSingular, kLuReference))
                            .Kernel(Device::kCpu, cpu::MakeLuKernel)
-                           .NoGradient();
+                           .Gradients(LuGradients);
 
 // (A, its factors, B): X, where A X = B, or with "transpose" A' X = B. The kernels read only the
 // factors. A is there to receive the gradient, which is far cheaper than one through the factors.
 ValueInfo LuSolutionType(Inputs in, const Attrs& attrs) {
-  Require(Compatible(LuType(in, attrs), in[1].info()), "the factors do not match the matrix");
+  CheckSquare(in[0]);
+  Require(Compatible(WithExtraColumns(in, 1), in[1].info()), "the factors do not match the matrix");
   return SolutionType(in, attrs);
 }
 
@@ -219,6 +274,7 @@ Values LuSolveGradients(const Forward& op, Inputs dy) {
 const Registered kLuSolve = Primitive("lu_solve", LuSolutionType)
                                 .Arity(3)
                                 .Attr("transpose", false)
+                                .Attr("loops", 0)
                                 .Traits(kCostly | kCanFail)
                                 .Batch(kAnyInput, SolveAllSteps("lu_solve"))
                                 .Reference(ForEachMatrix(cpu::kSingular, kLuSolveReference))
@@ -300,8 +356,9 @@ Value FactorGradient(const Forward& op, Value dy) {
 }
 
 const Registered kCholesky = Primitive("cholesky", FactorType)
+                                 .Attr("loops", 0)
                                  .Traits(kCostly | kCanFail)
-                                 .Batch(0)
+                                 .Batch(0, FactorAllSteps("cholesky"))
                                  .Reference(ForEachMatrix(cpu::kIndefinite, kCholeskyReference))
                                  .Kernel(Device::kCpu, cpu::MakeCholeskyKernel)
                                  .Gradient(FactorGradient);

@@ -1,4 +1,4 @@
-"""Linear systems and norms, as in `paddle.linalg`."""
+"""Linear algebra, as in `paddle.linalg`."""
 
 from oarlock import _missing
 from oarlock._ops.linalg import *

@@ -6,6 +6,7 @@
 #include "framework/program/frozen_costs.h"
 #include "framework/program/scheduling_costs.h"
 #include "operators/cpu/linalg/blocked.h"
+#include "operators/tensor/index.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -53,6 +54,8 @@ class LinalgKernel : public Kernel {
         out_(call.output()),
         n_(a.shape()[a.layout.rank() - 2]),
         count_(a.shape().Count(0, a.layout.rank() - 2)),
+        shape_(a.shape()),
+        attrs_(call.attrs),
         flaw_(flaw) {}
 
   void Estimate(double flops_each, int64_t elements_each) {
@@ -108,7 +111,7 @@ class LinalgKernel : public Kernel {
   }
 
   void Report(int64_t flawed) const {
-    if (flawed != kSound) FailOnMatrix(flawed, count_, flaw_);
+    if (flawed != kSound) FailOnMatrix(flawed, shape_, attrs_, flaw_);
   }
 
   Substitution<T> substitution_;
@@ -118,6 +121,8 @@ class LinalgKernel : public Kernel {
   int64_t count_;
 
  private:
+  Shape shape_;
+  Attrs attrs_;
   const char* flaw_;
 };
 
@@ -251,6 +256,7 @@ std::unique_ptr<Kernel> MakeLinalgKernel(const PrimitiveCall& call, const Option
 }  // namespace
 
 std::unique_ptr<Kernel> MakeLuKernel(const PrimitiveCall& call) {
+  if (call.attrs.Bool("any_matrix")) return nullptr;
   return MakeLinalgKernel<FactorKernel>(call, true);
 }
 
@@ -272,9 +278,15 @@ std::unique_ptr<Kernel> MakeSubstituteKernel(const PrimitiveCall& call) {
       call, SolvingSteps{{call.attrs.Bool("upper"), call.attrs.Bool("unitriangular")}});
 }
 
-void FailOnMatrix(int64_t index, int64_t count, const char* flaw) {
-  Fail(ErrorKind::kValue, count == 1 ? "the matrix" : Str("matrix ", index, " of the batch"),
-       " is ", flaw);
+void FailOnMatrix(int64_t index, const Shape& shape, const Attrs& attrs, const char* flaw) {
+  const Shape batch = shape.Sub(0, shape.rank() - 2);
+  const int loops = static_cast<int>(attrs.Int("loops"));
+  // One matrix that all steps share has no axis for them.
+  const bool has_steps = loops <= batch.rank();
+  const int64_t count = has_steps ? batch.Count(loops, batch.rank()) : 1;
+  Fail(ErrorKind::kValue,
+       count == 1 ? "the matrix" : Str("matrix ", index % count, " of the batch"), " is ", flaw,
+       has_steps ? StepOf(index, batch, attrs) : "");
 }
 
 }  // namespace oarlock::cpu

@@ -16,7 +16,9 @@ std::unique_ptr<Kernel> MakeSubstituteKernel(const PrimitiveCall& call);
 inline constexpr const char* kSingular = "singular";
 inline constexpr const char* kIndefinite = "not positive definite";
 
-// Fails with the message that matrix `index`, of `count`, is `flaw`.
-[[noreturn]] void FailOnMatrix(int64_t index, int64_t count, const char* flaw);
+// Fails with the message that matrix `index` of a tensor of this shape is `flaw`. The attribute
+// "loops" counts the leading axes that are the steps of loops, so that it can name the step.
+[[noreturn]] void FailOnMatrix(int64_t index, const Shape& shape, const Attrs& attrs,
+                               const char* flaw);
 
 }  // namespace oarlock::cpu

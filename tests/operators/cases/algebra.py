@@ -1,4 +1,4 @@
-"""Running sums, statistics, ordering, einsum and linear systems."""
+"""Running sums, statistics, ordering, einsum, linear systems and decompositions."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from operators.harness import ANY, FLOATS, Case, op
 
 SIGNED = (*FLOATS, "int32")
 BLOCKS = [[(3, 6, 5)], [(1, 2, 1)], [(0, 2, 3)]]
+RECTANGLES = [[(2, 4, 3)], [(2, 3)], [(0, 2, 2)]]
 
 
 def ordinary(x):
@@ -104,6 +105,32 @@ def lu(a):
         m[..., k + 1 :, k + 1 :] -= m[..., k + 1 :, k, None] * m[..., None, k, k + 1 :]
     exchanged = np.maximum(np.arange(n), np.arange(n)[::-1]).astype(a.dtype)
     return np.concatenate([m, np.broadcast_to(exchanged[:, None], (*a.shape[:-1], 1))], -1)
+
+
+def spread(x):
+    """Far from any matrix with a repeated or a zero singular value."""
+    if isinstance(x, np.ndarray):
+        return ordinary(x) / 8 + np.cumsum(np.eye(*x.shape[-2:], dtype=x.dtype), -1) * np.cumsum(
+            np.ones_like(x), -1
+        )
+    eye = paddle.eye(_build.size_of(x, -2), _build.size_of(x, -1), x.dtype)
+    return ordinary(x) / 8 + eye.cumsum(-1) * paddle.ones_like(x).cumsum(-1)
+
+
+def signs(vectors):
+    """Those that make the largest element of each column positive."""
+    return np.sign(np.take_along_axis(vectors, abs(vectors).argmax(-2, keepdims=True), -2))
+
+
+def eigh(a):
+    values, vectors = np.linalg.eigh(a)
+    return [values, vectors * signs(vectors)]
+
+
+def svd(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    flips = signs(transposed(vh))
+    return [u * flips, s, vh * transposed(flips)]
 
 
 def einsum(equation, *inputs):
@@ -273,5 +300,25 @@ CASES = [
         lambda x: linalg.cholesky(positive(x)),
         lambda x: np.linalg.cholesky(positive(x)),
         [[(2, 5, 5)], [(1, 1)], [(0, 3, 3)], [(0, 0)]],
+    ),
+    Case("qr", lambda x: linalg.qr(spread(x)), lambda x: list(np.linalg.qr(spread(x))), RECTANGLES),
+    Case("svd", lambda x: linalg.svd(spread(x)), lambda x: svd(spread(x)), RECTANGLES),
+    Case(
+        "pinv",
+        lambda x: linalg.pinv(spread(x)),
+        lambda x: np.linalg.pinv(spread(x)),
+        RECTANGLES[:2],
+    ),
+    Case(
+        "eigh",
+        lambda x: linalg.eigh(spread(x) + spread(x).mT),
+        lambda x: eigh(spread(x) + transposed(spread(x))),
+        [[(2, 4, 4)], [(1, 1)], [(0, 2, 2)]],
+    ),
+    Case(
+        "det",
+        lambda x: linalg.det(regular(x) / 12),
+        lambda x: np.linalg.det(regular(x) / 12),
+        [[(2, 3, 3)], [(0, 0)]],
     ),
 ]

@@ -18,7 +18,8 @@ RANDOM = {"bernoulli", "fold_key", "multinomial", "normal", "randint", "uniform"
 RANDOM |= {"random_key", "random_unit"}
 LINEAR_SYSTEMS = {"cholesky", "row_reduce", "solve", "triangular_solve"}
 LINEAR_SYSTEMS |= {"lu", "lu_solve", "substitute"}
-REFUSED = RANDOM | LINEAR_SYSTEMS | {"check_finite", "py_func"}
+DECOMPOSITIONS = {"det", "eigh", "pinv", "qr", "svd"}
+REFUSED = RANDOM | LINEAR_SYSTEMS | DECOMPOSITIONS | {"check_finite", "py_func"}
 REFUSED |= {"convolve_weights", "masked_convolve_weights"}
 # Saving puts these in test mode, so they no longer compute what their cases say.
 MODAL = {"batch_norm_training", "by_mode", "dropout"}
