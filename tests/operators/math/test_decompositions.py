@@ -49,6 +49,11 @@ def eliminated(a):
     return np.eye(len(a))[:, rows], (np.tril(a, -1) + np.eye(*a.shape))[:, :k], np.triu(a)[:k]
 
 
+def cofactors(a):
+    """Of 3 x 3 matrices."""
+    return np.cross(np.roll(a, -1, -2), np.roll(a, -2, -2))
+
+
 def complement(u, k):
     return u[..., k:] @ u[..., k:].mT
 
@@ -262,9 +267,7 @@ def test_the_gradient_of_det_is_the_cofactors_at_any_rank(dtype):
     ]
     a = np.array(batch, dtype)
     _, found = Function(linalg.det, [a], gradient=True)(a, weights=[np.ones(len(a), dtype)])
-    assert_close(
-        found, np.cross(np.roll(a, -1, 1), np.roll(a, -2, 1)), atol=300 * np.finfo(dtype).eps
-    )
+    assert_close(found, cofactors(a), atol=300 * np.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("values_of", [lambda x: linalg.svd(x)[1], lambda x: linalg.eigh(x)[0]])
@@ -295,6 +298,15 @@ def test_second_derivatives(build):
     first = Function(slope, [a])
     slopes = [finite_difference(first, [a], weights, a, i) for i in range(a.size)]
     assert_close(found.ravel(), slopes, rtol=1e-5, atol=1e-5)
+
+
+def test_the_second_derivative_of_det_at_the_identity_and_at_a_singular_matrix():
+    a, weights = np.array([np.eye(3), np.arange(1.0, 10).reshape(3, 3)]), [normal(2, 3, 3)]
+    function = Function(lambda x: static.gradients(linalg.det(x).sum(), x), [a], gradient=True)
+    slopes = [
+        finite_difference(lambda a: [cofactors(a)], [a], weights, a, i) for i in range(a.size)
+    ]
+    assert_close(function(a, weights=weights)[1].ravel(), slopes, atol=1e-6)
 
 
 def test_a_singular_matrix_has_factors_and_a_logarithm():

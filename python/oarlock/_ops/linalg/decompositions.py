@@ -118,12 +118,13 @@ def lstsq(
     cutoff = longer_side(x) * (1e-7 if x.dtype == "float32" else 1e-15) if rcond is None else rcond
     s = svdvals(x)
     solution = pinv(x, cutoff) @ y
+    rank = _significant(s, cutoff).sum(-1).astype("int32")
     empty = zeros([0], x.dtype)
     has_residuals = driver != "gelsy" and n >= 0 and (m > n or m < 0)
     return (
         solution,
         (x @ solution - y).square().sum(-2) if has_residuals else empty,
-        empty.astype("int64") if driver == "gels" else _significant(s, cutoff).sum(-1),
+        empty.astype("int64") if driver == "gels" else rank,
         s if driver in ("gelsd", "gelss") else empty,
     )
 

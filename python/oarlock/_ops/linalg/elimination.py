@@ -5,7 +5,7 @@ from __future__ import annotations
 from oarlock._graph.build import call, size_of, variable
 from oarlock._graph.errors import fail, one_of, unsupported
 from oarlock._graph.variable import Variable
-from oarlock._ops.creation import arange
+from oarlock._ops.creation import arange, zeros
 from oarlock._ops.gather import take_along_axis
 from oarlock._ops.linalg.arguments import differ, identity_like, known_sides, matrices, squares
 from oarlock._ops.linalg.systems import triangular_solve
@@ -84,12 +84,12 @@ def lu_unpack(
     unpack_ludata: bool = True,
     unpack_pivots: bool = True,
     name: str | None = None,
-) -> tuple[Variable | None, Variable | None, Variable | None]:
-    """P, L and U from the results of `lu`. Those that are not asked for are None."""
+) -> tuple[Variable, Variable, Variable]:
+    """P, L and U from the results of `lu`. Those that are not asked for are empty."""
     k = min(known_sides("lu_unpack", x))
-    p = _permutation("lu_unpack", x, y) if unpack_pivots else None
+    p = _permutation("lu_unpack", x, y) if unpack_pivots else zeros([0], x.dtype)
     if not unpack_ludata:
-        return p, None, None
+        return p, zeros([0], x.dtype), zeros([0], x.dtype)
     return p, (tril(x, -1) + identity_like(x))[..., :k], triu(x)[..., :k, :]
 
 

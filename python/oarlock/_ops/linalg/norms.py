@@ -95,11 +95,11 @@ def matrix_rank(
     matrices("matrix_rank", x)
     if tol is not None and (atol is not None or rtol is not None):
         fail(ValueError, "matrix_rank: it takes either tol, or atol and rtol")
-    s = abs(eigvalsh(x)) if hermitian else svdvals(x)
+    s = abs(eigvalsh(x)).sort(descending=True) if hermitian else svdvals(x)
     if tol is not None:
         return (s > as_type_of(x, tol).unsqueeze(-1)).sum(-1)
     absolute = as_type_of(x, 0 if atol is None else atol)
     if rtol is None:
         rtol = where(absolute > 0, 0, longer_side(x) * float(np.finfo(x.dtype).eps))
-    relative = as_type_of(x, rtol) * vector_norm(s, math.inf, -1)
-    return (s > absolute.maximum(relative).unsqueeze(-1)).sum(-1)
+    relative = as_type_of(x, rtol).unsqueeze(-1) * s[..., :1]
+    return (s > relative.maximum(absolute.unsqueeze(-1))).sum(-1)

@@ -70,7 +70,7 @@ def matrix_power(x: Variable, n: int, name: str | None = None) -> Variable:
 
 def matrix_exp(x: Variable, name: str | None = None) -> Variable:
     """By scaling and squaring. A matrix whose 1-norm is above 9e7, or not finite, gives NaN."""
-    if floats("matrix_exp", x).ndim == 0:
+    if floats("matrix_exp", x).ndim == 0 or x.shape[-2:] == (0, 0):
         return x.exp()
     size = vector_norm(squares("matrix_exp", x).detach(), 1, -2, True)
     size = vector_norm(size, math.inf, -1, True)
