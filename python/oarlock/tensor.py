@@ -12,6 +12,7 @@ import typing as _typing
 import numpy as _numpy
 
 from oarlock import _missing
+from oarlock._graph import dtypes as _dtypes
 from oarlock._graph.dtypes import is_complex as is_complex
 from oarlock._graph.dtypes import is_floating_point as is_floating_point
 from oarlock._graph.dtypes import is_integer as is_integer
@@ -33,14 +34,22 @@ from oarlock._ops.random import *
 from oarlock._ops.rearrange import *
 from oarlock._ops.reductions import *
 from oarlock._ops.search import *
+from oarlock._ops.special import *
 from oarlock._ops.spellings import *
 from oarlock._ops.stacking import *
 from oarlock._ops.statistics import *
+from oarlock._trace import array as _array
 from oarlock._trace import dispatch as _dispatch
 from oarlock._trace import in_place as _in_place
 from oarlock._trace import methods as _methods
 from oarlock._trace.modes import Tensor as Tensor
 from oarlock._trace.modes import is_tensor as is_tensor
+from oarlock.nn.functional import adaptive_avg_pool1d as adaptive_avg_pool1d
+from oarlock.nn.functional import conv1d as conv1d
+from oarlock.nn.functional import conv2d as conv2d
+from oarlock.nn.functional import conv3d as conv3d
+from oarlock.nn.functional import group_norm as group_norm
+from oarlock.nn.functional import layer_norm as layer_norm
 
 inverse = _linalg.inv
 
@@ -56,6 +65,14 @@ def as_tensor(data: _typing.Any, dtype: _typing.Any = None) -> _typing.Any:
     if not isinstance(data, _Variable):
         return to_tensor(data, dtype)
     return data.to(dtype)
+
+
+def from_numpy(ndarray: _dtypes.Array) -> _typing.Any:
+    """A value that shares the array's memory."""
+    if not isinstance(ndarray, _numpy.ndarray):
+        raise TypeError(f"from_numpy: it takes a NumPy array, not {type(ndarray).__name__}")
+    _dtypes.resolve(ndarray.dtype)  # Refuses a type that no tensor has.
+    return _array.as_tensor(ndarray)
 
 
 def tolist(x: _Variable) -> _typing.Any:

@@ -1,9 +1,10 @@
-"""Operations on the bits of integers and bools."""
+"""Operations on the bits of integers and bools, and on their divisors."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from oarlock._flow.control_flow import while_loop
 from oarlock._graph import dtypes
 from oarlock._graph.build import call, convert, promote, variable
 from oarlock._graph.errors import fail, unsupported
@@ -18,6 +19,8 @@ __all__ = [
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "gcd",
+    "lcm",
 ]
 
 
@@ -78,3 +81,24 @@ def bitwise_right_shift(
     width = np.iinfo(a.dtype).bits
     copies_of_sign = bitwise_left_shift(-1, width - count)
     return where((count < 0) | (count >= width), 0, shifted & ~copies_of_sign)
+
+
+def gcd(x: Operand, y: Operand, name: str | None = None) -> Variable:
+    """The greatest common divisor, by Euclid's algorithm. It is 0 for two zeros."""
+    a, b = _operands("gcd", x, y, None)
+    if a.dtype == "bool":
+        fail(TypeError, "gcd: it takes integers, not bools")
+
+    def divide(a: Variable, b: Variable) -> list[Variable]:
+        is_done = b == 0
+        return [where(is_done, a, b), a % where(is_done, 1, b)]
+
+    start = [(a + 0 * b).abs(), (b + 0 * a).abs()]
+    divisor: Variable = while_loop(lambda _, b: (b != 0).any(), divide, start)[0]
+    return divisor
+
+
+def lcm(x: Operand, y: Operand, name: str | None = None) -> Variable:
+    """The least common multiple, which is 0 if either is."""
+    a, b = _operands("lcm", x, y, None)
+    return (a // gcd(a, b).clip(min=1) * b).abs()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -14,7 +15,15 @@ from oarlock._ops.creation import linspace, zeros
 from oarlock._ops.math import where
 from oarlock._ops.search import searchsorted
 
-__all__ = ["histogram", "histogram_bin_edges", "isin", "mode", "unique", "unique_consecutive"]
+__all__ = [
+    "histogram",
+    "histogram_bin_edges",
+    "histogramdd",
+    "isin",
+    "mode",
+    "unique",
+    "unique_consecutive",
+]
 
 
 def _slices(function: str, x: Variable, axis: int | None) -> tuple[Variable, int, Variable]:
@@ -176,3 +185,46 @@ def histogram_bin_edges(
 ) -> Variable:
     low, high = _range("histogram_bin_edges", _samples("histogram_bin_edges", input), min, max, 0.5)
     return linspace(low, high, count("histogram_bin_edges", "bins", bins) + 1)
+
+
+def _edges(column: Variable, bins: int | Variable, bounds: Sequence[float]) -> Variable:
+    if isinstance(bins, Variable):
+        return convert(bins, column.dtype)
+    low, high = _range("histogramdd", column, bounds[0], bounds[1], 0.5)
+    return linspace(low, high, count("histogramdd", "bins", bins) + 1, column.dtype)
+
+
+def histogramdd(
+    x: Variable,
+    bins: int | Sequence[int] | Sequence[Variable] = 10,
+    ranges: Sequence[float] | None = None,
+    density: bool = False,
+    weights: Variable | None = None,
+    name: str | None = None,
+) -> tuple[Variable, list[Variable]]:
+    """Counts points, whose coordinates are on the last axis, in a grid. Also returns its edges.
+
+    `bins` has a number or the edges for each coordinate, and `ranges` is [min, max, min, max, ...].
+    """
+    if variable("histogramdd", x).ndim < 2 or (rank := x.shape[-1]) < 1:
+        fail(ValueError, f"histogramdd: it takes points with a known number of coordinates: {x}")
+    per_axis: Sequence[int | Variable] = [bins] * rank if isinstance(bins, int) else list(bins)
+    bounds = [0.0] * (2 * rank) if ranges is None else ranges
+    if (len(per_axis), len(bounds)) != (rank, 2 * rank):
+        fail(ValueError, f"histogramdd: bins needs {rank} items, and ranges {2 * rank}")
+    points = _samples("histogramdd", x).reshape([-1, rank])
+    terms = call("ones_like", points[:, 0]) if weights is None else weights.flatten()
+    cells, volumes, edges = constant(0, "int64", [x]), constant(1, points.dtype, [x]), []
+    for axis, given in enumerate(per_axis):
+        column = points[:, axis]
+        ends = _edges(column, given, bounds[2 * axis : 2 * axis + 2])
+        size = size_of(ends, 0) - 1
+        # A point on the last edge belongs to the last bin.
+        cells = cells * size + searchsorted(ends[1:-1], column, right=True)
+        terms = where((column >= ends[0]) & (column <= ends[-1]), terms, 0)
+        volumes = volumes.unsqueeze(-1) * (ends[1:] - ends[:-1])
+        edges.append(ends)
+    empty = call("zeros_like", volumes)
+    totals = call("scatter_add", empty.flatten(), cells, convert(terms, points.dtype))
+    totals = totals.view_as(volumes)
+    return totals / totals.sum() / volumes if density else totals, edges

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ from oarlock._graph.build import (
     sizes,
     variable,
 )
-from oarlock._graph.errors import add_source_line, fail, unsupported
+from oarlock._graph.errors import add_source_line, count, fail, unsupported
 from oarlock._graph.number import example_of
 from oarlock._graph.program import default_main_program
 from oarlock._graph.variable import Variable
@@ -33,13 +33,18 @@ from oarlock._graph.variable import Variable
 __all__ = [
     "arange",
     "assign",
+    "bartlett_window",
+    "blackman_window",
     "clone",
     "empty",
     "empty_like",
     "eye",
     "full",
     "full_like",
+    "hamming_window",
+    "hann_window",
     "increment",
+    "kaiser_window",
     "linspace",
     "logspace",
     "ones",
@@ -277,3 +282,51 @@ def logspace(
 ) -> Variable:
     powers = linspace(start, stop, num, "float64")
     return convert(call("power", as_type_of(powers, base), powers), dtypes.resolve(dtype))
+
+
+def _window(
+    function: str, values: Callable[[int], Any], length: int, periodic: bool, dtype: DTypeLike
+) -> Variable:
+    """A periodic window is a symmetric one that is one longer, without its last element."""
+    extra = bool(periodic) and count(function, "window_length", length, 0) > 1
+    return constant(values(length + extra)[:length], dtypes.resolve(dtype))
+
+
+def bartlett_window(
+    window_length: int, periodic: bool = True, *, dtype: DTypeLike = "float32"
+) -> Variable:
+    return _window("bartlett_window", np.bartlett, window_length, periodic, dtype)
+
+
+def blackman_window(
+    window_length: int, periodic: bool = True, *, dtype: DTypeLike = "float32"
+) -> Variable:
+    return _window("blackman_window", np.blackman, window_length, periodic, dtype)
+
+
+def hann_window(
+    window_length: int, periodic: bool = True, *, dtype: DTypeLike = "float32"
+) -> Variable:
+    return _window("hann_window", np.hanning, window_length, periodic, dtype)
+
+
+def hamming_window(
+    window_length: int,
+    periodic: bool = True,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    *,
+    dtype: DTypeLike = "float32",
+) -> Variable:
+    """`alpha` minus `beta` times one period of the cosine."""
+
+    def values(n: int) -> Any:
+        return alpha + beta * (2 * np.hanning(n) - 1)
+
+    return _window("hamming_window", values, window_length, periodic, dtype)
+
+
+def kaiser_window(
+    window_length: int, periodic: bool = True, beta: float = 12.0, *, dtype: DTypeLike = "float32"
+) -> Variable:
+    return _window("kaiser_window", lambda n: np.kaiser(n, beta), window_length, periodic, dtype)

@@ -8,11 +8,14 @@ import numpy as np
 
 from oarlock._graph import dtypes
 from oarlock._graph.build import call, convert, promote, variable
+from oarlock._graph.errors import fail
 from oarlock._graph.variable import Operand, Variable
 from oarlock._ops.math import clip, where
 
 __all__ = [
     "allclose",
+    "angle",
+    "conj",
     "copysign",
     "deg2rad",
     "equal_all",
@@ -27,6 +30,7 @@ __all__ = [
     "isnan",
     "isneginf",
     "isposinf",
+    "isreal",
     "ldexp",
     "lerp",
     "logaddexp",
@@ -199,3 +203,20 @@ def stanh(
     x: Variable, scale_a: float = 0.67, scale_b: float = 1.7159, name: str | None = None
 ) -> Variable:
     return (variable("stanh", x) * scale_a).tanh() * scale_b
+
+
+def isreal(x: Variable, name: str | None = None) -> Variable:
+    """True everywhere, since no type is complex."""
+    return call("ones_like", convert(variable("isreal", x), "bool"))
+
+
+def conj(x: Variable, name: str | None = None) -> Variable:
+    """A copy, since no type is complex."""
+    return call("assign", x)
+
+
+def angle(x: Variable, name: str | None = None) -> Variable:
+    """Pi where `x` is negative, and else 0. NaN stays NaN."""
+    if not dtypes.is_float(variable("angle", x).dtype):
+        fail(TypeError, f"angle: it takes floats, not {x}")
+    return where(x.isnan(), x, convert(x < 0, x.dtype) * np.pi)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from oarlock._graph.build import (
     as_list,
     axis_of,
     call,
+    constant,
     integer,
     scalar_size,
     size_of,
@@ -22,9 +24,12 @@ from oarlock._graph.variable import Variable
 from oarlock._ops.manipulation import broadcast_to, slice_axis, split
 
 __all__ = [
+    "as_strided",
     "broadcast_tensors",
     "chunk",
+    "combinations",
     "crop",
+    "diagonal_scatter",
     "expand",
     "expand_as",
     "flip",
@@ -236,3 +241,58 @@ def unfold(x: Variable, axis: int, size: int, step: int, name: str | None = None
     starts, within = (call("iota", sizes("unfold", [n], [x])) for n in (windows, size))
     places = starts.unsqueeze(1) * step + within
     return moveaxis(call("index", x, places, axis=axis), axis + 1, -1)
+
+
+def as_strided(
+    x: Variable,
+    shape: Sequence[int],
+    stride: Sequence[int],
+    offset: int = 0,
+    name: str | None = None,
+) -> Variable:
+    """A copy of the elements of the flat `x` from `offset` on, `stride` apart along each axis.
+
+    As in Paddle, `offset` is in bytes and `stride` is in elements.
+    """
+    first, rest = divmod(count("as_strided", "offset", offset, 0), x.element_size())
+    if rest or len(shape) != len(stride):
+        fail(
+            ValueError, "as_strided: it needs a stride for each size, and a whole element's offset"
+        )
+    places = constant(first, "int64", [x])
+    for size, step in zip(shape, stride, strict=True):
+        steps = call("iota", sizes("as_strided", [size], [x]))
+        places = places.unsqueeze(-1) + steps * count("as_strided", "stride", step, 0)
+    return call("index", x.flatten(), places, axis=0)
+
+
+def combinations(
+    x: Variable, r: int = 2, with_replacement: bool = False, name: str | None = None
+) -> Variable:
+    """A row for each choice of `r` elements of a vector, in the order of `itertools`."""
+    if variable("combinations", x).ndim != 1 or x.shape[0] < 0:
+        fail(ValueError, f"combinations: it takes a vector of known size, not {x}")
+    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
+    rows = list(choose(range(x.shape[0]), count("combinations", "r", r, 0)))
+    if not (rows and r):
+        return x.new_zeros([0, r] if r else [0])
+    return call("index", x, constant(rows, "int64", [x]), axis=0)
+
+
+def diagonal_scatter(
+    x: Variable,
+    y: Variable,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    name: str | None = None,
+) -> Variable:
+    """`x`, with `y` in place of what `diagonal` would give."""
+    flat = variable("diagonal_scatter", x).flatten()
+    numbered = call("iota", call("shape", flat)).view_as(x)
+    places = numbered.diagonal(offset, axis1, axis2)
+    if places.ndim != y.ndim or any(
+        a != b and -1 not in (a, b) for a, b in zip(places.shape, y.shape, strict=True)
+    ):
+        fail(ValueError, f"diagonal_scatter: the diagonal is {list(places.shape)}, but y is {y}")
+    return flat.scatter(places.flatten(), y.flatten()).view_as(x)

@@ -40,6 +40,7 @@ __all__ = [
     "sgn",
     "softmax",
     "sub",
+    "swapdims",
     "take_along_dim",
     "true_divide",
     "view",
@@ -57,6 +58,7 @@ mul = math.multiply
 negative = math.neg
 reverse = rearrange.flip
 sgn = math.sign
+swapdims = rearrange.swapaxes
 take_along_dim = gather.take_along_axis
 true_divide = math.divide
 

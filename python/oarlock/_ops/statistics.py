@@ -30,6 +30,7 @@ __all__ = [
     "nanmean",
     "nansum",
     "prod",
+    "reduce_as",
     "std",
     "trapezoid",
     "var",
@@ -254,3 +255,14 @@ def cumulative_trapezoid(
     name: str | None = None,
 ) -> Variable:
     return cumsum(_trapezoids("cumulative_trapezoid", y, x, dx, axis), axis)
+
+
+def reduce_as(x: Variable, target: Variable, name: str | None = None) -> Variable:
+    """Sums over the axes along which `target` would be broadcast to the shape of `x`."""
+    added = variable("reduce_as", x).ndim - variable("reduce_as", target).ndim
+    pairs = zip(x.shape[added:], target.shape, strict=False)
+    if added < 0 or [(a, b) for a, b in pairs if b not in (1, a) and -1 not in (a, b)]:
+        fail(ValueError, f"reduce_as: {target} cannot be broadcast to {x}")
+    spread = [axis for axis, size in enumerate(target.shape, added) if size == 1]
+    axes = [*range(added), *spread]
+    return (x.sum(axes) if axes else x).view_as(target)

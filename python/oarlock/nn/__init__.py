@@ -12,12 +12,14 @@ from oarlock.nn._clip import *
 from oarlock.nn._common import *
 from oarlock.nn._containers import *
 from oarlock.nn._conv import *
+from oarlock.nn._decoding import *
 from oarlock.nn._image import *
 from oarlock.nn._layer import *
 from oarlock.nn._loss import *
 from oarlock.nn._norm import *
 from oarlock.nn._padding import *
 from oarlock.nn._recurrent import *
+from oarlock.nn._spellings import *
 from oarlock.nn._transformer import *
 
 _paths.add_paths()

@@ -20,6 +20,8 @@ __all__ = [
     "AvgPool3D",
     "ChannelShuffle",
     "Fold",
+    "FractionalMaxPool2D",
+    "FractionalMaxPool3D",
     "LPPool1D",
     "LPPool2D",
     "MaxPool1D",
@@ -149,3 +151,9 @@ class Fold(FunctionLayer, function=F.fold):
         name: str | None = None,
     ) -> None:
         super().__init__(output_sizes, kernel_sizes, strides, paddings, dilations)
+
+
+class FractionalMaxPool2D(FunctionLayer, function=F.fractional_max_pool2d): ...
+
+
+class FractionalMaxPool3D(FunctionLayer, function=F.fractional_max_pool3d): ...

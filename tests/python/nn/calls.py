@@ -26,6 +26,7 @@ X, Y, Z = noise(4, 5), noise(4, 5), noise(4, 5)
 SHARES, COUNTS = noise(4, 5, low=0.05, high=0.95), noise(4, 5, low=0, high=5)
 SIGNS, BITS, CLASSES = np.sign(noise(4, 5)), (X > Z).astype("float32"), np.array([1, 4, 1, 0])
 LISTS = np.array([[3, 0, -1, 2, -1], [-1, 1, 1, 1, 1], [0, 1, 2, 3, 4], [2, 2, 4, -1, 0]])
+PATHS = np.array([[0, 1, -1], [0, 2, 4], [0, 1, 3], [0, -1, -1]])
 LINES, IMAGES, VOLUMES = noise(2, 4, 7), noise(4, 8, 4, 8), noise(2, 2, 4, 4, 6)
 SEQUENCES = noise(2, 3, 4)
 GRIDS = {2: noise(4, 3, 5, 2, low=-3, high=3), 3: noise(2, 3, 2, 5, 3, low=-3, high=3)}
@@ -94,6 +95,38 @@ CALLS = [
     ("Maxout", [IMAGES], 2),
     ("Maxout", [np.round(IMAGES)], 4, -1),
     ("Softmax2D", [IMAGES]),
+    *((name, [X]) for name in ("CELU", "SELU", "Silu", "SiLU", "LogSigmoid", "Tanhshrink")),
+    *((name, [X]) for name in ("Hardshrink", "Hardsigmoid", "Hardtanh", "Softshrink")),
+    ("ThresholdedReLU", [X]),
+    ("GLU", [IMAGES]),
+    ("CosineSimilarity", [X, Y]),
+    ("Dropout3D", [VOLUMES]),
+    ("dropout1d", [LINES], 0.5, False),
+    *((name, [X, SHARES]) for name in ("KLDivLoss", "SmoothL1Loss", "HuberLoss")),
+    ("NLLLoss", [X, CLASSES]),
+    ("AvgPool1D", [LINES], 3, 2),
+    ("MaxPool3D", [VOLUMES], 2),
+    ("Pad1D", [LINES], [1, 2], "reflect"),
+    *(
+        (f"{kind}{rank}D", [x], *arguments)
+        for rank, x in enumerate((LINES, IMAGES, VOLUMES), 1)
+        for kind, *arguments in [
+            ("AdaptiveAvgPool", 3),
+            ("AdaptiveMaxPool", 3),
+            ("ConstantPad", [1, 2] * rank, 0.5),
+            *((f"{mode}Pad", [1, 2] * rank) for mode in ("Circular", "Reflection", "Replication")),
+            ("ZeroPad", [2, 1] * rank),
+        ]
+    ),
+    *(("FractionalMaxPool2D", [IMAGES], [3, 5], None, u) for u in (0.1, 0.5, 0.9)),
+    *(("fractional_max_pool2d", [IMAGES], [2, 4], [2, 3], u) for u in (0.2, 0.8)),
+    ("FractionalMaxPool3D", [VOLUMES], 3, None, 0.3),
+    ("fractional_mask", [IMAGES], [3, 5], None, 0.7, True),
+    ("HSigmoidLoss", [X, CLASSES], 5, 6),
+    ("HSigmoidLoss", [X, CLASSES, PATHS, (PATHS > 1).astype("int64")], 5, 5, None, None, True),
+    ("TransformerDecoderLayer", [SEQUENCES, SEQUENCES[:, :2]], 4, 2, 6),
+    ("decoder_stack", [SEQUENCES, SEQUENCES[:, :2]]),
+    ("both_ways", [SEQUENCES]),
     ("RReLU", [X], 0.1, 0.5),
     ("AlphaDropout", [X]),
     ("FeatureAlphaDropout", [LINES]),
@@ -205,6 +238,14 @@ def callable_for(paddle, name, arguments):
         return lambda x, label, weight: functional.multi_margin_loss(x, label, weight=weight)
     if name == "weight_norm":
         return nn.utils.weight_norm(nn.Conv2D(4, 3, 2), dim=arguments[0])
+    if name == "fractional_mask":
+        return lambda x: (
+            functional.fractional_max_pool2d(x, *arguments)[1].detach().astype(x.dtype) * x.mean()
+        )
+    if name == "decoder_stack":
+        return nn.TransformerDecoder(nn.TransformerDecoderLayer(4, 2, 6, dropout=0), 2)
+    if name == "both_ways":
+        return nn.BiRNN(nn.GRUCell(4, 3), nn.GRUCell(4, 3))
     if name.islower():
         return lambda *inputs: getattr(functional, name)(*inputs, *arguments)
     layer = getattr(nn, name)(*arguments)
@@ -280,6 +321,28 @@ def searched(paddle, objective, settings):
     ]
 
 
+def beam_search(paddle, state=None):
+    """Returns a translator's weights, and a function that decodes from its cell's first states."""
+    nn = paddle.nn
+    net = nn.LayerList([nn.LSTMCell(3, 5), nn.Embedding(6, 3), nn.Linear(5, 6)])
+    if state is None:
+        state = {key: noise(*x.shape) for key, x in net.state_dict().items()}
+    net.set_state_dict(state)
+
+    def decode(h, c, end_token, max_step_num):
+        decoder = nn.BeamSearchDecoder(net[0], 0, end_token, 3, net[1], net[2])
+        tokens, last, lengths = nn.dynamic_decode(decoder, (h, c), max_step_num, return_length=True)
+        return [tokens, lengths, last.log_probs, last.finished, *last.cell_states]
+
+    return state, decode
+
+
+def _decoded_in_paddle(paddle):
+    state, decode = beam_search(paddle)
+    h, c = paddle.to_tensor(X), paddle.to_tensor(Y)
+    return state, [[x.numpy() for x in decode(h, c, end, 7)] for end in range(6)]
+
+
 def _in_paddle(paddle, name, arrays, *arguments):
     function = callable_for(paddle, name, arguments)
     state = function.state_dict() if isinstance(function, paddle.nn.Layer) else {}
@@ -314,6 +377,10 @@ if __name__ == "__main__":
     results = {
         "calls": [_in_paddle(paddle, *call) for call in CALLS],
         "filters": [filled(paddle, *row) for row in FILTERS],
+        "decoded": _decoded_in_paddle(paddle),
+        "names": {
+            name: getattr(paddle.nn, name).__name__ for name in dir(paddle.nn) if name[0].isupper()
+        },
         "searched": [searched(paddle, *row) for row in SEARCHES],
         "trained": [trained(paddle, *row, lambda step: step) for row in OPTIMIZERS],
     }

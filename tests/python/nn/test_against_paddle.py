@@ -7,6 +7,7 @@ import pytest
 
 import oarlock as paddle
 from oarlock import nn, static
+from oarlock.nn import _spellings
 from python.nn import calls
 from python.paddle.test_scripts import PEERS_PYTHON, launch, require
 
@@ -91,3 +92,27 @@ def test_twenty_steps(values, theirs, i):
 def test_lbfgs(values, theirs, i):
     ours = calls.searched(paddle, *calls.SEARCHES[i])
     np.testing.assert_allclose(ours, theirs["searched"][i], 1e-6, 1e-8)
+
+
+def test_beam_search(values, theirs):
+    state, expected = theirs["decoded"]
+    _, decode = calls.beam_search(paddle, state)
+    assert len({tokens.shape for tokens, *_ in expected}) > 1, "no search ends early"
+    for end_token, results in enumerate(expected):
+        for ours, result in zip(decode(calls.X, calls.Y, end_token, 7), results, strict=True):
+            assert_close(ours, result, end_token)
+
+
+def test_beam_search_in_a_program_with_any_batch_size(theirs):
+    state, expected = theirs["decoded"]
+    _, decode = calls.beam_search(paddle, state)
+    fetches = decode(static.data("h", [-1, 5]), static.data("c", [-1, 5]), 1, 7)
+    found = static.Executor().run(feed={"h": calls.X, "c": calls.Y}, fetch_list=fetches)
+    for ours, result in zip(found, expected[1], strict=True):
+        assert_close(ours, result)
+
+
+def test_second_names_are_of_the_same_layers(theirs):
+    for name in set(_spellings.__all__) - {"Module", "ModuleDict", "ModuleList"}:
+        assert getattr(nn, name) is getattr(nn, theirs["names"][name])
+    assert (nn.Module, nn.ModuleDict, nn.ModuleList) == (nn.Layer, nn.LayerDict, nn.LayerList)

@@ -52,6 +52,12 @@ p.cat([x, y], 1); p.clamp(x, -0.5, 0.5); x.permute(2, 0, 1); p.permute(x, [1, 0,
 x.view([4, 6]); m.view_as(m.T); x.ravel(); p.sub(x, y, alpha=2); x.div(y); p.narrow(x, 2, -3, 2)
 x.repeat(2, 1, 2); p.msort(m); p.matrix_transpose(x); x.softmax(1); p.softmax(x); p.negative(x)
 x.contiguous(); x.float().double(); x.to('float32'); x.to('cpu', 'float64'); (x > 0).where(x, y)
+p.combinations(m[0]); m[0].combinations(3, True); p.reduce_as(x, m[:, :1]); p.conj(x)
+p.swapdims(x, 0, 2); p.true_divide(x, y); p.fft.fftshift(x); p.fft.ifftshift(m); p.ger(v, v)
+p.signal.frame(tall.T, 8, 5); p.signal.frame(tall, 7, 9, 0); p.signal.frame(v, 3, 1)
+p.signal.overlap_add(x, 2); p.signal.overlap_add(x, 1, 0); p.signal.overlap_add(m, 3)
+p.conv1d(x, y[..., :2]); p.conv2d(x[None], y[None, :, :2]); p.conv3d(x[None, None], y[None, None])
+p.layer_norm(x, 4, v, v); p.adaptive_avg_pool1d(x, 3); p.nn.functional.pdist(m)
 (x * 1).add_(m); (x * 1).scale_(2.0, 1.0).clip_(0, 2); (x * 1).tanh_()
 (m * 1).masked_fill_(mask, 2.0)
 (x * 1).reshape_([6, 4]).unsqueeze_(0).flatten_(1); p.tril_(m * 1); (m * 1).lerp_(m * m, 0.25)
@@ -83,6 +89,17 @@ x.new_zeros([2]); x.new_ones([2, 1], dtype='int32'); i.new_full([3], 7); p.to_te
 (m * 1).zero_(); (m * 1).fill_(3.0); (m * 1).fill_diagonal_(9.0, 1); (m * 1).copy_(m * m)
 (m * 1).t_()
 (m * 1).less_than_(v); (m * 1).logical_not_(); (m * 1).cast_('int32'); (i * 1).bitwise_and_(j)
+p.gcd(i, j); i.gcd(j[0] * 6); p.lcm(i, j); p.lcm(i.int(), j.int() - 3); p.bitwise_invert(i)
+p.isreal(i); p.angle(m); x.as_strided([2, 3], [5, 2], 8); p.combinations(m[0], 5); p.as_tensor(m)
+p.fft.fftfreq(5, 0.5); p.fft.fftfreq(6, dtype='float64'); p.fft.rfftfreq(7, 2)
+[p.hann_window(6), p.hamming_window(5, False, 0.6, 0.3), p.blackman_window(7), p.hann_window(1)]
+[p.bartlett_window(4, dtype='float64'), p.kaiser_window(6, True, 5.0), p.hamming_window(4)]
+p.histogramdd(tall[:, :2], 3)[0]; p.histogramdd(tall[:, :3], [2, 3, 4])[1]
+p.histogramdd(tall[:, :2], [3, 2], [-1.0, 1.0, 0.0, 2.0], True, tall[:, 3].abs())[0]
+p.histogramdd(x[..., :2], (v.sort(), m[0].sort()))[0]
+p.nn.functional.gather_tree(i.reshape([3, 2, 2]), j.reshape([3, 2, 2]) % 2)
+p.nn.functional.diag_embed(v); p.group_norm(x, 3)
+p.diagonal_scatter(m, v[:3], 1); x.diagonal_scatter(y[:, :, 0].T, 0, 2, 0)
 p.where_(mask, m * 1, m * m)
 """
 

@@ -13,6 +13,7 @@ __all__ = [
     "bilinear",
     "cosine_similarity",
     "dropout",
+    "dropout1d",
     "dropout2d",
     "dropout3d",
     "embedding",
@@ -72,6 +73,16 @@ def dropout(
         )
     key = [random_key(program_of([variable("dropout", x)]))] if training else []
     return call("dropout", x, *key, p=p, axes=as_list(axis), upscale=mode == "upscale_in_train")
+
+
+def dropout1d(
+    input: Variable, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Variable:
+    """Drops whole channels of each sequence, in [batch, channels, length] or [channels, length]."""
+    if variable("dropout1d", input).ndim not in (2, 3):
+        fail(ValueError, f"dropout1d: it takes a sequence or a batch of them, not {input}")
+    unsupported("dropout1d", inplace=inplace)
+    return dropout(input, p, list(range(input.ndim - 1)), training)
 
 
 def dropout2d(

@@ -6,12 +6,12 @@ import math
 
 from oarlock._graph.variable import Variable
 from oarlock.nn import functional as F
-from oarlock.nn._norm import format_for, running_statistic_attr
+from oarlock.nn._norm import SpectralNorm, format_for, running_statistic_attr
 from oarlock.nn._parameter import ParamAttrLike
 from oarlock.nn.initializer import Constant
 from oarlock.static.nn._parameters import ParameterFactory
 
-__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm"]
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "spectral_norm"]
 
 
 def layer_norm(
@@ -91,3 +91,16 @@ def instance_norm(
         param_attr = bias_attr = False
     weight, bias = factory.scale(size, param_attr), factory.bias(size, bias_attr)
     return F.instance_norm(input, weight=weight, bias=bias, eps=epsilon, data_format=data_format)
+
+
+def spectral_norm(
+    weight: Variable,
+    dim: int = 0,
+    power_iters: int = 1,
+    eps: float = 1e-12,
+    name: str | None = None,
+) -> Variable:
+    """`nn.SpectralNorm` as a function."""
+    shape = ParameterFactory("spectral_norm", weight, name).trailing_sizes(0)
+    normalized: Variable = SpectralNorm(shape, dim, power_iters, eps, weight.dtype)(weight)
+    return normalized
