@@ -13,7 +13,7 @@ namespace oarlock {
 namespace {
 
 // What a graph must contain for a pass to run on it.
-enum class Needs : uint8_t { kNothing, kStaticRnn, kBlocks, kEither };
+enum class Needs : uint8_t { kNothing, kStaticRnn, kBlocks, kEither, kRepeatedLoops };
 
 struct Pass {
   const char* name;
@@ -24,6 +24,11 @@ struct Pass {
 
 bool Has(const Graph& graph, Needs needs) {
   const auto matches = [&](const Node& node) {
+    // Backward writes a loop that is no gradient loop only to repeat one.
+    if (needs == Needs::kRepeatedLoops) {
+      return node.body != nullptr && node.source->role == Role::kBackward &&
+             node.source->body != nullptr && node.source->body->forward == nullptr;
+    }
     return (needs != Needs::kStaticRnn && !node.blocks.empty()) ||
            (needs != Needs::kBlocks && node.body != nullptr);
   };
@@ -68,6 +73,9 @@ void OptimizeLoops(Graph& graph, const BuildStrategy& strategy) {
           {"SplitLongSums", SplitLongSums, Needs::kNothing},
           // What leaves a loop depends on the fetch list, so no later pass may change rounding.
           {"BatchLoops", BatchLoops},
+          {"SimplifyExactly", SimplifyExactly, Needs::kRepeatedLoops},
+          {"MergeLoops", MergeLoops, Needs::kRepeatedLoops},
+          {"SimplifyExactly", SimplifyExactly, Needs::kRepeatedLoops},
           {"BatchOverTime", BatchOverTime},
           {"HoistFromWhile", HoistFromWhile, Needs::kBlocks},
           {"HoistInvariants", HoistInvariants},

@@ -44,6 +44,8 @@ void SinkSums(Graph& graph);
 void BatchOverTime(Graph& graph);
 // Runs each loop inside a loop without states once, for all of that loop's steps.
 void BatchLoops(Graph& graph);
+// Makes one loop of two that go through the same states. It changes no value.
+void MergeLoops(Graph& graph);
 
 // If the device gains from it, splits a backward product outside StaticRNNs that has a long inner
 // axis and a small result into a few partial products, which are then added. The main case is a

@@ -3,10 +3,13 @@
 //
 // Its gradient is the same kind of loop, run the other way. The states of that loop are the
 // gradients of the forward states, and a running sum for each outer value that the step reads.
+#include <algorithm>
+#include <set>
 #include <utility>
 
 #include "framework/passes/backward.h"
 #include "framework/program.h"
+#include "framework/program/handles.h"
 #include "operators/control_flow/blocks.h"
 #include "operators/ops.h"
 
@@ -24,6 +27,7 @@ class GradientLoop {
         block_(program_.AddBlock(program_.cursor().block, &step_)) {}
 
   Values Build() {
+    FindRunningSums();
     {
       CursorGuard cursor(program_);
       cursor->block = &block_;
@@ -45,6 +49,9 @@ class GradientLoop {
         {{"states", std::ssize(carried_)}, {"reverse", !op_.attrs().Bool("reverse")}}, {}, &block_);
 
     Values gradients(op_.inputs().size());
+    for (int i = 0; i < states_; ++i) {
+      if (IsRunningSum(i)) gradients[i + 1] = dy_[i];
+    }
     auto output = loop.outputs.begin();
     for (const State& state : carried_) gradients[state.input] = program_.ValueOf(*output++);
     for (const auto& [input, row] : stacked_) gradients[input] = program_.ValueOf(*output++);
@@ -63,13 +70,26 @@ class GradientLoop {
     return &program_.AddTemporary(block_, like.name + "@GRAD", {TensorType(like)});
   }
 
+  // Whether the state is one of a gradient loop's sums. Its gradient is the same in every step.
+  bool IsRunningSum(int state) const { return running_sums_.contains(state); }
+
+  void FindRunningSums() {
+    for (const auto& op : step_.ops) {
+      if (op->def != ops::kAccumulate) continue;
+      const auto state = std::ranges::find(step_.params, op->inputs[0]) - step_.params.begin();
+      if (state < states_ && step_.results[state] == op->outputs[0]) running_sums_.insert(state);
+    }
+  }
+
   void WriteStep() {
     // Every float state gets a gradient, even if its first value needs none, since gradients flow
     // from step to step through the states.
     std::vector<std::pair<Var*, Value>> seeds;
     for (int i = 0; i < std::ssize(step_.results); ++i) {
       Var* result = step_.results[i];
-      if (i < states_ && IsFloat(result->dtype)) {
+      if (IsRunningSum(i)) {
+        seeds.emplace_back(result, dy_[i]);
+      } else if (i < states_ && IsFloat(result->dtype)) {
         carried_.push_back({i + 1, dy_[i], AddParam(*step_.params[i])});
         seeds.emplace_back(result, program_.ValueOf(carried_.back().previous));
       } else if (dy_[i]) {
@@ -85,6 +105,7 @@ class GradientLoop {
     std::vector<Var*> sources;
     for (int input = 1; input < std::ssize(reads); ++input) {
       if (input <= states_ ? !IsFloat(reads[input]->dtype) : !op_.Wants(input)) continue;
+      if (IsRunningSum(input - 1)) continue;
       inputs.push_back(input);
       sources.push_back(input <= params ? step_.params[input - 1] : reads[input]);
     }
@@ -112,6 +133,7 @@ class GradientLoop {
   Block& step_;
   int states_;
   Block& block_;
+  std::set<int64_t> running_sums_;
   std::vector<State> carried_;
   std::vector<std::pair<Value, Var*>> sequences_;  // The gradient of a step output, and its row.
   std::vector<std::pair<int, Value>> stacked_;     // A step input, and the gradient of its row.

@@ -54,6 +54,11 @@ struct Transposed {
 
 // Calls `function` on each unit tensor of the shape of `like`, and stacks its results.
 Values ForEachUnit(Value like, const Function& function) {
+  if (like.shape().IsKnown() && like.shape().Count() == 1) {
+    Values results = function({Call("ones_like", {like})});
+    for (Value& result : results) result = Unsqueeze(result, {0});
+    return results;
+  }
   const Value positions = Iota(like, SizeOf(Flattened(like), 0));
   const Value grid = Reshape(positions, SizesOf(like));
   return Vmap([&](const Values& position) {

@@ -7,6 +7,8 @@ from oarlock import autograd as autograd
 from oarlock import callbacks as callbacks
 from oarlock import device as device
 from oarlock import distributed as distributed
+from oarlock import distribution as distribution
+from oarlock import fft as fft
 from oarlock import framework as framework
 from oarlock import func as func
 from oarlock import incubate as incubate
@@ -20,6 +22,7 @@ from oarlock import onnx as onnx
 from oarlock import optimizer as optimizer
 from oarlock import profiler as profiler
 from oarlock import regularizer as regularizer
+from oarlock import signal as signal
 from oarlock import static as static
 from oarlock import tensor as tensor
 from oarlock import text as text

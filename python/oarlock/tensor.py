@@ -24,6 +24,7 @@ from oarlock._ops.creation import *
 from oarlock._ops.distances import *
 from oarlock._ops.gather import *
 from oarlock._ops.linalg import cholesky as cholesky
+from oarlock._ops.linalg import eigvalsh as eigvalsh
 from oarlock._ops.linalg import norm as norm
 from oarlock._ops.manipulation import *
 from oarlock._ops.math import *

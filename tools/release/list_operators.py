@@ -17,6 +17,8 @@ NAMESPACES = (
     ".func",
     ".autograd",
     ".distribution",
+    ".fft",
+    ".signal",
     ".callbacks",
     ".nn",
     ".nn.functional",

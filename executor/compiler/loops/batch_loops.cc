@@ -158,8 +158,16 @@ class Mover {
   explicit Mover(LoopEditor& map) : map_(map) {}
 
   void MoveLoops() {
-    for (Node* node : std::vector(map_.body().nodes)) {
-      if (node->body != nullptr) MoveLoop(*node);
+    bool has_moved = false;
+    for (Node* node : std::vector(map_.body().nodes))
+      has_moved |= node->body != nullptr && MoveLoop(*node);
+    if (!has_moved) return;
+    // What is left would read the loops' stacks across their rows, so it is batched too.
+    for (size_t i = 0; i < map_.body().results.size(); ++i) {
+      GraphValue* const result = Resolve(map_.body().results[i]);
+      if (!IsAvailable(result)) continue;
+      MarkMoved(result);
+      map_.loop().outputs[i]->replacement = GraphBuilder::Unwrap(map_.AllSteps(result));
     }
   }
 
@@ -182,14 +190,14 @@ class Mover {
     for (GraphValue*& input : node->inputs) MarkMoved(input = Resolve(input));
   }
 
-  void MoveLoop(Node& loop) {
+  bool MoveLoop(Node& loop) {
     GraphValues reads;
     ForEachRead(loop, [&](GraphValue* value) {
       if (map_.Varies(value)) reads.push_back(value);
     });
     LoopBatcher batcher(map_, loop);
     const auto is_available = [&](GraphValue* value) { return IsAvailable(value); };
-    if (!std::ranges::all_of(reads, is_available) || !batcher.Analyze(loop)) return;
+    if (!std::ranges::all_of(reads, is_available) || !batcher.Analyze(loop)) return false;
     for (GraphValue* value : reads) MarkMoved(value);
     for (GraphValue* value : reads) map_.AllSteps(value);
     const Values outputs = batcher.Write(loop);
@@ -199,6 +207,7 @@ class Mover {
           batcher.Varies(loop.outputs[i]) ? map_.graph().AddSequence(map_.body(), output) : output;
     }
     HoistInvariantNodes(map_);
+    return true;
   }
 
   LoopEditor& map_;

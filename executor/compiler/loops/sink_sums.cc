@@ -10,6 +10,7 @@
 // The last product sees the stacks as matrices of steps * batch rows.
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -68,7 +69,9 @@ class Sinker {
   Value TotalOf(const Node& node, int depth) {
     const auto& in = node.inputs;
     if (node.def == ops::kProduct && editor_.Varies(in[0]) && editor_.Varies(in[1]))
-      return OneProduct(node);
+      return OneProduct(in[0], in[1]);
+    if (const std::optional<int> column = ColumnOfOuterProduct(node))
+      return OneProduct(in[*column], in[1 - *column]);
     if (node.def == ops::kScatterAdd) {
       const bool into_zeros = IsFilledWith(in[0], 0) && !editor_.Varies(in[0]);
       return Call(ops::kScatterAdd, {into_zeros ? editor_.Wrap(in[0]) : Total(in[0], depth),
@@ -88,19 +91,36 @@ class Sinker {
     return editor_.Emit(*node.def, inputs, node.attrs).front();
   }
 
+  // A weight's gradient for a single row is a column times a row. Returns which input is the
+  // column.
+  std::optional<int> ColumnOfOuterProduct(const Node& node) const {
+    const Shape& shape = node.output()->shape;
+    if (node.def != ops::kMultiply || shape.rank() != 2 || !IsFloat(node.output()->dtype) ||
+        std::min(shape[0], shape[1]) == 1 || shape.Count() <= frozen::kTinyValue)
+      return {};
+    for (const int column : {0, 1}) {
+      const GraphValue* const a = node.inputs[column];
+      const GraphValue* const b = node.inputs[1 - column];
+      if (a->shape == Shape{shape[0], 1} && b->shape == Shape{1, shape[1]} && editor_.Varies(a) &&
+          editor_.Varies(b))
+        return column;
+    }
+    return {};
+  }
+
   // Whether the term contains a product, a scatter or a sum over the batch, any of which should
   // move out of the loop.
   bool ShouldLeaveLoop(const GraphValue* value, int depth) const {
     const Node* node = value->producer;
     if (node == nullptr || !editor_.Varies(value) || depth >= frozen::kDeepestSunkSum) return false;
-    if (node->def->Is(kCostly | kReduction)) return true;
+    if (node->def->Is(kCostly | kReduction) || ColumnOfOuterProduct(*node)) return true;
     return node->def->Is(kLinear | kMovesData) &&
            std::any_of(node->inputs.begin(), node->inputs.end(),
                        [&](const GraphValue* input) { return ShouldLeaveLoop(input, depth + 1); });
   }
 
   // The sum of a product over all steps, as one product whose inner axis also runs over the steps.
-  Value OneProduct(const Node& node) {
+  Value OneProduct(GraphValue* left, GraphValue* right) {
     const auto merge_steps = [&](GraphValue* value, int axis) {
       Ints permutation(value->rank());
       std::iota(permutation.begin(), permutation.end(), 1);
@@ -109,9 +129,8 @@ class Sinker {
       shape[axis] *= body_.steps;
       return Reshape(Transpose(editor_.AllSteps(value), permutation), SizesOf(shape));
     };
-    const int rank = node.output()->rank();
-    return Call(ops::kProduct,
-                {merge_steps(node.inputs[0], rank - 1), merge_steps(node.inputs[1], rank - 2)});
+    const int rank = left->rank();
+    return Call(ops::kProduct, {merge_steps(left, rank - 1), merge_steps(right, rank - 2)});
   }
 
   // Sums a reduction over the batch: each batch row accumulates a sum of its own, so that the rows

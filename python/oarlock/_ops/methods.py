@@ -372,6 +372,27 @@ class Methods:
     unstack = _multi_output(rearrange.unstack)
     vsplit = _multi_output(stacking.vsplit)
 
+    cholesky_inverse = _method(linalg.cholesky_inverse)
+    cholesky_solve = _method(linalg.cholesky_solve)
+    cond = _method(linalg.cond)
+    corrcoef = _method(linalg.corrcoef)
+    cov = _method(linalg.cov)
+    eigvalsh = _method(linalg.eigvalsh)
+    householder_product = _method(linalg.householder_product)
+    matrix_power = _method(linalg.matrix_power)
+    multi_dot = _method(linalg.multi_dot)
+    ormqr = _method(linalg.ormqr)
+    pinv = _method(linalg.pinv)
+    slogdet = _method(linalg.slogdet)
+    solve = _method(linalg.solve)
+    triangular_solve = _method(linalg.triangular_solve)
+    lstsq = _multi_output(linalg.lstsq)
+    lu = _multi_output(linalg.lu)
+    lu_unpack = _multi_output(linalg.lu_unpack)
+    pca_lowrank = _multi_output(linalg.pca_lowrank)
+    qr = _multi_output(linalg.qr)
+    svd_lowrank = _multi_output(linalg.svd_lowrank)
+
     @property
     def T(self: Any) -> Variable:
         transposed: Variable = self.transpose(list(range(self.ndim))[::-1])

@@ -2,7 +2,8 @@
 
 The pendulum hangs at rest, and then a motor pushes it with a known signal. The simulator is a
 StaticRNN with a step for each tick of time, so the gradient tells how each constant moves the whole
-path. It prints the constants that it found, and draws the readings and the fitted path.
+path. It prints the constants that it found, with error bars from the loss's Hessian, and draws the
+readings and the fitted path.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from tqdm import tqdm
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from oarlock import nn, static
+from oarlock import func, nn, static
 from oarlock.examples._command import launch, make_parser
 from oarlock.examples._picture import drawing
 from oarlock.static import Variable
@@ -66,6 +67,17 @@ def experiment(executor: static.Executor, seed: int) -> dict[str, Array]:
     return {"signal": signal, "readings": np.random.default_rng(seed).normal(angles, NOISE)}
 
 
+def standard_errors(constants: Array, feed: dict[str, Array], variance: float) -> Array:
+    """Their covariance is the inverse of the Hessian of the negative log-likelihood."""
+
+    def surprise(constants: Variable, signal: Variable, readings: Variable) -> Variable:
+        return (simulate(signal, *constants) - readings).square().sum() / (2 * variance)
+
+    hessian = func.hessian(surprise)(constants, feed["signal"], feed["readings"])
+    errors: Array = paddle.linalg.inv(hessian).diagonal().sqrt().numpy()
+    return errors
+
+
 def draw(path: Path, readings: Array, guessed: Array, fitted: Array) -> None:
     with drawing(path, 9, 4) as figure:
         axes = figure.add_subplot(xlabel="time (s)", ylabel="angle (rad)")
@@ -95,8 +107,10 @@ def run(args: argparse.Namespace) -> None:
         bar.set_postfix_str(f"loss {value:.4f}", refresh=False)
 
     fitted, value, *found = executor.run(test, feed, [path, loss, *constants.values()])
-    for name, constant in zip(constants, found, strict=True):
-        print(f"{name}: {constant:.3f} (first guess {GUESS[name]}, truth {TRUTH[name]})")
+    errors = standard_errors(np.array(found), feed, float(value))
+    for name, constant, error in zip(constants, found, errors, strict=True):
+        print(f"{name}: {constant:.3f} +- {error:.3f}", end=" ")
+        print(f"(first guess {GUESS[name]}, truth {TRUTH[name]})")
     print(f"root mean square error: {np.sqrt(value):.3f} (the noise is {NOISE})")
     draw(args.picture, feed["readings"], guessed, fitted)
     print(f"Drew the readings and the fit in {args.picture}.")

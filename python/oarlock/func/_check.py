@@ -43,8 +43,8 @@ def check_grads(
 ) -> None:
     """Raises AssertionError if a derivative of `f` up to this order is wrong at `args`.
 
-    It compares along seeded random directions. The arguments are arrays of floats, or nests of them.
-    float64 gives a much sharper test than float32.
+    It compares along seeded random directions. The arguments are arrays of floats, or nests of
+    them. float64 gives a much sharper test than float32.
     """
     if is_guarded():
         fail(

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 
 import oarlock as paddle
-import oarlock.fft
-import oarlock.signal
 from oarlock import static
 from python.ops import calls
 from python.paddle.test_scripts import PEERS_PYTHON, launch, require

@@ -199,7 +199,8 @@ def test_each_method_calls_the_function_of_its_name():
     assert called.pop("astype") is inspect.unwrap(paddle.cast)
     called.pop("dim")
     assert len(called) > 100
-    assert called == {name: inspect.unwrap(getattr(paddle, name)) for name in called}
+    functions = vars(paddle.linalg) | vars(paddle)
+    assert called == {name: inspect.unwrap(functions[name]) for name in called}
 
 
 MISTAKES = [
@@ -237,7 +238,6 @@ MISTAKES = [
     (ValueError, "solve: .*square", lambda x, i: linalg.solve(x, x)),
     (ValueError, "solve: .*right side", lambda x, i: linalg.solve(x[:3], x)),
     (ValueError, "cholesky: .*square", lambda x, i: x.cholesky()),
-    (NotImplementedError, "matrix norm 2", lambda x, i: x.norm(2, [0, 1])),
     (ValueError, "randint: low", lambda x, i: paddle.randint(3, 3)),
     (ValueError, "randint: int32", lambda x, i: paddle.randint(2**40, dtype="int32")),
     (ValueError, "multinomial: .*4 of 3", lambda x, i: x.multinomial(4)),
