@@ -202,6 +202,7 @@ const Registered kMaskedConvolveWeights =
         .Arity(3)
         .Attr("groups", 1)
         .Attr("gradient", 1)
+        .Masks()
         .SizeInput(2)
         .Infer(WeightsType)
         .Traits(kCostly)

@@ -49,22 +49,38 @@ const Registered kDivide =
           if (gradient == 0) op.def = &FindOp("masked_divide");
         });
 
+// A product of two gradients, in a second derivative. Either may be 0 where the other is NaN.
+Value MultiplyGradients(Value a, Value b) { return Call("multiply_gradients", {a, b}); }
+
+Value ZeroIfEitherIsZero(Value a, Value b, const Attrs&) {
+  return Where(Equal(b, 0), 0, Call("masked_multiply", {a, b}));
+}
+
+const Registered kMultiplyGradients =
+    Composite("multiply_gradients", ZeroIfEitherIsZero)
+        .Masks()
+        .Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+          return MultiplyGradients(dy, op.input(1 - input));
+        }));
+
 // A gradient multiplied or divided by a forward value. The result is 0 wherever the gradient is 0,
-// even if the forward value is NaN there; see framework/passes/masks.h.
+// even if the forward value is NaN there; see framework/passes/masks.h. So each is a mask itself
+// when it is differentiated again.
 const Registered kMaskedMultiply =
-    Binary<kFloats>(ElementwiseOp::kMaskedMultiply, [](auto a, auto b) {
-      return a == 0 ? 0 : a * b;
-    }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
-      return input == 0 ? dy * op.input(1) : Call("masked_multiply", {op.input(0), dy});
-    }));
+    Binary<kFloats>(ElementwiseOp::kMaskedMultiply,
+                    [](auto a, auto b) { return a == 0 ? 0 : a * b; })
+        .Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+          return input == 0 ? dy * op.input(1) : MultiplyGradients(op.input(0), dy);
+        }))
+        .Masks();
 
 const Registered kMaskedDivide =
-    Binary<kFloats>(ElementwiseOp::kMaskedDivide, [](auto a, auto b) {
-      return a == 0 ? 0 : a / b;
-    }).Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
-      const Value scaled = dy / op.input(1);
-      return input == 0 ? scaled : -Call("masked_multiply", {op.output(), scaled});
-    }));
+    Binary<kFloats>(ElementwiseOp::kMaskedDivide, [](auto a, auto b) { return a == 0 ? 0 : a / b; })
+        .Gradient(Unbroadcast([](const Forward& op, Value dy, int input) {
+          const Value scaled = dy / op.input(1);
+          return input == 0 ? scaled : -MultiplyGradients(op.output(), scaled);
+        }))
+        .Masks();
 
 // Returns its input with subnormal numbers flushed to zero.
 const Registered kFlushSubnormals =

@@ -22,15 +22,18 @@ Value Flip(Value x) {
   return Transpose(x, permutation);
 }
 
+namespace {
+
+Value HasNonzero(Value x, int64_t axis) { return NotEqual(Sum(Abs(x), {axis}, kKeepDims), 0); }
+
+}  // namespace
+
 Value MaskedProduct(Value a, Value b, int gradient) {
   Require(a.rank() >= 2 && b.rank() >= 2, "it takes matrices");
-  const auto is_read = [](Value x, int64_t axis) {
-    return NotEqual(Sum(Abs(x), {axis}, kKeepDims), 0);
-  };
   // In a weight's gradient `a` is a transposed view. It is transposed back for masking, so that its
   // rows are masked in memory order.
-  return gradient == 0 ? Call("product", {a, Where(Flip(is_read(a, -2)), b, 0)})
-                       : Call("product", {Flip(Where(is_read(b, -1), Flip(a), 0)), b});
+  return gradient == 0 ? Call("product", {a, Where(Flip(HasNonzero(a, -2)), b, 0)})
+                       : Call("product", {Flip(Where(HasNonzero(b, -1), Flip(a), 0)), b});
 }
 
 Value WithBatchOf(Value x, Value other) {
@@ -139,14 +142,27 @@ const Registered kMatrixProduct = Primitive("product", ProductType)
                                         op.attrs = {{"gradient", gradient}};
                                       });
 
+// The attribute "gradient" is the side that is a gradient, or this, as in a second derivative.
+constexpr int kBothSides = 2;
+
 Value ProductThatKeepsZeros(Value a, Value b, const Attrs& attrs) {
-  return MaskedProduct(a, b, attrs.Int("gradient") == 0 ? 0 : 1);
+  const int64_t gradient = attrs.Int("gradient");
+  if (gradient != kBothSides) return MaskedProduct(a, b, gradient == 0 ? 0 : 1);
+  Require(a.rank() >= 2 && b.rank() >= 2, "it takes matrices");
+  return MaskedProduct(Where(Flip(HasNonzero(b, -1)), a, 0), b, 0);
+}
+
+Value MaskedProductGradient(const Forward& op, Value dy, int input) {
+  if (op.attrs().Int("gradient") == input) return ProductGradient(op, dy, input);
+  const Values factors = input == 0 ? Values{dy, Flip(op.input(1))} : Values{Flip(op.input(0)), dy};
+  return Call("masked_product", factors, {{"gradient", kBothSides}});
 }
 
 const Registered kMaskedProduct = Composite("masked_product", ProductThatKeepsZeros)
                                       .Attr("gradient", 1)
                                       .Traits(kCostly)
-                                      .Gradient(ProductGradient);
+                                      .Masks()
+                                      .Gradient(MaskedProductGradient);
 
 // NumPy's matmul: a vector is a matrix of one row on the left, and of one column on the right.
 Value MatrixMultiply(Value a, Value b, const Attrs& attrs) {

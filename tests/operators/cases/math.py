@@ -55,6 +55,12 @@ ELEMENTWISE = [
     binary("multiply", paddle.multiply, np.multiply),
     binary("divide", paddle.divide, np.divide, FLOATS, domain=POSITIVE),
     binary("masked_multiply", op("masked_multiply"), keeping_zeros(np.multiply), FLOATS),
+    binary(
+        "multiply_gradients",
+        op("multiply_gradients"),
+        lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),
+        FLOATS,
+    ),
     binary("masked_divide", op("masked_divide"), keeping_zeros(np.divide), FLOATS, domain=POSITIVE),
     unary("flush_subnormals", op("flush_subnormals"), np.copy),
     binary("floor_divide", paddle.floor_divide, np.floor_divide, gradient=False),
@@ -227,7 +233,7 @@ PRODUCTS = [
     Case("product", op("product"), np.matmul, [*MATRICES, [(2, 3, 5, 4), (2, 3, 4, 17)]]),
     *(
         Case("masked_product", op("masked_product", gradient=i), np.matmul, MATRICES, label=str(i))
-        for i in (0, 1)
+        for i in (0, 1, 2)
     ),
     Case(
         "matmul",
