@@ -34,6 +34,7 @@ class Case:
     dtypes: Sequence[str] = FLOATS
     domain: tuple[float, float] = (-2, 2)  # Of the random floats.
     gradient: bool = True
+    once_differentiable: bool = False  # Then forward mode and second derivatives must raise.
     elementwise: bool = False  # Then it also meets every combination of edge values.
     edges: bool = True  # Unset where the result for an infinity depends on the way of computing.
     label: str = ""  # Tells apart the cases of one operator.

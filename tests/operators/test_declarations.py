@@ -8,7 +8,8 @@ import zlib
 import numpy as np
 import pytest
 
-from oarlock import _core, static
+import oarlock as paddle
+from oarlock import _core, func, static
 from operators.harness import FLOATS, TUNED, Function, as_list, assert_close
 
 TABLES = sorted(pathlib.Path(__file__).parent.glob("cases/*.py"))
@@ -218,3 +219,91 @@ def test_no_gradient_passes(case):
     function = Function(lambda *xs: case.build(*xs).astype("float64"), arrays, gradient=True)
     _, *gradients = function(*arrays, weights=[np.ones(np.shape(expect(case, arrays)[0]))])
     assert not any(gradient.any() for gradient in gradients)
+
+
+@over(CASES)
+def test_transforms(case):
+    """`vmap`, `jvp` and second derivatives, for which no operator has a rule of its own."""
+    for specs in case.inputs:
+        arrays = draw(case, specs, "float64" if "float64" in case.dtypes else case.dtypes[0])
+        check_vmap(case, arrays)
+        if case.once_differentiable:
+            with pytest.raises(NotImplementedError, match="no gradient"):
+                check_derivatives(case, arrays)
+        elif case.gradient:
+            check_derivatives(case, arrays)
+
+
+def check_vmap(case, arrays):
+    """With each choice of mapped arguments, around the op and around a scan of it."""
+    choices = sorted({tuple(range(len(arrays))), (0,), (len(arrays) - 1,)})
+    grids = [
+        np.array([[np.roll(a, 2 * b + t) for t in range(2)] for b in range(3)]) for a in arrays
+    ]
+
+    def mapped(chosen, inputs):
+        def step(count, rows):
+            given = dict(zip(chosen, rows, strict=True))
+            arguments = [given[i] if i in given else x[0, 0] for i, x in enumerate(inputs)]
+            return count + 1, as_list(case.build(*arguments))
+
+        rows = [inputs[i] for i in chosen]
+        return [
+            *func.vmap(lambda rows: step(0, rows)[1])([x[:, 0] for x in rows]),
+            *func.vmap(lambda rows: func.scan(step, 0, rows)[1])(rows),
+        ]
+
+    def stacked(chosen):
+        results = [
+            expect(
+                case, [x[b, t, ...] if i in chosen else x[0, 0, ...] for i, x in enumerate(grids)]
+            )
+            for b, t in np.ndindex(3, 2)
+        ]
+        whole = [np.reshape(ys, (3, 2, *np.shape(ys[0]))) for ys in zip(*results, strict=True)]
+        return [y[:, 0] for y in whole] + whole
+
+    function = Function(lambda *xs: [y for c in choices for y in mapped(c, xs)], grids)
+    expected = [y for chosen in choices for y in stacked(chosen)]
+    assert_all_close(function(*grids), expected, ("vmap", [array.shape for array in arrays]))
+
+
+def check_derivatives(case, arrays, step=1e-7):
+    """Each derivative along one direction, against the difference of what it differentiates."""
+    rng = np.random.default_rng(0)
+    floats = [i for i, array in enumerate(arrays) if array.dtype == "float64"]
+    direction = [np.asarray(rng.normal(size=arrays[i].shape)) for i in floats]
+    weights = [np.asarray(rng.normal(size=np.shape(y))) for y in expect(case, arrays)]
+
+    def build(*inputs):
+        point, tangents = [inputs[i] for i in floats], list(inputs[len(arrays) :])
+
+        def forward(point):
+            given = dict(zip(floats, point, strict=True))
+            return as_list(case.build(*(given.get(i, inputs[i]) for i in range(len(arrays)))))
+
+        def loss(point):  # Not linear, so that the gradient of each output varies too.
+            return sum(
+                paddle.sin(y + w).sum() for y, w in zip(forward(point), weights, strict=True)
+            )
+
+        gradient, pull_back = func.vjp(func.grad(loss), point)
+        return [
+            *func.jvp(forward, [point], [tangents])[1],
+            *pull_back(tangents)[0],
+            *func.jvp(func.grad(loss), [point], [tangents])[1],
+            *gradient,
+        ]
+
+    function = Function(build, arrays + direction)
+    sides = []
+    for distance in (step, -step):
+        shifts = dict(zip(floats, direction, strict=True))
+        moved = [
+            np.asarray(a + distance * shifts[i]) if i in shifts else a for i, a in enumerate(arrays)
+        ]
+        gradient = function(*moved, *direction)[-len(floats) :]
+        sides.append([*expect(case, moved), *gradient, *gradient])
+    slopes = [(a - b) / (2 * step) for a, b in zip(*sides, strict=True)]
+    found = function(*arrays, *direction)[: len(slopes)]
+    assert_all_close(found, slopes, [array.shape for array in arrays], rtol=1e-5, atol=1e-6)

@@ -1,4 +1,4 @@
-"""The blocks of a random program: its root, branches and loops.
+"""The blocks of a random program: its root, branches, loops and transformed functions.
 
 An inner block is a function of a seed: it is played once to build its ops, and then on the arrays
 alone each time that it would run.
@@ -11,7 +11,11 @@ import numpy as np
 import oarlock as paddle
 from executor.random.random_ops import BINARY, SMOOTH, Ops
 from executor.random.random_values import Value
-from oarlock import static
+from oarlock import func, static
+
+# NumPy's derivatives are central differences. With this step, two nested ones keep seven digits.
+DIFFERENCE_STEP = 1e-4
+MOST_NESTED_TRANSFORMS = 2
 
 
 class Block(Ops):
@@ -72,6 +76,70 @@ class Block(Ops):
             arrays = self.play(seed, [Value(array) for array in arrays], shapes, False)
         self.add_results(arrays, variables)
 
+    def transform(self):
+        if self.program.open_transforms < MOST_NESTED_TRANSFORMS:
+            self.program.open_transforms += 1
+            self.pool.append(self.random.choice([self.jvp, self.grad, self.grad, self.vmap])())
+            self.program.open_transforms -= 1
+
+    def function_of(self, example):
+        """A random function that keeps the shape, as one of variables and one of arrays."""
+        seed = self.random.getrandbits(40)
+
+        def play(x, building):
+            # As a ragged block, it assigns to no outer variable.
+            block = Block(self.program, seed, self.pool, building, self.depth, self.batch, True)
+            block.pool.append(x)
+            block.write(block.random.randint(0, 2))
+            block.pool.append(block.apply(*BINARY[-1], x, block.fitted(block.pick(), x.shape)))
+            block.random.choice([block.loop, block.branch, block.repeat, block.transform])()
+            block.write(block.random.randint(0, 1))
+            return block.apply(*BINARY[-2], x, block.fitted(block.pick(), x.shape))
+
+        return (
+            lambda var: play(Value(example, var), True).var,
+            lambda array: play(Value(np.asarray(array)), False).array,
+        )
+
+    def differentiable(self):
+        """A function of variables, NumPy's derivative of it, a point and a direction."""
+        x = self.pick()
+        build, compute = self.function_of(x.array)
+
+        def slope(x, direction):
+            shift = DIFFERENCE_STEP * direction
+            return (compute(x + shift) - compute(x - shift)) / (2 * DIFFERENCE_STEP)
+
+        return build, slope, x, self.like(x.shape, x)
+
+    def jvp(self):
+        build, slope, x, direction = self.differentiable()
+        return self.apply(lambda x, v: func.jvp(build, [x], [v])[1], slope, x, direction)
+
+    def grad(self):
+        """Along one direction for each row, since NumPy needs two more runs for each other."""
+        build, slope, x, direction = self.differentiable()
+        axes = tuple(range(self.first_axis, x.rank))
+
+        def mean(x):
+            return x.mean(axes) if axes else x
+
+        return self.apply(
+            lambda x, v, w: mean(func.grad(lambda x: (build(x) * w).sum())(x) * v),
+            lambda x, v, w: mean(slope(x, v) * w),
+            *(x, direction, self.like(x.shape, x)),
+        )
+
+    def vmap(self):
+        x = self.pick(1)
+        axis = self.axis(x)
+        build, compute = self.function_of(x.array.take(0, axis))
+        return self.apply(
+            func.vmap(build, axis, axis),
+            lambda x: np.stack([compute(row) for row in np.moveaxis(x, axis, 0)], axis),
+            x,
+        )
+
     def write(self, count):
         kinds = [self.unary, self.binary, self.linear] * 3 + [self.assign, self.dropout] * 2
         kinds += [self.where, self.broadcast, self.slice, self.split, self.concat, self.stack]
@@ -79,6 +147,7 @@ class Block(Ops):
         kinds += [self.embedding, self.softmax, self.layer_norm, self.cross_entropy]
         kinds += [self.masked, self.masked_rows]
         kinds += [self.loop] * (3 if self.depth == 0 else 1) + [self.branch, self.repeat]
+        kinds += [self.transform] * (4 * self.depth * self.program.transforms)
         for _ in range(count):
             with self.program.mirroring():
                 value = self.random.choice(kinds)()
@@ -203,7 +272,8 @@ class Loop:
         for value, array in zip(self.outer.pool, arrays, strict=True):
             value.array = array
         stacked = [] if not outputs else [rnn()] if len(outputs) == 1 else rnn()
-        if self.steps == 0:  # Only the loss takes empty values.
+        # Only the loss takes empty values, and it may not see into a transformed function.
+        if self.steps == 0 and not self.outer.program.open_transforms:
             self.outer.program.empty += stacked
         return [rnn.final(state.var) for state in states] + stacked
 

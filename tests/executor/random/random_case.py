@@ -5,6 +5,7 @@ OARLOCK_TEST_SEEDS=5000 runs that many seeds, and OARLOCK_TEST_SEEDS=123:124 jus
 
 import os
 
+import numpy as np
 import pytest
 
 import oarlock as paddle
@@ -43,6 +44,24 @@ class Case:
                 values = run(fetches, program.main, **feed)
                 results |= {(step, name): v for name, v in zip(fetches, values, strict=True)}
             return results | state()
+
+    def check_gradients(self, run):
+        """Against a finite difference of the loss, along one random direction."""
+        program = self.program
+        rng = np.random.default_rng(program.seed)
+        point = {name: (program.feed | self.first)[name] for name in program.inputs}
+        direction = {name: rng.standard_normal(value.shape) for name, value in point.items()}
+        results = self.train(run, steps=1)
+        terms = [np.sum(results[0, dx] * direction[x]) for x, dx in program.gradients.items()]
+
+        def loss(distance):
+            moved = {name: np.asarray(point[name] + distance * direction[name]) for name in point}
+            return self.train(run, steps=1, moved=moved)[0, program.loss]
+
+        # A step may cross a kink, which a shorter one is unlikely to do as well.
+        slopes = ((loss(step) - loss(-step)) / (2 * step) for step in (1e-6, 1e-7, 1e-8, 1e-9))
+        expected = pytest.approx(sum(terms), abs=1e-5 * (1 + np.abs(terms).sum()))
+        assert any(slope == expected for slope in slopes), program
 
 
 def use_isa(isa):

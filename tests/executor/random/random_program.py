@@ -25,14 +25,16 @@ class RandomProgram:
 
     `expected` has NumPy's values for the first run, by name; dropout makes them meaningless.
     `stretch` multiplies the steps of the outermost loops, and `forced` is the share of ops that are
-    built under force_mirroring.
+    built under force_mirroring. With `transforms` it also draws `grad`, `jvp` and `vmap`, and stays
+    small and free of kinks, because NumPy's values are then finite differences.
     """
 
-    def __init__(self, seed, dtype=None, stretch=1, forced=0):
+    def __init__(self, seed, dtype=None, stretch=1, forced=0, transforms=False):
         rng = random.Random(seed)
         self.seed, self.stretch, self.forced = seed, stretch, forced
         self.forcing = random.Random(seed)
-        self.sizes, self.limit = SCALES[rng.choice([0, 0, 1, 2])]
+        self.transforms, self.open_transforms = transforms, 0
+        self.sizes, self.limit = SCALES[rng.choice([0] if transforms else [0, 0, 1, 2])]
         drawn = rng.choice(["float32", "float32", "float64"])
         self.dtype = dtype or drawn
         self.has_dropout, self.unknown_sizes = rng.random() < 0.25, rng.random() < 0.3
@@ -76,7 +78,9 @@ class RandomProgram:
     def write_forward(self, block):
         for kind in ["persistable"] * block.random.randint(0, 2) + ["parameter", "data"]:
             block.pool.append(block.source(block.new_shape(), kind))
-        block.write(block.random.randint(2, 14))
+        block.write(block.random.randint(2, 4 if self.transforms else 14))
+        if self.transforms:
+            block.transform()
         if block.chance(0.5):
             block.loop()
             block.write(block.random.randint(0, 4))

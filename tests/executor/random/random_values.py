@@ -112,6 +112,8 @@ class Pool:
         return self.apply(*both(lambda a, b: a @ b), a, b)
 
     def may_kink(self, x):
+        if self.program.transforms:
+            return False
         return self.program.dtype == "float64" or x.array.size <= MOST_KINKED_ELEMENTS
 
     def fitted(self, x, shape):

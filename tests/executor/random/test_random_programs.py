@@ -80,18 +80,4 @@ def test_fused_unfused_and_reference_kernels_agree(case):
 @both_ways
 def test_gradients_match_finite_differences(case, fused):
     case = case if case.program.dtype == "float64" else Case(case.program.seed, "float64")
-    program, run = case.program, Runner(fused)
-    rng = np.random.default_rng(program.seed)
-    point = {name: (program.feed | case.first)[name] for name in program.inputs}
-    direction = {name: rng.standard_normal(value.shape) for name, value in point.items()}
-    results = case.train(run, steps=1)
-    terms = [np.sum(results[0, dx] * direction[x]) for x, dx in program.gradients.items()]
-
-    def loss(distance):
-        moved = {name: np.asarray(point[name] + distance * direction[name]) for name in point}
-        return case.train(run, steps=1, moved=moved)[0, program.loss]
-
-    # A step may cross a kink, which a shorter one is unlikely to do as well.
-    slopes = ((loss(step) - loss(-step)) / (2 * step) for step in (1e-6, 1e-7, 1e-8, 1e-9))
-    expected = pytest.approx(sum(terms), abs=1e-5 * (1 + np.abs(terms).sum()))
-    assert any(slope == expected for slope in slopes), program
+    case.check_gradients(Runner(fused))

@@ -131,15 +131,14 @@ def test_a_gradient_penalty_matches_finite_differences(run):
     assert (dw * direction).sum() == pytest.approx((high - low) / 2e-6, rel=1e-6)
 
 
-def test_the_second_order_of_a_loop_is_refused():
+def test_the_second_order_of_a_loop(run):
     x = variable("x", [])
     rnn = static.nn.StaticRNN(steps=2)
     with rnn.step():
         h = rnn.memory(x)
         rnn.update_memory(h, h * h)
     (dx,) = static.gradients(rnn.final(h), x)
-    with pytest.raises(NotImplementedError, match="no gradient"):
-        static.gradients(dx, x)
+    assert run([dx, *static.gradients(dx, x)], x=3) == [4 * 3**3, 12 * 3**2]
 
 
 def test_mistakes():

@@ -55,5 +55,5 @@ CASES = [
     Case("while_grad", repeat, numpy_repeat, [[*PAIRS[0], np.array(n)] for n in (1, 0)]),
     Case("custom_gradient", product, np.multiply, PAIRS),
     Case("print", lambda x: static.Print(x, first_n=1), lambda x: x, [[(3, 5)], [()], [(0,)]]),
-    Case("py_func", halved_in_python, lambda x: x / 2, [[(3, 5)]]),
+    Case("py_func", halved_in_python, lambda x: x / 2, [[(3, 5)]], once_differentiable=True),
 ]

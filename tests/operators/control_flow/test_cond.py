@@ -199,17 +199,21 @@ def test_explain_and_the_profiler_show_the_branches(run):
     assert (calls["0"], calls["0.0.0"], calls["0.1.0"]) == (3, 2, 1)
 
 
+def test_a_gradient_in_a_branch_passes_through_an_outer_rnn(run):
+    x = variable("x", [3])
+    rnn = static.nn.StaticRNN()
+    with rnn.step():
+        rnn.step_output(rnn.step_input(x) ** 3)
+    y = cond(flag(), lambda: static.gradients(rnn(), x)[0], lambda: x)
+    fetches, values = [y, *static.gradients(y, x)], np.array([1, 2, -3], "float32")
+    assert_close(run(fetches, x=values, p=True), [3 * values**2, 6 * values])
+    assert_close(run(fetches, x=values, p=False), [values, np.ones(3)])
+
+
 def leak(p, x):
     made = []
     cond(p, lambda: made.append(x * 2))
     return made[0] + 1
-
-
-def gradient_through_an_outer_rnn(p, x):
-    rnn = static.nn.StaticRNN()
-    with rnn.step():
-        rnn.step_output(rnn.step_input(x) * 2)
-    cond(p, lambda: static.gradients(rnn(), x), lambda: [x])
 
 
 MISTAKES = {
@@ -225,7 +229,6 @@ MISTAKES = {
     "must hold pairs": (TypeError, lambda p, x: case([p])),
     "branch_index must be int32": (TypeError, lambda p, x: switch_case(p, [x.sum])),
     "two branches": (ValueError, lambda p, x: switch_case(x.argmax(), [(1, x.sum)] * 2)),
-    "take it before the branch": (NotImplementedError, gradient_through_an_outer_rnn),
 }
 
 

@@ -21,6 +21,14 @@ def scan(cell, x, first, **options):
     return rnn(), rnn.final(previous)
 
 
+def test_a_step_takes_a_gradient_and_is_differentiated(run):
+    """Gradient descent on `rate * h ** 2 / 2`, which multiplies h by `1 - rate`."""
+    first, rates = variable("first", []), variable("rates", [3])
+    _, last = scan(lambda h, rate: h - static.gradients(rate * h * h / 2, h)[0], rates, first)
+    results = run([last, *static.gradients(last, [first, rates])], first=2, rates=[0.5, -1, -2])
+    assert [result.tolist() for result in results] == [6, 3, [-12, -3, -2]]
+
+
 @pytest.mark.parametrize(("added", "gradient"), [(0, 18), (1, 21)])
 def test_l1_an_outer_value_gathers_the_gradient_of_every_step(run, added, gradient):
     w = parameter(2.0)

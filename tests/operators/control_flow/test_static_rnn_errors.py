@@ -44,7 +44,6 @@ MISTAKES = {
     "only the batch size": (ValueError, lambda rnn, x: rnn.memory(shape=[-1, -1], batch_ref=x)),
     "takes a Variable": (TypeError, lambda rnn, x: rnn.step_input(np.ones(3))),
     "only after its step block": (RuntimeError, lambda rnn, x: rnn()),
-    "inside a step block": (ValueError, lambda rnn, x: static.gradients(x * 2, x)),
 }
 
 

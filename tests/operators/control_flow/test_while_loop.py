@@ -256,6 +256,16 @@ def test_ctrl_c_stops_an_endless_loop_and_changes_nothing():
     assert python(script).split() == ["0", "0"]
 
 
+@pytest.mark.parametrize("n", [0, 1, 3])
+def test_a_body_takes_a_gradient_and_is_differentiated_twice(run, n):
+    x = variable("x", [], "float64")
+    (y,) = repeat(count(), lambda i, s: static.gradients(s**3 / 3, s), x)
+    (dx,) = static.gradients(y, x)
+    k = 2**n  # Each iteration squares the state.
+    expected = [1.5**k, k * 1.5 ** (k - 1), k * (k - 1) * 1.5 ** (k - 2)]
+    assert run([y, dx, *static.gradients(dx, x)], x=1.5, n=n) == pytest.approx(expected)
+
+
 def going(x):
     return x.sum() < 1
 
@@ -272,10 +282,6 @@ MISTAKES = {
     ),
     r"makes it float32\[\]": (ValueError, lambda x: while_loop(going, paddle.sum, [x])),
     "makes it float64": (TypeError, lambda x: while_loop(going, lambda x: x.cast("float64"), [x])),
-    "a loop's body": (
-        ValueError,
-        lambda x: while_loop(going, lambda y: static.gradients(y, x), [x]),
-    ),
 }
 
 
