@@ -31,6 +31,10 @@ class Tracer {
                                                                : FirstInFront({reads[0]});
     for (size_t i = 0; i < op.outputs.size(); ++i) {
       const Var& var = *op.outputs[i];
+      // A loop's stacks have its steps in front, which are the batch only if it runs over the
+      // batch.
+      if (op.body != nullptr && static_cast<int>(i) == op.states())
+        lead = FirstInFront({op.inputs.begin() + 1 + op.states(), op.inputs.end()});
       const bool is_lost = outputs.empty() || (op.def->size_input && !HasTracer(outputs[i]));
       if (is_lost && lead != nullptr && var.rank() > 0 && var.shape[0] == size_) {
         traced_[&var] = AlongFirstAxis(var);

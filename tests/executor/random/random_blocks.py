@@ -13,8 +13,8 @@ from executor.random.random_ops import BINARY, SMOOTH, Ops
 from executor.random.random_values import Value
 from oarlock import func, static
 
-# NumPy's derivatives are central differences. With this step, two nested ones keep seven digits.
-DIFFERENCE_STEP = 1e-4
+# NumPy's derivatives are central differences. With this step, two nested ones keep six digits.
+DIFFERENCE_STEP = 3e-5
 MOST_NESTED_TRANSFORMS = 2
 
 

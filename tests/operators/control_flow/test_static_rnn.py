@@ -21,6 +21,21 @@ def scan(cell, x, first, **options):
     return rnn(), rnn.final(previous)
 
 
+def test_an_inner_loop_as_long_as_the_batch_is_not_taken_for_it(run):
+    """If it were, the ids would seem to have no batch axis, and their padding would be read."""
+    table = noise(5, 2)
+
+    def cell(h, ids):
+        x = F.embedding(ids, paddle.to_tensor(table))
+        return h + paddle.func.vmap(lambda column: column * x.sum(1), 1, 1)(x)
+
+    ids, lengths = static.data("ids", [3, 2], "int64"), static.data("lengths", [2], "int64")
+    _, last = scan(cell, ids, paddle.zeros([2, 2]), sequence_length=lengths)
+    terms = table * table.sum(1, keepdims=True)
+    results = run([last], ids=[[0, 1], [2, 99], [3, -7]], lengths=[3, 1])
+    assert_close(results, [np.stack([terms[[0, 2, 3]].sum(0), terms[1]])])
+
+
 def test_a_step_takes_a_gradient_and_is_differentiated(run):
     """Gradient descent on `rate * h ** 2 / 2`, which multiplies h by `1 - rate`."""
     first, rates = variable("first", []), variable("rates", [3])
