@@ -79,7 +79,8 @@ class Block(Ops):
     def transform(self):
         if self.program.open_transforms < MOST_NESTED_TRANSFORMS:
             self.program.open_transforms += 1
-            self.pool.append(self.random.choice([self.jvp, self.grad, self.grad, self.vmap])())
+            result = self.random.choice([self.jvp, self.grad, self.grad, self.vmap])()
+            self.pool.append(self.apply(*SMOOTH[0], result))  # In a loop it could grow unbounded.
             self.program.open_transforms -= 1
 
     def function_of(self, example):

@@ -15,7 +15,8 @@ DIFFERENCE_TOLERANCE = 1e-5
 
 @pytest.fixture(scope="module", params=seeds(40), ids="seed{}".format)
 def case(request):
-    return Case(request.param, "float64", transforms=True)
+    seed = request.param
+    return Case(seed, "float64", stretch=(1, 4)[seed % 5 == 0], transforms=True)
 
 
 @both_ways
