@@ -34,8 +34,12 @@ if(OARLOCK_SANITIZE)
 endif()
 add_compile_definitions("HWY_DISABLED_TARGETS=(${left_out})")
 
+set(vector_kernels operators/cpu/simd/vector_library.cc operators/cpu/simd/image_library.cc
+  operators/cpu/order/order_library.cc)
 if(OARLOCK_SANITIZE)
-  add_compile_options(-fsanitize=${OARLOCK_SANITIZE} -fno-sanitize-recover=all -O1 -g1 -fno-omit-frame-pointer)
+  # Optimising doubles the time of the build, and only the vector kernels gain that back in the tests.
+  add_compile_options(-fsanitize=${OARLOCK_SANITIZE} -fno-sanitize-recover=all -O0 -g1)
+  set_source_files_properties(${vector_kernels} PROPERTIES COMPILE_OPTIONS "-O1;-fno-omit-frame-pointer")
   add_link_options(-fsanitize=${OARLOCK_SANITIZE})
   add_compile_options(-Wno-deprecated-declarations)  # clang 19 finds one inside std::stable_sort.
   if(OARLOCK_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
@@ -43,8 +47,7 @@ if(OARLOCK_SANITIZE)
   endif()
 else()
   # A second copy of each register tile, for a stride of 1, makes small products a twentieth slower.
-  set_source_files_properties(operators/cpu/simd/vector_library.cc operators/cpu/simd/image_library.cc
-    operators/cpu/order/order_library.cc PROPERTIES
+  set_source_files_properties(${vector_kernels} PROPERTIES
     COMPILE_OPTIONS "-O3;$<$<CXX_COMPILER_ID:GNU>:-fno-version-loops-for-strides>")
   # Otherwise g++ copies a table of Highway's to the stack for each vector that the sort partitions.
   set_property(SOURCE operators/cpu/order/order_library.cc APPEND PROPERTY COMPILE_OPTIONS -fmerge-all-constants)
