@@ -10,7 +10,7 @@ namespace oarlock {
 namespace {
 
 // Selects the ops to copy: those whose role is at most `last`, and the backward ops whose results
-// the selected ops read, as a gradient penalty does.
+// the selected ops read, as a gradient penalty does, or whose blocks they are the gradients of.
 class Selection {
  public:
   Selection(const Program& program, Role last) { Mark(program.root(), last); }
@@ -21,12 +21,17 @@ class Selection {
  private:
   void Mark(const Block& block, Role last) {
     read_.insert(block.results.begin(), block.results.end());
+    differentiated_.insert(block.forward);
     for (auto at = block.ops.rbegin(); at != block.ops.rend(); ++at) {
       const Op& op = **at;
       const auto is_read = [&](const Var* var) { return read_.contains(var); };
-      if (op.role > last &&
-          (op.role != Role::kBackward || std::ranges::none_of(op.outputs, is_read)))
-        continue;
+      const auto is_differentiated = [&](const Block* inner) {
+        return inner != nullptr && differentiated_.contains(inner);
+      };
+      const bool is_needed = std::ranges::any_of(op.outputs, is_read) ||
+                             is_differentiated(op.body) ||
+                             std::ranges::any_of(op.blocks, is_differentiated);
+      if (op.role > last && (op.role != Role::kBackward || !is_needed)) continue;
       ops_.insert(&op);
       read_.insert(op.inputs.begin(), op.inputs.end());
       if (op.body != nullptr) Mark(*op.body, std::max(last, op.role));
@@ -36,6 +41,7 @@ class Selection {
 
   std::unordered_set<const Op*> ops_;
   std::unordered_set<const Var*> read_;
+  std::unordered_set<const Block*> differentiated_;
 };
 
 void CopyOps(ProgramCopier& copier, const Block& block, const Selection& chosen, bool for_test) {

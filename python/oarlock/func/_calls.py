@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oarlock._graph import dtypes
-from oarlock._graph.build import constant, program_of, record_source_line, var_in
+from oarlock._graph.build import call, constant, program_of, record_source_line, var_in
 from oarlock._graph.errors import add_source_line, fail
 from oarlock._graph.mode import mode
 from oarlock._graph.nest import describe_structure, leaves, map_nest, rebuild
@@ -28,12 +28,12 @@ def building(build: Function) -> Function:
         with program_guard(program_of(leaves((args, kwargs)))):
             return build(*args, **kwargs)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def dispatched(*args: Any, **kwargs: Any) -> Any:
         if mode.journal is not None and not is_guarded():
             choose_values()  # A static script would have declared its inputs by now.
         return call_layer(guarded, args, kwargs)
 
-    return call
+    return dispatched
 
 
 def present(nest: Any) -> list[Any]:
@@ -44,6 +44,11 @@ def present(nest: Any) -> list[Any]:
 def refilled(like: Any, values: Any) -> Any:
     source = iter(values)
     return rebuild(like, (None if x is None else next(source) for x in leaves(like)))
+
+
+def copied(nest: Any) -> Any:
+    """Copies each variable, so that a later write to one leaves the other as it is."""
+    return map_nest(lambda x: call("assign", x) if isinstance(x, Variable) else x, nest)
 
 
 def as_variables(function: str, nest: Any, beside: Any = ()) -> Any:
@@ -80,4 +85,5 @@ def from_core(function: str, derive: Function, *nests: Any) -> list[Variable]:
     ]
     record_source_line(program)
     with add_source_line(f"{function}: "):
-        return [Variable(program, var) for var in derive(*arguments)]
+        found = [Variable(program, var) for var in derive(*arguments)]
+    return [call("assign", x) for x in found]  # These are forward ops, which a test clone keeps.

@@ -11,16 +11,19 @@ from oarlock._graph.build import call
 from oarlock._graph.errors import fail, unsupported
 from oarlock._graph.grad_mode import enable_grad
 from oarlock._graph.nest import map_nest
+from oarlock._graph.program import current_trace
 from oarlock._graph.variable import Variable
 from oarlock.func._calls import (
     Function,
     as_variables,
     building,
+    copied,
     from_core,
     present,
     refilled,
     require_alike,
 )
+from oarlock.func._recording import Recording
 
 ArgNums = int | Sequence[int]
 
@@ -55,7 +58,7 @@ def _evaluate(
         fail(ValueError, f"{name}: argnums names an argument twice")
     with enable_grad():
         for i in chosen:
-            arguments[i] = map_nest(watched, as_variables(name, args[i], args))
+            arguments[i] = map_nest(watched, as_variables(name, args[i], (args, kwargs)))
         result = fun(*arguments, **kwargs)
     if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
         fail(TypeError, f"{name}: with has_aux, the function must return a pair")
@@ -118,22 +121,25 @@ def jvp(
 
 def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> Any:
     """`fun(*primals)`, and a function from its gradient to a tuple of those of the primals."""
-    evaluations: list[_Evaluation] = []
+    around = current_trace()
+    kept: list[Any] = []
 
     def evaluate(*primals: Any) -> Any:
-        evaluations[:] = [_evaluate("vjp", fun, range(len(primals)), has_aux, primals, {})]
-        return evaluations[0].outputs, evaluations[0].aux
+        at = _evaluate("vjp", fun, range(len(primals)), has_aux, primals, {})
+        trace = current_trace()
+        # Given arrays alone, this runs in a trace of its own, which ends before the pullback.
+        recording = Recording(trace, at[:2]) if trace and trace is not around else None
+        kept[:] = at, recording
+        return copied(at.outputs), at.aux, recording.sources if recording else present(at.outputs)
 
-    outputs, aux = building(evaluate)(*primals)
-    is_built = all(isinstance(x, Variable) for x in present(outputs))
+    outputs, aux, held = building(evaluate)(*primals)
+    at, recording = kept
 
-    def pull_back(cotangents: Any, *primals: Any) -> Any:
-        if not is_built:  # The first call has given values, and its program has ended.
-            evaluate(*primals)
-        return _pulled_back("vjp", evaluations[0], cotangents)
+    def pull_back(cotangents: Any, held: list[Variable]) -> Any:
+        inputs, outputs = recording.replay(held) if recording else at[:2]
+        return _pulled_back("vjp", _Evaluation(inputs, outputs, None), cotangents)
 
-    held = present(outputs) if is_built else primals
-    return (outputs, lambda cotangents: building(pull_back)(cotangents, *held), aux)[: 2 + has_aux]
+    return (outputs, lambda cotangents: building(pull_back)(cotangents, held), aux)[: 2 + has_aux]
 
 
 def _jacobian(name: str, fun: Function, argnums: ArgNums, has_aux: bool, forward: bool) -> Function:

@@ -4,12 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
+from oarlock import _core
 from oarlock._flow.rnn import StaticRNN
-from oarlock._graph.build import as_list, axis_of
+from oarlock._graph import dtypes
+from oarlock._graph.build import as_list, axis_of, constant
 from oarlock._graph.errors import fail, unsupported
-from oarlock._graph.nest import map_nest
+from oarlock._graph.nest import leaves, map_nest
+from oarlock._graph.number import example_of
+from oarlock._graph.program import Program, default_main_program
 from oarlock._graph.variable import Variable
-from oarlock.func._calls import Function, as_variables, building, present, refilled, require_alike
+from oarlock.func._calls import (
+    Function,
+    as_variables,
+    building,
+    copied,
+    present,
+    refilled,
+    require_alike,
+)
+
+
+class _OtherTypesError(Exception):
+    """Abandons a step whose carry must start anew, with the types that the step gives it."""
 
 
 def _loop(
@@ -26,15 +42,38 @@ def _loop(
         states = [rnn.memory(x) for x in present(init)]
         rows = refilled(xs, [rnn.step_input(x) for x in present(xs)])
         result = step(refilled(init, states), rows)
-        if not (isinstance(result, tuple | list) and len(result) == 2):
-            fail(TypeError, f"{name}: the function must return a pair, (carry, output)")
-        require_alike(name, "the carry that it returns", result[0], init)
         for state, following in zip(states, present(result[0]), strict=True):
             rnn.update_memory(state, as_variables(name, following, state))
         outputs = as_variables(name, result[1], (init, xs))
         rnn.output(*present(outputs))
     stacks = as_list(rnn()) if present(outputs) else []
     return refilled(init, map(rnn.final, states)), refilled(outputs, stacks)
+
+
+def _scan(f: Function, init: Any, xs: Any, length: int | None, reverse: bool) -> tuple[Any, Any]:
+    def step(carry: Any, rows: Any) -> Any:
+        result = f(carry, rows)
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            fail(TypeError, "scan: the function must return a pair, (carry, output)")
+        require_alike("scan", "the carry that it returns", result[0], init)
+        triples = zip(present(init), present(carry), present(result[0]), strict=True)
+        if types := {
+            index: after.dtype
+            for index, (first, before, after) in enumerate(triples)
+            if type(example_of(first)) in (int, float)
+            and isinstance(after, Variable)
+            and dtypes.is_float(after.dtype)
+            and after.dtype != before.dtype
+        }:
+            raise _OtherTypesError(types)
+        return result
+
+    try:
+        return _loop("scan", step, init, xs, length, reverse)
+    except _OtherTypesError as error:
+        types = error.args[0]
+    firsts = (constant(x, types[i]) if i in types else x for i, x in enumerate(present(init)))
+    return _scan(f, refilled(init, firsts), xs, length, reverse)
 
 
 def scan(
@@ -47,9 +86,9 @@ def scan(
 ) -> Any:
     """Runs `carry, y = f(carry, x)` for each row of `xs`, and returns the last carry and the ys.
 
-    `unroll` is a hint.
+    A Python number in `init` takes the float type that `f` returns for it. `unroll` is a hint.
     """
-    return building(lambda init, xs: _loop("scan", f, init, xs, length, bool(reverse)))(init, xs)
+    return building(lambda init, xs: _scan(f, init, xs, length, bool(reverse)))(init, xs)
 
 
 def _axes_for(what: str, axes: Any, nest: Any) -> Any:
@@ -67,6 +106,26 @@ def _axes_for(what: str, axes: Any, nest: Any) -> Any:
 def _moved(x: Variable, source: int, target: int) -> Variable:
     source, target = (axis_of("vmap", axis, x.ndim) for axis in (source, target))
     return x if source == target else x.moveaxis(source, target)
+
+
+def _reads(program: Program, op: _core.Op) -> set[str]:
+    blocks = (program._desc.blocks()[index] for index in (op.body, *op.blocks) if index >= 0)
+    inner = (_reads(program, each) for block in blocks for each in block.ops)
+    return {var.name for var in op.inputs}.union(*inner)
+
+
+def _require_unmapped(results: list[Any]) -> None:
+    """Raises if a result depends on the row of the open step."""
+    program = default_main_program()
+    index = program._desc.current_block()
+    mapped = {var.name for var in program._desc.vars() if var.block == index}
+    for op in program._desc.blocks()[index].ops:
+        change = (
+            mapped.difference_update if mapped.isdisjoint(_reads(program, op)) else mapped.update
+        )
+        change(var.name for var in op.outputs)
+    if any(isinstance(x, Variable) and x.name in mapped for x in results):
+        fail(ValueError, "vmap: out_axes is None for a result that depends on the mapped axis")
 
 
 def vmap(
@@ -87,8 +146,14 @@ def vmap(
             return None if axis is None or x is None else _moved(as_variables("vmap", x), axis, 0)
 
         def step(_: None, rows: Any) -> Any:
-            args, kwargs = map_nest(lambda x, row: x if row is None else row, given, rows)
-            return None, fun(*args, **kwargs)
+            args, kwargs = map_nest(lambda x, row: copied(x) if row is None else row, given, rows)
+            result = fun(*args, **kwargs)
+            pairs = zip(
+                leaves(result), leaves(_axes_for("out_axes", out_axes, result)), strict=True
+            )
+            if unmapped := [x for x, axis in pairs if axis is None]:
+                _require_unmapped(unmapped)
+            return None, result
 
         def placed(x: Variable | None, axis: int | None) -> Variable | None:
             return x if x is None else x[0] if axis is None else _moved(x, 0, axis)

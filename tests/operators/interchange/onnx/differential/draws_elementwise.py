@@ -64,7 +64,10 @@ def prelu(d):
     d.input(d.finite(d.broadcastable(list(x.shape)), x.dtype))
 
 
-@draws("Add Sub Mul And Or Xor Equal Less LessOrEqual Greater GreaterOrEqual BitwiseAnd BitwiseOr BitwiseXor")
+@draws(
+    "Add Sub Mul And Or Xor Equal Less LessOrEqual Greater GreaterOrEqual "
+    "BitwiseAnd BitwiseOr BitwiseXor"
+)
 def exact_binary(d):
     for x in pair(d):
         d.input(x)
