@@ -22,6 +22,22 @@ expand_as eye flatten floor_mod full full_like get_default_dtype get_device get_
 is_compiled_with_cuda linspace load mod normal numel ones ones_like seed set_default_dtype
 set_device set_flags shape slice squeeze standard_normal swish to_tensor unflatten uniform
 unsqueeze unstack upsample zeros zeros_like
+argwhere as_tensor atleast_1d atleast_2d atleast_3d bartlett_window bitwise_invert blackman_window
+broadcast_shape broadcast_shapes cat clamp column_stack concatenate conj crop diagflat
+disable_static div dsplit dstack enable_grad eq flops from_numpy gammaln ge ger get_cudnn_version
+grad greater gt hamming_window hann_window histogram_bin_edges hsplit hstack in_dynamic_mode
+is_compiled_with_cinn is_compiled_with_custom_device is_compiled_with_distribute
+is_compiled_with_ipu is_compiled_with_rocm is_compiled_with_xpu is_complex is_empty
+is_floating_point is_grad_enabled is_integer is_tensor isreal kaiser_window le less log_normal
+logsigmoid logspace lt manual_seed matrix_transpose msort mul narrow ne negative no_grad permute
+positive rand_like randint_like randn_like rank ravel reduce_as reverse row_stack save
+set_printoptions sgn sub summary swapdims take_along_dim tensor_split tolist tril_indices
+triu_indices true_divide view view_as vsplit vstack zeropad2d
+"""
+# PyTorch has no function to hold these against.
+WITHOUT_PEER = """
+adaptive_log_softmax_with_loss dice_loss gather_tree hsigmoid_loss margin_cross_entropy npair_loss
+shard_index sigmoid_focal_loss temporal_shift
 """
 
 
@@ -29,7 +45,8 @@ def test_every_public_function_has_a_case():
     timed = set(re.findall(r"\.(\w+)\(", " ".join(case.oarlock for case in CASES)))
     for module in (oarlock, oarlock.nn.functional):
         public = {name for name, _ in inspect.getmembers(module, inspect.isfunction)}
-        assert {name for name in public if name[0] != "_"} - timed - set(UNTIMED.split()) == set()
+        public = {name for name in public if name == name.strip("_")}  # Less the in-place forms.
+        assert public - timed - set((UNTIMED + WITHOUT_PEER).split()) == set()
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ SUBCOMMANDS = {
     "ops": Subcommand("ordinary.ops", "time single functions beside PyTorch"),
     "models": Subcommand("ordinary.models", "time small models of many kinds beside PyTorch"),
     "science": Subcommand("science.comparison", "time scientific programs beside JAX"),
+    "transforms": Subcommand("science.transforms", "time grad, vmap and their kin beside JAX"),
     "learning": Subcommand("peers.learning", "compare a classifier's accuracy with PyTorch's"),
     "serving": Subcommand("serving.paddle_comparison", "time Paddle's models beside other engines"),
     "onnx": Subcommand("serving.onnx_comparison", "time ONNX models beside ONNX Runtime"),

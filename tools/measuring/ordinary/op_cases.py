@@ -6,6 +6,7 @@ op_operands.py. Where PyTorch spells it differently, its expression follows a `|
 
 from typing import NamedTuple
 
+from measuring.ordinary import rarer_cases
 from measuring.ordinary.op_operands import SIZES, has_sizes
 
 
@@ -430,7 +431,10 @@ FAMILIES = {
     "pooling": _POOLING,
     "norms": _NORMS,
     "losses": _LOSSES,
-    RANDOM: _RANDOM,
+    "rarer math": rarer_cases.MATH,
+    "rarer layouts": rarer_cases.LAYOUTS,
+    "rarer layers": rarer_cases.LAYERS,
+    RANDOM: _RANDOM + rarer_cases.DRAWS,
 }
 
 

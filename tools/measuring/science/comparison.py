@@ -10,9 +10,9 @@ import argparse
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,17 +26,28 @@ from measuring.science.definitions import PROGRAMS, Results
 TOLERANCE = 1e-7
 
 
+class Suite(NamedTuple):
+    name: str
+    programs: Mapping[str, object]  # Their docstrings describe them.
+    worker: Callable[[str], tuple[str, dict[str, Any]]]  # For a side, its module and its options.
+    tolerance: float
+
+
+_SCIENCE = Suite("science", PROGRAMS, lambda side: (f"science.{side}_side", {}), TOLERANCE)
+
+
 class Measurement(NamedTuple):
     oarlock_ms: float
     jax_ms: float
     differences: list[str]
+    first_ms: tuple[float, ...]  # Of each side.
 
     @property
     def ratio(self) -> float:
         return self.jax_ms / self.oarlock_ms
 
 
-def differences(ours: Results, theirs: Results) -> Iterator[str]:
+def differences(ours: Results, theirs: Results, tolerance: float = TOLERANCE) -> Iterator[str]:
     """Describes each result on which the sides disagree.
 
     An error is relative to the largest entry, since an entry near 0 may be all rounding.
@@ -49,59 +60,69 @@ def differences(ours: Results, theirs: Results) -> Iterator[str]:
             yield f"{what} is not finite"
         else:
             error, scale = np.abs(actual - expected).max(), np.abs(expected).max()
-            if error > TOLERANCE * scale:
+            if error > tolerance * scale:
                 yield f"{what} differs by {error:.3g}, and its largest entry in JAX is {scale:.3g}"
 
 
-def measure(name: str, args: argparse.Namespace) -> Measurement:
+def measure(name: str, args: argparse.Namespace, suite: Suite) -> Measurement:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        samplers, results = {}, {}
+        samplers, results, first_ms = {}, {}, []
         for side, python in (("oarlock", sys.executable), ("jax", args.peers_python)):
             file = f"{folder}/{side}.npz"
+            module, options = suite.worker(side)
             try:
-                worker = Worker(python, f"science.{side}_side", name=name, results_file=file)
+                worker = Worker(python, module, name=name, results_file=file, **options)
             except WorkerError as error:
                 raise WorkerError(f"{name} failed on the {side} side: {error}") from error
             stack.callback(worker.close)
+            first_ms.append(worker.first_ms)
             samplers[side] = worker.sample
             with np.load(file) as saved:
                 results[side] = dict(saved)
         medians = timing.interleave(samplers, args.seconds, args.rounds)
-    found = list(differences(results["oarlock"], results["jax"]))
-    return Measurement(medians["oarlock"], medians["jax"], found)
+    found = list(differences(results["oarlock"], results["jax"], suite.tolerance))
+    return Measurement(medians["oarlock"], medians["jax"], found, tuple(first_ms))
 
 
-def tabulate(measured: dict[str, Measurement], jax_version: str) -> Table:
+def tabulate(title: str, measured: dict[str, Measurement], jax_version: str) -> Table:
     header = [Column("Program"), *columns("Oarlock ms", "JAX ms"), Column("Ratio", "x")]
+    header += columns("First: Oarlock", "First: JAX", unit=" ms")
     rows: list[list[Cell]] = [
-        [name, each.oarlock_ms, each.jax_ms, each.ratio] for name, each in measured.items()
+        [name, each.oarlock_ms, each.jax_ms, each.ratio, *each.first_ms]
+        for name, each in measured.items()
     ]
     mean = statistics.geometric_mean(each.ratio for each in measured.values())
     notes = (
         f"Oarlock {oarlock.__version__}, JAX {jax_version}. A ratio is JAX's time over Oarlock's, "
         f"and their geometric mean is {number(mean)}x."
     )
-    return Table("science", header, rows, notes)
+    return Table(title, header, rows, notes)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "programs:\n" + "\n".join(f"  {k:10} {f.__doc__}" for k, f in PROGRAMS.items())
+def add_arguments(parser: argparse.ArgumentParser, suite: Suite = _SCIENCE) -> None:
+    parser.epilog = "programs:\n" + "\n".join(
+        f"  {k:16} {f.__doc__}" for k, f in suite.programs.items()
+    )
     parser.add_argument(
-        "--programs", nargs="+", choices=PROGRAMS, default=list(PROGRAMS), metavar="NAME"
+        "--programs",
+        nargs="+",
+        choices=suite.programs,
+        default=list(suite.programs),
+        metavar="NAME",
     )
     timing.add_arguments(parser, seconds=0.6, rounds=3)
     environment.add_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> Iterator[Table]:
+def run(args: argparse.Namespace, suite: Suite = _SCIENCE) -> Iterator[Table]:
     jax_version = environment.installed_version(args.peers_python, "jax")
     if jax_version is None:
         raise ValueError(f"JAX is not installed for {args.peers_python}; see tools/setup_peers")
     measured = {}
     for name in dict.fromkeys(args.programs):
-        note(f"{name}: {PROGRAMS[name].__doc__}")
-        measured[name] = measure(name, args)
-    yield tabulate(measured, jax_version)
+        note(f"{name}: {suite.programs[name].__doc__}")
+        measured[name] = measure(name, args, suite)
+    yield tabulate(suite.name, measured, jax_version)
     failures = [f"{name}: {text}" for name, each in measured.items() for text in each.differences]
     if failures:
         sys.exit("\n".join(failures))

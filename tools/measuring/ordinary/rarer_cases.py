@@ -1,0 +1,127 @@
+"""The cases of `tools/measure ops` for functions that few models use. See op_cases.py."""
+
+MATH = """
+p.angle(x)
+p.bitwise_and(i, j)
+p.bitwise_or(i, j)
+p.bitwise_xor(i, j)
+p.bitwise_not(i)
+p.bitwise_left_shift(i, j % 8)
+p.bitwise_right_shift(i, j % 8)
+p.copysign(x, y)
+p.deg2rad(x)
+p.rad2deg(x)
+p.fmax(x, y)
+p.fmin(x, y)
+p.frac(x)
+p.gcd(i, j)
+p.lcm(i, j)
+p.heaviside(target, target)
+p.hypot(x, y)
+p.isneginf(x)
+p.isposinf(x)
+p.ldexp(x, i % 8)
+p.signbit(x)
+p.sinc(x)
+p.stanh(x) | 1.7159 * p.tanh(0.67 * x)
+p.gammainc(target + 1, u) | p.special.gammainc(target + 1, u)
+p.gammaincc(target + 1, u) | p.special.gammaincc(target + 1, u)
+p.i0(x)
+p.i0e(x) | p.special.i0e(x)
+p.i1(x) | p.special.i1(x)
+p.i1e(x) | p.special.i1e(x)
+p.multigammaln(u + 2, 3) | p.mvlgamma(u + 2, 3)
+p.polygamma(u, 1) | p.polygamma(1, u)
+p.baddbmm(each_side, spds, each_side)
+p.cdist(x, y)
+p.pdist(x[:, :32])
+p.dist(x, y)
+p.eigvalsh(spd) | p.linalg.eigvalsh(spd)
+p.kron(x, w_2_2)
+p.vecdot(x, y) | p.linalg.vecdot(x, y)
+p.vander(u[:, 0], 8) | p.linalg.vander(u[:, 0], N=8).flip(1)
+p.renorm(x, 2, 0, 1)
+p.cummax(x, 1)[0]
+p.cummin(x, 0)[0]
+p.logcumsumexp(x, 1)
+p.trapezoid(x)
+p.cumulative_trapezoid(x)
+p.histogram(target, 32, 0, 1) | p.histc(target, 32, 0, 1).long()
+p.histogramdd(target[:, :2], 8)[0] | p.histogramdd(target[:, :2], [8, 8])[0]
+p.isin(i, ids[:50])
+p.mode(i, 1)[0]
+p.nanmedian(x[:, 1:], 1) | p.nanmedian(x[:, 1:], 1)[0]
+p.quantile(x, 0.3, 1)
+p.nanquantile(x, 0.3, 1)
+p.unique(ids)
+p.unique_consecutive(ids % 3)
+"""
+
+LAYOUTS = """
+p.as_strided(v, [2000, 16], [4, 1])
+p.unfold(v, 0, 16, 4) | v.unfold(0, 16, 4)
+p.block_diag([x, y]) | p.block_diag(x, y)
+p.cartesian_prod([row, edges]) | p.cartesian_prod(row, edges)
+p.combinations(row)
+p.diag_embed(points)
+p.diagonal_scatter(x, column[:100, 0], x.shape[1] - 100)
+p.select_scatter(x, row, 0, 3)
+p.slice_scatter(x, y[:, 2:], [1], [1], [-1], [1]) | p.slice_scatter(x, y[:, 2:], 1, 1, -1)
+p.masked_scatter(x, mask, y)
+p.scatter_add(x, 1, i, y)
+p.scatter_reduce(x, 1, i, y, 'amax')
+p.multiplex([x, y], labels[:, None] % 2) | p.where(labels[:, None] % 2 == 0, x, y)
+p.rot90(x)
+p.take(v, ids)
+F.pixel_shuffle(image, 2)
+F.pixel_unshuffle(image, 2)
+F.channel_shuffle(image, 4)
+F.unfold(image, 3)
+F.fold(a_8_288_676, [28, 28], 3)
+"""
+
+LAYERS = """
+F.affine_grid(a_8_2_3, [8, 3, 64, 64]) | F.affine_grid(a_8_2_3, [8, 3, 64, 64], True)
+F.grid_sample(image[:8], a_8_32_32_2 / 3) \
+| F.grid_sample(image[:8], a_8_32_32_2 / 3, align_corners=True)
+F.bilinear(x[:, :32], y[:, :32], w_16_32_32)
+F.local_response_norm(image, 5)
+F.lp_pool1d(signal, 2, 4)
+F.lp_pool2d(image, 2, 2)
+F.max_unpool1d(*F.max_pool1d(signal, 4, return_mask=True), 4) \
+| F.max_unpool1d(*F.max_pool1d(signal, 4, return_indices=True), 4)
+F.max_unpool2d(*F.max_pool2d(image, 2, return_mask=True), 2) \
+| F.max_unpool2d(*F.max_pool2d(image, 2, return_indices=True), 2)
+F.max_unpool3d(*F.max_pool3d(volume, 2, return_mask=True), 2) \
+| F.max_unpool3d(*F.max_pool3d(volume, 2, return_indices=True), 2)
+F.maxout(image, 2) | image.unflatten(1, [-1, 2]).amax(2)
+F.pairwise_distance(x, y)
+F.rms_norm(x, [x.shape[1]], row, 1e-5)
+F.swiglu(x, y) | F.silu(x) * y
+F.cosine_embedding_loss(x, y, labels % 2 * 2 - 1)
+F.gaussian_nll_loss(x, target, u)
+F.hinge_embedding_loss(x, p.sign(target - 0.5))
+F.log_loss(u, target, 0.0) | F.binary_cross_entropy(u, target, reduction='none')
+F.margin_ranking_loss(x, y, p.sign(target - 0.5))
+F.multi_label_margin_loss(x[:, :32], i[:, :32] % 33 - 1) \
+| F.multilabel_margin_loss(x[:, :32], i[:, :32] % 33 - 1)
+F.multi_label_soft_margin_loss(x, target) | F.multilabel_soft_margin_loss(x, target)
+F.multi_margin_loss(x, labels)
+F.poisson_nll_loss(x, target)
+F.soft_margin_loss(x, p.sign(target - 0.5))
+F.triplet_margin_loss(x, y, u)
+F.triplet_margin_with_distance_loss(x, y, u)
+"""
+
+DRAWS = """
+p.binomial(target * 0 + 20, target)
+p.poisson(target * 10)
+p.standard_gamma(target) | p._standard_gamma(target)
+F.alpha_dropout(x, 0.1) | F.alpha_dropout(x, 0.1, True)
+F.feature_alpha_dropout(image, 0.1) | F.feature_alpha_dropout(image, 0.1, True)
+F.dropout1d(signal, 0.1)
+F.gumbel_softmax(x)
+F.rrelu(x) | F.rrelu(x, training=True)
+F.fractional_max_pool2d(image, 12, 2) | F.fractional_max_pool2d(image, 2, 12)
+F.fractional_max_pool3d(volume, 4, 2) | F.fractional_max_pool3d(volume, 2, 4)
+"""
