@@ -10,6 +10,7 @@
 
 #include "framework/registry.h"
 #include "operators/checks.h"
+#include "operators/cpu/order/paths_kernel.h"
 #include "operators/ops.h"
 #include "operators/reference.h"
 
@@ -78,6 +79,7 @@ const Registered kBestPaths = Primitive("best_paths", BestPathsTypes)
                                   .Arity(3)
                                   .Traits(kDenseInputs)
                                   .Reference(BestPathsReference)
+                                  .Kernel(Device::kCpu, cpu::MakePathsKernel)
                                   .NoGradient();
 
 // Checks the lengths, and cuts the paths to the longest. With "include_bos_eos_tag", the last row

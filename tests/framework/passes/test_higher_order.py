@@ -76,14 +76,15 @@ def scan(x):
 
 LOOPS = {
     "rnn": scan,
-    "while": lambda x: static.nn.while_loop(lambda s: s.sum() < 9, lambda s: s * s, [x])[0],
+    "while": lambda x: static.nn.while_loop(lambda s: s.sum() < 8, lambda s: s * s, [x])[0],
     "rnn in cond": lambda x: static.nn.cond(x.sum() > 0, lambda: scan(x), lambda: x),
 }
 
 
 @pytest.mark.parametrize("loop", LOOPS)
-def test_a_loop_refuses(loop):
-    x = variable("x", [3])
-    (first,) = static.gradients(LOOPS[loop](x), x)
-    with pytest.raises(NotImplementedError, match=r"(?s)through a loop.*test_higher_order\.py"):
-        static.gradients(first, x)
+def test_second_gradients_pass_through_a_loop(run, loop):
+    x, at = variable("x", [3], "float64"), np.array([1.1, 1.2, 1.5])
+    (second,) = run(static.gradients(static.gradients(LOOPS[loop](x), x), x), x=at)
+    # The while loop squares twice, and each of the others is tanh.
+    expected = 12 * at**2 if loop == "while" else -2 * np.tanh(at) / np.cosh(at) ** 2
+    assert_close([second], [expected], 1e-12)

@@ -123,7 +123,7 @@ def trained(main, startup):
 
 
 def test_every_optimizer_of_python_is_in_the_table():
-    others = {"Optimizer", "lr"}
+    others = {"Optimizer", "lr", "LBFGS"}  # Its line search is a loop in Python.
     assert {kind for _, kind, *_ in OPTIMIZERS} == set(paddle.optimizer.__all__) - others
 
 
