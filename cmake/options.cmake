@@ -37,7 +37,7 @@ add_compile_definitions("HWY_DISABLED_TARGETS=(${left_out})")
 set(vector_kernels operators/cpu/simd/vector_library.cc operators/cpu/simd/image_library.cc
   operators/cpu/order/order_library.cc)
 if(OARLOCK_SANITIZE)
-  # Optimising doubles the time of the build, and only the vector kernels gain that back in the tests.
+  # At -O0 a file compiles in half the time of -O1, and the tests run several times slower.
   add_compile_options(-fsanitize=${OARLOCK_SANITIZE} -fno-sanitize-recover=all -O0 -g1)
   set_source_files_properties(${vector_kernels} PROPERTIES COMPILE_OPTIONS "-O1;-fno-omit-frame-pointer")
   add_link_options(-fsanitize=${OARLOCK_SANITIZE})
