@@ -105,7 +105,8 @@ class Node {
 
 using Translation = std::function<Values(Node&)>;
 
-// Adds to the table when the library loads. `types` has spaces between its names.
+// Adds to the table when the library loads. `types` has spaces between its names. An op of another
+// domain is named as in "com.microsoft.Gelu", and its `Node::type` is still "Gelu".
 struct Translated {
   Translated(std::string_view types, const Translation& write);
   Translated(std::string_view types, const std::function<Value(Node&)>& write);

@@ -10,10 +10,6 @@ namespace {
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-std::string FullType(const proto::Node& node) {
-  return IsStandard(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type();
-}
-
 Outline::Port PortOf(const proto::ValueInfo& value) {
   if (!value.type().has_tensor_type()) return {value.name(), "no tensor", value.name()};
   const proto::Type::Tensor& type = value.type().tensor_type();
@@ -31,6 +27,10 @@ Outline::Port PortOf(const proto::ValueInfo& value) {
 int64_t OpsetIn(const Opsets& opsets) {
   const auto found = std::ranges::find_if(opsets, IsStandard, &proto::OperatorSet::domain);
   return found != opsets.end() ? found->version() : 0;
+}
+
+std::string FullType(const proto::Node& node) {
+  return IsStandard(node.domain()) ? node.op_type() : node.domain() + '.' + node.op_type();
 }
 
 Source::Source(const InputFile& file) : file_(file) {
@@ -54,8 +54,7 @@ const proto::Function* Source::FindFunction(const proto::Node& node) const {
 }
 
 bool Source::IsSupported(const proto::Node& node) const {
-  return FindFunction(node) != nullptr ||
-         (IsStandard(node.domain()) && FindTranslation(node.op_type()) != nullptr);
+  return FindFunction(node) != nullptr || FindTranslation(FullType(node)) != nullptr;
 }
 
 // Calls `visit(node, nested)` for the graph's nodes, and then for those of its inner graphs and of

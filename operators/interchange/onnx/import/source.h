@@ -19,6 +19,8 @@ inline constexpr int64_t kNewestOpset = 29;
 
 // The version of ONNX's own operators, or 0.
 int64_t OpsetIn(const Opsets& opsets);
+// The node's type, after its domain unless that is ONNX's own: "com.microsoft.Gelu".
+std::string FullType(const proto::Node& node);
 
 class Source {
  public:

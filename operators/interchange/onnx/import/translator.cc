@@ -199,9 +199,11 @@ Attributes Translator::AttributesOf(const proto::Node& source) const {
 Results Translator::Write(const proto::Node& source) {
   if (const proto::Function* function = workspace_.source.FindFunction(source))
     return Call(*function, source);
-  const Translation* write = FindTranslation(source.op_type());
-  RequireSupport(write != nullptr && opset_ > 0, "this op");
-  RequireVersion(source.op_type(), opset_);
+  const std::string type = FullType(source);
+  const Translation* write = FindTranslation(type);
+  const bool is_standard = type == source.op_type();
+  RequireSupport(write != nullptr && (opset_ > 0 || !is_standard), "this op");
+  RequireVersion(type, opset_);
   Node node(*this, source, AttributesOf(source));
   const Values outputs = (*write)(node);
   node.RequireAllRead();

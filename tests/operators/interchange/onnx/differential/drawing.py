@@ -6,6 +6,9 @@ An entry in one of the `draws_*.py` files fills in a `Draw` of the ops that it n
     def leaky_relu(d):
         d.input(d.values(d.shape(), d.dtype()))
         d.maybe(alpha=[0.0, -1.5, 0.3])
+
+An op of another domain is named as in "com.microsoft.Gelu". ONNX has no schema or reference for it,
+so its entry chooses the types itself, and only ONNX Runtime or the entry's formula can judge.
 """
 
 import functools
@@ -20,6 +23,8 @@ from onnx import helper, numpy_helper
 ENTRIES = {}
 # ONNX Runtime runs no older model. test_old_opsets.py has the rest.
 OLDEST_OPSET = 7
+# The opset of a model whose drawn op is not one of ONNX's own.
+HOST_OPSET = 21
 INT64 = np.iinfo("int64")
 TYPES = {"float": "float32", "double": "float64"} | {
     name: name for name in ("int32", "int64", "uint8", "bool")
@@ -93,8 +98,9 @@ class Draw:
     def __init__(self, op, seed, number, opset=None):
         self.op, self.seed, self.number = op, seed, number
         self.rng = np.random.default_rng([seed, zlib.crc32(op.encode()), number])
-        self.opset = opset or self.pick(*versions()[op])
-        self.schema = onnx.defs.get_schema(op, self.opset)
+        self.domain, _, self.type = op.rpartition(".")
+        self.opset = opset or self.pick(*versions().get(op, [HOST_OPSET]))
+        self.schema = onnx.defs.get_schema(op, self.opset) if op in versions() else None
         self.attributes, self.arrays, self.names = {}, {}, []
         self.declared = {}  # The shape that the file gives each input that is fed.
         self.output_count = 1
@@ -103,7 +109,7 @@ class Draw:
         self.tolerance = None  # Relative and absolute. The default suits a few roundings.
         self.is_invalid = False
         self.departure = self.formula = self.property = None
-        self.has_reference = self.is_exported = True
+        self.has_reference, self.is_exported = self.schema is not None, True
         self._constant_share = self.pick(0, 0.5, 1)
         self._unknown_share = self.pick(0, 0, 0.5, 1)
         ENTRIES[op](self)
@@ -176,7 +182,7 @@ class Draw:
     # The node
 
     def has(self, name):
-        return name in self.schema.attributes
+        return self.schema is None or name in self.schema.attributes
 
     def takes(self, name):
         return any(formal.name == name for formal in self.schema.inputs)
@@ -261,7 +267,8 @@ class Draw:
         while names and not names[-1]:
             names.pop()
         outputs = [f"y{i}" for i in range(self.output_count)]
-        nodes = [*self.before, helper.make_node(self.op, names, outputs, **self.attributes)]
+        drawn = helper.make_node(self.type, names, outputs, domain=self.domain, **self.attributes)
+        nodes = [*self.before, drawn]
         if self.after:
             outputs = list(self.after[-1].output)
         graph = helper.make_graph(
@@ -276,6 +283,7 @@ class Draw:
             ],
         )
         opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid(self.domain, 1)] if self.domain else []
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def __str__(self):

@@ -7,7 +7,7 @@ import pytest
 
 from measuring.common.environment import ROOT
 from oarlock import static
-from operators.interchange.onnx.differential.drawing import ENTRIES, Draw, load_entries
+from operators.interchange.onnx.differential.drawing import ENTRIES, Draw, load_entries, versions
 
 PAGE = " ".join((ROOT / "docs/onnx_models.md").read_text().split())
 OLDEST, NEWEST = map(int, re.search(r"opsets (\d+) to (\d+) with these exceptions", PAGE).groups())
@@ -45,7 +45,7 @@ def outcome(draw, folder):
     return "loads"
 
 
-@pytest.mark.parametrize("op", sorted(ENTRIES))
+@pytest.mark.parametrize("op", sorted(ENTRIES.keys() & versions()))
 def test_an_op_loads_in_every_opset_that_the_docs_promise(op, tmp_path):
     opsets = [opset for opset in range(OLDEST, NEWEST + 1) if onnx.defs.has(op, opset)]
     assert opsets
