@@ -4,6 +4,10 @@
 
 namespace oarlock {
 
+void FailForStorageType(DType dtype) {
+  Fail(ErrorKind::kType, "it cannot compute in ", dtype, ", so cast to ", ArithmeticType(dtype));
+}
+
 void FailForNonFloat(DType dtype) { Fail(ErrorKind::kType, "it takes floats, not ", dtype); }
 
 DType DTypeNamed(std::string_view name) {

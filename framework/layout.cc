@@ -123,7 +123,7 @@ bool Layout::StaysInParts(int64_t parts, int64_t buffer_size) const {
 void CopyStrided(DType dtype, const std::byte* from, const Layout& from_layout, std::byte* to,
                  const Layout& to_layout) {
   if (from_layout.shape.Count() == 0) return;
-  VisitDType(dtype, [&]<class T>(T) {
+  VisitAnyDType(dtype, [&]<class T>(T) {
     CopyAxis(0, reinterpret_cast<const T*>(from) + from_layout.offset, from_layout,
              reinterpret_cast<T*>(to) + to_layout.offset, to_layout);
   });

@@ -42,6 +42,8 @@ enum Trait : int32_t {
   // Finite inputs give finite results and derivatives, short of overflow. kLinear and kMovesData
   // imply it.
   kBounded = 1 << 12,
+  // It is not widened (program/widen.h). kMovesData implies it.
+  kTakesStorageTypes = 1 << 13,
 };
 
 // What a variable may hold, for passes/masks.h. Each level includes those before it.

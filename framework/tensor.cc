@@ -31,11 +31,11 @@ Tensor Tensor::Scalar(DType dtype, double number) {
     Require(std::abs(number) < 0x1p63, dtype, " cannot hold ", number);
     return Scalar(dtype, static_cast<int64_t>(number));
   }
-  return VisitDType(dtype, [&]<class T>(T) { return Of<T>({}, {static_cast<T>(number)}); });
+  return VisitAnyDType(dtype, [&]<class T>(T) { return Of<T>({}, {static_cast<T>(number)}); });
 }
 
 Tensor Tensor::Scalar(DType dtype, int64_t number) {
-  return VisitDType(dtype, [&]<class T>(T) {
+  return VisitAnyDType(dtype, [&]<class T>(T) {
     const auto converted = static_cast<T>(number);
     Require(!IsInteger(dtype) || static_cast<int64_t>(converted) == number, dtype, " cannot hold ",
             number);

@@ -56,7 +56,7 @@ class Tensor {
   // One element of any type, converted.
   template <class T>
   T At(int64_t index) const {
-    return VisitDType(dtype(), [&]<class U>(U) { return static_cast<T>(elements<U>()[index]); });
+    return VisitAnyDType(dtype(), [&]<class U>(U) { return static_cast<T>(elements<U>()[index]); });
   }
 
   Tensor Clone() const;

@@ -24,7 +24,7 @@ constexpr bool IsAccepted(DType dtype, Accepts accepts) {
 }
 
 inline void Check(DType dtype, Accepts accepts) {
-  constexpr std::array kNeeds = {"", "numbers", "float32 or float64", "integers", "bool"};
+  constexpr std::array kNeeds = {"", "numbers", "floats", "integers", "bool"};
   RequireType(IsAccepted(dtype, accepts), "it takes ", kNeeds[static_cast<int>(accepts)], ", not ",
               dtype);
 }

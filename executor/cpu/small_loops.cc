@@ -13,6 +13,8 @@
 namespace oarlock {
 namespace {
 
+bool IsNarrowerThanLanes(DType dtype) { return dtype == DType::kUInt8 || IsStorageType(dtype); }
+
 class StepFlattener {
  public:
   StepFlattener(const CallGraph& calls, const NestedCall& loop, int vector_bytes)
@@ -28,7 +30,7 @@ class StepFlattener {
     for (const int buffer : results) {
       const Operand result = Whole(buffer);
       budget_ -= CeilDiv(result.size() * ItemSize(result.dtype), vector_bytes_);
-      if (result.dtype == DType::kUInt8) return {};
+      if (IsNarrowerThanLanes(result.dtype)) return {};
     }
     if (!Fits(body)) return {};
 
@@ -78,7 +80,7 @@ class StepFlattener {
   }
 
   // No lane is as narrow as a uint8.
-  static bool HasBytes(const Operand& operand) { return operand.dtype == DType::kUInt8; }
+  static bool HasBytes(const Operand& operand) { return IsNarrowerThanLanes(operand.dtype); }
 
   void Flatten(const CallBlock& block) {
     for (const Group& group : block.groups) {

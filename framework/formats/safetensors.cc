@@ -41,6 +41,14 @@ std::string_view TypeCode(DType dtype) {
       return "F64";
     case DType::kUInt8:
       return "U8";
+    case DType::kInt8:
+      return "I8";
+    case DType::kInt16:
+      return "I16";
+    case DType::kFloat16:
+      return "F16";
+    case DType::kBFloat16:
+      return "BF16";
   }
   return "";
 }

@@ -10,6 +10,7 @@
 #include "framework/passes/replay.h"
 #include "framework/passes/versions.h"
 #include "framework/program/handles.h"
+#include "framework/program/widen.h"
 
 namespace oarlock {
 namespace {
@@ -120,6 +121,8 @@ class Differentiator {
     // A gradient loop must be beside its forward loop, so one that is further out is repeated here.
     if (IsAnyLoop(&def) && !IsBeside(*op.op, block))
       return PropagateThrough(first, ValuesOf(ReplayOp(*op.op, op.reads)), dy);
+    if (const Values in = ValuesOf(op.reads); NeedsWidening(def, in, op.op->attrs))
+      return PropagateThrough(first, EmitWidened(program_, def, in, op.op->attrs), dy);
     if (def.gradient) {
       const Forward forward(*op.op, ValuesOf(op.reads), ValuesOf(op.writes), std::move(wanted));
       const Values dx = def.gradient(forward, dy);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "framework/program/inference.h"
+#include "framework/program/widen.h"
 
 namespace oarlock {
 namespace {
@@ -37,7 +38,7 @@ std::vector<Tensor> TryFold(const OpDef& def, Inputs inputs, const Attrs& attrs,
       !std::ranges::all_of(outputs, is_small))
     return {};
   return UnlessItFails([&] {
-    if (def.IsKernel(inputs, {Device::kCpu, options.isa}))
+    if (def.IsKernel(inputs, {Device::kCpu, options.isa}) && !NeedsWidening(def, inputs, attrs))
       return Evaluate(def, inputs, attrs, outputs, options);
     FoldingBuilder builder(options);
     Values constants;
@@ -104,6 +105,7 @@ std::vector<Tensor> Evaluate(const OpDef& def, Inputs inputs, const Attrs& attrs
 
 Values FoldingBuilder::Emit(const OpDef& def, Inputs inputs, Attrs attrs) {
   attrs = def.Check(inputs.size(), attrs);
+  if (NeedsWidening(def, inputs, attrs)) return EmitWidened(*this, def, inputs, attrs);
   if (def.lowering) {
     const bool outer = std::exchange(options_.flushes, options_.flushes || def.Is(kFlushes));
     Values outputs = def.lowering(inputs, attrs);

@@ -6,6 +6,7 @@
 
 #include "framework/limits.h"
 #include "framework/program/evaluate.h"
+#include "framework/program/widen.h"
 
 namespace oarlock {
 namespace {
@@ -20,6 +21,7 @@ class TypeBuilder final : public Builder {
 
   Values Emit(const OpDef& def, Inputs inputs, Attrs attrs) override {
     attrs = def.Check(inputs.size(), attrs);
+    if (NeedsWidening(def, inputs, attrs)) return EmitWidened(*this, def, inputs, attrs);
     if (!def.shape_rule) return def.lowering(inputs, attrs);
     Values outputs;
     for (ValueInfo& output : InferOutputs(def, inputs, attrs))
@@ -66,18 +68,21 @@ Tensor CarriedValue(const OpDef& def, Inputs inputs, const Attrs& attrs, const T
 
 std::vector<ValueInfo> InferOutputs(const OpDef& def, Inputs inputs, const Attrs& attrs) {
   std::vector<ValueInfo> outputs;
-  if (def.shape_rule) {
+  const bool widens = NeedsWidening(def, inputs, attrs);
+  if (def.shape_rule && !widens) {
     outputs = def.shape_rule(inputs, attrs);
     for (const ValueInfo& output : outputs) RequireWithinLimits(output.shape, "the result");
     if (outputs.size() == 1 && !outputs[0].known)
       outputs[0].known = CarriedValue(def, inputs, attrs, outputs[0]);
     return outputs;
   }
-  if (!def.lowering) Fail(ErrorKind::kUnsupported, "it cannot be built directly");
+  if (!def.lowering && !widens) Fail(ErrorKind::kUnsupported, "it cannot be built directly");
   TypeBuilder builder;
   Values copies;
   for (const Value input : inputs) copies.push_back(builder.Add(input.info()));
-  for (const Value output : def.lowering(copies, attrs)) outputs.push_back(output.info());
+  const Values results =
+      widens ? EmitWidened(builder, def, copies, attrs) : def.lowering(copies, attrs);
+  for (const Value output : results) outputs.push_back(output.info());
   return outputs;
 }
 

@@ -55,6 +55,11 @@ std::string_view DeviceType(DType dtype) {
       return "float";
     case DType::kFloat64:
       return "double";
+    case DType::kInt8:
+    case DType::kInt16:
+    case DType::kFloat16:
+    case DType::kBFloat16:
+      FailForStorageType(dtype);
   }
   __builtin_unreachable();
 }

@@ -147,7 +147,8 @@ bool CanTrace(ElementwiseOp op, DType input, DType output) {
   const auto is_one_of = [&](std::initializer_list<ElementwiseOp> ops) {
     return std::ranges::count(ops, op) > 0;
   };
-  if (input == DType::kUInt8 || output == DType::kUInt8 || is_one_of({kFloorDivide, kFoldKey}))
+  if (input == DType::kUInt8 || output == DType::kUInt8 || IsStorageType(input) ||
+      IsStorageType(output) || is_one_of({kFloorDivide, kFoldKey}))
     return false;
   if (op == kCast) return (input == DType::kBool) != (output == DType::kBool);
   if (IsFloat(input) || is_one_of({kCopy, kWhere})) return true;

@@ -1,4 +1,6 @@
 // Comparing, operating on bits, choosing, converting and copying.
+#include <cstring>
+
 #include "operators/convert.h"
 #include "operators/math/elementwise.h"
 #include "operators/math/shift.h"
@@ -57,9 +59,12 @@ const Registered kWhere =
 ValueInfo CastType(Inputs in, const Attrs& attrs) { return {{attrs.Type("dtype"), in[0].shape()}}; }
 
 void CastReference(Arrays in, const DenseArray& out, const Attrs&) {
-  VisitDType(in[0].dtype, [&]<class From>(From) {
-    VisitDType(out.dtype, [&]<class To>(To) {
-      AsVector<To>(out) = AsVector<From>(in[0]).unaryExpr([](From x) { return Convert<To>(x); });
+  VisitAnyDType(in[0].dtype, [&]<class From>(From) {
+    VisitAnyDType(out.dtype, [&]<class To>(To) {
+      if constexpr (IsDirectCast(DTypeOf<From>(), DTypeOf<To>())) {
+        for (int64_t i = 0; i < out.size; ++i)
+          out.data<To>()[i] = Convert<To>(in[0].data<From>()[i]);
+      }
     });
   });
 }
@@ -72,11 +77,14 @@ const Registered kCast =
         .Traits(kBounded);
 
 // The compiler and the planner insert this op where elements have to be copied.
-const Registered kCopy = Unary<kAny>(ElementwiseOp::kCopy, [](auto x) {
-                           return x;
-                         }).Gradient([](const Forward&, Value dy) {
-                             return dy;
-                           }).Traits(kBounded);
+const Registered kCopy =
+    Elementwise(ElementwiseOp::kCopy, 1,
+                [](Inputs in, const Attrs&) { return ValueInfo{TensorType(in[0].info())}; })
+        .Reference([](Arrays in, const DenseArray& out, const Attrs&) {
+          std::memmove(out.bytes, in[0].bytes, out.size * ItemSize(out.dtype));
+        })
+        .Gradient([](const Forward&, Value dy) { return dy; })
+        .Traits(kBounded | kTakesStorageTypes);
 
 }  // namespace
 }  // namespace oarlock

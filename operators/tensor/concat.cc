@@ -30,15 +30,14 @@ ValueInfo ConcatType(Inputs in, const Attrs& attrs) {
 // A plan does not call this: it has each part written, or copied, straight into its place.
 void ConcatReference(Arrays in, const DenseArray& out, const Attrs& attrs) {
   const int64_t rows = out.shape->Count(0, attrs.Axis("axis", out.shape->rank()));
-  VisitDType(out.dtype, [&]<class T>(T) {
-    int64_t column = 0;
-    for (const DenseArray& part : in) {
-      const int64_t width = part.size / rows;
-      AsTable<T>(out, rows, out.size / rows).middleCols(column, width) =
-          AsTable<T>(part, rows, width);
-      column += width;
-    }
-  });
+  const int64_t item_size = ItemSize(out.dtype);
+  int64_t column = 0;
+  for (const DenseArray& part : in) {
+    const int64_t width = part.size / rows * item_size;
+    AsTable<uint8_t>(out, rows, out.size / rows * item_size).middleCols(column, width) =
+        AsTable<uint8_t>(part, rows, width);
+    column += width;
+  }
 }
 
 Values ConcatGradient(const Forward& op, Inputs dy) {

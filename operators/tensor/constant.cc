@@ -20,11 +20,11 @@ const Registered kConstant = Primitive("constant",
                                  .Attr("value", Tensor::Scalar(DType::kFloat32, 0.0));
 
 const Registered kShape = Primitive("shape", [](Inputs in, const Attrs&) {
-  Ints sizes = in[0].shape();
-  std::replace(sizes.begin(), sizes.end(), kUnknownSize, kUnknownElement);
-  const Tensor known = Tensor::Of({in[0].rank()}, sizes);
-  return ValueInfo{known.type(), known};
-});
+                            Ints sizes = in[0].shape();
+                            std::replace(sizes.begin(), sizes.end(), kUnknownSize, kUnknownElement);
+                            const Tensor known = Tensor::Of({in[0].rank()}, sizes);
+                            return ValueInfo{known.type(), known};
+                          }).Traits(kTakesStorageTypes);
 
 ValueInfo IotaType(Inputs in, const Attrs& attrs) {
   const Shape shape = ShapeFrom(in[0]);
@@ -59,7 +59,7 @@ const Registered kOnesLike = Composite("ones_like", FilledLike<1>).NoGradient().
 // A plan is in single-assignment form, so neither `assign` nor `stop_gradient` moves any data.
 Value Same(Value x, const Attrs&) { return x; }
 
-const Registered kAssign = Composite("assign", Same).Traits(kBounded);
+const Registered kAssign = Composite("assign", Same).Traits(kBounded | kTakesStorageTypes);
 const Registered kStopGradient = Composite("stop_gradient", Same).NoGradient().Traits(kBounded);
 
 }  // namespace

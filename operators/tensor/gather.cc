@@ -75,22 +75,20 @@ ValueInfo GatherType(Inputs in, const Attrs&) {
 }
 
 void GatherReference(Arrays in, const DenseArray& out, const Attrs&) {
-  const int64_t width = out.size / in[1].size;
-  VisitDType(out.dtype, [&]<class T>(T) {
-    const auto table = AsTable<T>(in[0], in[0].shape->front(), width);
-    auto rows = AsTable<T>(out, in[1].size, width);
-    rows.setZero();
-    for (int64_t i = 0; i < in[1].size; ++i) {
-      const int64_t index = in[1].data<int64_t>()[i];
-      if (index >= 0 && index < table.rows()) rows.row(i) = table.row(index);
-    }
-  });
+  const int64_t width = out.size / in[1].size * ItemSize(out.dtype);
+  const auto table = AsTable<uint8_t>(in[0], in[0].shape->front(), width);
+  auto rows = AsTable<uint8_t>(out, in[1].size, width);
+  rows.setZero();
+  for (int64_t i = 0; i < in[1].size; ++i) {
+    const int64_t index = in[1].data<int64_t>()[i];
+    if (index >= 0 && index < table.rows()) rows.row(i) = table.row(index);
+  }
 }
 
 const Registered kGather =
     Primitive("gather", GatherType)
         .Arity(2)
-        .Traits(kCostly | kBounded)
+        .Traits(kCostly | kBounded | kTakesStorageTypes)
         .Batch(1)
         .Reference(GatherReference)
         .Kernel(Device::kCpu, cpu::MakeGatherKernel)
@@ -253,7 +251,7 @@ Value LookUp(Value ids, Value table, const Attrs& attrs) {
 const Registered kEmbedding = Composite("embedding", LookUp)
                                   .Attr("padding", Ints{})
                                   .Attr("sparse", false)
-                                  .Traits(kBounded)
+                                  .Traits(kBounded | kTakesStorageTypes)
                                   .Masks();
 
 }  // namespace

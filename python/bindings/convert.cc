@@ -8,11 +8,11 @@ namespace {
 
 // NumPy's letter.
 char KindOf(DType dtype) {
-  return VisitDType(dtype, []<class T>(T) {
-    return std::is_same_v<T, bool>       ? 'b'
-           : std::is_floating_point_v<T> ? 'f'
-           : std::is_signed_v<T>         ? 'i'
-                                         : 'u';
+  return VisitAnyDType(dtype, []<class T>(T) {
+    return std::is_same_v<T, bool>                                     ? 'b'
+           : std::is_floating_point_v<T> || std::is_same_v<T, Float16> ? 'f'
+           : std::is_signed_v<T>                                       ? 'i'
+                                                                       : 'u';
   });
 }
 
@@ -24,7 +24,10 @@ std::optional<DType> TypeOf(const py::dtype& dtype) {
 }
 
 py::dtype NumpyType(DType dtype) {
-  return VisitDType(dtype, []<class T>(T) { return py::dtype::of<T>(); });
+  if (dtype == DType::kFloat16) return py::dtype("float16");
+  return VisitAnyDType(dtype, []<class T>(T) {
+    return py::dtype::of<std::conditional_t<kIsShortFloat<T>, uint16_t, T>>();
+  });
 }
 
 Attr ToAttr(const std::string& name, const py::handle& value) {

@@ -53,7 +53,7 @@ void PlanAndRun(const Model& model, const BuildStrategy& strategy, uint64_t salt
 Tensor SmallTensor(const TensorType& type, uint64_t salt) {
   Require(type.shape.Count() <= kMostElements, "the harness makes no tensor of ", type);
   Tensor tensor(type);
-  VisitDType(type.dtype, [&]<class T>(T) {
+  VisitAnyDType(type.dtype, [&]<class T>(T) {
     for (T& element : tensor.elements<T>())
       element = static_cast<T>(static_cast<double>(salt++ % 3) + (IsFloat(type.dtype) ? -0.5 : 0));
   });

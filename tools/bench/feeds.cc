@@ -49,7 +49,7 @@ Feeds MakeFeeds(const Model& model, const std::string& shapes, int64_t int_limit
     std::replace(type.shape.begin(), type.shape.end(), kUnknownSize, int64_t{1});
     if (const auto entry = given.extract(name)) type.shape = entry.mapped();
     const Tensor tensor(type);
-    VisitDType(type.dtype, [&]<class T>(T) {
+    VisitAnyDType(type.dtype, [&]<class T>(T) {
       for (T& element : tensor.elements<T>()) {
         element = IsFloat(type.dtype) ? static_cast<T>(normal(random))
                                       : static_cast<T>(random() % int_limit);

@@ -6,6 +6,7 @@
 
 #include "framework/program/handles.h"
 #include "framework/program/inference.h"
+#include "framework/program/widen.h"
 
 namespace oarlock {
 namespace {
@@ -34,6 +35,7 @@ bool GraphBuilder::SameConstant::operator()(const Tensor& a, const Tensor& b) co
 Values GraphBuilder::Emit(const OpDef& def, Inputs inputs, Attrs attrs) {
   if (&def == ops::kConstant) return {AddConstant(attrs.Get<Tensor>("value"))};
   attrs = def.Check(inputs.size(), attrs);
+  if (NeedsWidening(def, inputs, attrs)) return EmitWidened(*this, def, inputs, attrs);
   Values resolved;
   if (def.size_input && !inputs[*def.size_input].info().IsConstant()) {
     resolved.assign(inputs.begin(), inputs.end());

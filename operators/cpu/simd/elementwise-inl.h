@@ -168,9 +168,16 @@ VectorFunction Comparison(const VectorForm& form) {
 }
 
 template <class T>
+VectorFunction FindCopy(const VectorForm& form) {
+  return form.single ? Map<SameOp, T, T>::Find(form) : Copy<T>;
+}
+
+template <class T>
 VectorFunction FindCast(const VectorForm& form) {
-  return VisitDType(form.output, [&]<class To>(To) -> VectorFunction {
-    return Map<CastOp<To>, std::conditional_t<sizeof(To) == 1, Flag, To>, T>::Find(form);
+  return VisitAnyDType(form.output, [&]<class To>(To) -> VectorFunction {
+    if constexpr (IsDirectCast(DTypeOf<T>(), DTypeOf<To>()))
+      return Map<CastOp<To>, std::conditional_t<sizeof(To) == 1, Flag, To>, T>::Find(form);
+    return nullptr;
   });
 }
 
@@ -181,7 +188,7 @@ VectorFunction FindFor(const VectorForm& form) {
                                    Map<WhereOp, T, Flag, T, T>>;
   // clang-format off
   switch (form.op) {
-    case kCopy: return form.single ? Map<SameOp, T, T>::Find(form) : Copy<T>;
+    case kCopy: return FindCopy<T>(form);
     case kCast: return FindCast<T>(form);
     case kWhere: return Where::Find(form);
     case kAdd: return OnNumbers<AddLanes, AddOp, T, T>(form);
@@ -226,9 +233,13 @@ VectorFunction FindFor(const VectorForm& form) {
 }
 
 inline VectorFunction FindElementwise(const VectorForm& form) {
-  return VisitDType(form.input, [&]<class T>(T) {
-    constexpr bool kIsByte = std::is_same_v<T, bool> || std::is_same_v<T, uint8_t>;
-    return FindFor<std::conditional_t<kIsByte, Flag, T>>(form);
+  return VisitAnyDType(form.input, [&]<class T>(T) -> VectorFunction {
+    if constexpr (IsStorageType(DTypeOf<T>())) {
+      if (form.op == ElementwiseOp::kCopy) return FindCopy<hwy::UnsignedFromSize<sizeof(T)>>(form);
+      return form.op == ElementwiseOp::kCast ? FindCast<T>(form) : nullptr;
+    } else {
+      return FindFor<std::conditional_t<sizeof(T) == 1, Flag, T>>(form);
+    }
   });
 }
 

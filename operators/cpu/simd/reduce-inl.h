@@ -230,6 +230,7 @@ VectorFunction FindIntegerReduction(VectorForm::Reduce form) {
 }
 
 inline VectorFunction FindReduction(const VectorForm& form) {
+  if (IsStorageType(form.input)) return nullptr;
   if (!IsFloat(form.input)) {
     return VisitDType(form.input, [&]<class T>(T) -> VectorFunction {
       if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {

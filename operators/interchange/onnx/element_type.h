@@ -19,6 +19,14 @@ constexpr int ElementType(DType dtype) {
       return 11;
     case DType::kFloat32:
       return 1;
+    case DType::kInt8:
+      return 3;
+    case DType::kInt16:
+      return 5;
+    case DType::kFloat16:
+      return 10;
+    case DType::kBFloat16:
+      return 16;
   }
   __builtin_unreachable();
 }

@@ -149,7 +149,7 @@ class Forgetful(nn.Layer):
         (NotImplementedError, "'max_norm'", lambda x: nn.Embedding(2, 2, max_norm=1)),
         (ValueError, "one slope for each", lambda x: nn.PReLU(2)(x)),
         (ValueError, "not 'rellu'", lambda x: static.nn.fc(x, 1, activation="rellu")),
-        (TypeError, "gelu: .*float32 or float64", lambda x: F.gelu(x.cast("int64"))),
+        (TypeError, "gelu: .*takes floats", lambda x: F.gelu(x.cast("int64"))),
         (ValueError, "shape of the input", lambda x: nn.BCELoss()(x, x[:, :1])),
         (ValueError, "'avg'", lambda x: nn.BCEWithLogitsLoss(reduction="avg")(x, x)),
         (ValueError, "embed_dim, 5, does not divide", lambda x: nn.MultiHeadAttention(5, 2)),

@@ -102,7 +102,7 @@ Tensor Decode(const proto::Tensor& source, const ModelFile& model) {
     return ReadList<float>(shape, std::span(halves, shape.Count()), widen);
   }
   if (has_bytes && dtype != DType::kBool) return ReadBytes(source, {dtype, shape}, model);
-  return VisitDType(dtype, [&]<class T>(T) {
+  return VisitAnyDType(dtype, [&]<class T>(T) {
     const auto read = [&](const auto& list) {
       return ReadList<T>(shape, list, [](auto element) { return static_cast<T>(element); });
     };
