@@ -14,7 +14,7 @@ Array: TypeAlias = NDArray[Any]
 # The core's types, from the narrowest to the widest in the order of promotion.
 NAMES = tuple(
     sorted(
-        _core.dtypes(),
+        (name for name in _core.dtypes() if name != "bfloat16"),
         key=lambda name: ("buif".index(np.dtype(name).kind), np.dtype(name).itemsize),
     )
 )
