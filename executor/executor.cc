@@ -11,6 +11,7 @@
 #include "executor/runtime/result_memory.h"
 #include "executor/runtime/staged_run.h"
 #include "framework/bools.h"
+#include "framework/float_conversion.h"
 #include "framework/log.h"
 #include "framework/passes/masks.h"
 #include "framework/platform/fork.h"
@@ -48,9 +49,10 @@ void CheckFeed(const Program& program, const std::string& name, const Tensor& va
          inputs.empty() ? "none" : Join(inputs));
   }
   Require(static_cast<bool>(value), "the feed '", name, "' is no tensor");
-  if (!Compatible(*var, value.type())) {
-    Fail(var->dtype == value.dtype() ? ErrorKind::kValue : ErrorKind::kType, "the input '", name,
-         "' must be ", TensorType(*var), ", but it was fed ", value.type());
+  const bool is_of_type = AreInterchangeable(value.dtype(), var->dtype);
+  if (!is_of_type || !Compatible(var->shape, value.shape())) {
+    Fail(is_of_type ? ErrorKind::kValue : ErrorKind::kType, "the input '", name, "' must be ",
+         TensorType(*var), ", but it was fed ", value.type());
   }
 }
 
@@ -151,9 +153,11 @@ void Executor::BindFeeds(const Feeds& feeds) {
            }));
     }
     state_->key.spec.feed_shapes[state_->feeds.size()] = fed->second.shape();
-    state_->feeds.push_back(HasOddBools(fed->second) ? &state_->normalized_feeds.emplace_back(
-                                                           WithPlainBools(fed->second))
-                                                     : &fed->second);
+    const Tensor* value = &fed->second;
+    if (HasOddBools(*value) || value->dtype() != var->dtype)
+      value =
+          &state_->normalized_feeds.emplace_back(ConvertFloats(WithPlainBools(*value), var->dtype));
+    state_->feeds.push_back(value);
   }
   const PrunedProgram& pruned = *state_->key.pruned;
   const auto ignores = [](const Tensor* fed) { return HoldsIgnoredLabel(*fed); };

@@ -20,8 +20,9 @@ class Backend {
   virtual ~Backend() = default;
 
   // Inputs and outputs are in the order of the model's feeds and fetches. The inputs have been
-  // checked against it, and are read where they lie. The outputs own their memory, which is where
-  // the back end wrote them. `profiler` may be null, and only the native back end records in it.
+  // checked against it, but for the width of floats (float_conversion.h), and are read where they
+  // lie. The outputs own their memory, which is where the back end wrote them. `profiler` may be
+  // null, and only the native back end records in it.
   virtual std::vector<Tensor> Run(std::span<const Tensor> inputs, Profiler* profiler) = 0;
   // Any thread may call this, during a run too.
   virtual std::unique_ptr<Backend> Clone() const = 0;

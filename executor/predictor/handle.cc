@@ -4,15 +4,18 @@
 #include <cstring>
 #include <utility>
 
+#include "framework/float_conversion.h"
+
 namespace oarlock::inference {
 
 void TensorHandle::CheckInput(const TensorType& given) const {
   Require(port_->is_input, "'", name(), "' is an output, which only a run can set");
   Require(std::ranges::all_of(given.shape, [](int64_t size) { return size >= 0; }), "the input '",
           name(), "' cannot have the shape ", given.shape, ": every size must be given");
-  if (!Compatible(declared(), given)) {
-    Fail(given.dtype == type() ? ErrorKind::kValue : ErrorKind::kType, "the input '", name(),
-         "' must be ", declared(), ", but it was given ", given);
+  const bool is_of_type = AreInterchangeable(given.dtype, type());
+  if (!is_of_type || !(port_->has_any_rank || Compatible(declared().shape, given.shape))) {
+    Fail(is_of_type ? ErrorKind::kValue : ErrorKind::kType, "the input '", name(), "' must be ",
+         declared(), ", but it was given ", given);
   }
   given.shape.Count();  // Fails if no memory could hold it.
 }
@@ -20,8 +23,8 @@ void TensorHandle::CheckInput(const TensorType& given) const {
 void TensorHandle::CheckElements(const Tensor& given) const {
   Require(static_cast<bool>(given), "the input '", name(), "' was given a null pointer");
   CheckInput(given.type());
-  Require(reinterpret_cast<uintptr_t>(given.data()) % ItemSize(type()) == 0, "the input '", name(),
-          "' was given memory that is not aligned for ", type());
+  Require(reinterpret_cast<uintptr_t>(given.data()) % ItemSize(given.dtype()) == 0, "the input '",
+          name(), "' was given memory that is not aligned for ", given.dtype());
 }
 
 Shape TensorHandle::shape() const {
@@ -36,17 +39,17 @@ void TensorHandle::Reshape(const Shape& shape) {
   port_->shape = shape;
 }
 
-void TensorHandle::CopyWhileLocked(const void* data, const Layout& layout) {
-  const TensorType wanted{type(), layout.shape};
+void TensorHandle::CopyWhileLocked(const void* data, DType dtype, const Layout& layout) {
+  const TensorType wanted{dtype, layout.shape};
   const int64_t bytes = wanted.Bytes();
   Require(data != nullptr || bytes == 0, "the input '", name(), "' was given a null pointer");
   Tensor buffer = port_->buffer;
   if (!buffer || buffer.type().Bytes() < bytes) buffer = Tensor(wanted);
   const auto* const from = static_cast<const std::byte*>(data);
   if (bytes > 0 && layout.IsDense()) {
-    std::memmove(buffer.data(), from + layout.offset * ItemSize(type()), bytes);
+    std::memmove(buffer.data(), from + layout.offset * ItemSize(dtype), bytes);
   } else if (bytes > 0) {
-    CopyStrided(type(), from, layout, buffer.data(), Layout::Dense(layout.shape));
+    CopyStrided(dtype, from, layout, buffer.data(), Layout::Dense(layout.shape));
   }
   port_->shape = layout.shape;
   port_->value = Tensor::Share(wanted, buffer.storage());
@@ -55,8 +58,8 @@ void TensorHandle::CopyWhileLocked(const void* data, const Layout& layout) {
 
 void TensorHandle::CopyFromCpu(const void* data, int64_t length, DType dtype) {
   Require(port_->is_input, "'", name(), "' is an output, which only a run can set");
-  RequireType(dtype == type(), "the input '", name(), "' must be ", type(), ", but it was given ",
-              dtype);
+  RequireType(AreInterchangeable(dtype, type()), "the input '", name(), "' must be ", type(),
+              ", but it was given ", dtype);
   const std::scoped_lock lock(*port_->mutex);
   const std::optional<Shape>& shape = port_->shape;
   if (!shape) {
@@ -64,7 +67,7 @@ void TensorHandle::CopyFromCpu(const void* data, int64_t length, DType dtype) {
   }
   Require(length == shape->Count(), "the input '", name(), "' has the shape ", *shape,
           ", so it takes ", shape->Count(), " elements, not ", length);
-  CopyWhileLocked(data, Layout::Dense(*shape));
+  CopyWhileLocked(data, dtype, Layout::Dense(*shape));
 }
 
 void TensorHandle::CopyFromCpu(const Tensor& value) {
@@ -74,7 +77,7 @@ void TensorHandle::CopyFromCpu(const Tensor& value) {
 void TensorHandle::CopyFromCpu(const void* data, DType dtype, const Layout& layout) {
   CheckInput({dtype, layout.shape});
   const std::scoped_lock lock(*port_->mutex);
-  CopyWhileLocked(data, layout);
+  CopyWhileLocked(data, dtype, layout);
 }
 
 void TensorHandle::ShareExternalData(Tensor value) {
@@ -93,19 +96,21 @@ const Tensor& TensorHandle::ValueWhileLocked() const {
 }
 
 void TensorHandle::CopyToCpu(void* data, int64_t length, DType dtype) const {
-  RequireType(dtype == type(), "'", name(), "' is ", type(), ", but it was read as ", dtype);
+  RequireType(AreInterchangeable(dtype, type()), "'", name(), "' is ", type(),
+              ", but it was read as ", dtype);
   const std::scoped_lock lock(*port_->mutex);
   const Tensor& held = ValueWhileLocked();
   Require(length >= held.size(), "'", name(), "' has the shape ", held.shape(),
           ", so it needs room for ", held.size(), " elements, not ", length);
   if (held.size() == 0) return;
   Require(data != nullptr, "'", name(), "' cannot be copied to a null pointer");
-  std::memmove(data, held.data(), held.type().Bytes());
+  const Tensor converted = ConvertFloats(held, dtype);
+  std::memmove(data, converted.data(), converted.type().Bytes());
 }
 
 Tensor TensorHandle::value() const {
   const std::scoped_lock lock(*port_->mutex);
-  return ValueWhileLocked();
+  return ConvertFloats(ValueWhileLocked(), type());
 }
 
 }  // namespace oarlock::inference

@@ -15,6 +15,9 @@ namespace oarlock::inference {
 
 // Copies of a handle stand for the same tensor. A handle may outlive its predictor, and then still
 // holds its last value. Any thread may call any method; during a run it waits for the run's end.
+//
+// Elements must have the handle's type, except that float32, float16 and bfloat16 convert to each
+// other. A conversion is one more copy.
 class TensorHandle {
  public:
   const std::string& name() const { return port_->name; }
@@ -66,8 +69,9 @@ class TensorHandle {
     TensorType declared;
     bool is_input = false;
     std::shared_ptr<RunMutex> mutex;  // One for a predictor and all of its ports.
+    bool has_any_rank = false;
     std::optional<Shape> shape = {};
-    Tensor value = {};
+    Tensor value = {};  // Of the type that it was given in.
     // The destination of copies. It only grows, and so mostly keeps its address.
     Tensor buffer = {};
   };
@@ -75,7 +79,7 @@ class TensorHandle {
   explicit TensorHandle(Port port) : port_(std::make_shared<Port>(std::move(port))) {}
   void CheckInput(const TensorType& given) const;
   void CheckElements(const Tensor& given) const;
-  void CopyWhileLocked(const void* data, const Layout& layout);
+  void CopyWhileLocked(const void* data, DType dtype, const Layout& layout);
   const Tensor& ValueWhileLocked() const;
 
   std::shared_ptr<Port> port_;

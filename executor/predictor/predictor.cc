@@ -1,12 +1,17 @@
 #include "executor/predictor/predictor.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <optional>
 #include <utility>
 
 #include "executor/predictor/backend.h"
 #include "executor/predictor/native/backend.h"
 #include "executor/predictor/onnxruntime/backend.h"
+#include "executor/predictor/signature.h"
 #include "framework/bools.h"
+#include "framework/formats/content.h"
+#include "framework/formats/find_file.h"
 #include "operators/interchange/load.h"
 
 namespace oarlock::inference {
@@ -57,23 +62,48 @@ Model LoadForServing(const Config& config) {
   return for_inference(LoadAnyModel(config.params_file()), config.params_file());
 }
 
+// Nothing unless the config names an ONNX model, and no weights beside it.
+std::optional<InputFile> OnnxFileOf(const Config& config) {
+  std::optional<InputFile> file;
+  const std::filesystem::path& params = config.params_file();
+  const std::filesystem::path& path = config.prog_file().empty() ? params : config.prog_file();
+  if (const std::optional<ModelBuffer>& buffer = config.model_buffer()) {
+    if (buffer->params.empty()) file = InputFile::InMemory(buffer->program, "the model in memory");
+  } else if (!path.empty() && (params.empty() || params == path)) {
+    file = InputFile(FindFile(path, ModelKind::kInference, Formats::kAny));
+  }
+  if (file && KindOfFile(*file).content != Content::kOnnx) file.reset();
+  return file;
+}
+
+OnnxRuntimeModel LoadForOnnxRuntime(const Config& config) {
+  Require(!config.use_gpu(),
+          "the ONNX Runtime back end runs on the CPU only; disable it or the GPU");
+  const OnnxRuntimeOptions options = {config.onnxruntime_library(),
+                                      config.cpu_math_library_num_threads(),
+                                      config.ort_optimization_enabled()};
+  const std::optional<InputFile> file = OnnxFileOf(config);
+  return file ? LoadInOnnxRuntime(*file, config.model_buffer().value_or(ModelBuffer()).program,
+                                  options)
+              : LoadInOnnxRuntime(LoadForServing(config), options);
+}
+
 }  // namespace
 
-Predictor::Predictor(std::shared_ptr<const ModelMetadata> metadata,
-                     std::unique_ptr<Backend> backend)
-    : metadata_(std::move(metadata)), backend_(std::move(backend)) {}
+Predictor::Predictor(std::shared_ptr<const Signature> signature, std::unique_ptr<Backend> backend)
+    : signature_(std::move(signature)), backend_(std::move(backend)) {
+  for (const auto& [name, type, has_any_rank] : signature_->inputs)
+    inputs_.push_back(TensorHandle({name, type, true, mutex_, has_any_rank}));
+  for (const auto& [name, type, has_any_rank] : signature_->outputs)
+    outputs_.push_back(TensorHandle({name, type, false, mutex_, has_any_rank}));
+}
 
 Predictor::Predictor(const Model& model, std::unique_ptr<Backend> backend)
-    : Predictor(std::make_shared<ModelMetadata>(model.metadata), std::move(backend)) {
-  for (const auto& name : model.feeds) AddPort(name, model.program->GetVar(name), true);
-  for (const auto& name : model.fetches) AddPort(name, model.program->GetVar(name), false);
-}
+    : Predictor(std::make_shared<Signature>(SignatureOf(model)), std::move(backend)) {}
 
 Predictor::~Predictor() = default;
 
-void Predictor::AddPort(const std::string& name, const TensorType& type, bool is_input) {
-  (is_input ? inputs_ : outputs_).push_back(TensorHandle({name, type, is_input, mutex_}));
-}
+const ModelMetadata& Predictor::GetModelMeta() const { return signature_->metadata; }
 
 std::vector<std::string> Predictor::GetInputNames() const { return NamesOf(inputs_); }
 std::vector<std::string> Predictor::GetOutputNames() const { return NamesOf(outputs_); }
@@ -89,6 +119,8 @@ TensorHandle Predictor::GetInputHandle(std::string_view name) const {
 }
 
 TensorHandle Predictor::GetOutputHandle(std::string_view name) const {
+  const auto omitted = signature_->omitted_outputs.find(name);
+  if (omitted != signature_->omitted_outputs.end()) Fail(ErrorKind::kUnsupported, omitted->second);
   return HandleNamed(outputs_, name, "output");
 }
 
@@ -125,11 +157,7 @@ std::vector<Tensor> Predictor::Run(std::span<const Tensor> inputs, Profiler* pro
 }
 
 std::unique_ptr<Predictor> Predictor::Clone() const {
-  std::unique_ptr<Predictor> clone(new Predictor(metadata_, backend_->Clone()));
-  for (const TensorHandle& input : inputs_) clone->AddPort(input.name(), input.declared(), true);
-  for (const TensorHandle& output : outputs_)
-    clone->AddPort(output.name(), output.declared(), false);
-  return clone;
+  return std::unique_ptr<Predictor>(new Predictor(signature_, backend_->Clone()));
 }
 
 void Predictor::TryShrinkMemory() {
@@ -142,15 +170,13 @@ void Predictor::TryShrinkMemory() {
 }
 
 std::unique_ptr<Predictor> CreatePredictor(const Config& config) {
+  if (config.use_onnxruntime()) {
+    auto [signature, backend] = LoadForOnnxRuntime(config);
+    return std::unique_ptr<Predictor>(
+        new Predictor(std::make_shared<Signature>(std::move(signature)), std::move(backend)));
+  }
   Model model = LoadForServing(config);
   const int threads = config.cpu_math_library_num_threads();
-  if (config.use_onnxruntime()) {
-    Require(!config.use_gpu(),
-            "the ONNX Runtime back end runs on the CPU only; disable it or the GPU");
-    return std::make_unique<Predictor>(
-        model, MakeOnnxRuntimeBackend(model, {config.onnxruntime_library(), threads,
-                                              config.ort_optimization_enabled()}));
-  }
   // The predictor notes the names and types first, since the back end then takes the model over.
   auto predictor = std::make_unique<Predictor>(model, nullptr);
   predictor->backend_ =

@@ -1,4 +1,4 @@
-// Serves a model, ours or Paddle's, natively or on ONNX Runtime. Errors are thrown as Error.
+// Serves a model, ours, Paddle's or ONNX, natively or on ONNX Runtime. Errors are thrown as Error.
 //
 //   auto predictor = CreatePredictor(Config("models/classifier"));
 //   TensorHandle image = predictor->GetInputHandle(predictor->GetInputNames()[0]);
@@ -30,6 +30,7 @@ struct Model;
 namespace oarlock::inference {
 
 class Backend;
+struct Signature;
 
 // Any thread may call any method, but runs of one predictor take turns. Clones run side by side.
 class Predictor {
@@ -51,7 +52,7 @@ class Predictor {
   std::span<const TensorHandle> inputs() const { return inputs_; }
   std::span<const TensorHandle> outputs() const { return outputs_; }
   // Only an ONNX model has metadata, and a model that was converted from one.
-  const ModelMetadata& GetModelMeta() const { return *metadata_; }
+  const ModelMetadata& GetModelMeta() const;
 
   // From the input handles, which keep their values, to the output handles. After a run that fails
   // the outputs have no value. The native back end records the run in `profiler`, if one is given.
@@ -68,12 +69,11 @@ class Predictor {
  private:
   friend std::unique_ptr<Predictor> CreatePredictor(const Config& config);
 
-  Predictor(std::shared_ptr<const ModelMetadata> metadata, std::unique_ptr<Backend> backend);
-  void AddPort(const std::string& name, const TensorType& type, bool is_input);
+  Predictor(std::shared_ptr<const Signature> signature, std::unique_ptr<Backend> backend);
   void ForgetOutputs();
   std::vector<Tensor> RunWhileLocked(std::span<const Tensor> inputs, Profiler* profiler);
 
-  std::shared_ptr<const ModelMetadata> metadata_;
+  std::shared_ptr<const Signature> signature_;
   std::unique_ptr<Backend> backend_;
   std::shared_ptr<RunMutex> mutex_ = std::make_shared<RunMutex>();
   std::vector<TensorHandle> inputs_;

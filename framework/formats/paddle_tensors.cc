@@ -14,9 +14,7 @@ DType PaddleDType(int64_t number) {
   for (const DType dtype : kDTypes) {
     if (static_cast<int64_t>(dtype) == number) return dtype;
   }
-  const std::map<int64_t, std::string> names = {{1, "int16"},      {4, "float16"},
-                                                {21, "int8"},      {22, "bfloat16"},
-                                                {23, "complex64"}, {24, "complex128"}};
+  const std::map<int64_t, std::string> names = {{23, "complex64"}, {24, "complex128"}};
   Fail(ErrorKind::kUnsupported, "the element type ",
        names.contains(number) ? names.at(number) : Str("number ", number), " is not supported");
 }

@@ -56,10 +56,13 @@ std::string_view DeviceType(DType dtype) {
     case DType::kFloat64:
       return "double";
     case DType::kInt8:
+      return "i8";
     case DType::kInt16:
+      return "short";
     case DType::kFloat16:
+      return "f16";
     case DType::kBFloat16:
-      FailForStorageType(dtype);
+      return "bf16";
   }
   __builtin_unreachable();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "framework/float_conversion.h"
 #include "framework/passes/prune.h"
 #include "framework/passes/recompose.h"
 #include "operators/image/norms.h"
@@ -25,12 +26,15 @@ std::string NameFetch(Program& program, const std::string& name, Value value,
 
 // Every float weight is a parameter, except a batch norm's running mean and variance.
 void MarkParameters(Program& program) {
+  DefUse def_use;
   for (const auto& var : program.vars())
     var->is_parameter = var->persistable && IsFloat(var->dtype);
   for (const auto& block : program.blocks()) {
     for (const auto& op : block->ops) {
-      if (const std::optional<BatchNormOp> norm = AsBatchNorm(*op))
-        norm->running_mean->is_parameter = norm->running_variance->is_parameter = false;
+      if (const std::optional<BatchNormOp> norm = AsBatchNorm(*op)) {
+        for (Var* statistic : {norm->running_mean, norm->running_variance})
+          StoredVar(*statistic, def_use).is_parameter = false;
+      }
     }
   }
 }
@@ -38,16 +42,23 @@ void MarkParameters(Program& program) {
 // After a reshape to [batch, -1], only the next layer's weights tell how many features there are. A
 // new layer that is to read them needs to know.
 void InferFeatureCounts(Program& program) {
+  DefUse def_use;
   for (const auto& op : program.root().ops) {
     if (op->def->name != "matmul" || op->attrs.Bool("transpose_x")) continue;
     Var& features = *op->inputs[0];
-    const Var& weights = *op->inputs[1];
+    const Var& weights = StoredVar(*op->inputs[1], def_use);
     if (!features.is_data && weights.persistable && weights.rank() == 2)
       features.shape.back() = weights.shape[op->attrs.Bool("transpose_y") ? 1 : 0];
   }
 }
 
 }  // namespace
+
+Var& StoredVar(Var& var, DefUse& def_use) {
+  const Op* cast = var.dtype == DType::kFloat32 ? def_use.Producer(&var, "cast") : nullptr;
+  Var* source = cast != nullptr ? cast->inputs[0] : nullptr;
+  return source != nullptr && source->persistable && IsShortFloat(source->dtype) ? *source : var;
+}
 
 Model FinishImport(Program& program, const std::vector<std::string>& feeds,
                    const std::vector<std::pair<std::string, Value>>& fetches,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "framework/model.h"
+#include "framework/passes/def_use.h"
 
 namespace oarlock {
 
@@ -28,6 +29,9 @@ auto Loading(const InputFile& file, const Work& work) {
     Fail(reason.kind(), "cannot load ", file.name(), ": ", reason.what());
   }
 }
+
+// The 16-bit weight that `var` is a cast of, or else `var` itself.
+Var& StoredVar(Var& var, DefUse& def_use);
 
 // Makes a model of a translated program, which writes each variable once. Its fetches get their
 // names, its layers are recomposed, and what the fetches do not need is dropped. Weights that an

@@ -164,7 +164,7 @@ Value Read(const Selection& selection) { return Call("gather", {selection.table,
 Value NeutralFor(const std::string& reduce, Value like) {
   if (reduce != "maximum" && reduce != "minimum")
     return Term(reduce == "multiply" ? 1 : 0).Like(like);
-  return VisitDType(like.dtype(), [&]<class T>(T) {
+  return VisitAnyDType(like.dtype(), [&]<class T>(T) {
     using Limits = std::numeric_limits<T>;
     const T top = Limits::has_infinity ? Limits::infinity() : Limits::max();
     const T bottom = Limits::has_infinity ? static_cast<T>(-top) : Limits::lowest();

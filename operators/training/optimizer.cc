@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "framework/float_conversion.h"
 #include "operators/ops.h"
 #include "operators/training/lazy_rows.h"
 #include "operators/training/updates.h"
@@ -195,8 +196,18 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
   const auto lazy = optimizer.lazy_mode ? SparseTables(main) : std::unordered_set<const Var*>();
   DefUse def_use = lazy.empty() ? DefUse() : DefUse(main);
   for (size_t i = 0; i < pairs.size(); ++i) {
-    const Value parameter = pairs[i].parameter;
-    const std::string& name = VarOf(parameter).name;
+    const Value stored = pairs[i].parameter;
+    const std::string& name = VarOf(stored).name;
+    Value parameter = stored;
+    // Small steps would be lost in 16 bits, so they go to a float32 master copy. That starts afresh
+    // wherever it does not round to the parameter: at the first step, and after a load.
+    if (IsShortFloat(stored.dtype())) {
+      parameter = state(Str(name, '.', optimizer.name, ".master"),
+                        Tensor::Scalar(DType::kFloat32, 0.0), stored.shape());
+      const Value is_current = Equal(Cast(parameter, stored.dtype()), stored);
+      Assign(Where(is_current, parameter, Cast(stored, DType::kFloat32)), parameter);
+      gradients[i] = Cast(gradients[i], DType::kFloat32);
+    }
     if (optimizer.weight_decay != 0)
       gradients[i] = gradients[i] + parameter * optimizer.weight_decay;
     Var* own_steps = main.FindVar(Str(name, '.', optimizer.name, ".step"));
@@ -215,11 +226,12 @@ void ApplyGradients(const std::vector<ParameterGradient>& pairs, const Optimizer
                               parameter.shape()));
       inputs.push_back(targets.back());
     }
-    if (lazy.contains(&VarOf(parameter))) {
+    if (lazy.contains(&VarOf(stored))) {
       OverwriteUsedRows(targets, optimizer.op, inputs, attrs, condition, def_use);
     } else {
       Overwrite(targets, optimizer.op, inputs, attrs, condition);
     }
+    if (IsShortFloat(stored.dtype())) Assign(Cast(parameter, stored.dtype()), stored);
   }
 }
 

@@ -52,9 +52,15 @@ void CheckSignals();
 // Calls Python code, during which the interpreter may exit.
 py::object CallPython(const py::handle& function, const py::tuple& arguments);
 
-// Borrows from `array`, which is first replaced by a copy unless it is dense, aligned and in this
-// machine's byte order. Nothing if its type is not one of ours.
-std::optional<Tensor> BorrowArray(py::array& array);
+py::dtype NumpyType(DType dtype);
+// Nothing if it is not one of ours. Paddle holds a bfloat16 as a uint16, so that counts as one
+// where one is expected.
+std::optional<DType> TypeOf(const py::dtype& dtype, std::optional<DType> expected = {});
+// A copy that is dense, aligned and in this machine's byte order.
+py::array PlainCopy(const py::array& array);
+// Borrows from `array`, which is first replaced by a plain copy if it needs one. Nothing if its
+// type is not one of ours.
+std::optional<Tensor> BorrowArray(py::array& array, std::optional<DType> expected = {});
 Tensor CopyArray(py::array array);
 // Shares the tensor's memory.
 py::array ToArray(const Tensor& tensor);

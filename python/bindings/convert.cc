@@ -8,26 +8,27 @@ namespace {
 
 // NumPy's letter.
 char KindOf(DType dtype) {
-  return VisitAnyDType(dtype, []<class T>(T) {
-    return std::is_same_v<T, bool>                                     ? 'b'
-           : std::is_floating_point_v<T> || std::is_same_v<T, Float16> ? 'f'
-           : std::is_signed_v<T>                                       ? 'i'
-                                                                       : 'u';
-  });
+  if (dtype == DType::kBool) return 'b';
+  if (dtype == DType::kBFloat16) return 'V';
+  if (IsFloat(dtype)) return 'f';
+  return dtype == DType::kUInt8 ? 'u' : 'i';
 }
 
-std::optional<DType> TypeOf(const py::dtype& dtype) {
-  for (const DType ours : kDTypes) {
-    if (dtype.kind() == KindOf(ours) && dtype.itemsize() == ItemSize(ours)) return ours;
+// NumPy has no bfloat16. This stands in for it where ml_dtypes is not installed. Unlike a uint16,
+// it cannot be mistaken for a number.
+py::dtype OpaqueBFloat16() {
+  py::list fields;
+  fields.append(py::make_tuple("bfloat16", "V2"));
+  return py::dtype::from_args(fields);
+}
+
+py::dtype BFloat16Type() {
+  try {
+    return py::dtype::from_args(py::module_::import("ml_dtypes").attr("bfloat16"));
+  } catch (const py::error_already_set& error) {
+    if (!error.matches(PyExc_ImportError)) throw;
+    return OpaqueBFloat16();
   }
-  return std::nullopt;
-}
-
-py::dtype NumpyType(DType dtype) {
-  if (dtype == DType::kFloat16) return py::dtype("float16");
-  return VisitAnyDType(dtype, []<class T>(T) {
-    return py::dtype::of<std::conditional_t<kIsShortFloat<T>, uint16_t, T>>();
-  });
 }
 
 Attr ToAttr(const std::string& name, const py::handle& value) {
@@ -44,6 +45,30 @@ Attr ToAttr(const std::string& name, const py::handle& value) {
 }
 
 }  // namespace
+
+py::dtype NumpyType(DType dtype) {
+  if (dtype == DType::kBFloat16) {
+    PYBIND11_CONSTINIT static py::gil_safe_call_once_and_store<py::dtype> stored;
+    return stored.call_once_and_store_result(BFloat16Type).get_stored();
+  }
+  return VisitAnyDType(dtype, []<class T>(T) {
+    if constexpr (kIsShortFloat<T>) {
+      return py::dtype("float16");
+    } else {
+      return py::dtype::of<T>();
+    }
+  });
+}
+
+std::optional<DType> TypeOf(const py::dtype& dtype, std::optional<DType> expected) {
+  if (expected == DType::kBFloat16 && dtype.equal(py::dtype::of<uint16_t>())) return expected;
+  for (const DType ours : kDTypes) {
+    if (dtype.kind() != KindOf(ours) || dtype.itemsize() != ItemSize(ours)) continue;
+    if (ours != DType::kBFloat16 || dtype.equal(NumpyType(ours)) || dtype.equal(OpaqueBFloat16()))
+      return ours;
+  }
+  return std::nullopt;
+}
 
 Value ToValue(Var* var) { return var == nullptr ? Value() : var->block->program->ValueOf(var); }
 Var* ToVar(Value value) { return value ? &VarOf(value) : nullptr; }
@@ -75,13 +100,19 @@ py::object CallPython(const py::handle& function, const py::tuple& arguments) {
   return py::reinterpret_steal<py::object>(result);
 }
 
-std::optional<Tensor> BorrowArray(py::array& array) {
-  const std::optional<DType> dtype = TypeOf(array.dtype());
+py::array PlainCopy(const py::array& array) {
+  const py::dtype given = array.dtype();
+  const py::object type =
+      given.byteorder() == '>' ? given.attr("newbyteorder")("=") : py::object(given);
+  return CallPython(array.attr("astype"), py::make_tuple(type, "C"));
+}
+
+std::optional<Tensor> BorrowArray(py::array& array, std::optional<DType> expected) {
+  const std::optional<DType> dtype = TypeOf(array.dtype(), expected);
   if (!dtype) return std::nullopt;
   const bool aligned = reinterpret_cast<uintptr_t>(array.data()) % ItemSize(*dtype) == 0;
-  if ((array.flags() & py::array::c_style) == 0 || !aligned || array.dtype().byteorder() == '>') {
-    array = CallPython(array.attr("astype"), py::make_tuple(NumpyType(*dtype), "C"));
-  }
+  if ((array.flags() & py::array::c_style) == 0 || !aligned || array.dtype().byteorder() == '>')
+    array = PlainCopy(array);
   // Runs never write to a feed.
   return Tensor::Borrow({*dtype, Shape(array.shape(), array.shape() + array.ndim())},
                         const_cast<void*>(array.data()));

@@ -93,7 +93,9 @@ class SharedExecutor {
       auto name = key.cast<std::string>();
       py::array& array = arrays.emplace_back(py::reinterpret_borrow<py::object>(value));
       std::optional<Tensor> tensor = BorrowArray(array);
-      if (const Var* var = tensor ? nullptr : program.FindVar(name)) {
+      const Var* var = tensor ? nullptr : program.FindVar(name);
+      if (var != nullptr) tensor = BorrowArray(array, var->dtype);
+      if (var != nullptr && !tensor) {
         Fail(ErrorKind::kType, "the input '", name, "' must be ", TensorType(*var),
              ", but it was fed ", std::string(py::str(array.dtype())),
              Shape(array.shape(), array.shape() + array.ndim()));

@@ -4,6 +4,7 @@
 
 #include "executor/predictor/predictor.h"
 #include "executor/profiler.h"
+#include "framework/float_conversion.h"
 #include "python/bindings/bindings.h"
 
 namespace oarlock::python {
@@ -12,10 +13,10 @@ namespace {
 using inference::Predictor;
 using inference::TensorHandle;
 
-void CheckArrayType(const py::array& array, const TensorHandle& handle) {
+DType CheckedType(const py::array& array, const TensorHandle& handle) {
   const py::dtype given = array.dtype();
-  const py::dtype wanted = VisitDType(handle.type(), []<class T>(T) { return py::dtype::of<T>(); });
-  if (given.kind() == wanted.kind() && given.itemsize() == wanted.itemsize()) return;
+  const std::optional<DType> dtype = TypeOf(given, handle.type());
+  if (dtype && AreInterchangeable(*dtype, handle.type())) return *dtype;
   Fail(ErrorKind::kType, "'", handle.name(), "' must be ", handle.declared(), ", but it was given ",
        std::string(py::str(given)), Shape(array.shape(), array.shape() + array.ndim()));
 }
@@ -29,19 +30,18 @@ bool HasPlainElements(const py::array& array) {
 }
 
 void CopyIntoHandle(TensorHandle& handle, py::array array) {
-  CheckArrayType(array, handle);
-  if (!HasPlainElements(array))
-    array = CallPython(array.attr("astype"), py::make_tuple(Name(handle.type()), "C"));
+  const DType dtype = CheckedType(array, handle);
+  if (!HasPlainElements(array)) array = PlainCopy(array);
   Layout layout{Shape(array.shape(), array.shape() + array.ndim()), {}};
   for (int axis = 0; axis < array.ndim(); ++axis)
     layout.strides.push_back(array.strides(axis) / array.itemsize());
   const void* const data = array.data();
   const WithoutGil released;
-  handle.CopyFromCpu(data, handle.type(), layout);
+  handle.CopyFromCpu(data, dtype, layout);
 }
 
 void ShareWithHandle(TensorHandle& handle, const py::array& array) {
-  CheckArrayType(array, handle);
+  const DType dtype = CheckedType(array, handle);
   Require((array.flags() & py::array::c_style) != 0 && HasPlainElements(array), "'", handle.name(),
           "' can share only an array that is C-contiguous, aligned and in this machine's byte "
           "order; use copy_from_cpu");
@@ -53,7 +53,7 @@ void ShareWithHandle(TensorHandle& handle, const py::array& array) {
                                   });
   const Shape shape(array.shape(), array.shape() + array.ndim());
   const WithoutGil released;
-  handle.ShareExternalData(Tensor::Share({handle.type(), shape}, std::move(data)));
+  handle.ShareExternalData(Tensor::Share({dtype, shape}, std::move(data)));
 }
 
 py::array CopyOutOfHandle(const TensorHandle& handle) {
@@ -71,8 +71,9 @@ py::list RunOnArrays(Predictor& predictor, std::vector<py::array> arrays, Profil
   inputs.reserve(arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
     // The run itself reports a wrong number of arrays.
-    if (arrays.size() == handles.size()) CheckArrayType(arrays[i], handles[i]);
-    inputs.push_back(BorrowArray(arrays[i]).value_or(Tensor()));
+    std::optional<DType> dtype;
+    if (arrays.size() == handles.size()) dtype = CheckedType(arrays[i], handles[i]);
+    inputs.push_back(BorrowArray(arrays[i], dtype).value_or(Tensor()));
   }
   std::vector<Tensor> outputs;
   {

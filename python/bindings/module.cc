@@ -2,6 +2,7 @@
 
 #include "executor/runtime/thread_pool.h"
 #include "framework/flags.h"
+#include "framework/float_conversion.h"
 #include "framework/registry.h"
 #include "operators/cpu/simd/vector_library.h"
 #include "operators/interchange/onnx/export/export.h"
@@ -78,6 +79,10 @@ PYBIND11_MODULE(_core, module) {
     std::vector<std::string_view> names;
     for (const DType dtype : kDTypes) names.push_back(Name(dtype));
     return names;
+  });
+  module.def("numpy_type", [](std::string_view name) { return NumpyType(DTypeNamed(name)); });
+  module.def("convert_floats", [](py::array array, std::string_view name) {
+    return ToArray(ConvertFloats(CopyArray(std::move(array)), DTypeNamed(name)));
   });
   module.def("active_isa", [] { return cpu::LibraryFor(CurrentFlags().isa()).isa; });
   module.def(

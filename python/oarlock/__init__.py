@@ -64,8 +64,12 @@ manual_seed = seed
 
 bool = "bool"
 uint8 = "uint8"
+int8 = "int8"
+int16 = "int16"
 int32 = int = "int32"
 int64 = long = "int64"
+float16 = half = "float16"
+bfloat16 = "bfloat16"
 float32 = float = "float32"
 float64 = double = "float64"
 

@@ -13,12 +13,11 @@ from typing import NoReturn, TypeVar
 
 _Class = TypeVar("_Class", bound=type)
 
-_NO_HALVES = "There is no half or mixed precision: train in float32"
+_NO_AMP = "All arithmetic is in float32 or wider. For weights in 16 bits, give them that dtype"
 
 # Each piece of advice, with the names that get it. A name stands for all that is under it, too.
 _ADVICE = {
-    _NO_HALVES: "amp static.amp float16 bfloat16 inference.convert_to_mixed_precision "
-    "Config.enable_mkldnn_bfloat16",
+    _NO_AMP: "amp static.amp inference.convert_to_mixed_precision Config.enable_mkldnn_bfloat16",
     "A predictor runs natively, on the CPU or with CUDA, or on ONNX Runtime": "Config.enable_xpu "
     "Config.enable_tensorrt_engine Config.enable_custom_device",
     "A whole program runs on its executor's place: remove the guard": "static.device_guard",

@@ -72,6 +72,18 @@ def of_training(folder, everything):
     yield "program", bare(model.minimize().program)
 
 
+def of_storage_types(folder):
+    for dtype in ("int8", "int16", "float16", "bfloat16"):
+        with static.program_guard(static.Program(), startup := static.Program()):
+            x = static.data("x", [-1, 2], dtype)
+            w = static.create_global_var([2], 3, dtype, name=f"w_{dtype}")
+            y = paddle.concat([x * w, x[::-1]]).max(0).astype("float64")
+            static.Executor().run(startup)
+            static.save_inference_model(folder / "m", [x], [y])
+        yield "file", (folder / "m.oarmodel").read_bytes()
+        yield "program", bare(y.block.program)
+
+
 def of_onnx(everything):
     model = graphs.parse(
         """g (float[N, 2] x, bool c) => (float[N, 2] y) {
@@ -85,6 +97,13 @@ def of_onnx(everything):
     )
     onnx.external_data_helper.set_external_data(model.graph.initializer[0], "data", 8, 16)
     yield "onnx", model.SerializeToString()
+    text = """g (float16[N, 2] x, int8[2] i) => (bfloat16[N, 2] y, int16[2] k) {
+        twin = Identity(w) h = MatMul(x, twin) y = Cast <to = 16> (h)
+        j = Cast <to = 5> (i) k = Add(j, s) }"""
+    model = graphs.parse(text, w=np.eye(2, dtype="float16"), s=np.int16([1, -300]))
+    yield "onnx", model.SerializeToString()
+    text = "g (float[N, 2] x) => (float y) { t = Neg(x) y = ai.onnx.ml.ZipMap(t) }"
+    yield "onnx", graphs.parse(text).SerializeToString()
     for index, case in enumerate(node_cases.cases() if everything else []):
         ((inputs, _),) = node_cases.data_sets(case)
         ways = [node_cases.with_constants, node_cases.with_unknown_sizes, node_cases.as_written]
@@ -128,6 +147,7 @@ def main(corpus, everything):
         for target, seed in (
             *of_operators(folder, everything),
             *of_training(folder, everything),
+            *of_storage_types(folder),
             *of_onnx(everything),
             *of_paddle(folder, everything),
         ):

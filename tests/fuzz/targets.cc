@@ -15,6 +15,7 @@
 #include "framework/formats/program_desc.h"
 #include "operators/control_flow/host.h"
 #include "operators/interchange/load.h"
+#include "operators/interchange/onnx/import/handover.h"
 #include "operators/interchange/paddle/program.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutate.h"
@@ -129,7 +130,12 @@ void PaddleTensors(std::string bytes, uint64_t salt) {
 
 void Onnx(std::string bytes, uint64_t salt) {
   [[maybe_unused]] static const fs::path external = Put("data", std::string(256, '\2'));
-  Load(Put("model.onnx", bytes), salt);
+  const fs::path file = Put("model.onnx", bytes);
+  try {
+    onnx::PrepareHandover(InputFile(file));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the importer may still take it.
+  }
+  Load(file, salt);
 }
 
 struct Target {

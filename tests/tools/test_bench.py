@@ -92,7 +92,7 @@ def test_inputs_come_from_a_safetensors_file(folder, tmp_path):
         ({"x": X, "y": Y, "z": Y}, "--inputs has 'z', but the model's inputs are x, y"),
         ({"x": X, "y": Y.astype("int32")}, "'y' must be int64[-1], but in --inputs it is int32[5]"),
         ({"x": X[:, :7].copy(), "y": Y}, "'x' must be float32[-1, 12]"),
-        ({"x": X.astype("float16"), "y": Y}, "'x' has the unsupported type F16"),
+        ({"x": X.astype("uint32"), "y": Y}, "'x' has the unsupported type U32"),
     ],
 )
 def test_inputs_that_do_not_fit(folder, tmp_path, inputs, message):

@@ -7,6 +7,7 @@
 #include <random>
 #include <sstream>
 
+#include "framework/float_conversion.h"
 #include "framework/formats/content.h"
 #include "framework/formats/safetensors.h"
 #include "framework/program/printable.h"
@@ -77,9 +78,11 @@ Feeds ReadFeeds(const Model& model, const std::filesystem::path& path) {
     Require(!entry.empty(), "--inputs lacks '", Printable(name), "'; it has ",
             names.empty() ? "no arrays" : names, ", and the model's inputs are ", wanted);
     const TensorType& declared = model.program->GetVar(name);
-    Require(Compatible(declared, entry.mapped().type()), "the input '", Printable(name),
-            "' must be ", declared, ", but in --inputs it is ", entry.mapped().type());
-    feeds.emplace_back(name, entry.mapped());
+    Require(AreInterchangeable(declared.dtype, entry.mapped().dtype()) &&
+                Compatible(declared.shape, entry.mapped().shape()),
+            "the input '", Printable(name), "' must be ", declared, ", but in --inputs it is ",
+            entry.mapped().type());
+    feeds.emplace_back(name, ConvertFloats(entry.mapped(), declared.dtype));
   }
   if (!given.empty()) {
     Fail(ErrorKind::kValue, "--inputs has '", Printable(given.begin()->first),

@@ -10,8 +10,10 @@ namespace oarlock::c {
 namespace {
 
 // By OAR_DataType.
-constexpr std::array kDataTypes = {DType::kFloat32, DType::kInt32,   DType::kInt64,
-                                   DType::kUInt8,   DType::kFloat64, DType::kBool};
+constexpr std::array kDataTypes = {DType::kFloat32, DType::kInt32,   DType::kInt64, DType::kUInt8,
+                                   DType::kFloat64, DType::kBool,    DType::kInt8,  DType::kInt16,
+                                   DType::kFloat16, DType::kBFloat16};
+static_assert(kDataTypes.size() == kDTypes.size());
 // Far above any model's, and small enough that a length passed as a rank is not followed.
 constexpr size_t kMaxRank = 64;
 

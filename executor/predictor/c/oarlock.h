@@ -43,7 +43,11 @@ enum {
   OAR_INT64 = 2,
   OAR_UINT8 = 3,
   OAR_FLOAT64 = 4,
-  OAR_BOOL = 5 /* One byte, 0 or 1. */
+  OAR_BOOL = 5, /* One byte, 0 or 1. */
+  OAR_INT8 = 6,
+  OAR_INT16 = 7,
+  OAR_FLOAT16 = 8, /* The bits of IEEE's binary16, in a uint16_t. */
+  OAR_BFLOAT16 = 9 /* The upper half of a float's bits, in a uint16_t. */
 };
 
 typedef struct OAR_Config OAR_Config;
@@ -126,7 +130,8 @@ OAR_Status OAR_TensorGetShape(const OAR_Tensor* tensor, int64_t* shape, size_t c
 /* The number of elements. It fails while a size is -1. */
 OAR_Status OAR_TensorGetLength(const OAR_Tensor* tensor, size_t* length);
 
-/* Below, an array of no elements may be null, and `type` must be the tensor's own. */
+/* Below, an array of no elements may be null, and `type` must be the tensor's own. Only
+ * OAR_FLOAT32, OAR_FLOAT16 and OAR_BFLOAT16 convert to each other, by rounding to nearest. */
 
 /* Another shape than the present one takes the input's value away. */
 OAR_Status OAR_TensorReshape(OAR_Tensor* tensor, const int64_t* shape, size_t rank);
@@ -175,7 +180,7 @@ OAR_Status OAR_TrainerSetLearningRate(OAR_Trainer* trainer, double rate);
 OAR_Status OAR_TrainerStepSchedule(OAR_Trainer* trainer, double rate);
 /* A read-only copy of a weight or of another persistable, as it is now. */
 OAR_Status OAR_TrainerGetVariable(OAR_Trainer* trainer, const char* name, OAR_Tensor** tensor);
-/* The type and the length must be the persistable's own. */
+/* The length must be the persistable's own, and so must the type, as for a tensor. */
 OAR_Status OAR_TrainerSetVariable(OAR_Trainer* trainer, const char* name, OAR_DataType type,
                                   const void* data, size_t length);
 

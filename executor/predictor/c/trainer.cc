@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "framework/float_conversion.h"
 #include "framework/random_state.h"
 #include "operators/training/find_optimizers.h"
 
@@ -129,11 +130,13 @@ TensorHandle Trainer::GetVariable(const std::string& name) const {
 
 void Trainer::SetVariable(const std::string& name, const void* data, int64_t length, DType dtype) {
   const TensorType& type = Persistable(name);
-  RequireType(dtype == type.dtype, "'", name, "' is ", type, ", but it was given ", dtype);
+  RequireType(AreInterchangeable(dtype, type.dtype), "'", name, "' is ", type,
+              ", but it was given ", dtype);
   Require(length == type.shape.Count(), "'", name, "' is ", type, ", so it takes ",
           type.shape.Count(), " elements, not ", length);
   Require(data != nullptr || length == 0, "'", name, "' was given a null pointer");
-  Tensor value = Tensor::Borrow(type, const_cast<void*>(data)).Clone();
+  Tensor value = ConvertFloats(Tensor::Borrow({dtype, type.shape}, const_cast<void*>(data)).Clone(),
+                               type.dtype);
   const std::scoped_lock lock(*mutex_);
   scope_.Set(name, std::move(value));
 }

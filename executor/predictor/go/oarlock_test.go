@@ -233,7 +233,8 @@ func TestMetadata(t *testing.T) {
 func TestEveryElementType(t *testing.T) {
 	predictor := openModel(t, "reverse")
 	given := []any{[]float32{1, 2.5}, []float64{1, 1e300}, []int32{1, -2}, []int64{1, 1 << 40},
-		[]uint8{1, 255}, []bool{true, false}}
+		[]uint8{1, 255}, []bool{true, false}, []int8{1, -128}, []int16{1, -300},
+		[]oarlock.Float16Bits{0x3C00, 0xC100}, []oarlock.Bfloat16Bits{0x3F80, 0xC020}}
 	for i, name := range predictor.GetInputNames() {
 		input := must(predictor.GetInputHandle(name))
 		expectEqual(t, input.Type().String(), input.Name())
@@ -246,6 +247,13 @@ func TestEveryElementType(t *testing.T) {
 		ok(must(predictor.GetOutputHandle(name)).CopyToCpu(got))
 		reflect.Swapper(got)(0, 1)
 		expectEqual(t, got, given[i])
+	}
+
+	// The 16-bit floats are also written and read as float32.
+	ok(oarlock.Set(must(predictor.GetInputHandle("float16")), []int64{2}, []float32{1.0001, -2.5}))
+	ok(predictor.Run())
+	for _, name := range predictor.GetOutputNames()[8:] {
+		expectEqual(t, must(oarlock.Get[float32](must(predictor.GetOutputHandle(name)))), []float32{-2.5, 1})
 	}
 }
 

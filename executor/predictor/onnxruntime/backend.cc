@@ -5,12 +5,20 @@
 #include <dlfcn.h>
 #include <onnxruntime_c_api.h>
 
+#include <algorithm>
+#include <map>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "framework/float_conversion.h"
+#include "framework/log.h"
+#include "framework/program/printable.h"
 #include "operators/interchange/onnx/element_type.h"
 #include "operators/interchange/onnx/export/export.h"
+#include "operators/interchange/onnx/import/handover.h"
+#include "operators/interchange/onnx/import/import.h"
 
 namespace oarlock::inference {
 namespace {
@@ -28,7 +36,8 @@ const OrtApi& LoadApi(const std::filesystem::path& library) {
   void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     Fail(ErrorKind::kState, "cannot load ONNX Runtime: ", dlerror(),
-         ". Install it, as with `pip install onnxruntime`, or give the path of its library");
+         ". Install it, as with `pip install 'onnxruntime>=1.19'`, since older wheels hold no "
+         "library, or give the path of its library");
   }
   const auto base = reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(handle, "OrtGetApiBase"));
   if (base == nullptr) Fail(ErrorKind::kState, name, " is not ONNX Runtime: ", dlerror());
@@ -75,41 +84,84 @@ class Runtime {
   const Owned<OrtMemoryInfo> memory;
 };
 
+std::optional<DType> OwnType(int element_type) {
+  const auto* found = std::ranges::find(kDTypes, element_type, onnx::ElementType);
+  return found != kDTypes.end() ? std::optional(*found) : std::nullopt;
+}
+
+// An input or an output of a session.
+struct Binding {
+  std::string name;
+  DType own;     // The type that ONNX Runtime has for it.
+  DType served;  // The type of its handle.
+};
+
 // A loaded model. Any number of threads may run it at once.
 class Session {
  public:
-  Session(const Model& model, const OnnxRuntimeOptions& options)
-      : runtime_(std::make_shared<Runtime>(options.library)),
-        api_(runtime_->api),
-        session_(nullptr, api_.ReleaseSession),
-        feeds_(model.feeds) {
-    constexpr const char* kTask = "load the converted model";
-    onnx::Exported exported = onnx::Export(model);
+  // It reads `file`, or if that is empty, `contents`.
+  Session(std::shared_ptr<const Runtime> runtime, const OnnxRuntimeOptions& options,
+          const std::string& what, const std::filesystem::path& file, std::string_view contents)
+      : runtime_(std::move(runtime)), api_(runtime_->api), session_(nullptr, api_.ReleaseSession) {
+    const std::string loading = "load " + what;
+    const char* const task = loading.c_str();
     const auto settings =
-        runtime_->Make(kTask, api_.ReleaseSessionOptions, api_.CreateSessionOptions);
-    runtime_->Check(kTask, api_.SetIntraOpNumThreads(settings.get(), options.threads));
-    runtime_->Check(kTask,
+        runtime_->Make(task, api_.ReleaseSessionOptions, api_.CreateSessionOptions);
+    runtime_->Check(task, api_.SetIntraOpNumThreads(settings.get(), options.threads));
+    runtime_->Check(task,
                     api_.SetSessionGraphOptimizationLevel(
                         settings.get(), options.optimize ? ORT_ENABLE_ALL : ORT_ENABLE_BASIC));
-    session_ =
-        runtime_->Make(kTask, api_.ReleaseSession, api_.CreateSessionFromArray, runtime_->env.get(),
-                       exported.bytes.data(), exported.bytes.size(), settings.get());
+    // A file's name or first bytes could select ONNX Runtime's own format, which we have not read.
+    runtime_->Check(
+        task, api_.AddSessionConfigEntry(settings.get(), "session.load_model_format", "ONNX"));
+    const OrtEnv* const env = runtime_->env.get();
+    session_ = file.empty() ? runtime_->Make(task, api_.ReleaseSession, api_.CreateSessionFromArray,
+                                             env, contents.data(), contents.size(), settings.get())
+                            : runtime_->Make(task, api_.ReleaseSession, api_.CreateSession, env,
+                                             file.c_str(), settings.get());
+  }
 
-    fetches_ = std::move(exported.outputs);
-    for (const std::string& name : feeds_) input_names_.push_back(name.c_str());
-    for (const std::string& name : fetches_) output_names_.push_back(name.c_str());
-    for (const std::string& name : model.fetches)
-      output_types_.push_back(model.program->GetVar(name).dtype);
+  // These are set once, before the first run.
+  std::vector<Binding> feeds;
+  std::vector<Binding> fetches;
+
+  // The types that ONNX Runtime has inferred for those outputs that a tensor of ours can hold. An
+  // unknown rank reads as 0.
+  std::map<std::string, TensorType> OutputTypes() const {
+    constexpr const char* kTask = "describe the model";
+    size_t count = 0;
+    OrtAllocator* allocator = nullptr;
+    runtime_->Check(kTask, api_.SessionGetOutputCount(session_.get(), &count));
+    runtime_->Check(kTask, api_.GetAllocatorWithDefaultOptions(&allocator));
+    const auto release = [&](char* text) { allocator->Free(allocator, text); };
+    std::map<std::string, TensorType> types;
+    for (size_t i = 0; i < count; ++i) {
+      char* name = nullptr;
+      runtime_->Check(kTask, api_.SessionGetOutputName(session_.get(), i, allocator, &name));
+      const std::unique_ptr<char, decltype(release)> owned(name, release);
+      const auto info = runtime_->Make(kTask, api_.ReleaseTypeInfo, api_.SessionGetOutputTypeInfo,
+                                       session_.get(), i);
+      ONNXType kind = ONNX_TYPE_UNKNOWN;
+      runtime_->Check(kTask, api_.GetOnnxTypeFromTypeInfo(info.get(), &kind));
+      if (kind != ONNX_TYPE_TENSOR) continue;
+      const OrtTensorTypeAndShapeInfo* tensor = nullptr;
+      runtime_->Check(kTask, api_.CastTypeInfoToTensorInfo(info.get(), &tensor));
+      if (const std::optional<TensorType> type = TypeOf(kTask, tensor)) types[name] = *type;
+    }
+    return types;
   }
 
   // With `shrink`, the runtime's arena frees what it does not use once the run is over.
   std::vector<Tensor> Run(std::span<const Tensor> inputs, bool shrink) const {
-    Require(inputs.size() == feeds_.size(), "the model takes ", feeds_.size(), " inputs, not ",
+    Require(inputs.size() == feeds.size(), "the model takes ", feeds.size(), " inputs, not ",
             inputs.size());
+    std::vector<Tensor> read;
     std::vector<Owned<OrtValue>> bound;
-    std::vector<const OrtValue*> given;
-    given.reserve(inputs.size());
-    for (const Tensor& input : inputs) given.push_back(bound.emplace_back(Bind(input)).get());
+    std::vector<const OrtValue*> given(inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      read.push_back(ConvertFloats(inputs[i], feeds[i].own));
+      given[i] = bound.emplace_back(Bind(read.back())).get();
+    }
 
     Owned<OrtRunOptions> settings(nullptr, api_.ReleaseRunOptions);
     if (shrink) {
@@ -118,22 +170,44 @@ class Session {
                                 settings.get(), "memory.enable_memory_arena_shrinkage", "cpu:0"));
     }
 
-    std::vector<OrtValue*> results(fetches_.size());
+    std::vector<OrtValue*> results(fetches.size());
     std::vector<Owned<OrtValue>> owned;
     owned.reserve(results.size());
-    runtime_->Check(kRun,
-                    api_.Run(session_.get(), settings.get(), input_names_.data(), given.data(),
-                             given.size(), output_names_.data(), results.size(), results.data()));
+    runtime_->Check(
+        kRun, api_.Run(session_.get(), settings.get(), NamesOf(feeds).data(), given.data(),
+                       given.size(), NamesOf(fetches).data(), results.size(), results.data()));
     for (OrtValue* result : results) owned.emplace_back(result, api_.ReleaseValue);
     std::vector<Tensor> outputs;
     outputs.reserve(owned.size());
-    for (size_t i = 0; i < owned.size(); ++i)
-      outputs.push_back(Adopt(std::move(owned[i]), output_types_[i]));
+    for (size_t i = 0; i < owned.size(); ++i) {
+      const Tensor output = ConvertFloats(Adopt(std::move(owned[i])), fetches[i].served);
+      // An output that is also an input comes back in the input's memory.
+      const bool is_input = std::ranges::count(read, output.data(), &Tensor::data) > 0;
+      outputs.push_back(is_input ? output.Clone() : output);
+    }
     return outputs;
   }
 
  private:
   static constexpr const char* kRun = "run the model";
+
+  static std::vector<const char*> NamesOf(const std::vector<Binding>& bindings) {
+    std::vector<const char*> names(bindings.size());
+    std::ranges::transform(bindings, names.begin(),
+                           [](const Binding& x) { return x.name.c_str(); });
+    return names;
+  }
+
+  std::optional<TensorType> TypeOf(const char* task, const OrtTensorTypeAndShapeInfo* info) const {
+    ONNXTensorElementDataType element_type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+    size_t rank = 0;
+    runtime_->Check(task, api_.GetTensorElementType(info, &element_type));
+    runtime_->Check(task, api_.GetDimensionsCount(info, &rank));
+    Shape shape(rank);
+    runtime_->Check(task, api_.GetDimensions(info, shape.data(), rank));
+    const std::optional<DType> dtype = OwnType(element_type);
+    return dtype ? std::optional(TensorType{*dtype, shape}) : std::nullopt;
+  }
 
   // A value over the tensor's own memory.
   Owned<OrtValue> Bind(const Tensor& input) const {
@@ -144,15 +218,12 @@ class Session {
   }
 
   // A tensor over the value's own memory.
-  Tensor Adopt(Owned<OrtValue> value, DType dtype) const {
+  Tensor Adopt(Owned<OrtValue> value) const {
     const auto info = runtime_->Make(kRun, api_.ReleaseTensorTypeAndShapeInfo,
                                      api_.GetTensorTypeAndShape, value.get());
-    size_t rank = 0;
-    runtime_->Check(kRun, api_.GetDimensionsCount(info.get(), &rank));
-    TensorType type = {dtype, Shape(rank)};
-    runtime_->Check(kRun, api_.GetDimensions(info.get(), type.shape.data(), rank));
-    if (type.shape.Count() == 0)
-      return Tensor(std::move(type));  // The runtime gives it no address.
+    const std::optional<TensorType> type = TypeOf(kRun, info.get());
+    if (!type) Fail(ErrorKind::kType, "an output has another type than the model declares");
+    if (type->shape.Count() == 0) return Tensor(*type);  // The runtime gives it no address.
 
     void* data = nullptr;
     runtime_->Check(kRun, api_.GetTensorMutableData(value.get(), &data));
@@ -161,17 +232,12 @@ class Session {
       Owned<OrtValue> value;
     };
     const auto keeper = std::make_shared<Keeper>(Keeper{runtime_, std::move(value)});
-    return Tensor::Share(std::move(type), {keeper, static_cast<std::byte*>(data)});
+    return Tensor::Share(*type, {keeper, static_cast<std::byte*>(data)});
   }
 
   std::shared_ptr<const Runtime> runtime_;
   const OrtApi& api_;
   Owned<OrtSession> session_;
-  std::vector<std::string> feeds_;
-  std::vector<std::string> fetches_;
-  std::vector<const char*> input_names_;
-  std::vector<const char*> output_names_;
-  std::vector<DType> output_types_;
 };
 
 class OnnxRuntimeBackend final : public Backend {
@@ -193,11 +259,89 @@ class OnnxRuntimeBackend final : public Backend {
   bool shrink_ = false;
 };
 
+OnnxRuntimeModel LoadConverted(std::shared_ptr<const Runtime> runtime, const Model& model,
+                               const OnnxRuntimeOptions& options) {
+  const onnx::Exported exported = onnx::Export(model);
+  const auto session = std::make_shared<Session>(std::move(runtime), options, "the converted model",
+                                                 std::filesystem::path(), exported.bytes);
+  Signature signature = SignatureOf(model);
+  for (const Signature::Port& port : signature.inputs)
+    session->feeds.push_back({port.name, port.type.dtype, port.type.dtype});
+  for (size_t i = 0; i < exported.outputs.size(); ++i) {
+    const DType dtype = signature.outputs[i].type.dtype;
+    session->fetches.push_back({exported.outputs[i], dtype, dtype});
+  }
+  return {std::move(signature), std::make_unique<OnnxRuntimeBackend>(session)};
+}
+
+// The handles have the types that they have on the native back end, so 16-bit floats are float32.
+void AddPort(const onnx::Handover::Port& port, DType own, const std::optional<Shape>& shape,
+             std::vector<Signature::Port>& ports, std::vector<Binding>& bindings) {
+  const DType served = IsFloat(own) ? ArithmeticType(own) : own;
+  ports.push_back({port.name, {served, shape.value_or(Shape{kUnknownSize})}, !shape});
+  bindings.push_back({port.value, own, served});
+}
+
+// Gives the session its feeds and fetches.
+Signature BindPorts(const onnx::Handover& handover, const std::string& file, Session& session) {
+  const auto no_handle = [&](const char* kind, const onnx::Handover::Port& port) {
+    return Str("the ", kind, " '", port.name, "' of ", file, " is ", port.type,
+               ", and a handle holds only a tensor of ", Join(kDTypes));
+  };
+  Signature signature;
+  signature.metadata = handover.metadata;
+  for (const onnx::Handover::Port& port : handover.inputs) {
+    const std::optional<DType> dtype = OwnType(port.element_type);
+    if (!dtype) Fail(ErrorKind::kUnsupported, no_handle("input", port));
+    AddPort(port, *dtype, port.shape, signature.inputs, session.feeds);
+  }
+  const std::map<std::string, TensorType> types = session.OutputTypes();
+  for (const onnx::Handover::Port& port : handover.outputs) {
+    const auto found = types.find(port.value);
+    if (found == types.end()) {
+      signature.omitted_outputs[port.name] = no_handle("output", port);
+      continue;
+    }
+    const auto& [dtype, shape] = found->second;
+    const bool has_rank = !shape.empty() || port.shape;
+    AddPort(port, dtype, has_rank ? std::optional(shape) : std::nullopt, signature.outputs,
+            session.fetches);
+  }
+  for (const auto& [name, reason] : signature.omitted_outputs) {
+    if (signature.outputs.empty()) Fail(ErrorKind::kUnsupported, reason);
+    LogLine(LogLevel::kWarning, Printable(reason), "; the predictor leaves it out");
+  }
+  return signature;
+}
+
 }  // namespace
 
-std::unique_ptr<Backend> MakeOnnxRuntimeBackend(const Model& model,
-                                                const OnnxRuntimeOptions& options) {
-  return std::make_unique<OnnxRuntimeBackend>(std::make_shared<Session>(model, options));
+OnnxRuntimeModel LoadInOnnxRuntime(const Model& model, const OnnxRuntimeOptions& options) {
+  return LoadConverted(std::make_shared<Runtime>(options.library), model, options);
+}
+
+OnnxRuntimeModel LoadInOnnxRuntime(const InputFile& file, std::string_view contents,
+                                   const OnnxRuntimeOptions& options) {
+  const onnx::Handover handover = onnx::PrepareHandover(file);
+  const auto runtime = std::make_shared<Runtime>(options.library);
+  std::shared_ptr<Session> session;
+  try {
+    session =
+        handover.appendix.empty()
+            ? std::make_shared<Session>(runtime, options, file.name(), file.path(), contents)
+            : std::make_shared<Session>(runtime, options, file.name(), std::filesystem::path(),
+                                        file.ReadText(0, file.size()) + handover.appendix);
+  } catch (const Error& refusal) {
+    try {
+      OnnxRuntimeModel converted = LoadConverted(runtime, onnx::Import(file, nullptr), options);
+      LogLine(LogLevel::kInfo, Printable(refusal.what()), "; it runs a converted model instead");
+      return converted;
+    } catch (const Error&) {
+      Fail(refusal.kind(), refusal.what());
+    }
+  }
+  Signature signature = BindPorts(handover, file.name(), *session);
+  return {std::move(signature), std::make_unique<OnnxRuntimeBackend>(session)};
 }
 
 }  // namespace oarlock::inference
@@ -205,12 +349,23 @@ std::unique_ptr<Backend> MakeOnnxRuntimeBackend(const Model& model,
 #else
 
 namespace oarlock::inference {
+namespace {
 
-std::unique_ptr<Backend> MakeOnnxRuntimeBackend(const Model& /*model*/,
-                                                const OnnxRuntimeOptions& /*options*/) {
+[[noreturn]] void FailWithoutHeader() {
   Fail(ErrorKind::kUnsupported,
        "this build of Oarlock has no ONNX Runtime back end, because onnxruntime_c_api.h was not "
        "found when it was built; docs/onnx.md says how to get it");
+}
+
+}  // namespace
+
+OnnxRuntimeModel LoadInOnnxRuntime(const Model& /*model*/, const OnnxRuntimeOptions& /*options*/) {
+  FailWithoutHeader();
+}
+
+OnnxRuntimeModel LoadInOnnxRuntime(const InputFile& /*file*/, std::string_view /*contents*/,
+                                   const OnnxRuntimeOptions& /*options*/) {
+  FailWithoutHeader();
 }
 
 }  // namespace oarlock::inference

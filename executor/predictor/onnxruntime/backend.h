@@ -1,11 +1,14 @@
-// The back end that converts a model to ONNX in memory and runs it in ONNX Runtime.
+// The back end that runs a model in ONNX Runtime.
 #pragma once
 
 #include <filesystem>
 #include <memory>
+#include <string_view>
 
 #include "executor/predictor/backend.h"
+#include "executor/predictor/signature.h"
 #include "framework/model.h"
+#include "framework/platform/file.h"
 
 namespace oarlock::inference {
 
@@ -17,9 +20,18 @@ struct OnnxRuntimeOptions {
   bool optimize = false;  // All of ONNX Runtime's graph optimisations, not the basic ones alone.
 };
 
-// Fails if the library cannot be loaded or ONNX cannot express the model. The back end keeps no
-// reference to `model`.
-std::unique_ptr<Backend> MakeOnnxRuntimeBackend(const Model& model,
-                                                const OnnxRuntimeOptions& options);
+struct OnnxRuntimeModel {
+  Signature signature;
+  std::unique_ptr<Backend> backend;
+};
+
+// Both fail if the library cannot be loaded, and keep no reference to their arguments.
+
+// Converts the model to ONNX in memory. Fails if ONNX cannot express it.
+OnnxRuntimeModel LoadInOnnxRuntime(const Model& model, const OnnxRuntimeOptions& options);
+// Hands over an ONNX file as it is. `contents` are its bytes if it is in memory. A file that ONNX
+// Runtime refuses, as for its opset or its types, is imported and converted if that is possible.
+OnnxRuntimeModel LoadInOnnxRuntime(const InputFile& file, std::string_view contents,
+                                   const OnnxRuntimeOptions& options);
 
 }  // namespace oarlock::inference

@@ -6,7 +6,7 @@
 
 template <class T>
 void Zero(i64 i, Words w) {
-  w.Array<T>()[i] = 0;
+  w.Array<T>()[i] = T{};
 }
 
 template <class T>
@@ -58,7 +58,7 @@ void Gather(i64 i, Words w) {
   const i64 rows = w.Number();
   const i64 width = w.Number();
   const i64 row = indices[i / width];
-  out[i] = row >= 0 && row < rows ? table[row * width + i % width] : 0;
+  out[i] = row >= 0 && row < rows ? table[row * width + i % width] : T{};
 }
 
 template <class T>

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "bits.cuh"
+#include "short_floats.cuh"
 
 // Converts to a type whose arithmetic wraps around on overflow. Floats are unchanged.
 template <class T>
@@ -60,7 +61,11 @@ T op_power(T base, T exponent) {
 // Matches the conversions of operators/convert.h.
 template <class To, class From>
 To op_cast(From x) {
-  if constexpr (kIsFloat<From> && static_cast<To>(0.5) == 0) {
+  if constexpr (kIsShortFloat<From>) {
+    return op_cast<To>(x.Widened());
+  } else if constexpr (kIsShortFloat<To>) {
+    return To::Nearest(x);
+  } else if constexpr (kIsFloat<From> && static_cast<To>(0.5) == 0) {
     const auto limit = static_cast<From>(sizeof(To) == 8 ? 0x1p63 : 0x1p31);
     return static_cast<To>(static_cast<i64>(x > -limit && x < limit ? x : -limit));
   } else {

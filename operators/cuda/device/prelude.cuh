@@ -6,6 +6,7 @@ using i64 = long long;
 using u64 = unsigned long long;
 using u32 = unsigned;
 using u8 = unsigned char;
+using i8 = signed char;
 
 constexpr int kThreads = 256;  // The number of threads in every block.
 

@@ -12,12 +12,15 @@ import numpy as np
 
 from oarlock._graph.dtypes import Array
 
-# The format's code for each of Oarlock's types.
+# The format's code for each of Oarlock's types that an .npz file can hold.
 _CODES = {
     "bool": "BOOL",
     "uint8": "U8",
+    "int8": "I8",
+    "int16": "I16",
     "int32": "I32",
     "int64": "I64",
+    "float16": "F16",
     "float32": "F32",
     "float64": "F64",
 }

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from oarlock import _core
+from oarlock._graph import dtypes
 from oarlock._graph.build import (
     as_list,
     call,
@@ -76,11 +77,13 @@ def _checked(
     def convert(result: Any, name: str, dtype: str) -> Array | None:
         if result is None and allow_none:
             return None
-        array = np.asarray(result)
-        if not np.can_cast(array.dtype, dtype, "same_kind"):
+        array = dtypes.computable(np.asarray(result))
+        if not np.can_cast(
+            array.dtype, "float64" if dtypes.is_float(dtype) else dtype, "same_kind"
+        ):
             given = "None" if result is None else array.dtype
             raise TypeError(f"py_func: {what} returned {given} for {name!r}, of {dtype}{place}")
-        return array.astype(dtype, copy=False)
+        return array if array.dtype.name == dtype else dtypes.converted(array, dtype)
 
     def checked(*arrays: Array) -> list[Array | None]:
         returned = function(*arrays)

@@ -11,7 +11,7 @@ import numpy as np
 
 from oarlock import _core
 from oarlock._formats import pdparams, safetensors
-from oarlock._graph.dtypes import Array
+from oarlock._graph.dtypes import Array, name_of
 from oarlock._graph.errors import fail, unsupported
 from oarlock._graph.variable import Variable
 from oarlock._runtime import copies
@@ -36,6 +36,8 @@ def _plain(item: Any, read: Callable[[Variable], Any], *path: object) -> Any:
     if isinstance(item, str):
         return str.__str__(item)
     if isinstance(item, np.ndarray | np.generic):
+        if name_of(item.dtype) == "bfloat16":
+            return np.asarray(item).view("uint16")  # As Paddle saves it.
         if item.dtype.char not in "?bBhHiIlLqQefdFD":
             refuse(f"an array of {item.dtype}, and only arrays of numbers can be saved")
         return item if isinstance(item, np.generic) else np.asarray(item, item.dtype.str)
@@ -65,7 +67,7 @@ def _with_values(obj: Any) -> Any:
         persistables[0].numpy()  # It runs any calls that are pending, and fails in a trace.
         give_first_values(persistables)
     values = copies.values_of(persistables)
-    return _plain(obj, lambda x: values[x.name] if x.persistable else x.numpy())
+    return _plain(obj, lambda x: _plain(values[x.name] if x.persistable else x.numpy(), id))
 
 
 def save(

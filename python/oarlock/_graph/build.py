@@ -141,11 +141,11 @@ def constant(value: Any, dtype: str, program_from: Iterable[object] = ()) -> Var
     program = program_of(program_from)
     if program._trace is not None and (fed := program._trace.input_for(value, dtype)) is not None:
         return convert(fed, dtype)
-    given = np.asarray(value)
+    given = dtypes.computable(np.asarray(value))
     if given.dtype.kind not in "biuf":
         fail(TypeError, f"a constant must hold numbers of at most 64 bits, not {value!r}")
     with np.errstate(all="ignore"):
-        array = given.astype(dtype)
+        array = dtypes.converted(given, dtype)
     if array.dtype.kind in "iu" and not np.array_equal(
         array, np.trunc(given) if given.dtype.kind == "f" else given
     ):
@@ -179,8 +179,12 @@ def promote(*operands: Operand, program_from: Iterable[object] = ()) -> list[Var
         return [
             x if isinstance(x, Variable) else constant(x, "float64", operands) for x in operands
         ]
-    dtype = max(types, key=dtypes.NAMES.index, default="bool")
-    kinds = {np.asarray(example_of(x)).dtype.kind for x in operands if not isinstance(x, Variable)}
+    dtype = dtypes.widest(types)
+    kinds = {
+        dtypes.kind_of(np.asarray(example_of(x)).dtype)
+        for x in operands
+        if not isinstance(x, Variable)
+    }
     if "f" in kinds and not dtypes.is_float(dtype):
         dtype = dtypes.get_default_dtype()
     elif kinds - {"b"} and dtype == "bool":

@@ -1,5 +1,6 @@
 """Element types. Each is the string of its NumPy name."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -11,15 +12,59 @@ from oarlock._graph.errors import fail
 
 Array: TypeAlias = NDArray[Any]
 
-# The core's types, from the narrowest to the widest in the order of promotion.
-NAMES = tuple(
-    sorted(
-        (name for name in _core.dtypes() if name != "bfloat16"),
-        key=lambda name: ("buif".index(np.dtype(name).kind), np.dtype(name).itemsize),
-    )
-)
-_FLOATS = frozenset(name for name in NAMES if np.dtype(name).kind == "f")
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
+# From the narrowest to the widest, in the order of promotion.
+NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", *_FLOATS)
+# These all compute in float32, so a value of one is taken for a variable of another.
+_INTERCHANGEABLE = _FLOATS[:3]
 _default = "float32"
+
+
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy's name. Without ml_dtypes, a bfloat16 is a record whose one field has that name."""
+    return "bfloat16" if dtype.names == ("bfloat16",) else dtype.name
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """NumPy's letter, with bfloat16 among the floats."""
+    return "f" if dtype.kind == "V" and name_of(dtype) == "bfloat16" else dtype.kind
+
+
+def in_numpy(dtype: DTypeLike) -> np.dtype[Any]:
+    return _core.numpy_type(resolve(dtype))
+
+
+def computable(array: Array) -> Array:
+    """Widens a bfloat16 array to float32, since NumPy may be unable to compute on it."""
+    is_bfloat16 = array.dtype.kind == "V" and name_of(array.dtype) == "bfloat16"
+    return _core.convert_floats(array, "float32") if is_bfloat16 else array
+
+
+def converted(array: Array, dtype: str) -> Array:
+    """A copy, as from NumPy's `astype`."""
+    array = computable(array)
+    if dtype != "bfloat16":
+        return array.astype(dtype)
+    return _core.convert_floats(array if array.dtype == "f" else array.astype("d"), dtype)
+
+
+def taken_as(array: Array, dtype: str) -> Array:
+    """Converts a value for a variable of this type, if it may stand for one, as a feed may."""
+    given = name_of(array.dtype)
+    if given == "uint16" and dtype == "bfloat16":  # Paddle's form.
+        return array.astype("uint16").view(in_numpy(dtype))
+    is_other_float = given != dtype and given in _INTERCHANGEABLE and dtype in _INTERCHANGEABLE
+    return converted(array, dtype) if is_other_float else array
+
+
+def widest(types: Iterable[str]) -> str:
+    """The last in the order of promotion, or the next type where neither of two holds the other."""
+    given = set(types)
+    if given >= {"uint8", "int8"}:
+        given.add("int16")
+    if given >= {"float16", "bfloat16"}:
+        given.add("float32")
+    return max(given, key=NAMES.index, default="bool")
 
 
 def resolve(dtype: DTypeLike | None) -> str:
@@ -29,7 +74,7 @@ def resolve(dtype: DTypeLike | None) -> str:
     if isinstance(dtype, str) and dtype in NAMES:
         return dtype
     try:
-        name = np.dtype(dtype).name
+        name = name_of(np.dtype(dtype))
     except TypeError:
         name = str(dtype)
     if name not in NAMES:
@@ -49,7 +94,8 @@ def index_type(function: str, dtype: DTypeLike) -> str:
 
 class _Kind(type):
     def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, str | np.dtype) and value in NAMES
+        name = name_of(value) if isinstance(value, np.dtype) else value
+        return isinstance(name, str) and name in NAMES
 
 
 class dtype(metaclass=_Kind):
@@ -71,7 +117,7 @@ def is_integer(x: Any) -> bool:
 
 
 def is_complex(x: Any) -> bool:
-    return np.dtype(_type_of("is_complex", x)).kind == "c"
+    return in_numpy(_type_of("is_complex", x)).kind == "c"
 
 
 @dataclass(init=False)
@@ -91,10 +137,14 @@ class finfo:
         self.dtype = resolve(dtype)
         if not is_float(self.dtype):
             fail(ValueError, f"finfo: {self.dtype} is not a float type; use iinfo")
-        limits = np.finfo(self.dtype)
-        self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
-        self.tiny = self.smallest_normal = float(limits.tiny)
-        self.resolution, self.bits = 10.0**-limits.precision, limits.bits
+        if self.dtype == "bfloat16":
+            self.max, self.eps, self.tiny = 255 * 2.0**120, 2.0**-7, 2.0**-126
+            self.resolution, self.bits = 0.01, 16
+        else:
+            limits = np.finfo(self.dtype)
+            self.max, self.eps, self.tiny = float(limits.max), float(limits.eps), float(limits.tiny)
+            self.resolution, self.bits = 10.0**-limits.precision, limits.bits
+        self.min, self.smallest_normal = -self.max, self.tiny
 
 
 @dataclass(init=False)
@@ -123,5 +173,5 @@ def set_default_dtype(d: DTypeLike) -> None:
     global _default
     name = resolve(d)
     if not is_float(name):
-        fail(TypeError, f"the default type must be float32 or float64, not {name}")
+        fail(TypeError, f"the default type must be a float, not {name}")
     _default = name

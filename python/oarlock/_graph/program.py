@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from oarlock import _core
 from oarlock._formats.pdparams import by_variable_name
 from oarlock._graph import dtypes, unique_name
-from oarlock._graph.dtypes import Array
+from oarlock._graph.dtypes import Array, name_of
 from oarlock._graph.errors import add_source_line, fail
 from oarlock._graph.mode import Journal, choose_programs, mode
 from oarlock._graph.variable import Variable
@@ -294,10 +294,10 @@ class Program:
             if var is None or not var.persistable:
                 continue
             array = arrays[name] = to_array(name, value, var.dtype)
-            if (array.dtype.name, list(array.shape)) != (var.dtype, var.shape):
-                raise (ValueError if array.dtype.name == var.dtype else TypeError)(
+            if (name_of(array.dtype), list(array.shape)) != (var.dtype, var.shape):
+                raise (ValueError if name_of(array.dtype) == var.dtype else TypeError)(
                     f"cannot set the state: {name!r} is {var.dtype}{var.shape} in the program "
-                    f"but {array.dtype.name}{list(array.shape)} in the state"
+                    f"but {name_of(array.dtype)}{list(array.shape)} in the state"
                 )
         if unused := [name for name in state_dict if name not in arrays]:
             warnings.warn(f"the program has no persistables named {unused}", stacklevel=2)

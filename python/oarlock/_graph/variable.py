@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING, TypeAlias
 
 from oarlock import _core
-from oarlock._graph.dtypes import Array
+from oarlock._graph.dtypes import Array, name_of
 from oarlock._graph.errors import is_user_module
 from oarlock._graph.shape import Shape
 from oarlock._missing import explains_missing
@@ -123,8 +123,8 @@ class Variable(_Attached):
 
     def _checked(self, value: Array) -> Array:
         array = to_array(self.name, value, self.dtype)
-        if (array.dtype.name, array.shape) != (self.dtype, self.shape):
-            kind = ValueError if array.dtype.name == self.dtype else TypeError
+        if (name_of(array.dtype), array.shape) != (self.dtype, self.shape):
+            kind = ValueError if name_of(array.dtype) == self.dtype else TypeError
             raise kind(f"{self!r} cannot be set to {array.dtype}{list(array.shape)}")
         return array
 

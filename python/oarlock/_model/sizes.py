@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock import nn
+from oarlock._graph.dtypes import in_numpy
 from oarlock._graph.errors import fail
 from oarlock._graph.input_spec import InputSpec
 from oarlock._graph.nest import leaves, map_nest
@@ -78,7 +79,7 @@ def _size(nest: Any) -> int:
 
 def _megabytes(nest: Any) -> float:
     tensors = (x for x in leaves(nest) if isinstance(x, InputSpec | Variable))
-    return sum(_size(x) * np.dtype(x.dtype).itemsize for x in tensors) / 2**20
+    return sum(_size(x) * in_numpy(x.dtype).itemsize for x in tensors) / 2**20
 
 
 def _table(rows: list[list[str]]) -> list[str]:
@@ -158,7 +159,7 @@ def _custom_operations(call: _Call, counter: Callable[..., object]) -> int:
     def zeros(x: Any) -> Any:
         if not isinstance(x, InputSpec):
             return x
-        return as_tensor(np.broadcast_to(np.zeros((), x.dtype), x.shape))
+        return as_tensor(np.broadcast_to(np.zeros((), in_numpy(x.dtype)), x.shape))
 
     call.layer.total_ops = 0
     try:

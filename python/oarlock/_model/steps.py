@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oarlock import _core
+from oarlock._graph.dtypes import kind_of
 from oarlock._graph.errors import fail
 from oarlock._graph.grad_mode import set_grad_enabled
 from oarlock._graph.input_spec import InputSpec
@@ -118,7 +119,7 @@ class Steps:
     def _array(self, x: Any) -> Any:
         if type(x) is not TensorArray:
             x = as_tensor(x.numpy() if isinstance(x, Variable) else x)
-        if x.dtype.kind not in "biuf":
+        if kind_of(x.dtype) not in "biuf":
             fail(TypeError, f"Model: inputs and labels must be arrays of numbers, not of {x.dtype}")
         return x.astype("float32") if self._narrows and x.dtype.char == "d" else x
 

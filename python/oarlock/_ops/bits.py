@@ -28,7 +28,7 @@ def _operands(function: str, x: Operand, y: Operand, out: None) -> list[Variable
     """Of two integer types, the wider wins."""
     unsupported(function, out=out is not None)
     pair = promote(x, y)
-    dtype = max((each.dtype for each in pair), key=dtypes.NAMES.index)
+    dtype = dtypes.widest(each.dtype for each in pair)
     if dtypes.is_float(dtype):
         fail(TypeError, f"{function}: it takes integers or bools, not {x!r} and {y!r}")
     return [convert(each, dtype) for each in pair]

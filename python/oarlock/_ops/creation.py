@@ -119,7 +119,7 @@ def _stacked(nest: Any, dtype: DTypeLike | None) -> Variable:
     leaves = _leaves(nest)
     variables = [x for x in leaves if isinstance(x, Variable)]
     if dtype is None:
-        widest = max(variables, key=lambda x: dtypes.NAMES.index(x.dtype))
+        widest = convert(variables[0], dtypes.widest(x.dtype for x in variables))
         dtype = promote(widest, *(x for x in leaves if not isinstance(x, Variable)))[0].dtype
     name = dtypes.resolve(dtype)
 

@@ -110,8 +110,12 @@ class Methods:
 
     bool = _casting("bool")
     byte = uint8 = _casting("uint8")
+    char = int8 = _casting("int8")
+    short = int16 = _casting("int16")
     int = int32 = _casting("int32")
     long = int64 = _casting("int64")
+    half = float16 = _casting("float16")
+    bfloat16 = _casting("bfloat16")
     float = float32 = _casting("float32")
     double = float64 = _casting("float64")
 
@@ -431,7 +435,7 @@ class Methods:
         return variable("ndimension", self).ndim
 
     def element_size(self: Any) -> builtins.int:
-        return np.dtype(dtypes.resolve(self.dtype)).itemsize
+        return dtypes.in_numpy(self.dtype).itemsize
 
     def is_floating_point(self: Any) -> builtins.bool:
         return dtypes.is_floating_point(self)

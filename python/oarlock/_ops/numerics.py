@@ -103,7 +103,7 @@ def nan_to_num(
     """By default an infinity becomes the finite number nearest to it."""
     if not dtypes.is_float(variable("nan_to_num", x).dtype):
         return call("assign", x)
-    largest = float(np.finfo(x.dtype).max)
+    largest = dtypes.finfo(x.dtype).max
     result = where(x == math.inf, largest if posinf is None else posinf, x)
     result = where(x == -math.inf, -largest if neginf is None else neginf, result)
     return where(isnan(x), nan, result)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from oarlock import _core
-from oarlock._graph import unique_name
+from oarlock._graph import dtypes, unique_name
 from oarlock._graph.build import constant, record_source_line
 from oarlock._graph.dtypes import Array
 from oarlock._graph.mode import mode
@@ -75,7 +75,9 @@ class VariableCopy(Variable):
 
     def __init__(self, attributes: _Attributes, value: Array) -> None:
         name, program = _copy_name(attributes.name), Program()
-        super().__init__(program, program._desc.persistable(name, value.shape, value.dtype.name))
+        super().__init__(
+            program, program._desc.persistable(name, value.shape, dtypes.resolve(value.dtype))
+        )
         self._var.is_parameter, self._var.stop_gradient = (
             attributes.is_parameter,
             attributes.stop_gradient,

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from oarlock import _core
+from oarlock._graph import dtypes
 from oarlock._graph.dtypes import Array
 from oarlock._graph.mode import Change, mode
 from oarlock._runtime.loaded_weights import LoadedWeights
@@ -21,19 +22,18 @@ def to_array(name: str, value: Any, dtype: str) -> Array:
     """Converts a value to an array.
 
     Python numbers and lists get `dtype` if it can hold their kind. Other values keep their type,
-    for the caller to check.
+    for the caller to check, unless they may stand for `dtype`.
     """
     try:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"the value for {name!r} is not an array: {error}") from None
     if type(value) not in (list, tuple, int, float, bool):
+        return dtypes.taken_as(array, dtype)
+    kind = "float64" if dtypes.is_float(dtype) else "int64" if "int" in dtype else dtype
+    if array.size > 0 and not np.can_cast(array.dtype, kind, "same_kind"):
         return array
-    if array.size > 0 and not np.can_cast(
-        array.dtype, "int64" if dtype == "uint8" else dtype, "same_kind"
-    ):
-        return array
-    converted = array.astype(dtype)
+    converted = dtypes.converted(array, dtype)
     if converted.dtype.kind in "iu" and not np.array_equal(converted, array):
         raise ValueError(f"{name!r} is {dtype}, which cannot hold the values that it was given")
     return converted

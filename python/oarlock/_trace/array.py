@@ -32,7 +32,6 @@ _SHARED = (
 )
 _METHODS = (
     "argsort",
-    "astype",
     "clip",
     "cumsum",
     "diagonal",
@@ -55,7 +54,11 @@ class TensorArray(np.ndarray[Any, Any]):
     _sources: frozenset[str] = frozenset()
 
     def __array_finalize__(self, original: Any) -> None:
-        if type(original) is TensorArray and original._sources and self.dtype.kind == "f":
+        if (
+            type(original) is TensorArray
+            and original._sources
+            and dtypes.kind_of(self.dtype) == "f"
+        ):
             self._sources = original._sources
 
     @property  # type: ignore[misc]
@@ -143,8 +146,21 @@ def _like(x: TensorArray, result: Any) -> Any:
     return tensor
 
 
+def _is_bfloat16(x: object) -> bool:
+    return isinstance(x, np.ndarray) and x.dtype.kind == "V" and dtypes.kind_of(x.dtype) == "f"
+
+
+def _astype(x: TensorArray, dtype: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return _like(x, dtypes.converted(x, dtype))
+    wide = _like(x, dtypes.computable(x)) if _is_bfloat16(x) else x
+    return np.ndarray.astype(wide, dtype, *args, **kwargs)
+
+
 def _arithmetic(name: str, x: TensorArray, other: Any) -> Any:
     """NumPy's operator, but float64 comes only from an array that has it, as for variables."""
+    if _is_bfloat16(x) or _is_bfloat16(other):
+        return getattr(Variable, name)(x, other)
     result = getattr(np.ndarray, name)(x, other)
     if not isinstance(result, TensorArray):
         return result
@@ -161,7 +177,9 @@ def _reduction(name: str, x: TensorArray, axis: Any = None, *args: Any, **kwargs
     if "keepdim" in kwargs:
         kwargs["keepdims"] = kwargs.pop("keepdim")
     axis = tuple(axis) if isinstance(axis, list) else axis
-    return _like(x, getattr(np.asarray(x), name)(axis, *args, **kwargs))
+    result = np.asarray(getattr(dtypes.computable(np.asarray(x)), name)(axis, *args, **kwargs))
+    is_widened = _is_bfloat16(x) and result.dtype == np.float32
+    return _like(x, dtypes.converted(result, "bfloat16") if is_widened else result)
 
 
 def _either(name: str, is_paddles: Callable[..., bool]) -> None:
@@ -185,6 +203,7 @@ for _name in _METHODS:
     _share_method(_name, getattr(np.ndarray, _name))
 for _name in _SHARED:
     _share(_name, getattr(np.ndarray, _name))
+_share_method("astype", _astype)
 _share("__getitem__", lambda x, index: _like(x, np.asarray(x)[index]))
 _either("flatten", lambda x, *axes, **named: any(type(a) is int for a in (*axes, *named.values())))
 _either(

@@ -88,7 +88,7 @@ def _update_value(name: str, x: Any, result: TensorArray, changes: _Changes) -> 
         array[...] = result
     elif isinstance(x, Variable):
         holder = Program()
-        var = holder._desc.data(x.name, result.shape, result.dtype.name)
+        var = holder._desc.data(x.name, result.shape, dtypes.resolve(result.dtype))
         x._program, x._var, x._value = holder, var, result
     elif changes is _Changes.SHAPE and array.flags.c_contiguous:
         array.resize(result.shape, refcheck=False)  # The size is the same, so no memory moves.

@@ -95,7 +95,7 @@ def to_tensor(
     if (
         current_trace() is not None
         and type(data) is np.ndarray
-        and dtypes.is_float(data.dtype.name)
+        and dtypes.is_float(dtypes.name_of(data.dtype))
     ):
         # As an input, it leaves the program the same if the next trace has other numbers.
         data = as_tensor(data)
@@ -103,11 +103,11 @@ def to_tensor(
         return _build_to_tensor(data, dtype, place, stop_gradient)
     array = np.asarray(data)
     is_python_float = array.dtype.kind == "f" and not tensors and not isinstance(data, np.generic)
-    if array.dtype.kind not in "biuf":
+    if dtypes.kind_of(array.dtype) not in "biuf":
         fail(TypeError, f"to_tensor: it takes numbers, not {data!r}")
     tensor = as_tensor(
-        array.astype(
-            dtypes.resolve(array.dtype if dtype is None and not is_python_float else dtype)
+        dtypes.converted(
+            array, dtypes.resolve(array.dtype if dtype is None and not is_python_float else dtype)
         )
     )
     tensor.stop_gradient = stop_gradient
@@ -180,7 +180,7 @@ class ValueMethods:
         if self.name in scope._gradients.held:
             return read_only(scope._value(stored_name(self.name)))
         is_zero = self.name in scope._gradients.zeroed
-        return read_only(np.zeros(self.shape, self.dtype)) if is_zero else None
+        return read_only(np.zeros(self.shape, dtypes.in_numpy(self.dtype))) if is_zero else None
 
     @grad.setter
     def grad(self: Any, value: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from weakref import ref
 
 from oarlock import _core
-from oarlock._graph.dtypes import Array
+from oarlock._graph.dtypes import Array, kind_of
 from oarlock._graph.grad_mode import is_grad_enabled
 from oarlock._graph.number import Formula, Number, formula_of
 from oarlock._graph.program import Program
@@ -142,7 +142,7 @@ class Step:
         values = [array.view(TensorArray) for array in fetched]
         if self._sources:
             for value in values:
-                if value.dtype.kind == "f":
+                if kind_of(value.dtype) == "f":
                     value._sources = self._sources
         self._deliver(values, feed)
         for x, name, setting in trace.switches:

@@ -12,6 +12,7 @@ import numpy as np
 from oarlock import _core
 from oarlock._graph import dtypes
 from oarlock._graph.build import constant, declared_in, record_source_line, size_of
+from oarlock._graph.dtypes import Array
 from oarlock._graph.errors import fail
 from oarlock._graph.number import Formula, Number, Pins, example_of, formula_of, numbers_in
 from oarlock._graph.program import Program, thread_guard
@@ -30,6 +31,15 @@ class _LatePins(Pins):
 
     def append(self, pin: object) -> None:
         fail(RuntimeError, _RATE_ORDER)
+
+
+def _as_array(value: Any, dtype: str) -> Array:
+    """As `np.array`, which refuses an integer that the type cannot hold."""
+    return (
+        dtypes.converted(np.asarray(value), dtype)
+        if dtype == "bfloat16"
+        else np.array(value, dtype)
+    )
 
 
 class Trace:
@@ -86,9 +96,11 @@ class Trace:
             if any(x._pins is self.late_pins for x in numbers):
                 fail(RuntimeError, _RATE_ORDER)
             formula, shape = formula_of(value), np.shape(example_of(value))
-            return self._computed_input(shape, dtype, lambda given: np.array(formula(given), dtype))
+            return self._computed_input(
+                shape, dtype, lambda given: _as_array(formula(given), dtype)
+            )
         is_held = self.watch is not None and self.watch.names_array(value)
-        is_held = is_held and value.dtype.name in dtypes.NAMES
+        is_held = is_held and dtypes.name_of(value.dtype) in dtypes.NAMES
         if not (is_held or isinstance(value, TensorArray)) or self._is_for_file:
             return None
         if id(value) not in self._captured:

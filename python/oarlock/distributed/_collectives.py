@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from oarlock._graph.build import call, integer, record_source_line, variable
-from oarlock._graph.dtypes import Array
+from oarlock._graph.dtypes import Array, name_of
 from oarlock._graph.errors import add_source_line, fail, source_line, unsupported
 from oarlock._graph.program import Program, is_guarded
 from oarlock._graph.variable import Variable
@@ -48,7 +48,7 @@ def _program(
 def run_collective(op: str, array: Array, **attrs: Any) -> Array:
     """Runs one collective op on an array, at once."""
     init_parallel_env()
-    program, result = _program(source_line(), op, tuple(array.shape), array.dtype.name, **attrs)
+    program, result = _program(source_line(), op, tuple(array.shape), name_of(array.dtype), **attrs)
     return _executor().run(program, {"array": array}, [result], scope=global_scope()._scratch())[0]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oarlock._graph.dtypes import in_numpy, name_of
 from oarlock._runtime.scope import Scope
 from oarlock.distributed._collectives import run_collective
 from oarlock.distributed._ranks import get_rank
@@ -29,7 +30,7 @@ def load_and_broadcast(load: Callable[[], None], names: list[str], scope: Scope)
         if "error" in report:
             kind = getattr(builtins, report["error"], RuntimeError)
             raise kind(f"rank 0: {report['message']}")
-        values = {name: np.empty(shape, dtype) for name, shape, dtype in report["values"]}
+        values = {name: np.empty(shape, in_numpy(dtype)) for name, shape, dtype in report["values"]}
     else:
         try:
             load()
@@ -37,7 +38,7 @@ def load_and_broadcast(load: Callable[[], None], names: list[str], scope: Scope)
             _from_first_rank({"error": type(error).__name__, "message": str(error)})
             raise
         values = scope._values.get(names)
-        _from_first_rank({"values": [(k, x.shape, x.dtype.name) for k, x in values.items()]})
+        _from_first_rank({"values": [(k, x.shape, name_of(x.dtype)) for k, x in values.items()]})
     for name, value in values.items():
         values[name] = run_collective("broadcast", value, label=repr(name))
     scope._write(values)

@@ -15,6 +15,7 @@ import numpy as np
 
 from oarlock import tensor as ops
 from oarlock._graph import dtypes
+from oarlock._graph.dtypes import finfo
 from oarlock._graph.errors import fail
 from oarlock._graph.variable import Variable
 from oarlock._trace.array import TensorArray
@@ -45,7 +46,7 @@ def repeated(x: Tensor, shape: SampleShape) -> Tensor:
 
 def units(like: Tensor) -> Tensor:
     """Uniform numbers strictly between 0 and 1."""
-    return ops.clip(ops.rand_like(like), float(np.finfo(like.dtype).eps) / 4)
+    return ops.clip(ops.rand_like(like), finfo(like.dtype).eps / 4)
 
 
 def xlogy(x: Tensor, y: Tensor) -> Tensor:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from oarlock import tensor as ops
+from oarlock._graph.dtypes import finfo
 from oarlock._ops import special
 from oarlock._trace.dispatch import taking_arrays
 from oarlock.distribution._base import SampleShape, Tensor, repeated, units, xlog1my, xlogy
@@ -34,7 +33,7 @@ class _FromGamma(ExponentialFamily):
 
     def _inside(self, x: Tensor) -> Tensor:
         """Keeps rounding from reaching a bound, where the density may be infinite."""
-        limits = np.finfo(str(self.dtype))
+        limits = finfo(self.dtype)
         top = 1 - float(limits.epsneg) if self._IS_BELOW_ONE else None
         return ops.clip(self._cast(x), float(limits.tiny), top)
 

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from oarlock import tensor as ops
+from oarlock._graph.dtypes import finfo
 from oarlock._graph.errors import fail
 from oarlock.distribution._base import Distribution, SampleShape, Tensor, repeated, units
 from oarlock.distribution._gamma import log_gamma_variate
@@ -94,7 +95,7 @@ class Normal(_LocationScale):
 
 def _seeded(family: _LocationScale, shape: SampleShape, seed: int) -> Tensor:
     size = ops.shape(repeated(family._placement()[0], shape))
-    step = float(np.finfo(str(family.dtype)).eps)
+    step = finfo(family.dtype).eps
     return family.icdf(ops.uniform(size, family.dtype, step / 2, 1.0, seed)).detach()
 
 

@@ -54,7 +54,7 @@ def copied(nest: Any) -> Any:
 def as_variables(function: str, nest: Any, beside: Any = ()) -> Any:
     """Converts each leaf. A Python float gets the type of the first float tensor in either nest."""
     tensors = (x for x in leaves((nest, beside)) if isinstance(x, Variable | np.ndarray))
-    floats = (name for x in tensors if dtypes.is_float(name := np.dtype(x.dtype).name))
+    floats = (name for x in tensors if dtypes.is_float(name := dtypes.resolve(x.dtype)))
     float_type, program = next(floats, dtypes.get_default_dtype()), default_main_program()
 
     def convert(x: Any) -> Variable | None:

@@ -1,4 +1,4 @@
-"""Serves a saved model, Oarlock's or Paddle's, natively or on ONNX Runtime."""
+"""Serves a saved model, Oarlock's, Paddle's or ONNX, natively or on ONNX Runtime."""
 
 from oarlock import _core
 from oarlock._missing import explain_missing

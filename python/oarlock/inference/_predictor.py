@@ -25,6 +25,8 @@ class DataType(enum.Enum):
     FLOAT16 = 5
     BOOL = 6
     FLOAT64 = 7
+    BFLOAT16 = 8
+    INT16 = 9
 
 
 class TensorInfo(NamedTuple):

@@ -338,7 +338,7 @@ class Layer:
             if isinstance(given, Variable):
                 given = current[given.name] if given.name in current else given.numpy()
             array = to_array(key, given, part.dtype)
-            if array.shape != part.shape or array.dtype != np.dtype(part.dtype):
+            if array.shape != part.shape or dtypes.name_of(array.dtype) != part.dtype:
                 fail(
                     TypeError if array.shape == part.shape else ValueError,
                     f"set_state_dict: {key!r} is {part}, but its value is "

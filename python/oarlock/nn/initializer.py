@@ -282,7 +282,7 @@ class Dirac(Initializer):
         if len(shape) not in (3, 4, 5):
             fail(ValueError, f"Dirac: the parameter must be a filter of rank 3 to 5, not {shape}")
         check_divisible("Dirac", self._groups, out_channels=shape[0])
-        filters = np.zeros(shape, dtype)
+        filters = np.zeros(shape)
         identity = np.tile(np.eye(shape[0] // self._groups, shape[1]), (self._groups, 1))
         filters.T[tuple(size // 2 for size in shape[:1:-1])] = identity.T
         return constant(filters, dtype)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oarlock._graph.dtypes import widest
 from oarlock._graph.errors import fail
 from oarlock._graph.variable import Edits
 from oarlock._runtime import owned
@@ -55,7 +56,7 @@ def write(optimizer: Optimizer, state: Mapping[str, Any]) -> None:
         if not position.isdigit():
             continue
         x, array = parameters[min(int(position), len(parameters) - 1)], np.asarray(value)
-        wanted = ("int64", ()) if kind == "step" else (x.dtype, x.shape)
+        wanted = ("int64", ()) if kind == "step" else (widest([x.dtype, "float32"]), x.shape)
         if int(position) >= len(parameters) or (array.dtype.name, array.shape) != wanted:
             found = f"{array.dtype}{list(array.shape)}"
             fail(ValueError, f"set_state_dict: the state {key!r}, {found}, fits no parameter")

@@ -1,5 +1,6 @@
 """The GPU's kernels against the CPU's, at sizes that take several blocks and passes."""
 
+import ml_dtypes  # noqa: F401 (it gives NumPy the name bfloat16)
 import numpy as np
 import pytest
 
@@ -51,6 +52,22 @@ def test_rows_of_one_index_are_added_with_one_rounding():
     exact = table + (indices == np.arange(40)[:, None]) @ rows.astype("float64")
     (found,) = Function(op("scatter_add"), [table, indices, rows])(table, indices, rows)
     assert_same_bytes([found], [exact.astype("float32")])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float16", "bfloat16"])
+def test_storage_types_are_moved_and_cast_as_on_the_cpu(dtype):
+    def build(x, wide, ids):
+        casts = [x.astype("float32"), x.astype("int32"), wide.astype(dtype)]
+        casts += [wide.astype(step).astype(dtype) for step in ("float32", "int32")]
+        moves = [x.T, x[ids], paddle.concat([x, x], 1), paddle.scatter(x, ids, x[:2])]
+        return [*casts, *moves, x.abs()]
+
+    x = np.arange(0, 2**16, 8, dtype="uint16").view(dtype).reshape(-1, 8)
+    wide = noise(4000, dtype="float64") * 2.0 ** RANDOM.integers(-30, 20, 4000)
+    wide[:6] = np.nan, np.inf, -1e300, 1 + 2**-11 + 2**-40, 1 + 2**-8 + 2**-40, 2049
+    arrays = x, wide, np.array([5, 2])
+    function = Function(build, arrays)
+    assert_same_bytes(function(*arrays), function(*arrays, isa="reference"))
 
 
 def test_a_long_chain_is_cut_to_fit_a_kernels_arguments():

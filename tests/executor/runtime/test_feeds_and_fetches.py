@@ -9,7 +9,7 @@ from support import assert_close, assert_same_bytes, noise, parameter, state
 
 BAD_FEEDS = [
     (TypeError, {"x": np.ones((2, 3))}, r"'x' must be float32\[-1, 3\].*float64\[2, 3\]"),
-    (TypeError, {"x": np.ones((2, 3), "float16")}, r"'x' must be float32\[-1, 3\].*float16"),
+    (TypeError, {"x": np.ones((2, 3), "uint16")}, r"'x' must be float32\[-1, 3\].*uint16"),
     (ValueError, {"x": noise(2, 4)}, r"'x' must be float32\[-1, 3\].*float32\[2, 4\]"),
     (ValueError, {"x": noise(3)}, r"'x' must be float32\[-1, 3\].*float32\[3\]"),
     (ValueError, {}, r"'x' must be fed float32\[-1, 3\].*none"),

@@ -121,7 +121,7 @@ def test_the_arrays_of_an_npz_file_reach_bench_unchanged(save, zip64, monkeypatc
     [
         ({"y": X}, None, "--inputs lacks 'x'; it has y"),
         ({"x": X.astype("float64")}, None, "must be float32[-1, 3], but in --inputs it is float64"),
-        ({"x": X.astype("float16")}, None, "'x' in inputs.npz is float16, which is not one of"),
+        ({"x": X.astype("uint32")}, None, "'x' in inputs.npz is uint32, which is not one of"),
         ({"x": np.array([{}], object)}, None, "cannot read 'x' in inputs.npz: Object arrays"),
         ({"x": X}, lambda whole: whole[:-30], "is not an .npz file, or it was cut short"),
         ({"x": X}, lambda whole: whole.replace(X.tobytes(), bytes(48)), "cannot read 'x'"),

@@ -69,7 +69,7 @@ MISTAKES = [
     (ValueError, "assign: .*'x'.*", lambda x, w, ids: paddle.assign(x, w * 2)),
     (TypeError, "exp: .*Variable", lambda x, w, ids: paddle.exp(1.0)),
     (TypeError, "numbers", lambda x, w, ids: x + "1"),
-    (TypeError, "float16", lambda x, w, ids: x.cast("float16")),
+    (TypeError, "uint32", lambda x, w, ids: x.cast("uint32")),
     (ValueError, "cannot be -2", lambda x, w, ids: paddle.zeros([-2])),
     (ValueError, "uint8 cannot hold", lambda x, w, ids: paddle.full([1], 256, "uint8")),
     (

@@ -156,7 +156,7 @@ def test_edges_where_the_plain_formula_fails(values):
         (ValueError, "narrow: ", lambda x: x.narrow(1, 2, 2)),
         (ValueError, "broadcast_shape: ", lambda x: paddle.broadcast_shape([2], [3])),
         (NotImplementedError, "view: ", lambda x: x.view("int32")),
-        (TypeError, "float16", lambda x: x.to("float16")),
+        (TypeError, "uint32", lambda x: x.to("uint32")),
     ],
 )
 def test_mistakes(kind, pattern, mistake):

@@ -50,7 +50,7 @@ Value Chosen(const Site& op) {
 Value Converted(const Site& op) {
   const DType to = op.output().dtype;
   if (op.in[0].dtype() == to) return op.in[0];
-  const bool wraps = IsFloat(op.in[0].dtype()) && to == DType::kUInt8;
+  const bool wraps = IsFloat(op.in[0].dtype()) && IsInteger(to) && ItemSize(to) < 4;
   return op.Write("Cast", {wraps ? Cast(op.in[0], DType::kInt32) : op.in[0]},
                   {{"to", ElementType(to)}});
 }

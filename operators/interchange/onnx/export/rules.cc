@@ -21,7 +21,10 @@ const Rule* FindRule(std::string_view op) {
   return found == rules.end() ? nullptr : &found->second;
 }
 
-Value Widened(Value x) { return ItemSize(x.dtype()) == 1 ? Cast(x, DType::kInt32) : x; }
+Value Widened(Value x) {
+  return ItemSize(x.dtype()) < 4 ? Cast(x, IsFloat(x.dtype()) ? DType::kFloat32 : DType::kInt32)
+                                 : x;
+}
 
 // ONNX has no assertion, but Gather fails on an index that is out of range.
 Value WithAssertion(Value x, Value bad, std::string meaning) {

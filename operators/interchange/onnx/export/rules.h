@@ -58,8 +58,8 @@ Rules WindowRules();
 Rules LayerRules();
 Rules DetectionRules();
 
-// Casts a uint8 or a bool to int32, since runtimes have few kernels for those. Others stay as they
-// are.
+// Casts a type of under 32 bits to int32 or float32, since runtimes have few kernels for those.
+// Others stay as they are.
 Value Widened(Value x);
 
 // Returns the int64 value `x`, but a run fails, with `meaning` in its error, if `bad` is true

@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "framework/program/evaluate.h"
+#include "framework/program/handles.h"
 #include "framework/program/inference.h"
+#include "framework/program/widen.h"
 #include "operators/interchange/onnx/export/rules.h"
 
 namespace oarlock::onnx {
@@ -29,6 +31,7 @@ bool AreSizesKnown(const OpDef& def, Inputs inputs) {
 Values Writer::Emit(const OpDef& def, Inputs inputs, Attrs attrs) {
   attrs = def.Check(inputs.size(), attrs);
   if (def.name == "constant") return {WriteConstant(attrs.Get<Tensor>("value"))};
+  if (NeedsWidening(def, inputs, attrs)) return EmitWidened(*this, def, inputs, attrs);
   const Rule* rule = FindRule(def.name);
   if (def.lowering && !def.shape_rule && (rule == nullptr || AreConstants(inputs)))
     return def.lowering(inputs, attrs);
@@ -53,6 +56,10 @@ Value Writer::Folded(const OpDef& def, Inputs inputs, const Attrs& attrs, const 
   // ONNX Runtime would drop an Expand from a size of 1 to a size of 0.
   if (output.shape.IsKnown() && output.shape.Count() == 0) return WriteConstant(Tensor(output));
   if (def.lowering) return {};
+  // A weight of a storage type keeps that type in the file.
+  if (&def == ops::kCast && IsStorageType(inputs[0].dtype()) &&
+      !GraphValueOf(inputs[0]).name.empty())
+    return {};
   int64_t most = kSmallConstant;
   for (const Value input : inputs) most += input.shape().IsKnown() ? input.shape().Count() : 0;
   const std::vector<Tensor> folded = TryFold(def, inputs, attrs, {&output, 1}, {most});

@@ -18,20 +18,6 @@ Value Declare(Program& program, const proto::ValueInfo& feed) {
                       importing::DTypeFor(feed.type().tensor_type().elem_type()));
 }
 
-// Where a key is repeated, its last value holds.
-ModelMetadata MetadataOf(const proto::Model& model) {
-  ModelMetadata metadata{.producer_name = model.producer_name(),
-                         .producer_version = model.producer_version(),
-                         .graph_name = model.graph().name(),
-                         .graph_description = model.graph().doc_string(),
-                         .domain = model.domain(),
-                         .description = model.doc_string(),
-                         .version = model.model_version()};
-  for (const proto::Entry& entry : model.metadata_props())
-    metadata.custom_metadata_map[entry.key()] = entry.value();
-  return metadata;
-}
-
 Model TranslateSource(const importing::Source& source) {
   source.RequireSupport();
   const proto::Graph& graph = source.model().graph();
@@ -52,7 +38,7 @@ Model TranslateSource(const importing::Source& source) {
   Model model = FinishImport(workspace.program, feeds, fetches, std::move(workspace.weights));
   model.files.assign(workspace.data_files.begin(), workspace.data_files.end());
   if (!source.file().path().empty()) model.files.push_back(source.file().path());
-  model.metadata = MetadataOf(source.model());
+  model.metadata = source.Metadata();
   return model;
 }
 
@@ -62,7 +48,14 @@ Model Import(const InputFile& file, Outline* outline) {
   return Loading(file, [&] {
     const importing::Source source(file);
     if (outline != nullptr) *outline = source.MakeOutline();
-    return TranslateSource(source);
+    try {
+      return TranslateSource(source);
+    } catch (const Error& reason) {
+      if (reason.kind() != ErrorKind::kUnsupported) throw;
+      Fail(reason.kind(), reason.what(),
+           "\n  With Config.enable_onnxruntime(), a predictor hands the file to ONNX Runtime as it "
+           "is, and serves whatever that runs.");
+    }
   });
 }
 

@@ -4,6 +4,7 @@
 #include <sstream>
 #include <utility>
 
+#include "framework/float_conversion.h"
 #include "operators/interchange/onnx/import/tensors.h"
 #include "operators/interchange/onnx/import/translator.h"
 
@@ -100,7 +101,7 @@ Ints Node::NarrowTypes(size_t count) const {
   if (!inlined_types_.empty() && inlined_types_.size() >= count)
     return {inlined_types_.end() - static_cast<int64_t>(count), inlined_types_.end()};
   const auto first_float = std::ranges::find_if(source_.input(), [&](const std::string& name) {
-    const Value input = translator_.Read(name);
+    const Value input = translator_.Bound(name);
     return input && IsFloat(input.dtype());
   });
   const int64_t inherited =
@@ -182,7 +183,7 @@ Tensor Node::AsTensor(std::string_view name) {
       return Tensor::Of({attribute->ints_size()}, List(name));
     default:
       SetOutputType(Find(name, kTensor)->t().data_type());
-      return translator_.Decode(attribute->t());
+      return WithWideFloats(translator_.Decode(attribute->t()));
   }
 }
 

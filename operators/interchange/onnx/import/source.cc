@@ -11,18 +11,20 @@ namespace {
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
 Outline::Port PortOf(const proto::ValueInfo& value) {
-  if (!value.type().has_tensor_type()) return {value.name(), "no tensor", value.name()};
+  return {value.name(), TypeText(value), value.name()};
+}
+
+}  // namespace
+
+std::string TypeText(const proto::ValueInfo& value) {
+  if (!value.type().has_tensor_type()) return "no tensor";
   const proto::Type::Tensor& type = value.type().tensor_type();
   const std::string sizes = Join(type.shape().dim(), [](const proto::Shape::Dimension& size) {
     if (size.has_dim_value() && size.dim_value() >= 0) return Str(size.dim_value());
     return size.dim_param().empty() ? "?" : size.dim_param();
   });
-  return {value.name(),
-          Str(ElementName(type.elem_type()), '[', type.has_shape() ? sizes : "...", ']'),
-          value.name()};
+  return Str(ElementName(type.elem_type()), '[', type.has_shape() ? sizes : "...", ']');
 }
-
-}  // namespace
 
 int64_t OpsetIn(const Opsets& opsets) {
   const auto found = std::ranges::find_if(opsets, IsStandard, &proto::OperatorSet::domain);
@@ -73,6 +75,20 @@ void Source::ForEachNode(const Visit& visit) const {
       if (function != nullptr && called.insert(function).second) lists.push_back(&function->node());
     }
   }
+}
+
+// Where a key is repeated, its last value holds.
+ModelMetadata Source::Metadata() const {
+  ModelMetadata metadata{.producer_name = model_.producer_name(),
+                         .producer_version = model_.producer_version(),
+                         .graph_name = model_.graph().name(),
+                         .graph_description = model_.graph().doc_string(),
+                         .domain = model_.domain(),
+                         .description = model_.doc_string(),
+                         .version = model_.model_version()};
+  for (const proto::Entry& entry : model_.metadata_props())
+    metadata.custom_metadata_map[entry.key()] = entry.value();
+  return metadata;
 }
 
 Outline Source::MakeOutline() const {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "framework/formats/metadata.h"
 #include "operators/interchange/onnx/import/model_file.h"
 #include "operators/interchange/onnx/onnx.pb.h"
 #include "operators/interchange/outline.h"
@@ -22,6 +23,9 @@ int64_t OpsetIn(const Opsets& opsets);
 // The node's type, after its domain unless that is ONNX's own: "com.microsoft.Gelu".
 std::string FullType(const proto::Node& node);
 
+// As in "float32[batch, 3, ?]".
+std::string TypeText(const proto::ValueInfo& value);
+
 class Source {
  public:
   // `file` must outlive this object.
@@ -36,6 +40,7 @@ class Source {
   // The model's own function that the node calls, or null.
   const proto::Function* FindFunction(const proto::Node& node) const;
 
+  ModelMetadata Metadata() const;
   Outline MakeOutline() const;
   // Names all ops and types that Oarlock lacks, in one error.
   void RequireSupport() const;

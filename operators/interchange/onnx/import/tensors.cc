@@ -1,8 +1,8 @@
 #include "operators/interchange/onnx/import/tensors.h"
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <fstream>
 
@@ -15,25 +15,6 @@ namespace oarlock::onnx::importing {
 namespace {
 
 namespace fs = std::filesystem;
-
-float ToFloat32(uint16_t bits, int element_type) {
-  using Eigen::numext::bit_cast;
-  return element_type == kBFloat16 ? static_cast<float>(bit_cast<Eigen::bfloat16>(bits))
-                                   : static_cast<float>(bit_cast<Eigen::half>(bits));
-}
-
-fs::path DataFile(const std::string& location, const fs::path& model_file) {
-  Require(!model_file.empty(), "it has external data in '", location,
-          "', but a model in memory has no folder; load the model from its file, or "
-          "save it without external data");
-  fs::path file = OwnFile(fs::absolute(model_file).parent_path(), location, model_file);
-  Require(!file.empty(), "its data is said to be in '", location,
-          "', which is no file in the model's folder");
-  std::error_code ignored;
-  if (!fs::exists(file, ignored))
-    Fail(ErrorKind::kFileNotFound, "its data file ", file, " is missing");
-  return file;
-}
 
 std::string ExternalSetting(const proto::Tensor& source, std::string_view key) {
   const auto found = std::ranges::find(source.external_data(), key, &proto::Entry::key);
@@ -85,26 +66,23 @@ Tensor ReadList(const Shape& shape, const List& list, const Convert& convert) {
 
 Tensor Decode(const proto::Tensor& source, const ModelFile& model) {
   const int element_type = source.data_type();
-  const DType dtype = DTypeFor(element_type);
+  const DType dtype = IsNarrow(element_type) ? NarrowDType(element_type) : DTypeFor(element_type);
   const Shape shape(source.dims().begin(), source.dims().end());
   Require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }),
           "it cannot have the shape ", shape);
   RequireWithinLimits(shape, "it");
   const bool has_bytes = source.has_raw_data() || source.data_location() == 1;
 
-  if (IsNarrow(element_type)) {
-    const auto widen = [&](int bits) {
-      return ToFloat32(static_cast<uint16_t>(bits), element_type);
-    };
-    if (!has_bytes) return ReadList<float>(shape, source.int32_data(), widen);
-    const Tensor bytes = ReadBytes(source, {DType::kUInt8, shape.Prepend(2)}, model);
-    const auto* halves = reinterpret_cast<const uint16_t*>(bytes.data());
-    return ReadList<float>(shape, std::span(halves, shape.Count()), widen);
-  }
   if (has_bytes && dtype != DType::kBool) return ReadBytes(source, {dtype, shape}, model);
   return VisitAnyDType(dtype, [&]<class T>(T) {
     const auto read = [&](const auto& list) {
-      return ReadList<T>(shape, list, [](auto element) { return static_cast<T>(element); });
+      return ReadList<T>(shape, list, [](auto element) {
+        if constexpr (kIsShortFloat<T>) {
+          return std::bit_cast<T>(static_cast<uint16_t>(element));
+        } else {
+          return static_cast<T>(element);
+        }
+      });
     };
     if (has_bytes)
       return read(ReadBytes(source, {DType::kUInt8, shape}, model).elements<uint8_t>());
@@ -140,6 +118,19 @@ DType DTypeFor(int64_t element_type) {
   if (!dtype)
     Fail(ErrorKind::kUnsupported, "Oarlock has no tensors of ", ElementName(element_type));
   return *dtype;
+}
+
+fs::path DataFile(const std::string& location, const fs::path& model_file) {
+  Require(!model_file.empty(), "it has external data in '", location,
+          "', but a model in memory has no folder; load the model from its file, or "
+          "save it without external data");
+  fs::path file = OwnFile(fs::absolute(model_file).parent_path(), location, model_file);
+  Require(!file.empty(), "its data is said to be in '", location,
+          "', which is no file in the model's folder");
+  std::error_code ignored;
+  if (!fs::exists(file, ignored))
+    Fail(ErrorKind::kFileNotFound, "its data file ", file, " is missing");
+  return file;
 }
 
 std::optional<fs::path> ExternalFile(const proto::Tensor& source, const fs::path& model_file) {

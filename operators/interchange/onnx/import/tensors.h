@@ -1,4 +1,4 @@
-// Reads ONNX's tensors and types. float16 and bfloat16 widen to float32.
+// Reads ONNX's tensors and types.
 #pragma once
 
 #include <filesystem>
@@ -19,8 +19,14 @@ constexpr bool IsNarrow(int64_t element_type) {
   return element_type == kFloat16 || element_type == kBFloat16;
 }
 
+constexpr DType NarrowDType(int64_t element_type) {
+  return element_type == kFloat16 ? DType::kFloat16 : DType::kBFloat16;
+}
+
 // NumPy's name, as "float16".
 std::string ElementName(int64_t element_type);
+// The type that a value has in the program. For float16 and bfloat16 that is float32: only weights
+// keep those types.
 std::optional<DType> FindDType(int64_t element_type);
 // Fails for a type that Oarlock lacks.
 DType DTypeFor(int64_t element_type);
@@ -28,6 +34,9 @@ DType DTypeFor(int64_t element_type);
 // `source` is a part of `model`. External data must lie in the model's folder or below it, so a
 // model in memory can have none.
 Tensor ReadTensor(const proto::Tensor& source, const ModelFile& model);
+// The file that a tensor's `location` names. Fails unless that is one of the model's own.
+std::filesystem::path DataFile(const std::string& location,
+                               const std::filesystem::path& model_file);
 // The file that holds the tensor's data, unless the model's own does.
 std::optional<std::filesystem::path> ExternalFile(const proto::Tensor& source,
                                                   const std::filesystem::path& model_file);

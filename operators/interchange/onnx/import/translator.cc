@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "framework/float_conversion.h"
 #include "operators/interchange/imported.h"
 #include "operators/interchange/onnx/import/tensors.h"
 
@@ -63,7 +64,8 @@ Translator Translator::Inner() const {
 void Translator::Bind(const std::string& name, Value value, int64_t narrow) {
   Require(name.empty() || values_.emplace(name, value).second, "'", name,
           "' is given a value twice");
-  if (IsNarrow(narrow) && value && value.dtype() == DType::kFloat32) narrow_types_[name] = narrow;
+  if (IsNarrow(narrow) && value && ArithmeticType(value.dtype()) == DType::kFloat32)
+    narrow_types_[name] = narrow;
 }
 
 int64_t Translator::NarrowType(const std::string& name) const {
@@ -77,12 +79,17 @@ std::optional<Shape> Translator::Declared(const std::string& name) const {
   return found != declared_.end() ? DeclaredShape(*found->second) : std::nullopt;
 }
 
-Value Translator::Read(const std::string& name) const {
+Value Translator::Bound(const std::string& name) const {
   if (name.empty()) return {};
   const auto found = values_.find(name);
   if (found != values_.end()) return found->second;
   Require(outer_ != nullptr, "'", name, "' is read before any node gives it a value");
-  return outer_->Read(name);
+  return outer_->Bound(name);
+}
+
+Value Translator::Read(const std::string& name) const {
+  const Value value = Bound(name);
+  return value && IsShortFloat(value.dtype()) ? Cast(value, DType::kFloat32) : value;
 }
 
 Tensor Translator::Decode(const proto::Tensor& tensor) const {
@@ -93,6 +100,8 @@ Tensor Translator::Decode(const proto::Tensor& tensor) const {
 }
 
 Tensor Translator::Known(Value value) const {
+  if (Var& stored = StoredVar(VarOf(value), workspace_.def_use); &stored != &VarOf(value))
+    return ConvertFloats(workspace_.weights.at(stored.name), value.dtype());
   const auto weight = workspace_.weights.find(VarOf(value).name);
   return weight != workspace_.weights.end() ? weight->second
                                             : workspace_.def_use.ConstantValue(VarOf(value));
@@ -110,7 +119,7 @@ std::string Translator::FreeName(const std::string& name) {
 
 Value Translator::WeightOrConstant(const void* key, const std::string& name, const Tensor& value) {
   if (!IsFloat(value.dtype()) || value.shape().empty() || value.size() == 0 || name.empty())
-    return program().Constant(value);
+    return program().Constant(WithWideFloats(value));
   Value& weight = workspace_.weight_of[key];
   if (!weight) {
     weight = program().Persistable(FreeName(name), value.type());
@@ -178,7 +187,7 @@ Results Translator::Call(const proto::Function& function, const proto::Node& cal
   if (const int64_t own = OpsetIn(function.opset_import())) inner.opset_ = CheckedOpset(own);
   for (int i = 0; i < function.input_size(); ++i) {
     const std::string given = i < caller.input_size() ? caller.input(i) : "";
-    inner.Bind(function.input(i), Read(given), NarrowType(given));
+    inner.Bind(function.input(i), Bound(given), NarrowType(given));
   }
   inner.Translate(function.node());
   return inner.ResultsOf({function.output().begin(), function.output().end()});
@@ -212,11 +221,14 @@ Results Translator::Write(const proto::Node& source) {
 
   // Some exporters write no initializers, but each weight as a Constant. PyTorch writes weights
   // that happen to be equal once, and the others as an Identity of that.
-  const bool is_weight = source.op_type() == "Constant"
-                             ? workspace_.source.model().graph().initializer_size() == 0 &&
-                                   outputs[0].shape().Count() > 1
-                             : source.op_type() == "Identity" && VarOf(outputs[0]).persistable;
-  const Tensor weight = is_weight ? Known(outputs[0]) : Tensor();
+  const bool is_weight =
+      source.op_type() == "Constant"
+          ? workspace_.source.model().graph().initializer_size() == 0 &&
+                outputs[0].shape().Count() > 1
+          : source.op_type() == "Identity" && VarOf(Bound(source.input(0))).persistable;
+  Tensor weight = is_weight ? Known(outputs[0]) : Tensor();
+  if (weight && IsNarrow(results.narrow_types[0]) && IsFloat(weight.dtype()))
+    weight = ConvertFloats(weight, NarrowDType(results.narrow_types[0]));
   if (weight) results.values[0] = WeightOrConstant(&source, source.output(0), weight);
   return results;
 }

@@ -44,6 +44,9 @@ class Translator {
   // `narrow` is the element type if that is float16 or bfloat16 in the file, and else 0.
   void Bind(const std::string& name, Value value, int64_t narrow);
   // No value for the empty name, which leaves an input out.
+  Value Bound(const std::string& name) const;
+  // The same for computing. Each reader of a 16-bit weight gets its own cast to float32, so that
+  // the wide copy is short-lived, or is never made.
   Value Read(const std::string& name) const;
   // Writes the graph at the program's cursor, and returns its outputs. Its inputs must be bound.
   Results Translate(const proto::Graph& graph);

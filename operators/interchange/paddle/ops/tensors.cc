@@ -83,7 +83,7 @@ const Translated kFullLikeBatch(
     });
 
 Value Listed(const Arguments& op, std::string_view names, const Shape& shape, DType dtype) {
-  return VisitDType(dtype, [&]<class T>(T) {
+  return VisitAnyDType(dtype, [&]<class T>(T) {
     const auto convert = [&](const auto& numbers) {
       return Tensor::Of(shape, std::vector<T>(numbers.begin(), numbers.end()));
     };

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
+from oarlock._graph import dtypes
 from oarlock._graph.build import as_list, as_type_of, axis_of, call, variable
 from oarlock._graph.errors import fail
 from oarlock._graph.variable import Operand, Variable
@@ -100,6 +99,6 @@ def matrix_rank(
         return (s > as_type_of(x, tol).unsqueeze(-1)).sum(-1)
     absolute = as_type_of(x, 0 if atol is None else atol)
     if rtol is None:
-        rtol = where(absolute > 0, 0, longer_side(x) * float(np.finfo(x.dtype).eps))
+        rtol = where(absolute > 0, 0, longer_side(x) * dtypes.finfo(x.dtype).eps)
     relative = as_type_of(x, rtol).unsqueeze(-1) * s[..., :1]
     return (s > relative.maximum(absolute.unsqueeze(-1))).sum(-1)

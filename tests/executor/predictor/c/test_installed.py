@@ -125,6 +125,7 @@ def test_the_go_package(back_end, installed, tmp_path):
     save_difference(tmp_path / "difference")
     with static.program_guard(static.Program(), static.Program()):
         types = ["float32", "float64", "int32", "int64", "uint8", "bool"]
+        types += ["int8", "int16", "float16", "bfloat16"]
         inputs = [static.data(dtype, [-1], dtype) for dtype in types]
         static.save_inference_model(tmp_path / "reverse", inputs, [x.flip(0) for x in inputs])
     call(sys.executable, DEMO / "model.py", tmp_path / "start")

@@ -150,7 +150,7 @@ const Translated kMean("Mean", [](Node& node) {
 Value ClipBound(Node& node, bool is_high) {
   if (const Value given = node.InputOrAttribute(is_high ? 2 : 1, is_high ? "max" : "min"))
     return given;
-  return VisitDType(node.opset() < 11 ? DType::kFloat32 : node.Input().dtype(), [&]<class T>(T) {
+  return VisitAnyDType(node.opset() < 11 ? DType::kFloat32 : node.Input().dtype(), [&]<class T>(T) {
     using Limits = std::numeric_limits<T>;
     return node.program().Constant(Tensor::Of<T>({}, {is_high ? Limits::max() : Limits::lowest()}));
   });

@@ -225,7 +225,7 @@ Value ResizeIfAsked(Node& node, const Resizer& resizer, Value x, int axis, Resiz
 // Integers are interpolated as floats, and rounded to the nearest that their type holds.
 Value RoundedTo(Value x, DType dtype) {
   if (x.dtype() == dtype) return x;
-  return VisitDType(dtype, [&]<class T>(T) {
+  return VisitAnyDType(dtype, [&]<class T>(T) {
     using Limits = std::numeric_limits<T>;
     const double top = std::nextafter(static_cast<double>(Limits::max()) + 1, 0.0);
     return Cast(Clip(Call("round", {x}), static_cast<double>(Limits::lowest()), top), dtype);

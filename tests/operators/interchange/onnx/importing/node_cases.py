@@ -82,7 +82,7 @@ def run_case(case, change, folder, executor):
         try:
             program, feeds, fetches = static.load_inference_model(path, executor)
         except NotImplementedError as refusal:
-            return str(refusal).partition('.onnx": ')[2]
+            return str(refusal).partition('.onnx": ')[2].partition("\n")[0]
         inputs, outputs = ([as_array(each) for each in some] for some in (inputs, outputs))
         results = executor.run(
             program, dict(zip(feeds, map(widened, inputs), strict=False)), fetches

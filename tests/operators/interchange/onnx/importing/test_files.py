@@ -12,7 +12,7 @@ from PIL import Image
 
 from oarlock import inference, static
 from operators.interchange.onnx.importing.graphs import check, in_onnxruntime, parse, run, write
-from support import assert_close, noise
+from support import assert_close, assert_same_bytes, noise
 
 DENSE = "g (float[N, 3] x) => (float[N, 2] y) { y = MatMul(x, w) }"
 X, W = noise(4, 3), noise(3, 2)
@@ -86,7 +86,7 @@ def test_external_data_is_checked(tmp_path, settings, error, message):
 
 @pytest.mark.parametrize("raw", [False, True])
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
-def test_every_narrow_float_widens_exactly(tmp_path, dtype, raw):
+def test_every_narrow_float_keeps_its_bits_and_widens_exactly(tmp_path, dtype, raw):
     bits = np.arange(2**16, dtype="uint16")
     model = parse("g () => (float[65536] y) { y = Cast<to = 1>(w) }")
     tensor = model.graph.initializer.add(name="w", dims=[2**16])
@@ -95,12 +95,36 @@ def test_every_narrow_float_widens_exactly(tmp_path, dtype, raw):
         tensor.raw_data = bits.tobytes()
     else:
         tensor.int32_data.extend(bits.tolist())
-    program, _, _ = static.load_inference_model(write(tmp_path, model))
+    program, _, fetches = static.load_inference_model(write(tmp_path, model))
+    assert_same_bytes([program.state_dict()["w"]], [bits.view(dtype)])
     with np.errstate(invalid="ignore"):
-        np.testing.assert_array_equal(program.state_dict()["w"], bits.view(dtype).astype("float32"))
+        np.testing.assert_array_equal(run(fetches, program)[0], bits.view(dtype).astype("float32"))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "uint8", "bool"])
+@pytest.mark.parametrize("as_constants", [False, True])
+def test_a_float16_model_keeps_its_weights_and_takes_either_type(tmp_path, as_constants):
+    text = """g (float16[N, 3] x) => (float16[N, 2] y) {
+        twin = Identity(w) p = MatMul(x, twin) q = Gemm(x, w, p)
+        y = BatchNormalization<epsilon = 0.0>(q, scale, bias, mean, variance) }"""
+    weights = {"w": W, "scale": [2, 3], "bias": [1, 0], "mean": [0.5, 1], "variance": [4, 16]}
+    model = parse(text, **{name: np.float16(value) for name, value in weights.items()})
+    while as_constants and model.graph.initializer:
+        weight = model.graph.initializer.pop()
+        model.graph.node.insert(0, helper.make_node("Constant", [], [weight.name], value=weight))
+    program, _, fetches = static.load_inference_model(path := write(tmp_path, model))
+    assert {x.name for x in program.all_parameters()} == {"w", "twin", "scale", "bias"}
+    assert {x.dtype for x in program.list_vars() if x.persistable} == {"float16"}
+    predictor = inference.create_predictor(inference.Config(path))
+    for x in (X, X.astype("float16")):
+        product = x.astype("float32") @ W.astype("float16").astype("float32")
+        for (y,) in (run(fetches, program, x=x), predictor.run([x])):
+            assert y.dtype == "float32"
+            assert_close([y], [(2 * product - [0.5, 1]) * [1, 0.75] + [1, 0]], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float32", "float64", "int32", "int64", "uint8", "bool", "int8", "int16"]
+)
 def test_elements_may_be_in_the_list_of_their_type(tmp_path, dtype):
     values = np.array([0, 1, 100]).astype(dtype)
     model = parse("g () => (double[3] y) { y = Cast<to = 11>(w) }")
@@ -126,12 +150,12 @@ def test_a_cut_file_is_an_error_at_any_length(tmp_path):
 
 
 def test_one_error_names_all_that_is_missing(tmp_path):
-    text = """g (int8[2] q, float[2, 2] x, bool c) => (float y) {
+    text = """g (uint32[2] q, float[2, 2] x, bool c) => (float y) {
         a = local.Mine(x)
         y = If(c) <then_branch = t () => (float d) { d = Det(x) },
                    else_branch = e () => (float d) { d = DequantizeLinear(q, a) }>
     }"""
-    message = "lacks: DequantizeLinear, Det, local.Mine; and types that Oarlock lacks: int8"
+    message = "lacks: DequantizeLinear, Det, local.Mine; and types that Oarlock lacks: uint32"
     with pytest.raises(NotImplementedError, match=message):
         static.load_inference_model(write(tmp_path, parse(text)))
 
