@@ -35,7 +35,7 @@ endif()
 add_compile_definitions("HWY_DISABLED_TARGETS=(${left_out})")
 
 set(vector_kernels operators/cpu/simd/vector_library.cc operators/cpu/simd/image_library.cc
-  operators/cpu/order/order_library.cc)
+  operators/cpu/order/order_library.cc operators/cpu/quantized/narrow_library.cc)
 if(OARLOCK_SANITIZE)
   # At -O0 a file compiles in half the time of -O1, and the tests run several times slower.
   add_compile_options(-fsanitize=${OARLOCK_SANITIZE} -fno-sanitize-recover=all -O0 -g1)

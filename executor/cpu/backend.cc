@@ -9,6 +9,9 @@
 #include "operators/cpu/image/pooling_kernel.h"
 #include "operators/cpu/product/packed_weights.h"
 #include "operators/cpu/product/product_kernel.h"
+#include "operators/cpu/quantized/byte_kernel.h"
+#include "operators/cpu/quantized/compressed_kernel.h"
+#include "operators/quantized/compressed_product.h"
 
 namespace oarlock::cpu {
 namespace {
@@ -23,7 +26,8 @@ class CpuBackend final : public DeviceBackend {
     const PrimitiveCall& call = group.calls.front();
     if (call.def == nullptr) return false;
     return IsTunedProduct(call) ||
-           (!kept && (ConvolutionTakesEpilogue(call) || IsTunedPooling(call)));
+           (!kept && (ConvolutionTakesEpilogue(call) || IsTunedPooling(call) ||
+                      IsTunedByteConvolution(call) || IsCompressedProduct(call.def)));
   }
 
   bool SplitsLongSums() const override { return true; }
@@ -42,6 +46,8 @@ class CpuBackend final : public DeviceBackend {
       return MakePackKernel(first.inputs[0], first.output().buffer, first.isa);
     if (group.kind != Group::Kind::kProduct) return oarlock::MakeKernel(first);
     if (group.packed) return MakePackedKernel(first, epilogue);
+    if (IsTunedByteConvolution(first)) return MakeByteKernel(first, epilogue);
+    if (IsCompressedProduct(first.def)) return MakeCompressedKernel(first, epilogue);
     if (const std::optional<Convolution> convolution = ConvolutionOf(first))
       return MakeConvolutionKernel(first, *convolution, epilogue);
     return IsTunedPooling(first) ? MakeMaximaKernel(first, epilogue)

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -78,6 +79,9 @@ struct LaneInstruction {
   int count = 0;
   int64_t scale = 0;
   bool bools = false;  // The elements are bools in memory, and the lanes are masks.
+  // uint8 or int8, if the elements have that type in memory. The lanes are then int32, and a store
+  // keeps their low bits.
+  std::optional<DType> narrow = {};
   bool flushes = false;
   Section section = Section::kBody;
 
@@ -90,7 +94,7 @@ struct LaneInstruction {
            op == LaneOp::kReduce || op == LaneOp::kCall;
   }
   bool AccessesMemory() const { return op >= LaneOp::kLoad && op <= LaneOp::kStore; }
-  int64_t element_bytes() const { return bools ? 1 : ItemSize(dtype); }
+  int64_t element_bytes() const { return bools || narrow ? 1 : ItemSize(dtype); }
   bool operator==(const LaneInstruction&) const = default;
 };
 

@@ -176,6 +176,33 @@ int Trace(const LaneWriter& writer, ElementwiseOp op, DType input, DType output,
   return traced::Apply(op, input, output, lane(0), lane(1), lane(2)).value;
 }
 
+bool IsCastOfWords(ElementwiseOp op, DType input, DType output) {
+  const auto fits = [](DType dtype) {
+    return ItemSize(dtype) == 4 || (ItemSize(dtype) == 1 && IsInteger(dtype));
+  };
+  return op == ElementwiseOp::kCast && fits(input) && fits(output);
+}
+
+int TraceCastOfWords(const LaneWriter& writer, DType input, DType output, int x) {
+  if (IsFloat(input) == IsFloat(output)) return x;
+  const auto lanes = [](DType dtype) { return IsFloat(dtype) ? dtype : DType::kInt32; };
+  return writer.builder.Add({LaneOp::kConvert,
+                             lanes(output),
+                             writer.bytes,
+                             {x, kNoValue, kNoValue},
+                             static_cast<int64_t>(lanes(input))});
+}
+
+int TraceWrap(const LaneWriter& writer, DType dtype, int x) {
+  if (ItemSize(dtype) > 1) return x;
+  const LaneWriter words = {writer.builder, DType::kInt32, writer.bytes};
+  const int low = words.Op(LaneOp::kAnd, x, words.Bits(0xFF));
+  const int sign = words.Bits(0x80);
+  return dtype == DType::kUInt8
+             ? low
+             : words.Op(LaneOp::kSubtract, words.Op(LaneOp::kXor, low, sign), sign);
+}
+
 void TraceReduction(const LaneWriter& writer, ElementwiseOp op, int x, int pointer) {
   const LaneOp combines = op == ElementwiseOp::kAdd       ? LaneOp::kAdd
                           : op == ElementwiseOp::kMaximum ? LaneOp::kMaximum

@@ -19,16 +19,23 @@ using KnownValues = std::unordered_map<const Var*, Tensor>;
 constexpr int64_t kMostNewElements = 4096;
 
 // The op's outputs, or none if it has to stay.
-std::vector<Tensor> FoldedOutputs(const Op& op, const KnownValues& known) {
+std::vector<Tensor> FoldedOutputs(const Op& op, const KnownValues& known, bool widens) {
   if (const Tensor constant = ConstantOf(op)) return {constant};
   int64_t most_elements = kMostNewElements;
   for (const Var* input : op.inputs) {
     if (!known.contains(input)) return {};
     most_elements += known.at(input).size();
   }
-  if (op.inputs.empty()) return {};
+  if (op.inputs.empty() || op.outputs.empty()) return {};
+  const Var& output = *op.outputs.front();
+  const bool is_large = most_elements > 2 * kMostNewElements;
+  const bool is_float_matrix = output.rank() == 2 && IsFloat(output.dtype);
+  if (!widens && is_large && is_float_matrix &&
+      ItemSize(op.inputs[0]->dtype) < ItemSize(output.dtype))
+    return {};
   // PackMatrices reads a large matrix through its transpose, which saves a copy.
-  if (IsMatrixTranspose(op) && most_elements > 2 * kMostNewElements) return {};
+  if (IsMatrixTranspose(op) && is_large && is_float_matrix && !IsStorageType(output.dtype))
+    return {};
   return ComputeOutputs(op, [&](const Var& input) { return known.at(&input); }, most_elements);
 }
 
@@ -60,14 +67,14 @@ Tensor ConstantOf(const Op& op) {
   return op.def->name == "constant" ? op.attrs.Get<Tensor>("value") : Tensor();
 }
 
-void FoldConstants(Program& program, const std::vector<std::string>& fetches) {
+void FoldConstants(Program& program, const std::vector<std::string>& fetches, bool widens) {
   const DefUse def_use(program, fetches);
   KnownValues known;
   for (auto& op : std::exchange(program.root().ops, {})) {
     std::vector<Tensor> values;
     if (std::ranges::all_of(op->outputs,
                             [&](const Var* var) { return def_use.IsSingleAssignment(var); }))
-      values = FoldedOutputs(*op, known);
+      values = FoldedOutputs(*op, known, widens);
     if (values.empty()) program.Adopt(program.root(), std::move(*op));
     for (size_t i = 0; i < values.size(); ++i) {
       AppendConstant(program, *op->outputs[i], values[i]);
@@ -84,9 +91,11 @@ Model Fold(Model model, Target target) {
     return var == nullptr || !var->persistable;
   };
   std::erase_if(model.values, is_frozen);
-  FoldConstants(*program, model.fetches);
+  FoldConstants(*program, model.fetches, /*widens=*/false);
   FoldIntoConvolutions(*program, model.fetches);
   UpsampleByMatMul(*program);
+  ReadNarrowWeights(*program, model.fetches, target);
+  program = Prune(*program, {model.fetches});
   FoldConstants(*program, model.fetches);
   program = Prune(*program, {model.fetches});
   if (target.device == Device::kCpu && target.isa != Isa::kReference) {

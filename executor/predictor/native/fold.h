@@ -16,8 +16,9 @@ Model Fold(Model model, Target target = {});
 
 // These change the root block.
 
-// Turns each op that reads only constants into constants.
-void FoldConstants(Program& program, const std::vector<std::string>& fetches);
+// Turns each op that reads only constants into constants. Unless `widens` is set, it leaves the ops
+// that would make a matrix of narrow weights larger.
+void FoldConstants(Program& program, const std::vector<std::string>& fetches, bool widens = true);
 // Moves into a convolution's constant weights and bias the batch norms, scales and shifts that
 // follow it. This changes the rounding.
 void FoldIntoConvolutions(Program& program, const std::vector<std::string>& fetches);
@@ -25,6 +26,9 @@ void FoldIntoConvolutions(Program& program, const std::vector<std::string>& fetc
 // convolution kernel would pass over the input once for each tap.
 void UpsampleByMatMul(Program& program);
 
+// Keeps weights of 4, 8 and 16 bits narrow, in inner blocks too, and packs them for the CPU. The
+// program must be pruned and folded afterwards.
+void ReadNarrowWeights(Program& program, const std::vector<std::string>& fetches, Target target);
 // Holds the matrices of products only in the CPU's packed form, in inner blocks too. The program
 // must be pruned afterwards.
 void PackMatrices(Program& program, const std::vector<std::string>& fetches, Isa isa);

@@ -106,8 +106,9 @@ class MatrixPacker {
       return true;
     }
     const Tensor value = ConstantOf(op);
-    if (!value || !IsFloat(value.dtype()) || value.type().rank() != 2 ||
-        value.size() < kLeastPackedElements || std::ranges::min(value.shape()) < 2)
+    if (!value || !IsFloat(value.dtype()) || IsStorageType(value.dtype()) ||
+        value.type().rank() != 2 || value.size() < kLeastPackedElements ||
+        std::ranges::min(value.shape()) < 2)
       return false;
     ConstantMatrix*& matrix = by_address_[value.data()];
     if (matrix == nullptr || matrix->value.type() != value.type())

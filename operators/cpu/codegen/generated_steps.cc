@@ -42,8 +42,11 @@ bool HaveOnePlace(const StepOperand& a, const StepOperand& b) {
 
 bool ReducesRows(const VectorForm& form) { return form.reduce == VectorForm::Reduce::kRows; }
 
+bool CastsWords(const VectorForm& form) { return IsCastOfWords(form.op, form.input, form.output); }
+
 // The type of the step's lanes, or bool if any will do.
 DType LaneTypeOf(const VectorForm& form) {
+  if (CastsWords(form)) return DType::kInt32;
   return form.input != DType::kBool ? form.input : form.output;
 }
 
@@ -140,7 +143,7 @@ class StepRun {
             std::span<const StepOperand> operands) const {
     const DType lanes = LaneTypeOf(form);
     if (form.reduce != VectorForm::Reduce::kNone && !CanReduce(step, form)) return false;
-    if (!CanTrace(form.op, form.input, form.output) || HasRareCase(form.op) ||
+    if (!(CanTrace(form.op, form.input, form.output) || CastsWords(form)) || HasRareCase(form.op) ||
         operands[0].column_stride != 1 || (step.columns == 1 && !step.flat && !form.single) ||
         (!steps_.empty() && step.columns != columns_) ||
         (lanes != DType::kBool && lane_bytes_ != 0 && ItemSize(lanes) != lane_bytes_) ||
@@ -175,13 +178,16 @@ class StepRun {
     for (const Place& place : places_)
       pointers.push_back(place.in_memory ? builder.AddPointer(PointerKind::kMoving) : 0);
     const auto access = [&](LaneOp op, int place, int value) {
+      const DType dtype = places_[place].operand.dtype;
+      const bool is_narrow = IsInteger(dtype) && ItemSize(dtype) == 1;
       return builder.Add({.op = op,
                           .dtype = masks,
                           .bytes = bytes,
                           .inputs = {value, kNoValue, kNoValue},
                           .pointer = pointers[place],
                           .count = count,
-                          .bools = places_[place].operand.dtype == DType::kBool});
+                          .bools = dtype == DType::kBool,
+                          .narrow = is_narrow ? std::optional(dtype) : std::nullopt});
     };
 
     std::vector<int> values(places_.size(), kNoValue);
@@ -199,8 +205,10 @@ class StepRun {
         if (places_[output].in_memory) TraceReduction(writer, form.op, read[0], pointers[output]);
         continue;
       }
-      values[output] = Trace(writer, form.op, form.input, form.output, read);
+      values[output] = CastsWords(form) ? TraceCastOfWords(writer, form.input, form.output, read[0])
+                                        : Trace(writer, form.op, form.input, form.output, read);
       if (places_[output].in_memory) access(LaneOp::kStore, output, values[output]);
+      if (CastsWords(form)) values[output] = TraceWrap(writer, form.output, values[output]);
     }
     return std::move(builder.program);
   }

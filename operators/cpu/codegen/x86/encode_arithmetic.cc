@@ -128,6 +128,11 @@ void Encoder::Permute(const LaneInstruction& in) {
 
 void Encoder::Convert(const LaneInstruction& in) {
   const auto from = static_cast<DType>(in.immediate);
+  if (from == DType::kInt32 || in.dtype == DType::kInt32) {
+    const Xbyak::Ymm x = registers_.InRegister(in.inputs[0], in.bytes);
+    const Xbyak::Ymm to = registers_.Result(in.bytes);
+    return from == DType::kInt32 ? vcvtdq2ps(to, x) : vcvttps2dq(to, x);
+  }
   const bool widens = from == DType::kFloat32 && in.dtype == DType::kFloat64;
   const bool narrows = from == DType::kFloat64 && in.dtype == DType::kFloat32;
   // The instruction's size is that of the side with doubles.

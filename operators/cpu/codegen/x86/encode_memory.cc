@@ -75,11 +75,12 @@ void Encoder::Load(const LaneInstruction& in) {
   HasWideLanes(in) ? vmovupd(masked, ptr[from]) : vmovups(masked, ptr[from]);
 }
 
-void Encoder::LoadBools(const LaneInstruction& in) {
+void Encoder::LoadBytes(const LaneInstruction& in) {
   const Xbyak::RegExp from = AddressOf(in);
   const Xbyak::Ymm to = registers_.Result(in.bytes);
   const Xbyak::Xmm bytes(spare_);
   const auto widen = [&](const Xbyak::Operand& source) {
+    if (in.narrow == DType::kInt8) return vpmovsxbd(to, source);
     HasWideLanes(in) ? vpmovzxbq(to, source) : vpmovzxbd(to, source);
   };
   if (in.op == LaneOp::kLoad && in.count == LanesOf(in)) {
@@ -95,6 +96,7 @@ void Encoder::LoadBools(const LaneInstruction& in) {
     }
     widen(bytes);
   }
+  if (in.narrow) return;
   if (avx512_) {
     HasWideLanes(in) ? vptestmq(k1, to, to) : vptestmd(k1, to, to);
     HasWideLanes(in) ? vpmovm2q(to, k1) : vpmovm2d(to, k1);
@@ -143,17 +145,28 @@ void Encoder::Store(const LaneInstruction& in) {
   HasWideLanes(in) ? vmovupd(masked, from) : vmovups(masked, from);
 }
 
-void Encoder::StoreBools(const LaneInstruction& in) {
+void Encoder::StoreBytes(const LaneInstruction& in) {
   const Xbyak::Ymm from = registers_.InRegister(in.inputs[0], in.bytes);
   const Xbyak::RegExp to = AddressOf(in);
   if (avx512_) {
     const Xbyak::Ymm ones = Vector(spare_, in.bytes);
     const Xbyak::Address counted = in.count == LanesOf(in) ? ptr[to] : ptr[to] | CountAsMask(in);
+    if (in.narrow) return vpmovdb(counted, from);
     HasWideLanes(in) ? vpabsq(ones, from) : vpabsd(ones, from);
     return HasWideLanes(in) ? vpmovqb(counted, ones) : vpmovdb(counted, ones);
   }
-  HasWideLanes(in) ? vmovmskpd(ecx, from) : vmovmskps(ecx, from);
-  pdep(rcx, rcx, ptr[kConstantsBase + kLowBitOfEachByte]);
+  if (in.narrow) {
+    // Each half of the vector gathers its low bytes in its first word.
+    const Xbyak::Ymm packed = Vector(spare_, 32);
+    const Xbyak::Xmm half(spare_);
+    vpshufb(packed, Vector(from.getIdx(), 32), ptr[kConstantsBase + kLowBytes]);
+    vpermq(packed, packed, 0b1000);
+    vpshufd(half, half, 0b1000);
+    vmovq(rcx, half);
+  } else {
+    HasWideLanes(in) ? vmovmskpd(ecx, from) : vmovmskps(ecx, from);
+    pdep(rcx, rcx, ptr[kConstantsBase + kLowBitOfEachByte]);
+  }
   if (in.count == 8) return mov(ptr[to], rcx);
   if (in.count == 4) return mov(ptr[to], ecx);
   ForEachCountedLane(in, [&](int lane) {

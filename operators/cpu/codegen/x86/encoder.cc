@@ -55,7 +55,7 @@ Encoder::Encoder(const LaneProgram& program, std::span<const int> body, std::spa
   for (int word = 0; word < 16; ++word) dd(word < 8 ? ~0U : 0);
   for (const uint32_t bits : kModeBits) dd(bits);
   dq(0x0101010101010101);
-  for (int word = 4; word < 16; ++word) dd(0);
+  for (int word = 4; word < 16; ++word) dd(word < 8 ? 0 : 0x0C080400);
   L(constants_);
   for (const LaneConstant& constant : program.constants) {
     for (const uint32_t word : constant) dd(word);
@@ -141,9 +141,9 @@ void Encoder::Encode(int value, const LaneInstruction& in) {
       return;
     case kLoad:
     case kBroadcast:
-      return in.bools ? LoadBools(in) : Load(in);
+      return in.bools || in.narrow ? LoadBytes(in) : Load(in);
     case kStore:
-      return in.bools ? StoreBools(in) : Store(in);
+      return in.bools || in.narrow ? StoreBytes(in) : Store(in);
     case kGet:
       return Get(value, in);
     case kSet:

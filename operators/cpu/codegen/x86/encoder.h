@@ -57,10 +57,10 @@ class Encoder : public Xbyak::CodeGenerator {
   void ForEachCountedLane(const LaneInstruction& in, const EncodeLane& encode);
   void Broadcast(const Xbyak::Ymm& to, const Xbyak::RegExp& from, int64_t element_bytes);
   void Load(const LaneInstruction& in);
-  void LoadBools(const LaneInstruction& in);
+  void LoadBytes(const LaneInstruction& in);
   void StoreInPieces(const LaneInstruction& in, const Xbyak::Ymm& from, const Xbyak::Address& to);
   void Store(const LaneInstruction& in);
-  void StoreBools(const LaneInstruction& in);
+  void StoreBytes(const LaneInstruction& in);
   void Get(int value, const LaneInstruction& in);
   void Set(const LaneInstruction& in);
 
@@ -86,6 +86,7 @@ class Encoder : public Xbyak::CodeGenerator {
   static constexpr int kEndOfOnes = -96;
   static constexpr int kModes = -64;
   static constexpr int kLowBitOfEachByte = -56;
+  static constexpr int kLowBytes = -32;  // The indices of each word's first byte.
 
   const LaneProgram& program_;
   bool avx512_;
