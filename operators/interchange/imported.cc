@@ -1,6 +1,7 @@
 #include "operators/interchange/imported.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "framework/float_conversion.h"
 #include "framework/passes/prune.h"
@@ -24,9 +25,11 @@ std::string NameFetch(Program& program, const std::string& name, Value value,
   return output.name;
 }
 
-// Every float weight is a parameter, except a batch norm's running mean and variance.
+// Every float weight is a parameter, except a batch norm's running mean and variance, and the scale
+// of quantised weights, which files multiply by that of a dynamically quantised input.
 void MarkParameters(Program& program) {
   DefUse def_use;
+  std::unordered_set<const Var*> scales;
   for (const auto& var : program.vars())
     var->is_parameter = var->persistable && IsFloat(var->dtype);
   for (const auto& block : program.blocks()) {
@@ -35,6 +38,10 @@ void MarkParameters(Program& program) {
         for (Var* statistic : {norm->running_mean, norm->running_variance})
           StoredVar(*statistic, def_use).is_parameter = false;
       }
+      if (op->def->name == "dynamic_quantize") scales.insert(op->outputs[1]);
+      const auto is_scale = [&](const Var* var) { return scales.contains(var); };
+      if (op->def->name == "multiply" && std::ranges::any_of(op->inputs, is_scale))
+        op->inputs[0]->is_parameter = op->inputs[1]->is_parameter = false;
     }
   }
 }

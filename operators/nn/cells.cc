@@ -90,8 +90,13 @@ Value SimpleRnnCell(In x, Value hidden, const CellWeights& weights,
 LstmState LstmCell(In x, const LstmState& previous, const CellWeights& weights,
                    const LstmOptions& options) {
   Require(static_cast<bool>(previous.cell), "lstm_cell: the cell state is missing");
+  return LstmFromGates(SummedGates(x, previous.hidden, weights, options.merge_biases), previous,
+                       options);
+}
+
+LstmState LstmFromGates(Value sums, const LstmState& previous, const LstmOptions& options) {
   const LstmGatePositions at = options.order == GateOrder::kOnnx ? kOnnxLstm : kPaddleLstm;
-  const Values gates = Split(SummedGates(x, previous.hidden, weights, options.merge_biases), 4, -1);
+  const Values gates = Split(sums, 4, -1);
   const auto with_peephole = [&](int gate, Value cell) {
     if (!options.peepholes) return gates[gate];
     return gates[gate] + Split(options.peepholes, 3, 0)[at.Peephole(gate)] * cell;

@@ -74,6 +74,9 @@ struct LstmOptions {
 LstmState LstmCell(In x, const LstmState& previous, const CellWeights& weights,
                    const LstmOptions& options = {});
 
+// The part of that cell after its matmuls. `sums` has all gates side by side, with their biases.
+LstmState LstmFromGates(Value sums, const LstmState& previous, const LstmOptions& options = {});
+
 struct GruOptions {
   GateOrder order = GateOrder::kPaddle;
   CellActivation gate_activation = Sigmoid;

@@ -91,6 +91,7 @@ Model Fold(Model model, Target target) {
     return var == nullptr || !var->persistable;
   };
   std::erase_if(model.values, is_frozen);
+  if (FoldQuantized(*program, model.fetches)) program = Prune(*program, {model.fetches});
   FoldConstants(*program, model.fetches, /*widens=*/false);
   FoldIntoConvolutions(*program, model.fetches);
   UpsampleByMatMul(*program);

@@ -19,6 +19,9 @@ Model Fold(Model model, Target target = {});
 // Turns each op that reads only constants into constants. Unless `widens` is set, it leaves the ops
 // that would make a matrix of narrow weights larger.
 void FoldConstants(Program& program, const std::vector<std::string>& fetches, bool widens = true);
+// Turns the float ops between a dequantize and a quantize into ops on the codes, which changes the
+// rounding. Returns whether it has changed the program, which must then be pruned.
+bool FoldQuantized(Program& program, const std::vector<std::string>& fetches);
 // Moves into a convolution's constant weights and bias the batch norms, scales and shifts that
 // follow it. This changes the rounding.
 void FoldIntoConvolutions(Program& program, const std::vector<std::string>& fetches);

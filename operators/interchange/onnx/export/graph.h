@@ -20,7 +20,8 @@ struct GraphValue : ValueInfo {
 };
 
 struct Node {
-  // An operator of opset 18. Empty if the node stands for what ONNX cannot express.
+  // An operator of opset 18, or as in "com.microsoft.MatMulNBits" one of another domain. Empty if
+  // the node stands for what ONNX cannot express.
   std::string type;
   std::vector<const GraphValue*> inputs;  // Null leaves an optional one out.
   Attrs attrs = {};

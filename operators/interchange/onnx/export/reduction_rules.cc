@@ -143,6 +143,7 @@ Values BestPaths(const Site& op) {
 
 // Vectors are left to the lowering, which makes matrices of them.
 Value MatrixProduct(const Site& op) {
+  if (const Value packed = ProductWithBlocks(op)) return packed;
   if (op.in[0].rank() < 2 || op.in[1].rank() < 2) return {};
   const Value a = Widened(op.attrs.Bool("transpose_x") ? Flip(op.in[0]) : op.in[0]);
   const Value b = Widened(op.attrs.Bool("transpose_y") ? Flip(op.in[1]) : op.in[1]);

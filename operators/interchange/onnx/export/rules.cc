@@ -12,7 +12,7 @@ const Rule* FindRule(std::string_view op) {
   static const Rules rules = [] {
     Rules all;
     for (const auto part : {ElementwiseRules, ShapeRules, IndexRules, ReductionRules, WindowRules,
-                            LayerRules, DetectionRules}) {
+                            LayerRules, DetectionRules, QuantizedRules}) {
       all.merge(part());
     }
     return all;

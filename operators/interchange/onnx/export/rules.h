@@ -57,10 +57,17 @@ Rules ReductionRules();
 Rules WindowRules();
 Rules LayerRules();
 Rules DetectionRules();
+Rules QuantizedRules();
 
 // Casts a type of under 32 bits to int32 or float32, since runtimes have few kernels for those.
 // Others stay as they are.
 Value Widened(Value x);
+
+bool IsConstantZero(Value x);
+// Shifts int8 codes, or their zero point, to uint8, for which every runtime has integer kernels.
+Value AsUnsigned(Value codes);
+// A "matmul" with 4-bit weights in blocks as ONNX Runtime's MatMulNBits. No value for any other.
+Value ProductWithBlocks(const Site& op);
 
 // Returns the int64 value `x`, but a run fails, with `meaning` in its error, if `bad` is true
 // anywhere.

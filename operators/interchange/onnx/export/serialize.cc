@@ -167,8 +167,19 @@ class Serializer {
     }
   }
 
+  std::string ImportedDomain(const std::string& domain) {
+    if (std::ranges::count(model_.opset_import(), domain, &proto::OperatorSet::domain) == 0) {
+      proto::OperatorSet& opset = *model_.add_opset_import();
+      opset.set_domain(domain);
+      opset.set_version(1);
+    }
+    return domain;
+  }
+
   void StoreNode(const Node& node, proto::Node& out) {
-    out.set_op_type(node.type);
+    const size_t dot = node.type.rfind('.');
+    out.set_op_type(dot == std::string::npos ? node.type : node.type.substr(dot + 1));
+    if (dot != std::string::npos) out.set_domain(ImportedDomain(node.type.substr(0, dot)));
     for (const GraphValue* input : node.inputs)
       out.add_input(input == nullptr ? "" : NameOf(*input));
     for (const GraphValue* output : node.outputs) out.add_output(NameOf(*output));

@@ -156,6 +156,30 @@ Value Convolution(const Site& op) {
       Convolved(ChannelsFirst(op.in[0]), op.in[1], {}, op.attrs.Int("groups"), op.attrs));
 }
 
+// ONNX Runtime takes one zero for all filters. The others multiply the sums over the windows.
+Value IntegerConvolution(const Site& op) {
+  const Value x_zero = AsUnsigned(op.in[2]);
+  const Value w = AsUnsigned(op.in[1]);
+  Value x = AsUnsigned(ChannelsFirst(op.in[0]));
+  const SymbolicAxes axes = WindowAxes(op.writer, SizesOf(x, 2, 4), SizesOf(w, 2, 4), op.attrs);
+  const ValueInfo type = {{DType::kInt32, WindowedType(x, w.shape()[0], axes).shape}};
+  Attrs own = StrideAttrs(axes).Set("group", op.attrs.Int("groups"));
+  if (std::ranges::all_of(axes, &SymbolicAxis::HasFixedPadding)) {
+    own.Set("pads", FixedPads(axes));
+  } else {
+    x = WithPadding(x, axes, x_zero);
+  }
+  const auto convolve = [&](Value weights, Value zero) {
+    return ChannelsLast(op.writer.Write(type, "ConvInteger", {x, weights, x_zero, zero}, own));
+  };
+  const Value w_zero = IsConstantZero(op.in[3]) ? Term(0).Like(op.in[3]) : op.in[3];
+  if (w_zero.rank() == 0) return convolve(w, AsUnsigned(w_zero));
+  const Value none = Term(0).Like(w);
+  const Value sums = convolve(Full(w, SizesOf(w), 1), none);
+  const Value excess = sums * Cast(AsUnsigned(w_zero), DType::kInt32);
+  return convolve(w, none) - excess;
+}
+
 // The node takes the bias too. A 1-D input becomes an image of one column, as in the lowering.
 Value ConvolutionLayer(const Site& op) {
   if (op.in[0].rank() == kVolumeRank) return {};
@@ -345,10 +369,15 @@ Value SpreadMeans(const Site& op) {
 
 Rules WindowRules() {
   return {
-      {"convolve", Convolution},     {"convolve_input", ConvolutionInput},
-      {"conv", ConvolutionLayer},    {"conv_transpose", TransposedLayer},
-      {"pick_maxima", PickedMaxima}, {"spread_maxima", SpreadMaxima},
-      {"window_means", WindowMeans}, {"spread_means", SpreadMeans},
+      {"convolve", Convolution},
+      {"convolve_input", ConvolutionInput},
+      {"conv", ConvolutionLayer},
+      {"conv_transpose", TransposedLayer},
+      {"pick_maxima", PickedMaxima},
+      {"spread_maxima", SpreadMaxima},
+      {"integer_conv", IntegerConvolution},
+      {"window_means", WindowMeans},
+      {"spread_means", SpreadMeans},
   };
 }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "operators/interchange/onnx/export/graph.h"
@@ -38,6 +39,8 @@ class Writer final : public Builder {
   Value ValueOf(const GraphValue* value) { return {this, const_cast<GraphValue*>(value)}; }
 
   const Op* source = nullptr;  // The op of the program that is being translated.
+  // For each result of a "dequantize_blocks", that op's inputs and bits.
+  std::unordered_map<const GraphValue*, std::pair<Values, int64_t>> block_matrices;
 
  private:
   struct OpenGraph {

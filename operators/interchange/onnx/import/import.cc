@@ -15,7 +15,7 @@ Value Declare(Program& program, const proto::ValueInfo& feed) {
     Fail(ErrorKind::kUnsupported, "Oarlock lacks inputs of any rank; give '", feed.name(),
          "' a shape");
   return program.Data(feed.name(), *shape,
-                      importing::DTypeFor(feed.type().tensor_type().elem_type()));
+                      importing::HoldingDType(feed.type().tensor_type().elem_type()));
 }
 
 Model TranslateSource(const importing::Source& source) {

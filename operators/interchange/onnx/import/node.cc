@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "framework/float_conversion.h"
+#include "operators/interchange/onnx/import/code_types.h"
 #include "operators/interchange/onnx/import/tensors.h"
 #include "operators/interchange/onnx/import/translator.h"
 
@@ -94,6 +95,11 @@ std::optional<Shape> Node::Declared(std::string_view graph, int output) {
 
 int64_t Node::NarrowType(int input) const {
   return input < source_.input_size() ? translator_.NarrowType(source_.input(input)) : 0;
+}
+
+int64_t Node::CodeType(int input) {
+  code_types_read_.insert(input);
+  return FindCodeType(NarrowType(input)) ? NarrowType(input) : 0;
 }
 
 Ints Node::NarrowTypes(size_t count) const {
@@ -214,9 +220,13 @@ Value Node::Integers(const Ints& numbers) const {
 void Node::RequireAllRead() const {
   for (const auto& [name, attribute] : attributes_)
     RequireSupport(attributes_read_.contains(name), "its attribute '", name, "'");
-  for (int index = 0; index < source_.input_size(); ++index)
+  for (int index = 0; index < source_.input_size(); ++index) {
     RequireSupport(inputs_read_.contains(index) || source_.input(index).empty(), "its input ",
                    index);
+    if (FindCodeType(NarrowType(index)))
+      RequireSupport(code_types_read_.contains(index), "this op on ",
+                     ElementName(NarrowType(index)));
+  }
 }
 
 Ints IntsOf(const Tensor& tensor) {

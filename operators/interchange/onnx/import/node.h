@@ -58,6 +58,10 @@ class Node {
   Ints NarrowTypes(size_t count) const;
   void SetOutputType(int64_t element_type) { output_type_ = element_type; }
 
+  // The input's element type if that is one of code_types.h, and else 0. A node with such an input
+  // is refused unless its translation asks.
+  int64_t CodeType(int input);
+
   // Without a default, the attribute must be there.
   bool Has(std::string_view name) const { return attributes_.contains(name); }
   int64_t Int(std::string_view name);
@@ -99,6 +103,7 @@ class Node {
   Attributes attributes_;
   std::set<std::string, std::less<>> attributes_read_;
   std::set<int> inputs_read_;
+  std::set<int> code_types_read_;
   std::optional<int64_t> output_type_;
   Ints inlined_types_;
 };

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "operators/interchange/onnx/import/code_types.h"
 #include "operators/interchange/onnx/import/node.h"
 #include "operators/interchange/onnx/import/tensors.h"
 
@@ -113,7 +114,8 @@ void Source::RequireSupport() const {
   });
   std::set<std::string> types;
   const auto check = [&](int element_type) {
-    if (!FindDType(element_type)) types.insert(ElementName(element_type));
+    if (!FindDType(element_type) && !FindCodeType(element_type))
+      types.insert(ElementName(element_type));
   };
   const proto::Graph& graph = model_.graph();
   for (const proto::Tensor& weight : graph.initializer()) check(weight.data_type());

@@ -9,6 +9,7 @@
 #include "framework/formats/own_files.h"
 #include "framework/limits.h"
 #include "operators/interchange/onnx/element_type.h"
+#include "operators/interchange/onnx/import/code_types.h"
 #include "operators/interchange/onnx/import/model_file.h"
 
 namespace oarlock::onnx::importing {
@@ -64,15 +65,40 @@ Tensor ReadList(const Shape& shape, const List& list, const Convert& convert) {
   return tensor;
 }
 
+// Codes of under 8 bits share bytes, the first in the low bits.
+Tensor ReadCodes(const proto::Tensor& source, const CodeType& type, const Shape& shape,
+                 bool has_bytes, const ModelFile& model) {
+  const auto low_byte = [](int element) { return static_cast<uint8_t>(element); };
+  const auto low_half = [](int element) { return element & 0xFFFF; };
+  if (type.bits == 16 && !has_bytes) return ReadList<int32_t>(shape, source.int32_data(), low_half);
+  const Shape size = {CeilDiv(shape.Count() * type.bits, 8)};
+  const Tensor bytes = has_bytes ? ReadBytes(source, {DType::kUInt8, size}, model)
+                                 : ReadList<uint8_t>(size, source.int32_data(), low_byte);
+  if (type.bits == 16) {
+    const auto* halves = reinterpret_cast<const uint16_t*>(bytes.data());
+    return ReadList<int32_t>(shape, std::span(halves, shape.Count()), low_half);
+  }
+  Tensor codes({type.dtype, shape});
+  int64_t bit = 0;
+  for (std::byte& code : codes.bytes()) {
+    const int64_t field = std::to_integer<int>(bytes.data()[bit / 8]) >> bit % 8;
+    code = static_cast<std::byte>(((field - type.Lowest()) & type.Mask()) + type.Lowest());
+    bit += type.bits;
+  }
+  return codes;
+}
+
 Tensor Decode(const proto::Tensor& source, const ModelFile& model) {
   const int element_type = source.data_type();
-  const DType dtype = IsNarrow(element_type) ? NarrowDType(element_type) : DTypeFor(element_type);
+  const DType dtype = IsNarrow(element_type) ? NarrowDType(element_type) : HoldingDType(element_type);
   const Shape shape(source.dims().begin(), source.dims().end());
   Require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }),
           "it cannot have the shape ", shape);
   RequireWithinLimits(shape, "it");
   const bool has_bytes = source.has_raw_data() || source.data_location() == 1;
 
+  if (const std::optional<CodeType> type = FindCodeType(element_type))
+    return ReadCodes(source, *type, shape, has_bytes, model);
   if (has_bytes && dtype != DType::kBool) return ReadBytes(source, {dtype, shape}, model);
   return VisitAnyDType(dtype, [&]<class T>(T) {
     const auto read = [&](const auto& list) {
@@ -118,6 +144,11 @@ DType DTypeFor(int64_t element_type) {
   if (!dtype)
     Fail(ErrorKind::kUnsupported, "Oarlock has no tensors of ", ElementName(element_type));
   return *dtype;
+}
+
+DType HoldingDType(int64_t element_type) {
+  const std::optional<CodeType> type = FindCodeType(element_type);
+  return type ? type->dtype : DTypeFor(element_type);
 }
 
 fs::path DataFile(const std::string& location, const fs::path& model_file) {

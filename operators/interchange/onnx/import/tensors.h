@@ -30,6 +30,8 @@ std::string ElementName(int64_t element_type);
 std::optional<DType> FindDType(int64_t element_type);
 // Fails for a type that Oarlock lacks.
 DType DTypeFor(int64_t element_type);
+// The same, but it also gives the wider types of code_types.h.
+DType HoldingDType(int64_t element_type);
 
 // `source` is a part of `model`. External data must lie in the model's folder or below it, so a
 // model in memory can have none.

@@ -4,6 +4,7 @@
 
 #include "framework/float_conversion.h"
 #include "operators/interchange/imported.h"
+#include "operators/interchange/onnx/import/code_types.h"
 #include "operators/interchange/onnx/import/tensors.h"
 
 namespace oarlock::onnx::importing {
@@ -66,6 +67,7 @@ void Translator::Bind(const std::string& name, Value value, int64_t narrow) {
           "' is given a value twice");
   if (IsNarrow(narrow) && value && ArithmeticType(value.dtype()) == DType::kFloat32)
     narrow_types_[name] = narrow;
+  if (FindCodeType(narrow)) narrow_types_[name] = narrow;
 }
 
 int64_t Translator::NarrowType(const std::string& name) const {

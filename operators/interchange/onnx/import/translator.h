@@ -41,7 +41,8 @@ class Translator {
   Program& program() const { return workspace_.program; }
   int64_t opset() const { return opset_; }
 
-  // `narrow` is the element type if that is float16 or bfloat16 in the file, and else 0.
+  // `narrow` is the element type if that is float16, bfloat16 or one of code_types.h in the file,
+  // and else 0.
   void Bind(const std::string& name, Value value, int64_t narrow);
   // No value for the empty name, which leaves an input out.
   Value Bound(const std::string& name) const;

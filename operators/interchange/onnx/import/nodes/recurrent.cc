@@ -4,6 +4,7 @@
 
 #include "operators/control_flow/static_rnn.h"
 #include "operators/interchange/onnx/import/node.h"
+#include "operators/interchange/onnx/import/quantized/operands.h"
 #include "operators/nn/cells.h"
 
 namespace oarlock::onnx::importing {
@@ -61,6 +62,8 @@ struct Direction {
   Value peepholes;
   std::span<const CellActivation> activations;
   double clip;
+  int index;
+  Quantized hidden_codes = {};
 
   CellActivation Clipped(int which) const {
     return clip > 0 ? WithClippedInput(activations[which], clip) : activations[which];
@@ -68,15 +71,19 @@ struct Direction {
 };
 
 // As in ONNX Runtime, the cell state is not clipped.
+LstmOptions LstmOptionsOf(Node& node, const Direction& own) {
+  return {.order = GateOrder::kOnnx,
+          .gate_activation = own.Clipped(0),
+          .candidate_activation = own.Clipped(1),
+          .cell_activation = own.activations[2],
+          .peepholes = own.peepholes,
+          .couple_gates = node.Bool("input_forget"),
+          .merge_biases = false};
+}
+
 Values LstmStep(Node& node, const Direction& own, Value x, const Values& states) {
-  const auto [hidden, cell] = LstmCell(x, {states[0], states[1]}, own.weights,
-                                       {.order = GateOrder::kOnnx,
-                                        .gate_activation = own.Clipped(0),
-                                        .candidate_activation = own.Clipped(1),
-                                        .cell_activation = own.activations[2],
-                                        .peepholes = own.peepholes,
-                                        .couple_gates = node.Bool("input_forget"),
-                                        .merge_biases = false});
+  const auto [hidden, cell] =
+      LstmCell(x, {states[0], states[1]}, own.weights, LstmOptionsOf(node, own));
   return {hidden, cell};
 }
 
@@ -104,7 +111,30 @@ Direction ReadDirection(Node& node, int direction, std::span<const CellActivatio
            biases[1]},
           OfDirection(node.Optional(7), direction),
           activations,
-          node.Float("clip", 0)};
+          node.Float("clip", 0),
+          direction};
+}
+
+// DynamicQuantizeLSTM's matrices are codes, with the gates along their columns. It quantises the
+// whole sequence by one range, and each step's hidden state by its own.
+bool HasCodes(const Node& node) { return node.type() == "DynamicQuantizeLSTM"; }
+
+// `scale` is the input with the matrix's scales, which its zero points follow.
+Quantized CodesOf(Node& node, const Direction& own, Value matrix, int scale) {
+  return {matrix, OfDirection(ScaleInput(node, scale), own.index),
+          OfDirection(node.Input(scale + 1), own.index)};
+}
+
+Value InputGates(Node& node, const Direction& own, Value x) {
+  const CellWeights& weights = own.weights;
+  const Value gates = DynamicMatMul(x, CodesOf(node, own, weights.input, 8));
+  return weights.input_bias ? gates + (weights.input_bias + weights.hidden_bias) : gates;
+}
+
+Values QuantizedLstmStep(Node& node, const Direction& own, Value gates, const Values& states) {
+  const Value sums = gates + DynamicMatMul(states[0], own.hidden_codes);
+  const auto [hidden, cell] = LstmFromGates(sums, {states[0], states[1]}, LstmOptionsOf(node, own));
+  return {hidden, cell};
 }
 
 // A row of length 0 ends with zeros, as in ONNX Runtime, and not with its first state.
@@ -132,18 +162,20 @@ Translated Recurrent(const char* type, int state_count, const std::vector<std::s
         const int directions = way == "bidirectional" ? 2 : 1;
         const std::vector<CellActivation> activations = ActivationsOf(node, defaults, directions);
         for (int direction = 0; direction < directions; ++direction) {
-          const Direction own = ReadDirection(
+          Direction own = ReadDirection(
               node, direction, std::span(activations).subspan(direction * defaults.size()));
+          if (HasCodes(node)) own.hidden_codes = CodesOf(node, own, own.weights.hidden, 10);
+          const Value sequence = HasCodes(node) ? InputGates(node, own, x) : x;
+          const Size width = SizeOf(own.weights.hidden, HasCodes(node) ? 0 : 1);
           Values states;
           for (int i = 0; i < state_count; ++i) {
             const Value first = OfDirection(in_layout(node.Optional(5 + i)), direction);
-            states.push_back(first ? first
-                                   : Full(x, {SizeOf(x, 1), SizeOf(own.weights.hidden, 1)}, 0));
+            states.push_back(first ? first : Full(x, {SizeOf(x, 1), width}, 0));
           }
           StaticRnn rnn(node.program(), {.reverse = direction == 1 || way == "reverse",
                                          .sequence_length = node.Optional(4)});
           rnn.Step([&] {
-            const Value row = rnn.StepInput(x);
+            const Value row = rnn.StepInput(sequence);
             for (Value& state : states) state = rnn.Memory(state);
             const Values next = step(node, own, row, states);
             for (int i = 0; i < state_count; ++i) rnn.UpdateMemory(states[i], next[i]);
@@ -164,6 +196,8 @@ Translated Recurrent(const char* type, int state_count, const std::vector<std::s
 }
 
 const Translated kLstm = Recurrent("LSTM", 2, {"sigmoid", "tanh", "tanh"}, LstmStep);
+const Translated kQuantizedLstm = Recurrent("com.microsoft.DynamicQuantizeLSTM", 2,
+                                            {"sigmoid", "tanh", "tanh"}, QuantizedLstmStep);
 const Translated kGru = Recurrent("GRU", 1, {"sigmoid", "tanh"}, GruStep);
 const Translated kRnn = Recurrent("RNN", 1, {"tanh"}, SimpleStep);
 

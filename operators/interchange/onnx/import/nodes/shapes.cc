@@ -37,7 +37,10 @@ const Translated kReshape("Reshape", [](Node& node) {
     size = Size(Where(is_zero, SizeOf(x, axis).In(node.program()), asked));
   }
   ResolveLastSize(x, sizes.info().known, copied, shape);
-  return Reshape(x, shape);
+  const Value y = Reshape(x, shape);
+  if (!x.info().IsConstant() || !y.shape().IsKnown()) return y;
+  // Quantised weights that are read in two shapes, as a tied embedding is, are held once.
+  return node.program().Constant(Tensor::Share(y.info(), x.info().known.storage()));
 });
 
 const Translated kFlatten("Flatten", [](Node& node) {

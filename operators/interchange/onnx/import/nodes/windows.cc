@@ -1,4 +1,6 @@
 // Convolution and pooling.
+#include "operators/interchange/onnx/import/nodes/windows.h"
+
 #include <algorithm>
 #include <functional>
 #include <utility>
@@ -52,8 +54,7 @@ struct WindowAttributes {
   Ints strides, dilations, before, after;
 };
 
-WindowAttributes ConvolutionWindow(Node& node) {
-  const Value w = node.Input(1);
+WindowAttributes ConvolutionWindow(Node& node, Value w) {
   Require(w.rank() == node.Input().rank() && w.rank() >= 2,
           "the weights must have the rank of the input");
   const Shape kernel = w.shape().Sub(2, w.rank());
@@ -67,8 +68,7 @@ Values Operands(Node& node) {
 }
 
 const Translated kConv("Conv", [](Node& node) {
-  return Call("conv", Operands(node),
-              ConvolutionWindow(node).Window().Set("groups", node.Int("group", 1)));
+  return Call("conv", Operands(node), ConvolutionAttrs(node, node.Input(1)));
 });
 
 // How much to crop from each end of each axis of the full transposed convolution. Where the result
@@ -96,7 +96,7 @@ Sizes TransposedCrops(Node& node, const WindowAttributes& window, const Ints& ex
 }
 
 const Translated kConvTranspose("ConvTranspose", [](Node& node) {
-  const WindowAttributes window = ConvolutionWindow(node);
+  const WindowAttributes window = ConvolutionWindow(node, node.Input(1));
   const Value x = node.Input();
   const Ints extra =
       window.PerAxis(node.List("output_padding", Ints(window.axes, 0)), "output_padding", 0);
@@ -119,15 +119,6 @@ const Translated kConvTranspose("ConvTranspose", [](Node& node) {
   const Value y = Call("pad_by", {whole, Vector(node.program(), amounts), Term(0).Like(x)});
   return node.Optional(2) ? y + Along(node.Input(2), y, 1) : y;
 });
-
-// With an auto_pad, the specification's formulas for the two values of `ceil_mode` are equal.
-Attrs PoolAttrs(Node& node) {
-  const WindowAttributes window(node);
-  return window.Window()
-      .Set("kernel", window.PerAxis(node.List("kernel_shape"), "kernel_shape", 1))
-      .Set("ceil", node.Bool("ceil_mode") && window.mode == "NOTSET")
-      .Set("trim", true);
-}
 
 // Its indices count through the whole tensor, and ours through one channel.
 const Translated kMaxPool("MaxPool", [](Node& node) -> Values {
@@ -172,4 +163,18 @@ const Translated kGlobalPool("GlobalAveragePool GlobalMaxPool GlobalLpPool", [](
 });
 
 }  // namespace
+
+Attrs ConvolutionAttrs(Node& node, Value weights) {
+  return ConvolutionWindow(node, weights).Window().Set("groups", node.Int("group", 1));
+}
+
+// With an auto_pad, the specification's formulas for the two values of `ceil_mode` are equal.
+Attrs PoolAttrs(Node& node) {
+  const WindowAttributes window(node);
+  return window.Window()
+      .Set("kernel", window.PerAxis(node.List("kernel_shape"), "kernel_shape", 1))
+      .Set("ceil", node.Bool("ceil_mode") && window.mode == "NOTSET")
+      .Set("trim", true);
+}
+
 }  // namespace oarlock::onnx::importing
