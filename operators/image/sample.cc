@@ -4,6 +4,7 @@
 #include "framework/registry.h"
 #include "operators/checks.h"
 #include "operators/image/channels.h"
+#include "operators/image/cubic.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
 
@@ -17,11 +18,14 @@ Value Mirrored(Value position, Value span) {
   return Minimum(phase, period - phase);
 }
 
-// Converts a coordinate to a position in pixels, and applies the padding mode.
 Value PixelPosition(Value coordinate, Value size, const Attrs& attrs) {
+  return attrs.Bool("align_corners") ? (coordinate + 1) * ((size - 1) * 0.5)
+                                     : (coordinate + 1) * (size * 0.5) - 0.5;
+}
+
+// Applies the padding mode to a position in pixels.
+Value Padded(Value position, Value size, const Attrs& attrs) {
   const bool corners = attrs.Bool("align_corners");
-  Value position =
-      corners ? (coordinate + 1) * ((size - 1) * 0.5) : (coordinate + 1) * (size * 0.5) - 0.5;
   const std::string& padding = attrs.String("padding_mode");
   // All points this far outside read zeros, and the limit keeps their weights finite.
   if (padding == "zeros") return Clip(position, -2, size + 1);
@@ -84,8 +88,8 @@ Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
           "the grid must have the rank and the batch size of the input, and a last size of ", axes);
   const std::string& mode = attrs.String("mode");
   const std::string& padding = attrs.String("padding_mode");
-  Require(mode == "bilinear" || mode == "nearest",
-          "the mode must be 'bilinear' or 'nearest', not '", mode, "'");
+  Require(mode == "bilinear" || mode == "nearest" || mode == "cubic",
+          "the mode must be 'cubic', 'bilinear' or 'nearest', not '", mode, "'");
   Require(padding == "zeros" || padding == "border" || padding == "reflection",
           "padding_mode must be 'zeros', 'border' or 'reflection', not '", padding, "'");
 
@@ -93,8 +97,9 @@ Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
   for (int axis = 0; axis < axes; ++axis) {
     const Value count = SizeOf(image, 2 + axis).In(image.builder());
     const Value size = Cast(count, image.dtype());
-    const Value position =
+    const Value exact =
         PixelPosition(Slice(grid, axes + 1, axes - 1 - axis, axes - axis), size, attrs);
+    const Value position = mode == "cubic" ? exact : Padded(exact, size, attrs);
     std::vector<Neighbour> extended;
     const auto add = [&](Value pixel, const Term& weight) {
       const Value index = Cast(Where((pixel >= 0) & (pixel < size), pixel, -1), DType::kInt64);
@@ -104,6 +109,13 @@ Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
     };
     if (mode == "nearest") {
       add(Call("round", {position}), Call("ones_like", {position}));
+    } else if (mode == "cubic") {  // The padding applies to each of its taps.
+      const Value low = Call("floor", {position});
+      for (const int tap : {-1, 0, 1, 2}) {
+        const Value distance = Abs(position - low - tap);
+        add(Call("round", {Padded(low + tap, size, attrs)}),
+            tap == 0 || tap == 1 ? NearWeight(distance) : FarWeight(distance));
+      }
     } else {
       const Value low = Call("floor", {position});
       add(low, 1 - (position - low));

@@ -33,8 +33,9 @@ int64_t CountWindows(const WindowAxis& axis, const Attrs& attrs) {
   // Integer division rounds toward zero, so a negative quotient is already rounded up.
   if (ceil && (slack > 0 || !trim)) slack += axis.stride - 1;
   const int64_t count = slack / axis.stride + 1;
-  Require(axis.input > 0 && (trim || attrs.Bool("overhang") ? count : slack) >= 0, "a window of ",
-          Span(axis), " does not fit a size of ", axis.input, ", padded to ", padded);
+  Require((axis.input > 0 || count == 0) && (trim || attrs.Bool("overhang") ? count : slack) >= 0,
+          "a window of ", Span(axis), " does not fit a size of ", axis.input, ", padded to ",
+          padded);
   return ceil && trim && axis.Source(count - 1, 0) >= axis.input ? count - 1 : count;
 }
 

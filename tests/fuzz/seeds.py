@@ -28,7 +28,7 @@ from oarlock import static
 from operators.harness import FLOATS, Function
 from operators.interchange.onnx.differential import draws_quantized
 from operators.interchange.onnx.differential.drawing import ENTRIES, Draw
-from operators.interchange.onnx.importing import graphs, node_cases
+from operators.interchange.onnx.importing import graphs, node_cases, test_sequences
 from operators.interchange.paddle import test_files, test_op_table
 from operators.interchange.paddle.reference import in_paddle
 from operators.test_declarations import CASES, draw
@@ -111,6 +111,7 @@ def of_onnx(everything):
     ):
         for number in range(8 if everything else 1):
             yield "onnx", Draw(op, 0, number).model().SerializeToString()
+    yield "onnx", graphs.parse(test_sequences.APPENDING.format(count="length")).SerializeToString()
     for index, case in enumerate(node_cases.cases() if everything else []):
         ((inputs, _),) = node_cases.data_sets(case)
         ways = [node_cases.with_constants, node_cases.with_unknown_sizes, node_cases.as_written]

@@ -29,6 +29,7 @@ struct Node {
   // For a node without a type, the reason why ONNX cannot express it. For any other, an error
   // message that becomes part of its name, which runtimes show when the node fails.
   std::string message = {};
+  const GraphValue* key = nullptr;  // Random nodes are equal only if their keys are.
   const Op* source = nullptr;
   const Graph* graph = nullptr;
   std::vector<const GraphValue*> outputs = {};

@@ -1,5 +1,5 @@
-// Norms, softmax, attention and resizing: composites that ONNX has as one op, or whose lowerings
-// would put an image's channels last.
+// Norms, softmax, attention, resizing and the Fourier transform: composites that ONNX has as one
+// op, or whose lowerings would put an image's channels last.
 #include <algorithm>
 #include <cmath>
 
@@ -136,6 +136,16 @@ Value Interpolated(const Site& op) {
                                                                                : "asymmetric"}});
 }
 
+// ONNX Runtime wants an axis before that of the transform.
+Value Transformed(const Site& op) {
+  ValueInfo type = op.output();
+  type.shape.insert(type.shape.begin(), 1);
+  const Attrs attrs = {{"axis", type.rank() - 2},
+                       {"inverse", op.attrs.Bool("inverse")},
+                       {"onesided", op.attrs.Bool("onesided")}};
+  return Squeeze(op.writer.Write(type, "DFT", {Unsqueeze(op.in[0], {0})}, attrs), {0});
+}
+
 }  // namespace
 
 Rules LayerRules() {
@@ -150,6 +160,7 @@ Rules LayerRules() {
       {"adaptive_avg_pool", Adaptive("GlobalAveragePool", "AveragePool")},
       {"adaptive_max_pool", Adaptive("GlobalMaxPool", "MaxPool")},
       {"interpolate", Interpolated},
+      {"dft", Transformed},
       {"blend", lowered},
       {"spread_blend", lowered},
       {"pick_along", lowered},

@@ -11,8 +11,8 @@ namespace oarlock::onnx {
 const Rule* FindRule(std::string_view op) {
   static const Rules rules = [] {
     Rules all;
-    for (const auto part : {ElementwiseRules, ShapeRules, IndexRules, ReductionRules, WindowRules,
-                            LayerRules, DetectionRules, QuantizedRules}) {
+    for (const auto part : {ElementwiseRules, ShapeRules, IndexRules, ReductionRules, RandomRules,
+                            WindowRules, LayerRules, DetectionRules, QuantizedRules}) {
       all.merge(part());
     }
     return all;

@@ -58,6 +58,7 @@ Rules WindowRules();
 Rules LayerRules();
 Rules DetectionRules();
 Rules QuantizedRules();
+Rules RandomRules();
 
 // Casts a type of under 32 bits to int32 or float32, since runtimes have few kernels for those.
 // Others stay as they are.

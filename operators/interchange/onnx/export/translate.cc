@@ -41,9 +41,7 @@ class Translator {
     if (!var.persistable)
       Fail(ErrorKind::kState, "'", var.name, "' is read before any op gives it a value");
     if (IsRandomState(var.name)) {
-      return writer_
-          .WriteNode({{TensorType(var)}}, {.message = "ONNX cannot draw Oarlock's random numbers"},
-                     {})
+      return writer_.WriteNode({{TensorType(var)}}, {.message = "ONNX has no random state"}, {})
           .front();
     }
     Value& weight = weights_[&var];

@@ -112,7 +112,7 @@ const Node* Writer::FindEqual(const Node& node, size_t hash) const {
     for (auto [entry, end] = open.written.equal_range(hash); entry != end; ++entry) {
       const Node& other = *entry->second;
       if (other.type == node.type && other.inputs == node.inputs && other.attrs == node.attrs &&
-          other.subgraphs == node.subgraphs) {
+          other.subgraphs == node.subgraphs && other.key == node.key) {
         return &other;
       }
     }

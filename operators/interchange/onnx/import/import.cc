@@ -33,8 +33,13 @@ Model TranslateSource(const importing::Source& source) {
   const Values outputs = translator.Translate(graph).values;
   std::vector<std::pair<std::string, Value>> fetches;
   fetches.reserve(outputs.size());
-  for (int i = 0; i < graph.output_size(); ++i)
+  for (int i = 0; i < graph.output_size(); ++i) {
+    if (translator.ContainerOf(outputs[i]) != nullptr)
+      Fail(ErrorKind::kUnsupported,
+           "it has types that Oarlock lacks: sequence or optional, as the output '",
+           graph.output(i).name(), "'");
     fetches.emplace_back(graph.output(i).name(), outputs[i]);
+  }
   Model model = FinishImport(workspace.program, feeds, fetches, std::move(workspace.weights));
   model.files.assign(workspace.data_files.begin(), workspace.data_files.end());
   if (!source.file().path().empty()) model.files.push_back(source.file().path());

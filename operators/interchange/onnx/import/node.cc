@@ -66,9 +66,35 @@ Value Node::Input(int index) {
 }
 
 Value Node::Optional(int index) {
+  const Value value = AnyInput(index);
+  RequireSupport(!value || ContainerOf(value) == nullptr, "a sequence or an optional as its input ",
+                 index);
+  return value;
+}
+
+Value Node::AnyInput(int index) {
   inputs_read_.insert(index);
   return index < source_.input_size() ? translator_.Read(source_.input(index)) : Value();
 }
+
+Values Node::AnyInputsFrom(int first) {
+  Values inputs;
+  for (int index = first; index < source_.input_size(); ++index)
+    inputs.push_back(AnyInput(index) ? AnyInput(index) : Input(index));
+  return inputs;
+}
+
+const Container* Node::ContainerOf(Value value) const { return translator_.ContainerOf(value); }
+
+Values Node::Sequence(int index) {
+  const Container* container = AnyInput(index) ? ContainerOf(AnyInput(index)) : nullptr;
+  RequireType(container != nullptr && container->is_sequence, "its input ", index,
+              " must be a sequence");
+  return container->elements;
+}
+
+Value Node::MakeSequence(Values elements) { return translator_.Hold({true, std::move(elements)}); }
+Value Node::MakeEmptyOptional() { return translator_.Hold({false}); }
 
 Values Node::InputsFrom(int first) {
   Values inputs;
@@ -200,6 +226,14 @@ DType Node::Type(std::string_view name, DType otherwise) {
 }
 
 Values Node::Inline(std::string_view graph, const Values& inputs) {
+  Values outputs = InlineAny(graph, inputs);
+  for (const Value output : outputs)
+    RequireSupport(ContainerOf(output) == nullptr,
+                   "sequences and optionals that only a run can tell");
+  return outputs;
+}
+
+Values Node::InlineAny(std::string_view graph, const Values& inputs) {
   Require(Has(graph), "its attribute '", graph, "' is missing");
   Results results = translator_.Inline(Find(graph, kGraph)->g(), inputs, source_);
   inlined_types_ = std::move(results.narrow_types);

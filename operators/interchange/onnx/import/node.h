@@ -30,6 +30,12 @@ class Translator;
 
 using Attributes = std::map<std::string, const proto::Attribute*, std::less<>>;
 
+// A sequence, or an empty optional. A variable that no op writes or reads stands for it.
+struct Container {
+  bool is_sequence;
+  Values elements = {};
+};
+
 class Node {
  public:
   Node(Translator& translator, const proto::Node& source, Attributes attributes);
@@ -44,6 +50,16 @@ class Node {
   Values InputsFrom(int first);
   // An input that older opsets have as this attribute. No value if there is neither.
   Value InputOrAttribute(int index, std::string_view attribute);
+
+  // The functions above give only tensors, and refuse a container. These two take it.
+  Value AnyInput(int index);
+  Values AnyInputsFrom(int first);
+  // Null for a tensor.
+  const Container* ContainerOf(Value value) const;
+  // The elements of an input that must be a sequence.
+  Values Sequence(int index);
+  Value MakeSequence(Values elements);
+  Value MakeEmptyOptional();
 
   int outputs() const;
   bool Wants(int output) const;
@@ -83,6 +99,8 @@ class Node {
 
   // Writes the graph of this attribute at the program's cursor, and returns its outputs.
   Values Inline(std::string_view graph, const Values& inputs);
+  // The same for a graph whose outputs may be containers.
+  Values InlineAny(std::string_view graph, const Values& inputs);
 
   // The elements of a value that the file fixes, a weight included, or else no tensor.
   Tensor Known(Value value) const;

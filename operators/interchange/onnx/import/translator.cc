@@ -62,6 +62,27 @@ Translator Translator::Inner() const {
   return inner;
 }
 
+void Translator::CountNodes(int64_t count) const {
+  workspace_.nodes_written += count;
+  Require(workspace_.nodes_written <= kMostNodes, "it unfolds to more than ", kMostNodes, " nodes");
+}
+
+Value Translator::Hold(Container container) {
+  const Values& elements = container.elements;
+  CountNodes(std::ssize(elements));
+  const ValueInfo type = {{elements.empty() ? DType::kFloat32 : elements[0].dtype(), {}}};
+  for (const Value element : elements)
+    RequireType(element.dtype() == type.dtype, "the tensors of a sequence must have one type");
+  Var& handle = program().AddTemporary(*program().cursor().block, "container", type);
+  workspace_.containers.emplace(&handle, std::move(container));
+  return program().ValueOf(&handle);
+}
+
+const Container* Translator::ContainerOf(Value value) const {
+  const auto found = workspace_.containers.find(&VarOf(value));
+  return found != workspace_.containers.end() ? &found->second : nullptr;
+}
+
 void Translator::Bind(const std::string& name, Value value, int64_t narrow) {
   Require(name.empty() || values_.emplace(name, value).second, "'", name,
           "' is given a value twice");
@@ -131,7 +152,7 @@ Value Translator::WeightOrConstant(const void* key, const std::string& name, con
 }
 
 Value Translator::Named(Value value, const std::string& name, size_t first_new_var) {
-  if (VarOf(value).name == name) return value;
+  if (VarOf(value).name == name || ContainerOf(value) != nullptr) return value;
   if (std::cmp_less(VarOf(value).index, first_new_var) || values_.contains(VarOf(value).name) ||
       VarOf(value).persistable) {
     value = oarlock::Call("assign", {value});
@@ -171,6 +192,7 @@ Results Translator::Inline(const proto::Graph& graph, const Values& inputs,
                            const proto::Node& node) const {
   Require(std::ssize(inputs) == graph.input_size(), "its graph takes ", graph.input_size(),
           " inputs, not ", inputs.size());
+  CountNodes(1 + graph.input_size() + graph.output_size());  // Even an empty graph takes time.
   Translator inner = Inner();
   for (int i = 0; i < graph.input_size(); ++i)
     inner.Bind(graph.input(i).name(), inputs[i],
@@ -238,8 +260,7 @@ Results Translator::Write(const proto::Node& source) {
 void Translator::Translate(const Nodes& nodes) {
   for (int index = 0; index < nodes.size(); ++index) {
     const proto::Node& source = nodes[index];
-    Require(++workspace_.nodes_written <= kMostNodes, "it unfolds to more than ", kMostNodes,
-            " nodes");
+    CountNodes(1);
     CursorGuard cursor(program());
     cursor->source = "ONNX's " + Title(source, index);
     cursor->source_is_fixed = true;

@@ -20,6 +20,7 @@ struct Workspace {
   DefUse def_use = {};
   // A loop's graph is translated more than once, but has one set of weights.
   std::unordered_map<const void*, Value> weight_of = {};
+  std::unordered_map<const Var*, Container> containers = {};
   int64_t nodes_written = 0;
   std::set<std::filesystem::path> data_files = {};
 };
@@ -63,8 +64,13 @@ class Translator {
   Tensor Decode(const proto::Tensor& tensor) const;
   Tensor Known(Value value) const;
 
+  // Returns a value that stands for the container.
+  Value Hold(Container container);
+  const Container* ContainerOf(Value value) const;
+
  private:
   Translator Inner() const;
+  void CountNodes(int64_t count) const;
   void Translate(const Nodes& nodes);
   Results Write(const proto::Node& source);
   Results ResultsOf(const std::vector<std::string>& names) const;

@@ -1,6 +1,7 @@
 // Activations that have attributes, dropout, and the losses.
 #include "operators/interchange/onnx/import/node.h"
 #include "operators/interchange/shapes.h"
+#include "operators/nn/softmax.h"
 #include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx::importing {
@@ -66,6 +67,15 @@ const Translated kGelu("Gelu", Gelu);
 const Translated kSwiGlu("SwiGLU", [](Node& node) { return Swish(node) * node.Input(1); });
 const Translated kGeGlu("GeGLU", [](Node& node) { return Gelu(node) * node.Input(1); });
 
+// Where one class is all but certain, the sum of the exponentials rounds to 1, and log_softmax
+// gives it 0. This leaves that 1 out of the sum, and so keeps the digits that ONNX's tests ask for.
+Value PreciseLogSoftmax(Value x, int axis) {
+  const Value shifted = ShiftByMaximum(x, axis);
+  const Value ones = Cast(Equal(shifted, 0), x.dtype());
+  const Value rest = Sum(Exp(shifted) - ones, {axis}, kKeepDims);
+  return shifted - Call("log1p", {rest + (Sum(ones, {axis}, kKeepDims) - 1)});
+}
+
 // Before opset 13, a row is all of the axes from `axis` on.
 const Translated kSoftmax("Softmax LogSoftmax Hardmax", [](Node& node) {
   const Value x = node.Input();
@@ -80,7 +90,7 @@ const Translated kSoftmax("Softmax LogSoftmax Hardmax", [](Node& node) {
         ArgMax(Concat({rows, Full(rows, SizesWith(rows, axis, spare), 0)}, axis), axis, kKeepDims);
     y = Cast(Equal(PositionsAlong(rows, axis), best), x.dtype());
   } else {
-    y = node.type() == "Softmax" ? Softmax(rows, axis) : LogSoftmax(rows, axis);
+    y = node.type() == "Softmax" ? Softmax(rows, axis) : PreciseLogSoftmax(rows, axis);
   }
   return rows.rank() == x.rank() ? y : Reshape(y, SizesOf(x));
 });
@@ -117,7 +127,8 @@ const Translated kDropout("Dropout", [](Node& node) -> Values {
 const Translated kLoss("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", [](Node& node) {
   const Value labels = Cast(node.Input(1), DType::kInt64);
   Values inputs = {node.Input(0), node.Input(1)};
-  if (node.type() == "SoftmaxCrossEntropyLoss") inputs[0] = LogSoftmax(inputs[0], 1);
+  if (node.type() == "SoftmaxCrossEntropyLoss")
+    inputs[0] = PreciseLogSoftmax(inputs[0], NormalizeAxis(1, inputs[0].rank()));
   const Value weights = node.Optional(2);
   if (weights) inputs.push_back(weights);
   const int64_t ignored = node.Int("ignore_index", -kEnd);

@@ -89,6 +89,16 @@ const Translated kErf("Erf", [](Node& node) {
   return Cast(Call("erf", {IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat64)}), x.dtype());
 });
 
+const Translated kBitwiseNot("BitwiseNot", [](Node& node) {
+  return Call("bitwise_xor", {node.Input(), Cast(node.Integer(-1), node.Input().dtype())});
+});
+
+const Translated kBitShift("BitShift", [](Node& node) {
+  Require(node.Has("direction"), "its attribute 'direction' is missing");
+  return Call(node.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? "shift_left" : "shift_right",
+              {node.Input(0), node.Input(1)});
+});
+
 const Translated kReciprocal("Reciprocal", [](Node& node) { return 1 / node.Input(); });
 
 // Where a quotient of integers that is rounded toward zero is one above that which is rounded down.

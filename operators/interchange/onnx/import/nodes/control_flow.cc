@@ -26,7 +26,7 @@ const Translated kIf("If", [](Node& node) {
   const Value condition = Reshape(node.Input(), {});
   if (const Tensor known = node.Known(condition)) {
     node.Ignore(known.At<bool>(0) ? "else_branch" : "then_branch");
-    return node.Inline(known.At<bool>(0) ? "then_branch" : "else_branch", {});
+    return node.InlineAny(known.At<bool>(0) ? "then_branch" : "else_branch", {});
   }
   std::vector<Block*> blocks;
   std::vector<Values> results;
@@ -138,7 +138,44 @@ class LoopWriter {
   std::vector<Shape> row_shapes_;  // A size that varies between iterations is unknown.
 };
 
-const Translated kLoop("Loop", [](Node& node) { return LoopWriter(node).Write(); });
+// A loop that carries a container is written out, so the file must decide when it ends.
+Values Unrolled(Node& node) {
+  const auto decided = [&](Value value) {
+    const Tensor known = node.ContainerOf(value) == nullptr ? node.Known(value) : Tensor();
+    RequireSupport(known && known.size() == 1, "sequences whose length only a run can tell");
+    return known.At<int64_t>(0);
+  };
+  const int64_t limit = node.Optional(0) ? decided(node.Input(0)) : kEnd;
+  const Value always = node.program().Constant(Tensor::Of<bool>({}, {true}));
+  Values states = {Value(), node.Optional(1) ? node.Input(1) : always};
+  for (const Value state : node.AnyInputsFrom(2)) states.push_back(state);
+  const int64_t carried = std::ssize(states) - 2;
+  std::vector<Values> rows(std::max<int64_t>(node.outputs() - carried, 0));
+  node.Ignore("body");  // There may be no iteration.
+  for (int64_t iteration = 0; iteration < limit && decided(states[1]) != 0; ++iteration) {
+    states[0] = node.Integer(iteration);
+    const Values results = node.InlineAny("body", states);
+    Require(std::ssize(results) > carried + std::ssize(rows), "its body has too few outputs");
+    if (node.Optional(1)) states[1] = results[0];
+    std::copy_n(results.begin() + 1, carried, states.begin() + 2);
+    for (int64_t i = 0; i < std::ssize(rows); ++i) {
+      rows[i].push_back(results[1 + carried + i]);
+      RequireType(node.ContainerOf(rows[i].back()) == nullptr, "a scan output must be a tensor");
+    }
+  }
+  Values outputs(states.begin() + 2, states.end());
+  for (const Values& stack : rows) {
+    RequireSupport(!stack.empty(), "scan outputs of a loop over sequences that never runs");
+    outputs.push_back(Stack(stack, 0));
+  }
+  return outputs;
+}
+
+const Translated kLoop("Loop", [](Node& node) {
+  const auto is_container = [&](Value state) { return node.ContainerOf(state) != nullptr; };
+  return std::ranges::any_of(node.AnyInputsFrom(2), is_container) ? Unrolled(node)
+                                                                  : LoopWriter(node).Write();
+});
 
 const Translated kScan("Scan", [](Node& node) {
   Values inputs = node.InputsFrom(0);

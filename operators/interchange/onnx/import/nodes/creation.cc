@@ -103,5 +103,19 @@ const Translated kRandom(
                  : Uniform(key, shape, node.Float("low", 0), node.Float("high", 1), dtype);
     });
 
+const Translated kBernoulli("Bernoulli", [](Node& node) {
+  node.Ignore("seed");
+  const Value flags = Call("bernoulli", {RandomKey(node.program()), node.Input()});
+  return Cast(flags, node.Type("dtype", flags.dtype()));
+});
+
+const Translated kMultinomial("Multinomial", [](Node& node) {
+  node.Ignore("seed");
+  const Values inputs = {RandomKey(node.program()), Softmax(node.Input()),
+                         node.Integer(node.Int("sample_size", 1))};
+  return Cast(Call("multinomial", inputs, {{"replacement", true}}),
+              node.Type("dtype", DType::kInt32));
+});
+
 }  // namespace
 }  // namespace oarlock::onnx::importing

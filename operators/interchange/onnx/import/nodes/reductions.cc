@@ -1,4 +1,7 @@
 // Reductions, running sums and products, and the search for extremes.
+#include <limits>
+
+#include "operators/control_flow/static_rnn.h"
 #include "operators/interchange/onnx/import/nodes/axes.h"
 #include "operators/tensor/rearrange.h"
 
@@ -136,6 +139,26 @@ const Translated kCumulative("CumSum CumProd", [](Node& node) {
   const Sizes parts = {count(positions < axis), count(Equal(positions, axis)),
                        count(positions > axis)};
   return Reshape(Cumulative(node, Reshape(x, parts), 1), SizesOf(x));
+});
+
+// It accumulates in float64. Equal terms have no gap, even if they are infinite.
+const Translated kLogCumSumExp("LogCumSumExp", [](Node& node) {
+  const Value x = node.Input();
+  const int axis = node.Axis(0, x.rank());
+  const Value terms = Cast(WithAxisMoved(x, axis, 0), DType::kFloat64);
+  const Value nothing =
+      Full(terms, SizesOf(terms, 1, x.rank()), -std::numeric_limits<double>::infinity());
+  StaticRnn rnn(node.program());
+  rnn.Step([&] {
+    const Value before = rnn.Memory(nothing);
+    const Value term = rnn.StepInput(terms);
+    const Value larger = Maximum(before, term);
+    const Value gap = Where(Equal(before, term), 0, Minimum(before, term) - larger);
+    const Value total = larger + Call("log1p", {Exp(gap)});
+    rnn.UpdateMemory(before, total);
+    rnn.StepOutput(total);
+  });
+  return WithAxisMoved(Cast(rnn.outputs()[0], x.dtype()), 0, axis);
 });
 
 }  // namespace

@@ -8,7 +8,9 @@
 namespace oarlock::onnx::importing {
 namespace {
 
-const Translated kIdentity("Identity", [](Node& node) { return node.Input(); });
+const Translated kIdentity("Identity", [](Node& node) {
+  return node.AnyInput(0) ? node.AnyInput(0) : node.Input();
+});
 
 // In [0, 0, -1], the last size can be known though the first two are not.
 void ResolveLastSize(Value x, const Tensor& asked, int copied, Sizes& shape) {

@@ -1,4 +1,7 @@
 // Ops that cut a tensor up.
+#include <algorithm>
+#include <utility>
+
 #include "operators/interchange/onnx/import/nodes/axes.h"
 #include "operators/tensor/index.h"
 #include "operators/tensor/rearrange.h"
@@ -6,6 +9,19 @@
 
 namespace oarlock::onnx::importing {
 namespace {
+
+// `given` is a vector of `count` lengths.
+Values SplitByVector(Value x, int axis, Value given, int64_t count) {
+  if (given.info().IsConstant())
+    return CallMany("split", {x}, {{"axis", axis}, {"sections", IntsOf(given.info().known)}});
+  Sizes lengths = ElementsOf(WithLength(given, count));
+  Size rest = SizeOf(x, axis);
+  for (const Size& length : lengths) rest = rest.Minus(length);
+  Value fits = Equal(rest.In(x.builder()), 0);
+  for (const Size& length : lengths) fits = fits & (length.In(x.builder()) >= 0);
+  lengths[0] = CheckedSize(lengths[0], fits, "the lengths do not add up to the axis");
+  return SplitByLengths(x, axis, lengths);
+}
 
 // Without lengths the parts are equal, but for a shorter last one.
 const Translated kSplit("Split", [](Node& node) {
@@ -17,21 +33,39 @@ const Translated kSplit("Split", [](Node& node) {
   Value given = node.InputOrAttribute(1, "split");
   // In opset 1 the lengths have the type of the tensor.
   if (given && IsFloat(given.dtype())) given = node.Folded(Cast(node.Folded(given), DType::kInt64));
+  if (given) return SplitByVector(x, axis, given, count);
   const Size size = SizeOf(x, axis);
-  if (given && given.info().IsConstant())
-    return CallMany("split", {x}, {{"axis", axis}, {"sections", IntsOf(given.info().known)}});
   const bool is_even = !node.Has("num_outputs") || (size.is_known() && size.number() % count == 0);
-  if (!given && is_even) return Split(x, count, axis);
-  Sizes lengths =
-      given ? ElementsOf(WithLength(given, count)) : Sizes(count, size.Plus(count - 1).Over(count));
-  if (given) {
-    Size rest = size;
-    for (const Size& length : lengths) rest = rest.Minus(length);
-    Value fits = Equal(rest.In(node.program()), 0);
-    for (const Size& length : lengths) fits = fits & (length.In(node.program()) >= 0);
-    lengths[0] = CheckedSize(lengths[0], fits, "the lengths do not add up to the axis");
+  return is_even ? Split(x, count, axis)
+                 : SplitByLengths(x, axis, Sizes(count, size.Plus(count - 1).Over(count)));
+});
+
+// Its second input has the length of each part, or one length for all but the last.
+const Translated kSplitToSequence("SplitToSequence", [](Node& node) {
+  constexpr int64_t kMostParts = 1 << 16;
+  constexpr const char* kUndecided = "sequences whose length only a run can tell";
+  const Value x = node.Input();
+  const int axis = node.Axis(0, x.rank());
+  const Value given = node.Optional(1);
+  const bool keeps_axis = node.Bool("keepdims", true) || given;
+  if (given && given.rank() > 0) {
+    const int64_t count = given.shape().Count();
+    RequireSupport(count != kUnknownSize, kUndecided);
+    Require(count > 0, "it has no lengths");
+    return node.MakeSequence(SplitByVector(x, axis, node.Folded(given), count));
   }
-  return SplitByLengths(x, axis, lengths);
+  const Size length = given ? Size(node.Folded(given)) : 1;
+  const int64_t size = x.shape()[axis];
+  RequireSupport(length.is_known() && size != kUnknownSize, kUndecided);
+  Require(length.number() > 0, "a part cannot have the length ", length.number());
+  const int64_t step = std::min(length.number(), size);
+  Require(size <= step * kMostParts, "it has more than ", kMostParts, " parts");
+  Values parts;
+  for (int64_t start = 0; start < size; start += step) {
+    const Value part = Slice(x, axis, start, start + step);
+    parts.push_back(keeps_axis ? part : Squeeze(part, {axis}));
+  }
+  return node.MakeSequence(std::move(parts));
 });
 
 // The lowest int64 marks what inference does not know, so the next one stands for it.

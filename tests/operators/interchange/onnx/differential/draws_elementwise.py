@@ -197,3 +197,16 @@ def dropout(d):
     d.is_exported = "x2" not in d.declared  # A run may then ask for random numbers.
     if training:
         d.satisfies(check)
+
+
+@draws("BitwiseNot")
+def bitwise_not(d):
+    d.input(d.values(d.shape(), d.dtype()))
+
+
+@draws("BitShift")
+def bit_shift(d):
+    shape, dtype = d.shape(), np.dtype(d.dtype())
+    d.input(d.values(shape, dtype))
+    d.input(d.rng.integers(0, 8 * dtype.itemsize, d.broadcastable(shape)).astype(dtype))
+    d.set(direction=d.pick("LEFT", "RIGHT"))

@@ -137,9 +137,6 @@ def transposed_sizes(d, dims):
 @draws("MaxPool AveragePool LpPool")
 def pool(d):
     dims = window(d)
-    if len(dims) == 3:  # A volume must have a window along each axis.
-        for dim in dims:
-            dim.size = max(dim.size, dim.span - dim.before - dim.after)
     slide(d, dims)
     image, counts = [dim.size for dim in dims], [dim.count for dim in dims]
     x = d.input(d.finite([d.size(), d.pick(1, 2, 17), *image], d.dtype()))

@@ -226,3 +226,30 @@ def loss(d):
         d.input(abs(d.finite([classes], x.dtype)))
     d.output_count = d.int(1, len(d.schema.outputs))
     d.tolerance = SUMS
+
+
+@draws("LogCumSumExp")
+def log_cum_sum_exp(d):
+    x = d.input(d.values(d.shape(1, 3), d.dtype()))
+    d.maybe(axis=[d.axis(x.ndim)])
+    d.specified(lambda: [np.logaddexp.accumulate(x, d.get("axis", 0), "float64").astype(x.dtype)])
+
+
+@draws("Det")
+def det(d):
+    d.input(d.finite([*d.shape(0, 2), *[d.int(1, 4)] * 2], d.dtype()))
+    d.tolerance, d.is_exported = SUMS, False
+
+
+@draws("GroupedMatMul")
+def grouped_matmul(d):
+    tokens, groups, inner, outer, dtype = d.pick(0, 1, 5, 70), *d.ints(3, 1, 5), d.dtype()
+    d.maybe(transB=[0, 1])
+    d.input(d.finite([tokens, inner], dtype))
+    d.input(d.finite([groups, outer, inner] if d.get("transB") else [groups, inner, outer], dtype))
+    chosen = d.rng.integers(-d.chance(0.1), groups, [tokens, d.size()])
+    d.input(chosen.astype(d.dtype(2)))
+    d.input(d.finite([groups, outer], dtype) if d.chance() else None)
+    d.tolerance = SUMS
+    if (chosen < 0).any():
+        d.invalid()

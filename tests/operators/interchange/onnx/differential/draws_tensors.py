@@ -433,3 +433,38 @@ def reverse_sequence(d):
         lengths[0] = d.pick(-1, shape[time] + 1)
         d.invalid()
     d.input(lengths)
+
+
+@draws("Unique")
+def unique(d):
+    shape = d.shape(1, 3, empty=False)
+    d.input(d.values(shape, d.dtype(), "plain ties ties"))
+    d.maybe(axis=[d.axis(len(shape))], sorted=[0, 1])
+    d.output_count = d.int(1, 4)
+
+
+@draws("Bernoulli")
+def bernoulli(d):
+    chances = d.input(np.tile(np.array([0, 0.2, 0.7, 1], d.dtype()), [2000, 1]))
+    d.maybe(dtype=[1, 7, 9], seed=[1.0])
+    dtype = helper.tensor_dtype_to_np_dtype(d.get("dtype", type_number(chances.dtype)))
+
+    def check(y):
+        assert (y.dtype, y.shape) == (dtype, chances.shape) and np.isin(y, [0, 1]).all()
+        np.testing.assert_allclose(y.mean(0), chances[0], atol=0.06)
+
+    d.satisfies(check)
+
+
+@draws("Multinomial")
+def multinomial(d):
+    chances = d.rng.dirichlet([1, 1, 1], 2)
+    d.input((np.log(chances) + d.pick(0, 500)).astype(d.dtype()))
+    d.set(sample_size=2000)
+    d.maybe(dtype=[6, 7], seed=[1.0])
+
+    def check(y):
+        assert (y.dtype, y.shape) == (helper.tensor_dtype_to_np_dtype(d.get("dtype", 6)), (2, 2000))
+        np.testing.assert_allclose((y[..., None] == range(3)).mean(1), chances, atol=0.06)
+
+    d.satisfies(check)

@@ -91,15 +91,15 @@ def test_an_id_out_of_range_is_an_error(padding, tmp_path):
 
 def test_one_error_names_every_op_that_cannot_be_expressed(tmp_path):
     x = static.data("x", [2, 2])
-    noisy = static.nn.cond(x.sum() > 0, lambda: x + paddle.randn([2, 2]), lambda: x)
-    saved = save(tmp_path, [x], [paddle.linalg.cholesky(noisy), paddle.linalg.solve(x, x)])
+    factor = static.nn.cond(x.sum() > 0, lambda: paddle.linalg.cholesky(x), lambda: x)
+    saved = save(tmp_path, [x], [factor, paddle.linalg.solve(x, x)])
     target = tmp_path / "model.onnx"
     target.write_text("before")
     with pytest.raises(NotImplementedError) as raised:
         paddle.onnx.export(saved, target)
     first, *details = str(raised.value).splitlines()
-    assert first.endswith("cannot express these ops: cholesky, normal, random_key, solve.")
-    assert len(details) == 4 and all("test_export.py:" in line for line in details)
+    assert first.endswith("cannot express these ops: cholesky, solve.")
+    assert len(details) == 2 and all("test_export.py:" in line for line in details)
     assert target.read_text() == "before"
 
 

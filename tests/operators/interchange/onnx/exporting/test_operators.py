@@ -14,6 +14,7 @@ from operators.interchange.onnx.exporting.exported import Exported
 from operators.test_declarations import CASES, draw, edge_values, expect, over
 from support import noise
 
+# Their cases feed a key, or fetch one. test_random.py has the numbers that a program draws.
 RANDOM = {"bernoulli", "fold_key", "multinomial", "normal", "randint", "uniform"}
 RANDOM |= {"random_key", "random_unit"}
 LINEAR_SYSTEMS = {"cholesky", "row_reduce", "solve", "triangular_solve"}

@@ -19,8 +19,8 @@ from oarlock import static
 OUTCOMES = ("passed", "widened", "rounded", "random", "differs")
 # We compute these in float32. The expected values were rounded at every step.
 NARROW = {"float16": 4e-3, "bfloat16": 3e-2}
-# These ask for log(1 + x) to three digits where 1 + x rounds to 1.
-TINY_LOGS = re.compile("logsoftmax_small_log_probability|sce_small_loss")
+# These spell out Log(ReduceSum(...)) of a sum that rounds to 1, and expect the digits that it lost.
+TINY_LOGS = re.compile("logsoftmax_small_log_probability.*expanded")
 # Its last windows count a tap past the padding, which ONNX Runtime does not count either.
 OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
@@ -92,8 +92,8 @@ def run_case(case, change, folder, executor):
     outcome = "passed"
     for result, expected in zip(results, map(widened, outputs), strict=True):
         assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
-        if any(node.op_type.startswith("Random") for node in model.graph.node):
-            assert np.isin(result, expected).all()  # Each is a Bernoulli, written out.
+        if any(node.op_type.startswith(("Random", "Bernoulli")) for node in model.graph.node):
+            assert np.isin(result, expected).all()  # Each is a Bernoulli, perhaps written out.
             outcome = "random"
         elif case.name.startswith("test_training_dropout") and inputs[1] > 0:
             kept = np.ones_like(result) if result.dtype == bool else inputs[0] / (1 - inputs[1])
