@@ -26,8 +26,7 @@ from fuzz.paddle_seeds import cut_all
 from fuzz.wire import rewritten
 from oarlock import static
 from operators.harness import FLOATS, Function
-from operators.interchange.onnx.differential import draws_quantized
-from operators.interchange.onnx.differential.drawing import ENTRIES, Draw
+from operators.interchange.onnx.differential.drawing import ENTRIES, Draw, load_entries, versions
 from operators.interchange.onnx.importing import graphs, node_cases, test_sequences
 from operators.interchange.paddle import test_files, test_op_table
 from operators.interchange.paddle.reference import in_paddle
@@ -106,12 +105,12 @@ def of_onnx(everything):
     yield "onnx", model.SerializeToString()
     text = "g (float[N, 2] x) => (float y) { t = Neg(x) y = ai.onnx.ml.ZipMap(t) }"
     yield "onnx", graphs.parse(text).SerializeToString()
-    for op in sorted(
-        op for op, entry in ENTRIES.items() if entry.__module__ == draws_quantized.__name__
-    ):
-        for number in range(8 if everything else 1):
-            yield "onnx", Draw(op, 0, number).model().SerializeToString()
     yield "onnx", graphs.parse(test_sequences.APPENDING.format(count="length")).SerializeToString()
+    # ONNX's node tests have none of ONNX Runtime's own ops.
+    load_entries()
+    for op in sorted(ENTRIES.keys() - versions()):
+        for number in range(8 if everything else 2):
+            yield "onnx", Draw(op, 0, number).model().SerializeToString()
     for index, case in enumerate(node_cases.cases() if everything else []):
         ((inputs, _),) = node_cases.data_sets(case)
         ways = [node_cases.with_constants, node_cases.with_unknown_sizes, node_cases.as_written]

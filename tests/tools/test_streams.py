@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from argparse import Namespace
 
 import numpy as np
 import onnx
@@ -12,7 +13,7 @@ from measuring import cli
 from measuring.common.environment import ROOT, installed_version
 from measuring.serving import stream_comparison, stream_side
 from measuring.serving.engines import import_engine
-from measuring.serving.stream_requests import STREAMS
+from measuring.serving.stream_requests import STREAMS, spectra
 from operators.interchange.onnx.importing.graphs import parse
 
 PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
@@ -59,6 +60,7 @@ def test_both_tables_have_a_row_for_each_thread_count_and_a_dash_for_a_missing_p
         assert [row["Threads"] for row in rows] == ["1", "2"]
         assert all((cell == "-") == ("OpenVINO" in title) for title, cell in rows[0].items())
     assert float(speed[0]["Difference"]) < 1e-6
+    assert float(speed[0]["ORT's own"]) == 0
 
 
 def test_openvino_is_timed(streams):
@@ -111,4 +113,22 @@ def test_the_difference_is_a_share_of_the_scale(tmp_path, outputs, expected, sha
 @pytest.mark.parametrize("name", [name for name in STREAMS if name != "detector"])
 def test_no_shape_comes_twice(name):
     shapes = [tuple(x.shape for x in request.values()) for request in STREAMS[name].requests()]
-    assert len(set(shapes)) == len(shapes) > 12
+    assert len(set(shapes)) == len(shapes) > (2 if "kokoro" in name else 12)
+
+
+def test_spectra_ignore_the_phase_and_the_length_but_not_the_pitch():
+    def tone(pitch, phase, length):
+        return spectra(np.sin(pitch * np.arange(length) + phase))
+
+    np.testing.assert_allclose(tone(0.5, 2, 9000), tone(0.5, 0, 8000), atol=0.01)
+    assert abs(tone(0.6, 0, 8000) - tone(0.5, 0, 8000)).max() > 5
+
+
+def test_llama_cpp_gets_a_sentence(tmp_path, monkeypatch):
+    program = tmp_path / "llama-bench"
+    program.write_text('#!/bin/sh\necho "[{\\"avg_ts\\": ${4}00}]"')  # By its threads.
+    program.chmod(0o755)
+    monkeypatch.setattr(stream_comparison, "cached_file", lambda *_: tmp_path / "model.gguf")
+    args = Namespace(llama_bench=program, threads=[1, 2], rounds=1, peers_python="")
+    remark = stream_comparison.llama_remark(STREAMS["smollm2_int4"], args)
+    assert "10 ms (100 a second) with `-t 1` and 5 ms (200 a second) with `-t 2`" in remark

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from measuring.serving import onnx_models
+from measuring.serving import image_models, onnx_models
 
 folder = Path(sys.argv[1])
 given = np.load(folder / "batches.npz")
-onnx_models.write_resnet18(folder / "resnet18.onnx", optimize=False)
+onnx_models.WRITERS["resnet18_with_norms"](folder / "resnet18.onnx")
 
-net = onnx_models.resnet18()  # In test mode, as an imported model is.
+net = image_models.resnet18()  # In test mode, as an imported model is.
 net.fc = torch.nn.Linear(512, 10)
 for weight in net.fc.parameters():
     torch.nn.init.zeros_(weight)

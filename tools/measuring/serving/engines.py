@@ -22,8 +22,10 @@ def _oarlock(inference: Any, file: str, threads: int) -> Session:
     return Session(predictor.get_input_names(), predictor.get_output_names(), predictor.run)
 
 
-def _onnxruntime(runtime: Any, file: str, threads: int) -> Session:
+def _onnxruntime(runtime: Any, file: str, threads: int, optimizes: bool = True) -> Session:
     options = runtime.SessionOptions()
+    if not optimizes:
+        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = threads
     session = runtime.InferenceSession(file, options)
     inputs = [each.name for each in session.get_inputs()]
@@ -61,10 +63,15 @@ ENGINES = {
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", _onnxruntime),
     "openvino": Engine("OpenVINO", "openvino", _openvino),
 }
+# This is never timed. It shows how far ONNX Runtime's outputs are from its own.
+UNOPTIMIZED = "onnxruntime_unoptimized"
+_LOADABLE = ENGINES | {
+    UNOPTIMIZED: ENGINES["onnxruntime"]._replace(load=partial(_onnxruntime, optimizes=False))
+}
 
 
 def import_engine(name: str) -> Callable[[str, int], Session]:
     """Imports the engine, and returns a function that loads a file for a number of threads."""
     # Importing OpenVINO sends usage statistics to its makers, unless this package fails to import.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    return partial(ENGINES[name].load, importlib.import_module(ENGINES[name].module))
+    return partial(_LOADABLE[name].load, importlib.import_module(_LOADABLE[name].module))

@@ -45,9 +45,9 @@ MODELS = {
 }
 
 
-def cached_file(name: str, peers_python: str) -> Path:
+def cached_file(name: str, peers_python: str, suffix: str = ".onnx") -> Path:
     """The file of a model of onnx_models.py, which is written the first time that it is needed."""
-    file = environment.ROOT / "build/onnx-models" / name / "model.onnx"
+    file = environment.ROOT / "build/onnx-models" / name / f"model{suffix}"
     if not file.exists():
         note(f"Getting {name}")
         file.parent.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Pretrained models as ONNX files, downloaded or exported from PyTorch.
+"""Pretrained models as files, downloaded or exported from PyTorch. All but one are ONNX.
 
 It needs the peers' interpreter: python -m measuring.serving.onnx_models NAME FILE
 """
@@ -12,43 +12,17 @@ from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from measuring.serving.deployed_models import (
+    write_int4_language_model,
+    write_optimized_bert,
+    write_quantized,
+)
 from measuring.serving.detector import export_detector
+from measuring.serving.gguf_models import write_q4_0
+from measuring.serving.image_models import mobilenet_v1, resnet18, resnet50
 from measuring.serving.language_models import write_pretrained
-
-
-def _convolution(inputs: int, outputs: int, size: int, stride: int) -> Any:
-    return nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
-
-
-class _Block(nn.Module):  # type: ignore[misc]
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        stride = outputs // inputs
-        self.conv1, self.bn1 = _convolution(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs)
-        self.conv2, self.bn2 = _convolution(outputs, outputs, 3, 1), nn.BatchNorm2d(outputs)
-        self.downsample = nn.Sequential()
-        if stride > 1:
-            self.downsample.extend([_convolution(inputs, outputs, 1, 2), nn.BatchNorm2d(outputs)])
-
-    def forward(self, x: Tensor) -> Tensor:
-        inner = self.bn1(self.conv1(x)).relu()
-        return (self.bn2(self.conv2(inner)) + self.downsample(x)).relu()
-
-
-def resnet18() -> Any:
-    """With timm's ImageNet weights, in test mode."""
-    net = nn.Sequential()
-    net.conv1, net.bn1, net.relu = _convolution(3, 64, 7, 2), nn.BatchNorm2d(64), nn.ReLU()
-    net.maxpool = nn.MaxPool2d(3, 2, 1)
-    for stage, width in enumerate([64, 128, 256, 512], 1):
-        blocks = _Block(max(width // 2, 64), width), _Block(width, width)
-        net.add_module(f"layer{stage}", nn.Sequential(*blocks))
-    net.avgpool, net.flatten, net.fc = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)
-    net.load_state_dict(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
-    return net.eval()
 
 
 class _Logits(nn.Module):  # type: ignore[misc]
@@ -75,17 +49,12 @@ def export(net: Any, inputs: dict[str, Tensor], free: list[int], file: Path, **h
     )
 
 
-def write_minilm(file: Path) -> None:
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), file)
+def download(repository: str, path: str, file: Path) -> None:
+    shutil.copyfile(hf_hub_download(repository, path), file)
 
 
-def write_piper(file: Path) -> None:
-    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    shutil.copyfile(hf_hub_download("rhasspy/piper-voices", voice), file)
-
-
-def write_resnet18(file: Path, **how: Any) -> None:
-    export(resnet18(), {"image": torch.zeros(2, 3, 224, 224)}, [0, 2, 3], file, **how)
+def write_classifier(make: Callable[[], Any], file: Path, **how: Any) -> None:
+    export(make(), {"image": torch.zeros(2, 3, 224, 224)}, [0, 2, 3], file, **how)
 
 
 def write_distilgpt2(file: Path) -> None:
@@ -96,14 +65,32 @@ def write_distilgpt2(file: Path) -> None:
     export(net, {"input_ids": ones, "attention_mask": ones.clone()}, [0, 1], file)
 
 
+_SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_MINILM = "Xenova/all-MiniLM-L6-v2"
+_KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+_PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+_write_resnet50 = partial(write_classifier, resnet50)
+_write_mobilenet = partial(write_classifier, mobilenet_v1, external_data=False)
+
 WRITERS: dict[str, Callable[[Path], None]] = {
-    "minilm": write_minilm,
-    "resnet18": write_resnet18,
-    "resnet18_with_norms": lambda file: write_resnet18(file, optimize=False),
+    "minilm": partial(download, _MINILM, "onnx/model.onnx"),
+    "minilm_int8": partial(download, _MINILM, "onnx/model_quantized.onnx"),
+    "bert_optimized": partial(write_optimized_bert, "google-bert/bert-base-uncased"),
+    "resnet18": partial(write_classifier, resnet18),
+    "resnet18_with_norms": partial(write_classifier, resnet18, optimize=False),
+    "resnet50_int8": partial(write_quantized, _write_resnet50, "QDQ"),
+    "resnet50_qlinear": partial(write_quantized, _write_resnet50, "QOperator"),
+    "mobilenet": _write_mobilenet,
+    "mobilenet_int8": partial(write_quantized, _write_mobilenet, "QDQ"),
+    "mobilenet_qlinear": partial(write_quantized, _write_mobilenet, "QOperator"),
     "distilgpt2": write_distilgpt2,
     "distilgpt2_with_cache": partial(write_pretrained, "distilbert/distilgpt2"),
-    "smollm2_with_cache": partial(write_pretrained, "HuggingFaceTB/SmolLM2-135M-Instruct"),
-    "piper": write_piper,
+    "smollm2_with_cache": partial(write_pretrained, _SMOLLM2),
+    "smollm2_int4": partial(write_int4_language_model, _SMOLLM2),
+    "smollm2_q4_0": partial(write_q4_0, _SMOLLM2),
+    "piper": partial(download, "rhasspy/piper-voices", _PIPER_VOICE),
+    "kokoro": partial(download, _KOKORO, "onnx/model.onnx"),
+    "kokoro_int8": partial(download, _KOKORO, "onnx/model_quantized.onnx"),
     "detector": lambda file: export_detector(resnet18(), file),
 }
 

@@ -5,8 +5,9 @@ request, and then serves the stream. Oarlock and ONNX Runtime (ORT) then serve i
 again. A time is the mean of the requests in milliseconds, and every figure is the median of the
 rounds. The second table has the time of loading and the warm-up, and the resident memory.
 
-Outputs are checked against ONNX Runtime's, and the command fails if Oarlock's differ. A peer gets
-"-" if it is missing, fails or differs. The models are downloaded and exported once, into
+Outputs are checked against ONNX Runtime's. They may differ by a stream's tolerance, or as much as
+ONNX Runtime's own do with its optimisations off. The command fails if Oarlock's differ by more. A
+peer gets "-" if it is missing, fails or differs. The models are downloaded and exported once, into
 build/onnx-models.
 """
 
@@ -18,23 +19,26 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from measuring.common import environment, timing
 from measuring.common.environment import note
-from measuring.common.table import Cell, Column, Table, columns
+from measuring.common.table import Cell, Table, columns
 from measuring.common.worker import WorkerError
-from measuring.serving import stream_side
-from measuring.serving.engines import ENGINES
+from measuring.serving import llama_bench, stream_side
+from measuring.serving.engines import ENGINES, UNOPTIMIZED
 from measuring.serving.onnx_comparison import cached_file
 from measuring.serving.stream_requests import STREAMS, Stream
 from measuring.serving.stream_side import Figures
 
 OURS, REFERENCE = "oarlock", "onnxruntime"
+# A peer may differ by this many times Oarlock's bound. Its check only shows that it does the work.
+PEER_SLACK = 3
 
 
 class Result(NamedTuple):
@@ -44,17 +48,21 @@ class Result(NamedTuple):
     threads: int
     figures: dict[str, Figures]  # By engine, without the peers that were left out.
     difference: float | None  # Of Oarlock's outputs from ONNX Runtime's.
+    own_difference: float | None  # The same for ONNX Runtime without its optimisations.
     remarks: list[str]
 
 
-def difference(outputs: Path, expected: Path) -> float:
-    """The largest error in any output, as a share of that output's largest element.
+def difference(
+    outputs: Path, expected: Path, view: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
+) -> float:
+    """The largest error in the `view` of any output, as a share of that view's largest element.
 
     It is infinite if shapes differ or an error is NaN. Only the outputs that both files have are
     compared, since not every engine repeats the stream.
     """
     largest = 0.0
-    for ours, theirs in zip(*map(stream_side.read_outputs, (outputs, expected)), strict=False):
+    views = (map(view, stream_side.read_outputs(file)) for file in (outputs, expected))
+    for ours, theirs in zip(*views, strict=False):
         if ours.shape != theirs.shape:
             return math.inf
         error = float(np.abs(ours - theirs).max(initial=0) / (np.abs(theirs).max(initial=0) or 1))
@@ -90,10 +98,22 @@ def _medians(rounds: list[Figures]) -> Figures:
     return Figures(*medians)
 
 
+def _bound(stream: Stream, own_difference: float | None) -> float:
+    """An infinite difference, as of shapes, would excuse anything."""
+    return max(
+        stream.tolerance, own_difference if own_difference and own_difference < math.inf else 0
+    )
+
+
 def measure(
-    stream: Stream, model: Path, threads: int, pythons: dict[str, str], args: argparse.Namespace
+    stream: Stream,
+    model: Path,
+    threads: int,
+    pythons: dict[str, str],
+    args: argparse.Namespace,
+    own_difference: float | None,
 ) -> Result:
-    """`pythons` has the interpreter of each engine."""
+    """`pythons` has the interpreter of each engine. Without `own_difference`, it measures that."""
     rounds: dict[str, list[Figures]] = {engine: [] for engine in pythons}
     differences, remarks = [], []
 
@@ -114,16 +134,31 @@ def measure(
                     if engine == OURS:
                         raise WorkerError(f"Oarlock fails on '{stream.title}': {error}") from None
                     leave_out(engine, "fails", error)
+            if REFERENCE in rounds and own_difference is None:
+                _serve(pythons[REFERENCE], UNOPTIMIZED, model, max(args.threads), folder)
+                own_difference = difference(folder / UNOPTIMIZED, folder / REFERENCE, stream.view)
             for engine in rounds.keys() - {REFERENCE} if REFERENCE in rounds else ():
-                share = difference(folder / engine, folder / REFERENCE)
+                share = difference(folder / engine, folder / REFERENCE, stream.view)
                 if engine == OURS:
                     differences.append(share)
-                elif share > stream.tolerance:
+                elif share > PEER_SLACK * _bound(stream, own_difference):
                     leave_out(engine, "gives other outputs", f"they differ by {share:.0e}")
     if OURS in rounds and not differences:
         remarks.append(f"Without ONNX Runtime, the outputs of '{stream.title}' were not checked.")
     figures = {engine: _medians(each) for engine, each in rounds.items()}
-    return Result(stream.title, threads, figures, max(differences, default=None), remarks)
+    return Result(
+        stream.title, threads, figures, max(differences, default=None), own_difference, remarks
+    )
+
+
+def llama_remark(stream: Stream, args: argparse.Namespace) -> str:
+    """A sentence with llama.cpp's speed on the stream's model."""
+    model = cached_file(stream.gguf, args.peers_python, ".gguf")
+    speeds = []
+    for threads in args.threads:
+        speed = llama_bench.tokens_per_second(args.llama_bench, model, threads, args.rounds)
+        speeds.append(f"{1e3 / speed:.3g} ms ({speed:.0f} a second) with `-t {threads}`")
+    return f"For '{stream.title}', a token of llama.cpp in Q4_0 takes {' and '.join(speeds)}."
 
 
 def _cells(result: Result, field: str, unit: float = 1) -> list[Cell]:
@@ -141,14 +176,16 @@ def _speedup(result: Result, field: str) -> float | None:
 def speed_table(results: list[Result], notes: str) -> Table:
     header = columns("Stream", "Threads", *(engine.title for engine in ENGINES.values()))
     header += columns("vs ORT on arrival", "vs ORT again", unit="x", spec=".2f")
+    header += columns("Difference", "ORT's own", spec=".0e")
     rows: list[list[Cell]] = [
         [
             *(each.title, each.threads, *_cells(each, "first_ms")),
-            *(_speedup(each, "first_ms"), _speedup(each, "again_ms"), each.difference),
+            *(_speedup(each, "first_ms"), _speedup(each, "again_ms")),
+            *(each.difference, each.own_difference),
         ]
         for each in results
     ]
-    return Table("streams", [*header, Column("Difference", spec=".0e")], rows, notes)
+    return Table("streams", header, rows, notes)
 
 
 def start_table(results: list[Result]) -> Table:
@@ -190,6 +227,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", nargs="+", type=timing.count, default=[1, 2], help="default: 1 2")
     add("--rounds", type=timing.count, default=3, help="default: 3")
     add("--requests", type=timing.count, help="cut each stream short after this many")
+    add(
+        "--llama-bench",
+        metavar="PATH",
+        help="llama.cpp's benchmark; without it, llama.cpp is left out",
+    )
     environment.add_arguments(parser)
 
 
@@ -200,9 +242,15 @@ def run(args: argparse.Namespace) -> Iterator[Table]:
     results, wrong = [], []
     for stream, model in zip(streams, models, strict=True):
         note(f"Timing {stream.title}")
-        results += [measure(stream, model, threads, pythons, args) for threads in args.threads]
-        if any((each.difference or 0) > stream.tolerance for each in results[-len(args.threads) :]):
-            wrong.append(f"'{stream.title}' by more than {stream.tolerance} of their scale")
+        own = None
+        for threads in args.threads:
+            results.append(measure(stream, model, threads, pythons, args, own))
+            own = results[-1].own_difference
+        bound = _bound(stream, own)
+        if any((each.difference or 0) > bound for each in results[-len(args.threads) :]):
+            wrong.append(f"'{stream.title}' by more than {bound:.2g} of their scale")
+        if stream.gguf and args.llama_bench:
+            results[-1].remarks.append(llama_remark(stream, args))
     remarks = dict.fromkeys(remark for result in results for remark in result.remarks)
     yield speed_table(results, " ".join([*versions, *remarks]))
     yield start_table(results)

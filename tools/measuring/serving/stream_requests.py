@@ -14,12 +14,15 @@ from numpy.typing import NDArray
 Request: TypeAlias = dict[str, NDArray[Any]]
 
 DETECTOR_SIZE = 256
-_PROMPT_LENGTH = 24
-_NEW_TOKENS = 100
+PROMPT_LENGTH = 24
+NEW_TOKENS = 100
 # These ids are whole words or pieces of words in the vocabulary of every model here.
 _WORDS = (2_000, 30_000)
 # Piper amplifies rounding: on this stream, OpenVINO and ONNX Runtime are 5e-4 apart.
 _AUDIO_TOLERANCE = 5e-3
+# Where activations are rounded to 8 bits, a difference in a last bit moves some by a whole step.
+_INT8_TOLERANCE = 5e-2
+_SPECTRA_TOLERANCE = 5e-2
 
 
 def _padded_batch(rng: np.random.Generator, rows: int, length: int) -> Request:
@@ -32,6 +35,10 @@ def _padded_batch(rng: np.random.Generator, rows: int, length: int) -> Request:
 
 def _sentences(rng: np.random.Generator) -> list[Request]:
     return [_padded_batch(rng, 1, length) for length in [4, *rng.permutation(range(5, 129))]]
+
+
+def _few_sentences(rng: np.random.Generator) -> list[Request]:
+    return [_padded_batch(rng, 1, length) for length in [4, *rng.permutation(range(8, 73, 5))]]
 
 
 def _batches(rng: np.random.Generator) -> list[Request]:
@@ -55,8 +62,8 @@ def _tokens(layers: int, heads: int, rng: np.random.Generator) -> list[Request]:
             "position_ids": np.arange(start, start + count)[None],
         } | ({} if start else empty)
 
-    tokens = [request(_PROMPT_LENGTH + done, 1) for done in range(_NEW_TOKENS)]
-    return [request(0, 4), request(0, _PROMPT_LENGTH), *tokens]
+    tokens = [request(PROMPT_LENGTH + done, 1) for done in range(NEW_TOKENS)]
+    return [request(0, 4), request(0, PROMPT_LENGTH), *tokens]
 
 
 def _phonemes(rng: np.random.Generator) -> list[Request]:
@@ -69,6 +76,30 @@ def _phonemes(rng: np.random.Generator) -> list[Request]:
         return {"input": ids, "input_lengths": np.array([ids.size]), "scales": scales}
 
     return [request(count) for count in [4, *rng.permutation(range(8, 32, 2))]]
+
+
+def _phrases(rng: np.random.Generator) -> list[Request]:
+    # A voice is a file of style vectors. Noise of their size serves as well.
+    style = 0.1 * rng.standard_normal((1, 256), "float32")
+
+    def request(count: int) -> Request:
+        # For Kokoro, 0 starts and ends a text, and 43 to 68 are a to z.
+        ids = np.array([[0, *rng.integers(43, 69, count), 0]])
+        return {"input_ids": ids, "style": style, "speed": np.ones(1, "float32")}
+
+    return [request(count) for count in (2, 12, 6)]
+
+
+def spectra(audio: NDArray[Any]) -> NDArray[Any]:
+    """The loudness of 33 bands in each eighth of the audio.
+
+    Kokoro sums a pitch into a phase. That amplifies rounding until the waves are unrelated,
+    even those of one engine under two settings, but it leaves their spectra alike.
+    """
+    frames = audio.ravel()[: audio.size // 64 * 64].reshape(-1, 64)
+    power = np.abs(np.fft.rfft(frames * np.hanning(64))) ** 2
+    loudness: NDArray[Any] = np.sqrt([part.mean(0) for part in np.array_split(power, 8)])
+    return loudness
 
 
 def picture(rng: np.random.Generator, height: int, width: int) -> NDArray[np.float32]:
@@ -94,6 +125,8 @@ class Stream(NamedTuple):
     model: str  # Its name in onnx_models.WRITERS.
     draw: Callable[[np.random.Generator], list[Request]]
     tolerance: float = 1e-4  # Of an output's largest element.
+    gguf: str = ""  # The name in onnx_models.WRITERS of the same model for llama.cpp.
+    view: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray  # What is compared of an output.
 
     def requests(self) -> list[Request]:
         return self.draw(np.random.default_rng(0))
@@ -107,4 +140,24 @@ STREAMS = {
     "piper": Stream("Piper, speech", "piper", _phonemes, _AUDIO_TOLERANCE),
     "detector": Stream("Detector, boxes", "detector", _scenes),
     "resnet18": Stream("ResNet-18, image sizes", "resnet18", _images),
+    "mobilenet": Stream("MobileNetV1, image sizes", "mobilenet", _images),
+    "bert_optimized": Stream("BERT optimised, sentences", "bert_optimized", _few_sentences),
+    "kokoro": Stream("Kokoro, speech", "kokoro", _phrases, _SPECTRA_TOLERANCE, view=spectra),
+    "minilm_int8": Stream("MiniLM int8, sentences", "minilm_int8", _sentences, _INT8_TOLERANCE),
+    "kokoro_int8": Stream(
+        "Kokoro int8, speech", "kokoro_int8", _phrases, _SPECTRA_TOLERANCE, view=spectra
+    ),
+    "resnet50_int8": Stream(
+        "ResNet-50 int8, image sizes", "resnet50_int8", _images, _INT8_TOLERANCE
+    ),
+    "mobilenet_int8": Stream(
+        "MobileNetV1 int8, image sizes", "mobilenet_int8", _images, _INT8_TOLERANCE
+    ),
+    "smollm2_int4": Stream(
+        "SmolLM2-135M 4-bit, tokens",
+        "smollm2_int4",
+        partial(_tokens, 30, 3),
+        _INT8_TOLERANCE,
+        "smollm2_q4_0",
+    ),
 }

@@ -1,5 +1,5 @@
 // Attention and rotary embeddings.
-#include <limits>
+#include "operators/interchange/onnx/import/nodes/attention.h"
 
 #include "operators/interchange/onnx/import/node.h"
 #include "operators/interchange/shapes.h"
@@ -9,19 +9,22 @@
 namespace oarlock::onnx::importing {
 namespace {
 
-constexpr double kHidden = -std::numeric_limits<double>::infinity();
+Value SwapLengthAndHeads(Value x) { return Transpose(x, {0, 2, 1, 3}); }
 
 // To [batch, heads, length, width], from that or from [batch, length, heads * width].
 Value ByHeads(Node& node, Value x, const char* attribute) {
   const int64_t heads = node.Int(attribute, 0);
   if (x.rank() == 4) return x;
   Require(x.rank() == 3 && heads > 0, "it takes tensors of rank 4, or of rank 3 and ", attribute);
-  return Transpose(Reshape(x, ConcatSizes(SizesOf(x, 0, 2), {heads, SizeOf(x, 2).Over(heads)})),
-                   {0, 2, 1, 3});
+  return SplitHeads(x, heads);
 }
 
-Value WithRankOf(Value input, Value heads) {
-  return input.rank() == 4 ? heads : MergeAxes(Transpose(heads, {0, 2, 1, 3}), 2, 4);
+Value WithRankOf(Value input, Value heads) { return input.rank() == 4 ? heads : MergeHeads(heads); }
+
+Value ForEachHeadOf(Value query, Value x) {
+  Builder& builder = x.builder();
+  const Size sharers(FloorDivide(SizeOf(query, 1).In(builder), SizeOf(x, 1).In(builder)));
+  return Call("repeat_interleave", {x, sharers.In(builder)}, {{"axis", 1}});
 }
 
 // What is added to the scores, or no value.
@@ -65,79 +68,98 @@ Value SeesNothing(Value bias) {
                kHidden);
 }
 
-// By our own op, which cannot cap the scores or show them.
-Value Attended(Node& node, const Values& heads, Value bias) {
-  const auto swap = [](Value x) { return Transpose(x, {0, 2, 1, 3}); };
-  Values inputs = {swap(heads[0]), swap(heads[1]), swap(heads[2])};
-  const Attrs attrs = {{"scaled", node.Has("scale")}, {"scale", node.Float("scale", 1)}};
-  if (bias) inputs.push_back(bias);
-  return swap(Call("attention", inputs, attrs));
-}
-
-// The scores, the capped scores, those with the bias, and the weights. A hidden key takes no part
-// in the last two, whatever it holds.
-Values ScoreStages(Node& node, Value query, Value key, Value bias) {
-  const Value scale = node.Has("scale")
-                          ? Term(node.Float("scale", 1)).Like(query)
-                          : 1 / Sqrt(Cast(SizeOf(query, 3).In(node.program()), query.dtype()));
-  const Value scores = MatMul(query, key, false, true) * scale;
-  const double cap = node.Float("softcap", 0);
-  const Value capped = cap > 0 ? Tanh(scores / cap) * cap : scores;
-  if (!bias) return {scores, capped, capped, Softmax(capped)};
-  const Value hidden = Equal(bias, kHidden);
-  const Value biased = Where(hidden, kHidden, capped + bias);
-  const Value blind = SeesNothing(bias);
-  return {scores, capped, biased, Where(blind, 0, Softmax(Where(blind, 0, biased)))};
+Value SoftmaxWithSinks(Value scores, Value sinks) {
+  if (!sinks) return Softmax(scores);
+  const Value column = BroadcastTo(Along(sinks, scores, 1), SizesWith(scores, 3, 1));
+  return Slice(Softmax(Concat({column, scores}, 3)), 3, 1, kEnd);
 }
 
 const Translated kAttention("Attention", [](Node& node) {
   node.Ignore("softmax_precision");
-  const Value query = ByHeads(node, node.Input(0), "q_num_heads");
   const auto with_past = [&](int input, int past) {
     const Value x = ByHeads(node, node.Input(input), "kv_num_heads");
     return node.Optional(past) ? Concat({node.Input(past), x}, 2) : x;
   };
-  const Value key = with_past(1, 4);
-  const Value value = with_past(2, 5);
-  const auto for_each_head = [&](Value x) {
-    const Size sharers(
-        FloorDivide(SizeOf(query, 1).In(node.program()), SizeOf(x, 1).In(node.program())));
-    return Call("repeat_interleave", {x, sharers.In(node.program())}, {{"axis", 1}});
-  };
-  Values heads = {query, for_each_head(key), for_each_head(value)};
-  const Value bias = Bias(node, query, key);
+  Attention attention = {ByHeads(node, node.Input(0), "q_num_heads"), with_past(1, 4),
+                         with_past(2, 5)};
+  attention.bias = Bias(node, attention.query, attention.key);
+  if (node.Has("scale")) attention.scale = node.Float("scale", 1);
+  attention.cap = node.Float("softcap", 0);
   const int64_t stage = node.Int("qk_matmul_output_mode", 0);
   Require(stage >= 0 && stage <= 3, "qk_matmul_output_mode cannot be ", stage);
-  const bool is_capped = node.Float("softcap", 0) > 0;
-  const Values stages =
-      is_capped || node.Wants(3) ? ScoreStages(node, query, heads[1], bias) : Values(4);
-  if (is_capped && bias) {
-    // A weight of 0 would not keep out a NaN in the value of a key that no query sees.
-    const Value rows = bias.rank() > 1 ? bias : Unsqueeze(bias, {0});
-    heads[2] = Where(SeesNothing(Flip(rows)), 0, heads[2]);
-  }
-  const Value y = is_capped ? MatMul(stages.back(), heads[2]) : Attended(node, heads, bias);
-  return Values{WithRankOf(node.Input(0), y), key, value, stages[stage]};
+  return Values{WithRankOf(node.Input(0), attention.Output()), attention.key, attention.value,
+                node.Wants(3) ? attention.ScoreStages()[stage] : Value()};
 });
 
 const Translated kRotaryEmbedding("RotaryEmbedding", [](Node& node) {
   const Value x = ByHeads(node, node.Input(), "num_heads");
   const auto angles = [&](int input) {
     const Value table = node.Input(input);
-    return Unsqueeze(node.Optional(3) ? Call("index", {table, node.Input(3)}) : table, {1});
+    return node.Optional(3) ? Call("index", {table, node.Input(3)}) : table;
   };
   const Value cos = angles(1);
   const Value sin = angles(2);
-  const int64_t asked = node.Int("rotary_embedding_dim", 0);
-  const Size width = asked > 0 ? asked : SizeOf(x, 3);
-  const Size half = width.Over(2);
-  const bool interleaved = node.Bool("interleaved");
-  const Value real = interleaved ? Slice(x, 3, 0, width, 2) : Slice(x, 3, 0, half);
-  const Value imaginary = interleaved ? Slice(x, 3, 1, width, 2) : Slice(x, 3, half, width);
-  const Values turned = {real * cos - imaginary * sin, real * sin + imaginary * cos};
-  const Value front = MergeAxes(Stack(turned, interleaved ? 4 : 3), 3, 5);
-  return WithRankOf(node.Input(), asked > 0 ? Concat({front, Slice(x, 3, width, kEnd)}, 3) : front);
+  std::optional<Size> width;
+  if (const int64_t asked = node.Int("rotary_embedding_dim", 0); asked > 0) width = asked;
+  return WithRankOf(node.Input(), Rotated(x, cos, sin, node.Bool("interleaved"), width));
 });
 
 }  // namespace
+
+Value SplitHeads(Value x, const Size& heads) {
+  Require(x.rank() == 3, "it takes [batch, length, heads * width], not ", TensorType(x.info()));
+  const Size all = SizeOf(x, 2);
+  Require(!heads.is_known() ||
+              (heads.number() > 0 && (!all.is_known() || all.number() % heads.number() == 0)),
+          TensorType(x.info()), " cannot be split into ", heads.number(), " heads");
+  const Size width = heads.is_known()
+                         ? all.Over(heads.number())
+                         : Size(FloorDivide(all.In(x.builder()), heads.In(x.builder())));
+  return SwapLengthAndHeads(Reshape(x, ConcatSizes(SizesOf(x, 0, 2), {heads, width})));
+}
+
+Value MergeHeads(Value x) { return MergeAxes(SwapLengthAndHeads(x), 2, 4); }
+
+Values Attention::ScoreStages() const {
+  const Value factor = scale ? Term(*scale).Like(query)
+                             : 1 / Sqrt(Cast(SizeOf(query, 3).In(query.builder()), query.dtype()));
+  const Value scores = MatMul(query, ForEachHeadOf(query, key), false, true) * factor;
+  const Value capped = cap > 0 ? Tanh(scores / cap) * cap : scores;
+  if (!bias) return {scores, capped, capped, SoftmaxWithSinks(capped, sinks)};
+  const Value hidden = Equal(bias, kHidden);
+  const Value biased = Where(hidden, kHidden, capped + bias);
+  const Value blind = SeesNothing(bias);
+  return {scores, capped, biased,
+          Where(blind, 0, SoftmaxWithSinks(Where(blind, 0, biased), sinks))};
+}
+
+Value Attention::Output() const {
+  // Our own op has neither a cap nor sinks.
+  if (cap > 0 || sinks) {
+    Value values = ForEachHeadOf(query, value);
+    // A weight of 0 would not keep out a NaN in the value of a key that no query sees.
+    if (bias)
+      values = Where(SeesNothing(Flip(bias.rank() > 1 ? bias : Unsqueeze(bias, {0}))), 0, values);
+    return MatMul(ScoreStages().back(), values);
+  }
+  Values inputs = {query, ForEachHeadOf(query, key), ForEachHeadOf(query, value)};
+  for (Value& input : inputs) input = SwapLengthAndHeads(input);
+  if (bias) inputs.push_back(bias);
+  return SwapLengthAndHeads(
+      Call("attention", inputs, {{"scaled", scale.has_value()}, {"scale", scale.value_or(1)}}));
+}
+
+Value Rotated(Value x, Value cos, Value sin, bool interleaved, const std::optional<Size>& width) {
+  const Size end = width.value_or(SizeOf(x, 3));
+  const Size half = end.Over(2);
+  const Value real = interleaved ? Slice(x, 3, 0, end, 2) : Slice(x, 3, 0, half);
+  const Value imaginary = interleaved ? Slice(x, 3, 1, end, 2) : Slice(x, 3, half, end);
+  cos = Unsqueeze(cos, {1});
+  sin = Unsqueeze(sin, {1});
+  const Values turned = {real * cos - imaginary * sin, real * sin + imaginary * cos};
+  const Value front = MergeAxes(Stack(turned, interleaved ? 4 : 3), 3, 5);
+  const bool is_whole = !width || (end.is_known() && end.number() == x.shape()[3]);
+  return is_whole ? front : Concat({front, Slice(x, 3, end, kEnd)}, 3);
+}
+
 }  // namespace oarlock::onnx::importing

@@ -64,7 +64,9 @@ WindowAttributes ConvolutionWindow(Node& node, Value w) {
 }
 
 Values Operands(Node& node) {
-  return node.Optional(2) ? node.InputsFrom(0) : Values{node.Input(0), node.Input(1)};
+  Values operands = {node.Input(0), node.Input(1)};
+  if (node.Optional(2)) operands.push_back(node.Input(2));
+  return operands;
 }
 
 const Translated kConv("Conv", [](Node& node) {
