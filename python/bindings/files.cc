@@ -2,16 +2,22 @@
 // program, which another thread may then edit.
 #include <pybind11/stl/filesystem.h>
 
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
+#include <tuple>
 #include <utility>
+#include <vector>
 
+#include "executor/quantizer/quantizer.h"
 #include "framework/formats/content.h"
 #include "framework/formats/find_file.h"
 #include "framework/model.h"
 #include "framework/passes/clone.h"
 #include "framework/platform/file.h"
 #include "operators/interchange/load.h"
+#include "operators/interchange/onnx/export/export.h"
 #include "python/bindings/bindings.h"
 
 namespace oarlock::python {
@@ -62,12 +68,41 @@ py::tuple LoadInferenceModel(const Path& path) {
   return py::make_tuple(std::move(model.program), model.feeds, model.fetches, values);
 }
 
-void ConvertModel(const Path& path, const Path& target) {
-  const Model model = ReadInferenceModel(path);
-  RequireOtherFile(model, target);
+void SaveLoadedModel(const Model& model, const Path& target) {
   Scope scope(Scope::kNoStreamYet);
   scope.SetAll(ValuesFor(model, *model.program));
   SaveInferenceModel(target, *model.program, model.feeds, model.fetches, scope, model.metadata);
+}
+
+void ConvertModel(const Path& path, const Path& target) {
+  const Model model = ReadInferenceModel(path);
+  RequireOtherFile(model, target);
+  SaveLoadedModel(model, target);
+}
+
+// Returns the bytes of the source's files, and the counts of quantised and of sensitive layers.
+std::tuple<uintmax_t, int, int> QuantizeFile(
+    const Path& path, const Path& target, int bits,
+    const std::vector<std::map<std::string, py::array>>& samples) {
+  quantizer::Options options = {.bits = bits, .poll = CheckSignals};
+  for (const auto& sample : samples) {
+    Feeds& feeds = options.samples.emplace_back();
+    for (const auto& [name, array] : sample) feeds.emplace_back(name, CopyArray(array));
+  }
+  const WithoutGil released;
+  Model model = ReadInferenceModel(path);
+  RequireOtherFile(model, target);
+  uintmax_t bytes = 0;
+  for (const Path& file : std::set(model.files.begin(), model.files.end()))
+    bytes += std::filesystem::file_size(file);
+  const quantizer::Result result = quantizer::QuantizeModel(std::move(model), options);
+  if (target.extension() == ".onnx") {
+    const onnx::Exported exported = onnx::Export(result.model);
+    ReplaceFile(target, {std::as_bytes(std::span(exported.bytes))});
+  } else {
+    SaveLoadedModel(result.model, target);
+  }
+  return {bytes, result.quantized_layers, result.sensitive_layers};
 }
 
 // Why a file that starts with these bytes is no pickle of weights, or nothing if it is a pickle.
@@ -109,6 +144,7 @@ void BindFiles(py::module_& module) {
   module.def("load_checkpoint", LoadProgram);
   module.def("load_inference_model", LoadInferenceModel);
   module.def("convert_model", ConvertModel);
+  module.def("quantize_model", QuantizeFile);
   module.def("cut_for_inference", CutForInference);
   module.def("read_values", [](const Path& path) {
     return ToArrays(LoadModel(path, ModelKind::kCheckpoint).values);

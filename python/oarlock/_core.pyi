@@ -312,6 +312,13 @@ def load_inference_model(
     path: str | PathLike[str], /
 ) -> tuple[Program, list[str], list[str], dict[str, NDArray[Any]]]: ...
 def convert_model(path: str | PathLike[str], target: str | PathLike[str], /) -> None: ...
+def quantize_model(
+    path: str | PathLike[str],
+    target: str | PathLike[str],
+    bits: int,
+    samples: list[dict[str, NDArray[Any]]],
+    /,
+) -> tuple[int, int, int]: ...
 def inspect(
     path: str | PathLike[str], /
 ) -> tuple[

@@ -34,6 +34,7 @@ SUBCOMMANDS = {
     "onnxruntime": Subcommand(
         "serving.onnxruntime_costs", "time the ONNX Runtime back end's overhead"
     ),
+    "quantization": Subcommand("serving.quantization", "measure what our int8 and int4 lose"),
     "executor": Subcommand("workloads.executor_costs", "time schedulers, small runs and compiling"),
     "shapes": Subcommand("workloads.shape_costs", "measure what new shapes and longer loops cost"),
     "memory": Subcommand("memory.comparison", "measure what recomputation saves and costs"),

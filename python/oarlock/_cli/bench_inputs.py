@@ -1,4 +1,4 @@
-"""Hands the arrays of an .npz file to `oarlock-bench`, which reads only safetensors."""
+"""Reads the files of --inputs, and hands an .npz to `oarlock-bench`, which reads safetensors."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from typing import IO
 
 import numpy as np
 
+from oarlock._formats import safetensors
 from oarlock._graph.dtypes import Array
 
 # The format's code for each of Oarlock's types that an .npz file can hold.
@@ -55,6 +56,19 @@ def _read_npz(path: str) -> dict[str, Array]:
                 raise TypeError(f"'{name}' in {path} is {array.dtype}, which is not one of {types}")
             arrays[name] = array
     return arrays
+
+
+def read_arrays(path: str) -> dict[str, Array]:
+    """The arrays of an .npz or a safetensors file, by name."""
+    if path.lower().endswith(".npz"):
+        return _read_npz(path)
+    with open(path, "rb") as file:
+        if not safetensors.starts_here(file):
+            raise ValueError(f"{path} is not a safetensors file, and does not end in .npz")
+        try:
+            return safetensors.read_tensors(file, safetensors.read_header(file))
+        except ValueError as reason:
+            raise ValueError(f"cannot read {path}: {reason}") from None
 
 
 def _write_safetensors(arrays: dict[str, Array], file: IO[bytes]) -> None:

@@ -9,7 +9,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from oarlock import __version__, _core, onnx
+from oarlock import __version__, _core, inference, onnx
 from oarlock._cli import bench_inputs, inspection
 
 MODEL = "a model of Oarlock's or Paddle's, or in ONNX: its file, prefix or folder"
@@ -28,7 +28,13 @@ def _inspect(args: argparse.Namespace) -> int:
 
 
 def _convert(args: argparse.Namespace) -> int:
-    if args.target.suffix == ".onnx":
+    if args.quantize is not None:
+        inputs = [bench_inputs.read_arrays(path) for path in args.inputs]
+        report = inference.quantize(args.model, args.target, args.quantize, inputs or None)
+        print("\n".join(map(inspection.printable, str(report).split("\n"))))
+    elif args.inputs:
+        raise ValueError("--inputs goes with --quantize")
+    elif args.target.suffix == ".onnx":
         onnx.export(args.model, args.target)
     elif args.target.suffix == ".oarmodel":
         _core.convert_model(args.model, args.target)
@@ -67,8 +73,22 @@ def _parser() -> argparse.ArgumentParser:
         help="draw the graph in a .dot file, or with Graphviz in a .svg, .png or .pdf",
     )
     inspect.set_defaults(run=_inspect)
-    convert = add("convert", "write an inference model in another format")
+    convert = add("convert", "write an inference model in another format, or quantise it")
     convert.add_argument("target", type=Path, help="a file that ends in .oarmodel or .onnx")
+    convert.add_argument(
+        "--quantize",
+        choices=["int8", "int4"],
+        help="store the weights in 8 bits and multiply in integers, or store them in 4 bits",
+    )
+    convert.add_argument(
+        "--inputs",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="typical inputs, to calibrate on and to report the speed and the error; each .npz or "
+        ".safetensors file is one run, with an array for each input",
+    )
     convert.set_defaults(run=_convert)
     add("bench", "time a model or a checkpoint; 'oarlock bench --help' lists the flags")
     return parser

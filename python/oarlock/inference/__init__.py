@@ -12,6 +12,7 @@ from oarlock.inference._predictor import (
     TensorInfo,
     create_predictor,
 )
+from oarlock.inference._quantize import QuantizationReport, quantize
 
 __all__ = [
     "Config",
@@ -21,10 +22,12 @@ __all__ = [
     "PrecisionType",
     "Predictor",
     "PredictorPool",
+    "QuantizationReport",
     "Tensor",
     "TensorInfo",
     "create_predictor",
     "get_version",
+    "quantize",
 ]
 
 

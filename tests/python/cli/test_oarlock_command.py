@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 from oarlock import inference
 from oarlock._cli.bench_inputs import with_readable_inputs
@@ -154,3 +154,27 @@ def test_bad_input_gets_one_line(arguments, message):
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1 and line.startswith("oarlock: ") and message in line
     assert os.listdir() == ["model.onnx"]
+
+
+def test_convert_quantises_and_reports(tmp_path):
+    text = "g (float[N, 64] x) => (float[N, 256] y) { y = MatMul(x, w) }"
+    source = write(tmp_path, parse(text, w=noise(64, 256)))
+    np.savez("a.npz", x=noise(4, 64))
+    save_file({"x": noise(2, 64, seed=1)}, "b.safetensors")
+    done = oarlock(
+        "convert", source, "small.onnx", "--quantize", "int8", "--inputs", "a.npz", "b.safetensors"
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    rows = dict(line.split(maxsplit=1) for line in done.stdout.splitlines())
+    assert list(rows) == ["layers", "size", "speed", "error"]
+    assert f"to {os.path.getsize('small.onnx'):,} bytes" in rows["size"]
+    feed = {"x": np.concatenate([noise(4, 64), noise(2, 64, seed=1)])}
+    (y,), (exact,) = in_onnxruntime("small.onnx", feed), in_onnxruntime(source, feed)
+    error = np.linalg.norm(y - exact) / np.linalg.norm(exact)
+    assert float(rows["error"].removeprefix("y: ")[:-1]) == pytest.approx(100 * error, abs=0.02)
+    for flags, message in [
+        (["--inputs", "a.npz"], "--inputs goes with --quantize"),
+        (["--quantize", "int4", "--inputs", "small.onnx"], "is not a safetensors file"),
+    ]:
+        done = oarlock("convert", source, "other.onnx", *flags)
+        assert done.returncode == 1 and message in done.stderr
