@@ -106,8 +106,8 @@ Value LayerWriter::IntegerConvolution(const Layer& layer, const ByteWeights& wei
     image_steps = Maximum(Max(Abs(x), axes, kKeepDims) / (kLargestCode - zero), kLeastStep);
     x = x * (1 / image_steps);
   }
-  Quantized input = {{}, Number(program_, DType::kFloat32, step),
-                     Number(program_, DType::kUInt8, zero)};
+  Quantized input = {
+      {}, Number(program_, DType::kFloat32, step), Number(program_, DType::kUInt8, zero)};
   input.codes = Quantize(x, input.scale, input.zero);
   const Quantized filters = {Reshape(weights.codes, SizesOf(op.inputs[1]->shape)), weights.scales,
                              ZeroCode(x, DType::kInt8), 0};

@@ -97,7 +97,8 @@ std::vector<bool> FindSensitive(const Model& model, std::span<const Layer> layer
   for (size_t i = 0; i < layers.size(); ++i) {
     if (!IsObserved(layers[i], options)) continue;
     const Op& op = *layers[i].site.op;
-    // The op is written again, since a later one may overwrite its output. The compiler merges them.
+    // The op is written again, since a later one may overwrite its output. The compiler merges
+    // them.
     const Values squares = WriteBefore(layers[i].site, [&] {
       Var* const output = program.Append(*op.def, op.inputs, op.attrs).outputs[0];
       const Value exact = Cast(program.ValueOf(output), DType::kFloat32);

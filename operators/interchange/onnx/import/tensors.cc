@@ -90,7 +90,8 @@ Tensor ReadCodes(const proto::Tensor& source, const CodeType& type, const Shape&
 
 Tensor Decode(const proto::Tensor& source, const ModelFile& model) {
   const int element_type = source.data_type();
-  const DType dtype = IsNarrow(element_type) ? NarrowDType(element_type) : HoldingDType(element_type);
+  const DType dtype =
+      IsNarrow(element_type) ? NarrowDType(element_type) : HoldingDType(element_type);
   const Shape shape(source.dims().begin(), source.dims().end());
   Require(std::ranges::all_of(shape, [](int64_t size) { return size >= 0; }),
           "it cannot have the shape ", shape);
