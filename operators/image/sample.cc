@@ -1,6 +1,7 @@
 // Reading an image at the points of a grid, and the grid of an affine map. A grid's last axis holds
 // (x, y) or (x, y, z), where x runs along the image's last axis, and -1 and 1 are the image's
-// edges. With "align_corners" they are the centres of its outermost pixels instead.
+// edges. With "align_corners" they are the centres of its outermost pixels instead. With
+// "in_pixels", the grid holds the pixels' own positions.
 #include "framework/registry.h"
 #include "operators/checks.h"
 #include "operators/image/channels.h"
@@ -19,6 +20,7 @@ Value Mirrored(Value position, Value span) {
 }
 
 Value PixelPosition(Value coordinate, Value size, const Attrs& attrs) {
+  if (attrs.Bool("in_pixels")) return coordinate;
   return attrs.Bool("align_corners") ? (coordinate + 1) * ((size - 1) * 0.5)
                                      : (coordinate + 1) * (size * 0.5) - 0.5;
 }
@@ -132,6 +134,7 @@ Value SampleGrid(Value image, Value grid, const Attrs& attrs) {
 const Registered kGridSample = Composite("grid_sample", SampleGrid)
                                    .Attr("mode", "bilinear")
                                    .Attr("padding_mode", "zeros")
+                                   .Attr("in_pixels", false)
                                    .Attr("align_corners", true);
 
 // (theta, the shape of the images to be made, with their batch and channels)

@@ -184,7 +184,7 @@ bool FitsAlong(const Shape& zero, const Shape& tensor, int reduced) {
   for (int axis = -1; axis >= -zero.rank(); --axis) {
     const int64_t size = zero[zero.rank() + axis];
     if (-axis > tensor.rank() ||
-        (size != 1 && (axis == reduced || !Compatible(size, tensor[tensor.rank() + axis]))))
+        !(Compatible(size, 1) || (axis != reduced && Compatible(size, tensor[tensor.rank() + axis]))))
       return false;
   }
   return true;
@@ -205,7 +205,7 @@ Value MultiplyBytes(Value a, Value b, Value a_zero, Value b_zero) {
   if (a.rank() == 1) return Squeeze(MultiplyBytes(Unsqueeze(a, {0}), b, a_zero, b_zero), {-2});
   if (a_zero.shape().Count() != 1) {
     const Value none = Term(0).Like(a);
-    const Value sums = MultiplyBytes(Full(a, {1, SizeOf(a, -1)}, 1), b, none, b_zero);
+    const Value sums = MultiplyBytes(Full(a, {1, SizeOf(a, a.rank() - 1)}, 1), b, none, b_zero);
     return MultiplyBytes(a, b, none, b_zero) - Cast(a_zero, DType::kInt32) * sums;
   }
   a_zero = a_zero.rank() == 0 ? a_zero : Reshape(a_zero, {});

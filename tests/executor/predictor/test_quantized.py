@@ -60,23 +60,24 @@ START = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
 CONV = "c = Conv<pads = [1, 1, 1, 1]>(d, kernel, bias) "
 END, LOW = " y = QuantizeLinear(r, t, u)", " y = QuantizeLinear(r, t, low)"
 SAME = " y = QuantizeLinear(r, s, z)"
+BYTES = "convolve_bytes"
 # The nodes, an op that must run, and ops that must not.
 LAYERS = [
-    (CONV + "r = Identity(c)" + END, "integer_conv", "conv"),
-    (CONV + "r = Relu(c)" + LOW, "integer_conv", "conv relu"),
+    (CONV + "r = Identity(c)" + END, BYTES, "conv"),
+    (CONV + "r = Relu(c)" + LOW, BYTES, "conv relu"),
     (CONV + "r = Relu(c)" + END, "relu", "conv"),
-    (CONV + "r = Clip(c, zero, eight)" + LOW, "integer_conv", "conv clip"),
+    (CONV + "r = Clip(c, zero, eight)" + LOW, BYTES, "conv clip"),
     (CONV + "r = Clip(c, zero, one)" + LOW, "clip", "conv"),
-    (CONV + "a = Add(c, d) r = Relu(a)" + END, "integer_conv", "conv"),
-    (CONV + "r = Sigmoid(c)" + END, "integer_conv", "conv"),
-    ("r = Conv<strides = [2, 2]>(d, kernel, floats)" + END, "integer_conv", "conv"),
-    ("r = Conv(d, kernel, foreign)" + END, "integer_conv", "conv"),
-    ("r = Conv(x, kernel, bias)" + END, "conv", "integer_conv"),
-    ("p = MatMul(d, columns) r = Add(p, bias)" + END, "integer_matmul", "matmul"),
-    ("f = Reshape(d, rows) r = Gemm<transB = 1>(f, lines, bias)" + END, "integer_matmul", "matmul"),
-    ("w = Transpose(lines) r = MatMul(d, w)" + END, "integer_matmul", "matmul"),
+    (CONV + "a = Add(c, d) r = Relu(a)" + END, BYTES, "conv"),
+    (CONV + "r = Sigmoid(c)" + END, BYTES, "conv"),
+    ("r = Conv<strides = [2, 2]>(d, kernel, floats)" + END, BYTES, "conv"),
+    ("r = Conv(d, kernel, foreign)" + END, BYTES, "conv"),
+    ("r = Conv(x, kernel, bias)" + END, "conv", BYTES),
+    ("p = MatMul(d, columns) r = Add(p, bias)" + END, BYTES, "matmul"),
+    ("f = Reshape(d, rows) r = Gemm<transB = 1>(f, lines, bias)" + END, BYTES, "matmul"),
+    ("w = Transpose(lines) r = MatMul(d, w)" + END, BYTES, "matmul"),
     ("w = Transpose<perm = [0, 1, 3, 2]>(d) r = MatMul(d, w)" + END, "integer_matmul", "matmul"),
-    ("r = MatMul(d, lines)" + END, "matmul", "integer_matmul"),
+    ("r = MatMul(d, lines)" + END, "matmul", BYTES),
     ("f = Transpose(d) r = Reshape(f, rows)" + SAME, "quantize", "dequantize"),
     ("r = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(d)" + SAME, "max_pool", "dequantize"),
     ("r = Concat<axis = 1>(d, x)" + SAME, "quantize", "dequantize"),

@@ -180,6 +180,7 @@ def test_the_source_is_never_replaced(tmp_path):
     (tmp_path / "folder").mkdir()
     source = write(tmp_path / "folder", model, save_as_external_data=True, location="w.oarmodel")
     os.symlink(source, "soft.onnx")
+    os.symlink(source, "folder/soft.onnx")
     os.link(source, "hard.onnx")
     before = {file: file.read_bytes() for file in source.parent.iterdir()}
     for spelling, target in [
@@ -188,7 +189,7 @@ def test_the_source_is_never_replaced(tmp_path):
         (source, "soft.onnx"),
         (source, "hard.onnx"),
         (source, "folder/w.oarmodel"),
-        ("soft.onnx", source),
+        ("folder/soft.onnx", source),
         ("folder/model", source),
     ]:
         with pytest.raises(ValueError, match="is the model itself, or a part of it"):

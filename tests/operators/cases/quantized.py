@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 import oarlock as paddle
+from oarlock._graph.build import call_many
 from operators.harness import Case, op
 
 RNG = np.random.default_rng(0)
@@ -97,7 +98,7 @@ CASES = [
     ),
     Case(
         "dynamic_quantize",
-        lambda x: in_a_row(paddle, op("dynamic_quantize")(x)),
+        lambda x: in_a_row(paddle, call_many("dynamic_quantize", [x])),
         lambda x: in_a_row(np, dynamic_quantize(x)),
         [[(3, 37)], [np.zeros(4, "float32")], [scales(5)], [-scales(2, 2)]],
         ["float32"],

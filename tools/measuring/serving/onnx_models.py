@@ -74,6 +74,7 @@ _write_mobilenet = partial(write_classifier, mobilenet_v1, external_data=False)
 
 WRITERS: dict[str, Callable[[Path], None]] = {
     "minilm": partial(download, _MINILM, "onnx/model.onnx"),
+    "minilm_tokenizer": partial(download, _MINILM, "tokenizer.json"),
     "minilm_int8": partial(download, _MINILM, "onnx/model_quantized.onnx"),
     "bert_optimized": partial(write_optimized_bert, "google-bert/bert-base-uncased"),
     "resnet18": partial(write_classifier, resnet18),

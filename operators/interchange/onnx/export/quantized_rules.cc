@@ -57,18 +57,21 @@ Values DynamicQuantizeNode(const Site& op) {
   return op.writer.WriteNode(op.outputs, {.type = "DynamicQuantizeLinear"}, {op.in[0]});
 }
 
-// ONNX Runtime takes one zero for all rows. The others multiply the sums of the columns.
+// Both operands are made unsigned, since ONNX Runtime's products of signed weights saturate on a CPU
+// without VNNI. It takes one zero for all rows. The others multiply the sums of the columns.
 Value IntegerProduct(const Site& op) {
   const Value a = AsUnsigned(op.in[0]);
+  const Value b = AsUnsigned(op.in[1]);
   const Value a_zero = AsUnsigned(op.in[2]);
+  const Value b_zero = AsUnsigned(op.in[3]);
   if (a_zero.shape().Count() == 1)
-    return op.Write("MatMulInteger", {a, op.in[1], Reshape(a_zero, {}), op.in[3]});
+    return op.Write("MatMulInteger", {a, b, Reshape(a_zero, {}), b_zero});
   const Value none = ZeroCode(a, a.dtype());
   const Value ones = Full(a, {1, SizeOf(a, a.rank() - 1)}, 1);
-  const Value column_sums = Call("integer_matmul", {ones, op.in[1], none, op.in[3]});
-  const Value zeros = Cast(op.in[1].rank() == 1 ? Squeeze(a_zero, {-1}) : a_zero, DType::kInt32);
+  const Value column_sums = Call("integer_matmul", {ones, b, none, b_zero});
+  const Value zeros = Cast(b.rank() == 1 ? Squeeze(a_zero, {-1}) : a_zero, DType::kInt32);
   const Value excess = zeros * column_sums;
-  return op.Write("MatMulInteger", {a, op.in[1], none, op.in[3]}) - excess;
+  return op.Write("MatMulInteger", {a, b, none, b_zero}) - excess;
 }
 
 Written BlocksAsArithmetic(const Site& op) {
@@ -107,8 +110,12 @@ bool IsConstantZero(Value x) {
 }
 
 Value AsUnsigned(Value codes) {
-  return codes.dtype() == DType::kUInt8 ? codes
-                                        : Cast(Cast(codes, DType::kInt32) + 128, DType::kUInt8);
+  if (codes.dtype() == DType::kUInt8) return codes;
+  const auto shifted = [](Value x) { return Cast(Cast(x, DType::kInt32) + 128, DType::kUInt8); };
+  if (!GraphValueOf(codes).is_constant) return shifted(codes);
+  // The Writer folds no cast of a weight.
+  FoldingBuilder folding;
+  return codes.builder().Constant(shifted(folding.Constant(codes.info().known)).info().known);
 }
 
 // With 8 bits, ONNX Runtime's op is fast only if it may round its first operand too.

@@ -41,6 +41,8 @@ Rule WithAxes(const char* type) {
 
 Value Expanded(const Site& op) {
   if (op.output().shape.IsKnown() && op.output().shape == op.in[0].shape()) return op.in[0];
+  if (op.in[0].dtype() == DType::kBFloat16)  // ONNX Runtime has no kernel.
+    return Cast(Call(op.def.name, {Widened(op.in[0]), op.in[1]}, op.attrs), DType::kBFloat16);
   return op.Write("Expand", {op.in[0], op.in[1]});
 }
 

@@ -15,7 +15,7 @@ Value Declare(Program& program, const proto::ValueInfo& feed) {
     Fail(ErrorKind::kUnsupported, "Oarlock lacks inputs of any rank; give '", feed.name(),
          "' a shape");
   return program.Data(feed.name(), *shape,
-                      importing::HoldingDType(feed.type().tensor_type().elem_type()));
+                      importing::DTypeFor(feed.type().tensor_type().elem_type()));
 }
 
 Model TranslateSource(const importing::Source& source) {
@@ -38,6 +38,9 @@ Model TranslateSource(const importing::Source& source) {
       Fail(ErrorKind::kUnsupported,
            "it has types that Oarlock lacks: sequence or optional, as the output '",
            graph.output(i).name(), "'");
+    // Codes of a type that no tensor has are held in a wider one, which the caller must not get.
+    if (const int64_t narrow = translator.NarrowType(graph.output(i).name()); narrow != 0)
+      importing::DTypeFor(narrow);
     fetches.emplace_back(graph.output(i).name(), outputs[i]);
   }
   Model model = FinishImport(workspace.program, feeds, fetches, std::move(workspace.weights));

@@ -115,15 +115,13 @@ const Translated kDeformConv("DeformConv", [](Node& node) {
     Sizes along(2 * static_cast<size_t>(axes), 1);
     along[axis] = kernel[axis];
     along[axes + axis] = windows[axis];
-    const Value position = Call("select", {offsets}, {{"axis", 1 + axes}, {"index", axis}}) +
-                           Cast(Reshape(pixels[axis], along), x.dtype());
-    const Value size = Cast(SizeOf(x, 2 + axis).In(node.program()), x.dtype());
-    coordinates.push_back((2 * position + 1) / size - 1);
+    coordinates.push_back(Call("select", {offsets}, {{"axis", 1 + axes}, {"index", axis}}) +
+                          Cast(Reshape(pixels[axis], along), x.dtype()));
   }
   const Value grid = MergeAxes(Stack(coordinates, -1), 1, axes + 2);
   const Value image =
       Reshape(x, ConcatSizes({images, SizeOf(x, 1).Over(fields)}, SizesOf(x, 2, x.rank())));
-  Value taps = Call("grid_sample", {image, grid}, {{"align_corners", false}});
+  Value taps = Call("grid_sample", {image, grid}, {{"in_pixels", true}});
   if (const Value mask = node.Optional(4)) taps = taps * Reshape(mask, SizesWith(taps, 1, 1));
 
   const Size depth = Product(SizesOf(w, 1, w.rank()));

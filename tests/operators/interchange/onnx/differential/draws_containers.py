@@ -103,11 +103,14 @@ def optional(d):
     else:
         d.set(type=helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [2]))
     d.after = [helper.make_node(reader, ["y0"], ["read"])]
+    held = [d.arrays[name] for name in d.names]
+    d.specified(lambda: held if reader == "OptionalGetElement" else [bool(held)])
 
 
 @draws("OptionalHasElement OptionalGetElement")
 def optional_element(d):
-    d.input(d.values(d.shape()))
+    x = d.input(d.values(d.shape()))
+    d.specified(lambda: [x if d.op == "OptionalGetElement" else True])
     if d.opset < 18 or d.chance():
         d.before = [helper.make_node("Optional", d.names, ["optional"])]
         d.names = ["optional"]

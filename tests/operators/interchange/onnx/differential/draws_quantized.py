@@ -288,6 +288,12 @@ def elementwise(d):
     quantized(d, d.broadcastable(shape), dtype)
     parameters(d, dtype, size=0.04)
     d.tolerance = NEXT_CODE
+    if "Where" in d.op:
+        d.departs("It crashes while it loads some of these nodes.")
+        mask, a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = map(d.arrays.get, d.names)
+        y = np.where(mask, (a - a_zero.astype(int)) * a_scale, (b - b_zero.astype(int)) * b_scale)
+        limits = np.iinfo(dtype)
+        d.specified(lambda: [(np.rint(y / scale) + zero).clip(limits.min, limits.max).astype(dtype)])
 
 
 @draws("com.microsoft.QLinearSigmoid com.microsoft.QLinearLeakyRelu")

@@ -64,6 +64,8 @@ def col2im(d):
     d.input(image, sized=True)
     d.input(kernel)
     d.tolerance = SUMS
+    if len(kernel) == 3:
+        d.departs("With three axes, it takes the image's sizes for the numbers of windows.")
 
 
 @draws("DeformConv")

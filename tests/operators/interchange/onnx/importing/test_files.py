@@ -152,10 +152,10 @@ def test_a_cut_file_is_an_error_at_any_length(tmp_path):
 def test_one_error_names_all_that_is_missing(tmp_path):
     text = """g (uint32[2] q, float[2, 2] x, bool c) => (float y) {
         a = local.Mine(x)
-        y = If(c) <then_branch = t () => (float d) { d = Det(x) },
-                   else_branch = e () => (float d) { d = DequantizeLinear(q, a) }>
+        y = If(c) <then_branch = t () => (float d) { d = BitCast(x) },
+                   else_branch = e () => (float d) { d = StringConcat(q, a) }>
     }"""
-    message = "lacks: DequantizeLinear, Det, local.Mine; and types that Oarlock lacks: uint32"
+    message = "lacks: BitCast, StringConcat, local.Mine; and types that Oarlock lacks: uint32"
     with pytest.raises(NotImplementedError, match=message):
         static.load_inference_model(write(tmp_path, parse(text)))
 

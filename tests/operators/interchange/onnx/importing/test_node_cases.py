@@ -20,7 +20,7 @@ def test_each_case_passes_or_is_refused_by_name():
             if not re.match(r"it has (ops|types) that Oarlock lacks: \w|node .*Oarlock", text)
         ]
         assert unclear == [], change.__name__
-        assert list(outcomes.values()).count("passed") > 1400, change.__name__
+        assert list(outcomes.values()).count("passed") > 1700, change.__name__
     passed = list(outcomes.values()).count("passed")
     assert f"| {len(outcomes):,} | {passed:,} |" in PAGE, "run node_cases.py for the new counts"
 
