@@ -127,8 +127,11 @@ Value LayerWriter::ByteLookup(const Layer& layer, const ByteWeights& weights) {
 Value LayerWriter::FloatLayer(const Layer& layer, Value rows) {
   const Op& op = *layer.site.op;
   const Var& weights = *op.inputs[layer.input];
-  if (op.def == ops::kMatMul && layer.input == 1 && weights.rank() == 2)
-    return MatMul(Operand(layer, 0), rows, op.attrs.Bool("transpose_x"), true);
+  if (op.def == ops::kMatMul && layer.input == 1 && weights.rank() == 2) {
+    Value x = Operand(layer, 0);
+    if (x.rank() > 1 && op.attrs.Bool("transpose_x")) x = Flip(x);
+    return MatMul(bits_ == 4 ? RoundInBlocks(x, kNibbleBlock) : x, rows, false, true);
+  }
   if (weights.rank() > 2) rows = Reshape(rows, SizesOf(weights.shape));
   return Repeat(layer, Cast(rows, weights.dtype));
 }

@@ -13,7 +13,6 @@ namespace {
 
 constexpr float kLargestByte = 127;
 constexpr float kLargestNibble = 15;
-constexpr int64_t kNibbleBlock = 32;
 // With 16 codes, it often pays to clip a block's extremes for finer steps. These parts of its range
 // are tried.
 constexpr std::array kRangeShares = {1.0F, 0.95F, 0.9F, 0.85F};

@@ -6,9 +6,11 @@
 
 namespace oarlock::quantizer {
 
+inline constexpr int64_t kNibbleBlock = 32;
+
 // int8 codes from -127 to 127, with a scale for each channel and a zero of 0.
 CodeMatrix RoundToBytes(const WeightMatrix& weights);
-// Codes from 0 to 15, with a scale and a zero for each block of 32 weights of a channel.
+// Codes from 0 to 15, with a scale and a zero for each kNibbleBlock weights of a channel.
 CodeMatrix RoundToNibbles(const WeightMatrix& weights);
 
 // For each channel of the result of RoundToBytes, the sum of the weights that its codes stand for.

@@ -50,6 +50,36 @@ const Registered kDequantizeBlocks = Composite("dequantize_blocks", ScaleBlocks)
                                          .Infer(BlockMatrixType)
                                          .NoGradient();
 
+ValueInfo RoundedType(Inputs in, const Attrs& attrs) {
+  constexpr int64_t kLargestBlock = 1 << 16;
+  const int64_t block = attrs.Int("block");
+  RequireType(in[0].dtype() == DType::kFloat32, "it takes float32, not ", in[0].dtype());
+  Require(in[0].rank() > 0, "its input cannot be 0-d");
+  Require(block > 0 && block <= kLargestBlock, "a block cannot have ", block, " elements");
+  return {TensorType(in[0].info())};
+}
+
+Value RoundBlocks(Value x, const Attrs& attrs) {
+  const int64_t block = attrs.Int("block");
+  const int last = x.rank() - 1;
+  const Size depth = SizeOf(x, last);
+  const Size count = depth.Plus(block - 1).Over(block);
+  const Value padding = Full(x, SizesWith(x, last, count.Times(block).Minus(depth)), 0);
+  const Value padded = Concat({x, padding}, last);
+  Sizes apart = SizesWith(x, last, count);
+  apart.emplace_back(block);
+  const Value blocks = Reshape(padded, apart);
+  const Value bound = Max(Abs(blocks), {-1}, kKeepDims);
+  const Value inverse = Where(bound >= kLeastBlockBound, kLargestRowCode / bound, 0);
+  const Value rounded = Call("round", {blocks * inverse}) * (bound / kLargestRowCode);
+  return Slice(Reshape(rounded, SizesOf(padded)), last, 0, depth);
+}
+
+const Registered kRoundInBlocks = Composite("round_in_blocks", RoundBlocks)
+                                      .Attr("block", 32)
+                                      .Infer(RoundedType)
+                                      .Gradient([](const Forward&, Value dy) { return dy; });
+
 // A scale or a zero for each block, with `offset` added.
 template <class T>
 Tensor ForEachBlock(const Tensor& given, const Shape& shape, int row_axis, int offset) {
@@ -71,6 +101,10 @@ Tensor ForEachBlock(const Tensor& given, const Shape& shape, int row_axis, int o
 
 Value DequantizeBlocks(Value codes, Value scales, Value zeros, int64_t bits, int64_t depth) {
   return Call("dequantize_blocks", {codes, scales, zeros}, {{"bits", bits}, {"depth", depth}});
+}
+
+Value RoundInBlocks(Value x, int64_t block) {
+  return Call("round_in_blocks", {x}, {{"block", block}});
 }
 
 Value Nibbles(Value bytes) {

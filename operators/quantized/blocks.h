@@ -17,6 +17,15 @@ namespace oarlock {
 // float32[rows, depth], with the elements (code - zero) * scale.
 Value DequantizeBlocks(Value codes, Value scales, Value zeros, int64_t bits, int64_t depth);
 
+inline constexpr float kLargestRowCode = 127;
+// The inverse of a smaller number might overflow.
+inline constexpr float kLeastBlockBound = 0x1p-120F;
+
+// Rounds each block of the last axis of a float32 tensor to whole multiples of its largest
+// magnitude over kLargestRowCode. A product with weights in blocks of the same size can then run in
+// integers. The gradient passes through unchanged.
+Value RoundInBlocks(Value x, int64_t block);
+
 // Splits each uint8 of the last axis in two, the low nibble first.
 Value Nibbles(Value bytes);
 

@@ -23,6 +23,7 @@ const OpDef kCompressedProduct =
         .Attr("depth", 0)
         .Attr("columns", 0)
         .Attr("bits", 16)
+        .Attr("rounds", false)
         .Traits(kCostly | kDenseInputs | kFlushes | kTakesStorageTypes)
         .Kernel(Device::kCpu,
                 [](const PrimitiveCall& call) { return cpu::MakeCompressedKernel(call, {}); })
@@ -80,14 +81,14 @@ Value MultiplyByHalves(Value x, const Tensor& halves, bool transposed) {
 }
 
 Value MultiplyByBlocks(Value x, const Tensor& codes, const Tensor& scales, const Tensor& zeros,
-                       int64_t bits, int64_t depth) {
+                       int64_t bits, int64_t depth, bool rounds) {
   Tensor floats({DType::kFloat32, zeros.shape()});
   for (int64_t i = 0; i < zeros.size(); ++i) floats.elements<float>()[i] = zeros.At<float>(i);
   return CompressedProduct(
       x,
       {RowsInPanels(DType::kInt32, codes), RowsInPanels(DType::kFloat32, scales),
        floats.shape().empty() ? floats : RowsInPanels(DType::kFloat32, floats)},
-      {{"depth", depth}, {"columns", codes.shape()[0]}, {"bits", bits}});
+      {{"depth", depth}, {"columns", codes.shape()[0]}, {"bits", bits}, {"rounds", rounds}});
 }
 
 }  // namespace oarlock

@@ -12,6 +12,9 @@ namespace oarlock {
 
 struct CompressedMatrix {
   static constexpr int64_t kColumns = 16;
+  static constexpr int64_t kLargestRoundedBlock = 256;
+
+  static bool CanRound(int64_t block) { return block % 16 == 0 && block <= kLargestRoundedBlock; }
 
   explicit CompressedMatrix(const PrimitiveCall& call);
 
@@ -31,8 +34,9 @@ bool IsCompressedProduct(const OpDef* def);
 // `transposed` means that `halves` is [columns, depth].
 Value MultiplyByHalves(Value x, const Tensor& halves, bool transposed);
 // The matrix is the transpose of what `dequantize_blocks` gives for these. A block must be whole
-// words long.
+// words long. With `rounds`, x is first rounded as RoundInBlocks does, in blocks that CanRound
+// allows.
 Value MultiplyByBlocks(Value x, const Tensor& codes, const Tensor& scales, const Tensor& zeros,
-                       int64_t bits, int64_t depth);
+                       int64_t bits, int64_t depth, bool rounds);
 
 }  // namespace oarlock

@@ -1,6 +1,8 @@
 #include "operators/quantized/integer_products.h"
 
 #include <algorithm>
+#include <cstring>
+#include <vector>
 
 #include "framework/program/handles.h"
 #include "framework/program/inference.h"
@@ -21,15 +23,42 @@ bool IsDepthwise(const Shape& w, const Attrs& attrs) {
   return groups > 1 && w[0] == groups && w[1] == 1;
 }
 
+int64_t WordsOf(const Shape& w, const Attrs& attrs) {
+  return CeilDiv(w.Count(1, 4), IsDepthwise(w, attrs) ? 1 : 4);
+}
+
 // (w, w_zero)
 ValueInfo BytePanelsType(Inputs in, const Attrs& attrs) {
   const Shape w = AsFilters(in[0].shape());
-  const bool depthwise = IsDepthwise(w, attrs);
-  const int64_t groups = depthwise ? 1 : attrs.Int("groups");
-  const int64_t words = CeilDiv(w.Count(1, 4), depthwise ? 1 : 4);
+  const int64_t groups = IsDepthwise(w, attrs) ? 1 : attrs.Int("groups");
   return {{DType::kInt32,
-           {groups, CeilDiv(w[0] / groups, BytePanel::kColumns), BytePanel::kWeights + words,
+           {groups, CeilDiv(w[0] / groups, BytePanel::kColumns), BytePanel::Rows(WordsOf(w, attrs)),
             BytePanel::kColumns}}};
+}
+
+// `filter` has whole words, and `depth` weights in them.
+void PackFilter(std::span<int8_t> filter, int64_t depth, int zero, bool depthwise,
+                int32_t* column) {
+  constexpr int64_t kColumns = BytePanel::kColumns;
+  int32_t sum = 0;
+  int8_t least = 0;
+  int8_t most = 0;
+  for (const int8_t weight : filter.first(depth)) {
+    sum += weight - zero;
+    least = std::min(least, weight);
+    most = std::max(most, weight);
+  }
+  const int shift = std::clamp(zero, most - INT8_MAX, least - INT8_MIN);
+  column[BytePanel::kSums * kColumns] = sum;
+  column[BytePanel::kZeros * kColumns] = zero - shift;
+  int32_t* const words = column + BytePanel::kWeights * kColumns;
+  if (depthwise) {
+    for (int64_t k = 0; k < depth; ++k) words[k * kColumns] = filter[k] - zero;
+    return;
+  }
+  for (int8_t& weight : filter.first(shift == 0 ? 0 : depth))
+    weight = static_cast<int8_t>(weight - shift);
+  for (int64_t k = 0; k < depth; k += 4) std::memcpy(words + k / 4 * kColumns, &filter[k], 4);
 }
 
 void PackBytes(std::span<const DenseArray> in, const DenseArray& out, const Attrs& attrs) {
@@ -39,31 +68,51 @@ void PackBytes(std::span<const DenseArray> in, const DenseArray& out, const Attr
   const int64_t filters = w[0] / (*out.shape)[0];
   const int64_t channels = w[1];
   const int64_t taps = w.Count(2, 4);
+  const int64_t panel_size = out.shape->Count(2, 4);
   const bool is_matrix = in[0].shape->rank() == 2;
   const int64_t channel_stride = is_matrix ? w[0] : taps;
   const int flip = in[0].dtype == DType::kUInt8 ? kSignedToUnsigned : 0;
   const auto as_signed = [flip](uint8_t byte) { return static_cast<int8_t>(byte ^ flip); };
   std::fill_n(out.data<int32_t>(), out.size, 0);
+  std::vector<int8_t> filter(RoundUp(channels * taps, 4));
   for (int64_t i = 0; i < w[0]; ++i) {
-    const int64_t panel = i / filters * (*out.shape)[1] + i % filters / kColumns;
-    int32_t* const column =
-        out.data<int32_t>() + panel * out.shape->Count(2, 4) + i % filters % kColumns;
-    int32_t* const words = column + BytePanel::kWeights * kColumns;
-    const uint8_t* const filter = in[0].data<uint8_t>() + (is_matrix ? i : i * channels * taps);
-    const int8_t zero = as_signed(in[1].data<uint8_t>()[i % in[1].size]);
-    int32_t sum = 0;
+    const uint8_t* const from = in[0].data<uint8_t>() + (is_matrix ? i : i * channels * taps);
+    int8_t* to = filter.data();
     for (int64_t tap = 0; tap < taps; ++tap) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        const int8_t weight = as_signed(filter[channel * channel_stride + tap]);
-        const auto k = static_cast<uint64_t>(tap * channels + channel);
-        sum += weight - zero;
-        if (depthwise) words[tap * kColumns] = weight - zero;
-        if (!depthwise) reinterpret_cast<int8_t*>(words + k / 4 * kColumns)[k % 4] = weight;
-      }
+      for (int64_t channel = 0; channel < channels; ++channel)
+        *to++ = as_signed(from[channel * channel_stride + tap]);
     }
-    column[BytePanel::kSums * kColumns] = sum;
-    column[BytePanel::kZeros * kColumns] = int32_t{zero};
+    const int64_t panel = i / filters * (*out.shape)[1] + i % filters / kColumns;
+    PackFilter(filter, channels * taps, as_signed(in[1].data<uint8_t>()[i % in[1].size]), depthwise,
+               out.data<int32_t>() + panel * panel_size + i % filters % kColumns);
   }
+  for (int64_t start = 0; !depthwise && start < out.size; start += panel_size)
+    BytePanel::Schedule(out.data<int32_t>() + start, WordsOf(w, attrs));
+}
+
+// How many rows of weights, up to `most`, have sums that fit in 16 bits. Each half of a word has a
+// sum of its own.
+int LongestRun(const int32_t* rows, int most) {
+  constexpr int kHalves = 2 * BytePanel::kColumns;
+  constexpr int16_t kMostWeight = INT16_MAX / UINT8_MAX;
+  std::array<int16_t, kHalves> above = {};
+  std::array<int16_t, kHalves> below = {};
+  for (int length = 0; length < most; ++length) {
+    std::array<int16_t, kHalves> halves;
+    std::memcpy(halves.data(), rows + length * BytePanel::kColumns, sizeof(halves));
+    int16_t largest = 0;
+    for (int i = 0; i < kHalves; ++i) {
+      const auto high = static_cast<int16_t>(halves[i] >> 8);
+      const auto low = static_cast<int16_t>(static_cast<int16_t>(halves[i] << 8) >> 8);
+      const auto positive =
+          static_cast<int16_t>(std::max<int16_t>(low, 0) + std::max<int16_t>(high, 0));
+      above[i] = static_cast<int16_t>(above[i] + positive);
+      below[i] = static_cast<int16_t>(below[i] + positive - low - high);
+      largest = std::max(largest, std::max(above[i], below[i]));
+    }
+    if (largest > kMostWeight) return length;
+  }
+  return most;
 }
 
 const OpDef kPackBytes = Primitive("pack_bytes", BytePanelsType)
@@ -184,7 +233,8 @@ bool FitsAlong(const Shape& zero, const Shape& tensor, int reduced) {
   for (int axis = -1; axis >= -zero.rank(); --axis) {
     const int64_t size = zero[zero.rank() + axis];
     if (-axis > tensor.rank() ||
-        !(Compatible(size, 1) || (axis != reduced && Compatible(size, tensor[tensor.rank() + axis]))))
+        !(Compatible(size, 1) ||
+          (axis != reduced && Compatible(size, tensor[tensor.rank() + axis]))))
       return false;
   }
   return true;
@@ -244,7 +294,6 @@ ByteConvolution::ByteConvolution(const Shape& x, const Shape& panels, const Attr
     : groups(panels[0]),
       channels(x.back() / groups),
       panels(panels[1]),
-      words(panels[2] - BytePanel::kWeights),
       centered(attrs.Bool("centered")) {
   const Shape given = attrs.Get<Ints>("weights");
   const Shape w = AsFilters(given);
@@ -253,6 +302,22 @@ ByteConvolution::ByteConvolution(const Shape& x, const Shape& panels, const Attr
   window = AsRow(PlaceWindow(image, w.Sub(2, 4), attrs));
   depthwise = IsDepthwise(w, attrs);
   filters = w[0] / groups;
+  words = WordsOf(w, attrs);
+}
+
+void BytePanel::Schedule(int32_t* panel, int64_t words) {
+  std::array<std::vector<int32_t>, kRunLengths.size()> runs;
+  for (int64_t row = 0; row < words;) {
+    const int longest =
+        LongestRun(panel + (kWeights + row) * kColumns,
+                   static_cast<int>(std::min<int64_t>(kRunLengths[0], words - row)));
+    const auto* const length = std::ranges::lower_bound(kRunLengths, longest, std::greater());
+    runs[length - kRunLengths.begin()].push_back(static_cast<int32_t>(row));
+    row += std::max(*length, 1);
+  }
+  int32_t* next = panel + (kWeights + words) * kColumns;
+  for (const auto& starts : runs) *next++ = static_cast<int32_t>(starts.size());
+  for (const auto& starts : runs) next = std::ranges::copy(starts, next).out;
 }
 
 bool IsByteConvolution(const OpDef* def) { return def == &kConvolveBytes; }

@@ -90,7 +90,10 @@ Value RoundToCodes(Inputs in, const Attrs& attrs) {
   const Value low = lowest - zero;
   const Value high = highest - zero;
   const Value offset = kRounder - zero;
-  const Value steps = Minimum(Maximum(in[0] / ForEachCode(in[1], in[0], attrs), low), high);
+  Value steps = in[0] / ForEachCode(in[1], in[0], attrs);
+  // Unlike Maximum and Minimum, these need not keep a NaN, and so take one instruction each.
+  steps = Where(low < steps, steps, low);
+  steps = Where(steps < high, steps, high);
   return Cast(steps + kRounder - offset, in[2].dtype());
 }
 

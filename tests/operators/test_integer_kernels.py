@@ -62,6 +62,16 @@ def test_an_epilogue_that_requantises(sizes, dtype):
     assert_everywhere(build, [a, b, a_zero, residual], [y, y.astype("float32") + 1])
 
 
+@pytest.mark.parametrize("spread", [2, 6, 15, 30])
+@pytest.mark.parametrize("zero", [128, 100])
+def test_small_weights_whose_sums_just_fit_in_16_bits(spread, zero):
+    rng = np.random.default_rng(spread)
+    b = (zero + rng.laplace(0, spread, (999, 70))).clip(0, 255).astype("uint8")
+    a = np.concatenate([255 * (b > zero).T, 255 * (b < zero).T]).astype("uint8")
+    arrays = [a, b, np.array(3, "uint8"), np.array(zero, "uint8")]
+    assert_everywhere(op("integer_matmul"), arrays, [integer_matmul(*arrays)])
+
+
 @pytest.mark.parametrize("weight", [-128, 127])
 def test_the_largest_products_do_not_saturate(weight):
     a, b = np.full((7, 1024), 255, "uint8"), np.full((1024, 70), weight, "int8")

@@ -369,10 +369,14 @@ void Lowerer::BuildLayer(Layer& layer, const LayerCall& call, const Block& block
 
   std::unordered_set<const GraphValue*> read(root.results.begin(), root.results.end());
   for (const Node* node : root.nodes) {
-    // A plan packs such weights for each layer. An update in place would have to copy its argument.
+    // A plan packs float weights for each layer. An update in place would have to copy an argument.
     const bool packs = node->def->Is(kCostly) && node->def != ops::kGather &&
-                       node->inputs.size() > 1 && weights.contains(BaseOf(node->inputs[1]));
-    if (packs || !node->def->aliases.empty()) return;
+                       node->inputs.size() > 1 && weights.contains(BaseOf(node->inputs[1])) &&
+                       IsFloat(node->inputs[1]->dtype) && !IsStorageType(node->inputs[1]->dtype);
+    const auto updates_argument = [&](const auto& alias) {
+      return BaseOf(node->inputs[alias.input])->producer == nullptr;
+    };
+    if (packs || std::ranges::any_of(node->def->aliases, updates_argument)) return;
     read.insert(node->inputs.begin(), node->inputs.end());
   }
   for (size_t i = 0; i < params.size(); ++i) {

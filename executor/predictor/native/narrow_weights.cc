@@ -6,7 +6,8 @@
 //
 //   y = integer_matmul(x, w, ...)     =>    y = convolve_bytes(x, pack_bytes(w), ...)
 //
-// and the same for a cast of float16 or bfloat16. Constant folding then does the packing of bytes.
+// and the same for a cast of float16 or bfloat16. A compressed product takes over a round_in_blocks
+// of x. Constant folding then does the packing of bytes.
 #include <algorithm>
 #include <unordered_map>
 #include <utility>
@@ -59,6 +60,8 @@ class NarrowReader {
   void Note(const Op& op) {
     const Var* const output = op.outputs[0];
     if (const Tensor value = ConstantOf(op); value && value.size() > 0) constants_[output] = value;
+    if (op.def->name == "round_in_blocks" && def_use_.IsSingleAssignment(op.inputs[0]))
+      rounded_[output] = &op;
     if (output->rank() != 2 || output->dtype != DType::kFloat32) return;
     if (op.def == ops::kAssign || IsMatrixTranspose(op)) {
       const WidenedMatrix inner = Widened(op.inputs[0]);
@@ -110,8 +113,14 @@ class NarrowReader {
     const Tensor codes = Constant(widening->inputs[0]);
     if (widening->def == ops::kCast) return MultiplyByHalves(x, codes, transposed);
     if (!transposed || codes.shape().back() % ItemSize(DType::kInt32) != 0) return {};
-    return MultiplyByBlocks(x, codes, Constant(widening->inputs[1]), Constant(widening->inputs[2]),
-                            widening->attrs.Int("bits"), widening->attrs.Int("depth"));
+    const int64_t bits = widening->attrs.Int("bits");
+    const int64_t block = codes.shape().back() * 8 / bits;
+    const auto rounded = rounded_.find(op.inputs[0]);
+    const bool rounds = rounded != rounded_.end() && rounded->second->attrs.Int("block") == block &&
+                        CompressedMatrix::CanRound(block);
+    return MultiplyByBlocks(rounds ? program_.ValueOf(rounded->second->inputs[0]) : x, codes,
+                            Constant(widening->inputs[1]), Constant(widening->inputs[2]), bits,
+                            widening->attrs.Int("depth"), rounds);
   }
 
   // Looks up the rows first, and widens only those.
@@ -145,6 +154,7 @@ class NarrowReader {
   bool packs_;
   std::unordered_map<const Var*, Tensor> constants_;
   std::unordered_map<const Var*, WidenedMatrix> widened_;
+  std::unordered_map<const Var*, const Op*> rounded_;  // The results of round_in_blocks.
 };
 
 }  // namespace

@@ -50,6 +50,18 @@ DType LaneTypeOf(const VectorForm& form) {
   return form.input != DType::kBool ? form.input : form.output;
 }
 
+// A choice of the lesser or the greater of two floats is one instruction, unless subnormal numbers
+// are flushed. Any other value is returned as it is.
+int AsExtremum(const LaneWriter& writer, int value) {
+  const LaneInstruction choice = writer.builder.program.instructions[value];
+  if (choice.op != LaneOp::kSelect) return value;
+  const auto [mask, a, b] = choice.inputs;
+  const LaneInstruction test = writer.builder.program.instructions[mask];
+  if (test.op != LaneOp::kLess || !IsFloat(test.dtype) || test.dtype != writer.dtype) return value;
+  if (test.inputs == std::array{a, b, kNoValue}) return writer.Op(LaneOp::kMinimum, a, b);
+  return test.inputs == std::array{b, a, kNoValue} ? writer.Op(LaneOp::kMaximum, a, b) : value;
+}
+
 // Consecutive steps that can be computed together, a vector at a time.
 class StepRun {
  public:
@@ -66,6 +78,7 @@ class StepRun {
     if (LaneTypeOf(added.form) != DType::kBool) lane_bytes_ = ItemSize(LaneTypeOf(added.form));
     columns_ = step.columns;
     flat_ &= step.flat;
+    flushes_ = meaning.flushes;
     row_reductions_ += ReducesRows(added.form) ? 1 : 0;
     return true;
   }
@@ -76,7 +89,8 @@ class StepRun {
   template <class IsReadLater>
   std::shared_ptr<GeneratedStep> Generate(int vector_bytes, const IsReadLater& is_read_later) {
     auto generated = std::make_shared<GeneratedStep>();
-    std::string key = {static_cast<char>(vector_bytes), static_cast<char>(IsSingle())};
+    std::string key = {static_cast<char>(vector_bytes), static_cast<char>(IsSingle()),
+                       static_cast<char>(flushes_)};
     for (Place& place : places_) {
       const StepOperand& operand = place.operand;
       place.in_memory = !place.written || operand.tensor < 0 || is_read_later(operand.tensor);
@@ -207,6 +221,7 @@ class StepRun {
       }
       values[output] = CastsWords(form) ? TraceCastOfWords(writer, form.input, form.output, read[0])
                                         : Trace(writer, form.op, form.input, form.output, read);
+      if (!flushes_) values[output] = AsExtremum(writer, values[output]);
       if (places_[output].in_memory) access(LaneOp::kStore, output, values[output]);
       if (CastsWords(form)) values[output] = TraceWrap(writer, form.output, values[output]);
     }
@@ -228,6 +243,7 @@ class StepRun {
   int64_t lane_bytes_ = 0;
   int row_reductions_ = 0;
   bool flat_ = true;
+  bool flushes_ = false;
   bool uses_scratch_ = false;
 };
 

@@ -30,6 +30,7 @@ struct StepMeaning {
   std::optional<VectorForm> form;
   // The output, then the inputs. A reduction of columns reads the row that it updates.
   SmallVector<StepOperand, 4> operands;
+  bool flushes = false;
 };
 
 // `meanings` go with the program's steps.

@@ -188,7 +188,7 @@ class TileCompiler {
   }
 
   void Append(const VectorStep& step, StepMeaning meaning, double factor) {
-    meanings_.push_back(std::move(meaning));
+    meanings_.emplace_back(std::move(meaning)).flushes = flushing_;
     program_.steps.push_back(step);
     if (!step.flat && step.columns < 8 && factor < frozen::kStridedCopyFactor)
       factor *= frozen::kStridedCopyFactor;

@@ -28,7 +28,7 @@ class ByteKernel final : public BlockedKernel {
         c_(c),
         functions_(NarrowFunctionsFor(call.isa)),
         patch_stride_(RoundUp(c.taps() * c.channels, kAlignment) + kPatchSlack),
-        panel_words_((BytePanel::kWeights + c.words) * BytePanel::kColumns) {
+        panel_words_(BytePanel::Rows(c.words) * BytePanel::kColumns) {
     const int64_t depth = c.taps() * (c.depthwise ? 1 : c.channels);
     needs_.flops = 2.0 * static_cast<double>(call.output().size()) * static_cast<double>(depth);
     needs_.nanoseconds = std::max(
@@ -48,7 +48,10 @@ class ByteKernel final : public BlockedKernel {
     patch_rows_ =
         all * depth <= kPanelBytes ? block_rows_ : whole_tiles(kPatchBytes / patch_stride_);
     patch_rows_ = std::min(patch_rows_, rows_);
-    patches_ = Prepare(epilogue, block_rows_, width, patch_rows_ * (patch_stride_ + 4));
+    const int64_t widened_bytes = c.depthwise ? 0 : 2 * block_rows_ * patch_stride_;
+    widened_ =
+        Prepare(epilogue, block_rows_, width, widened_bytes + patch_rows_ * (patch_stride_ + 4));
+    patches_ = widened_ + widened_bytes;
   }
 
  private:
@@ -89,7 +92,8 @@ class ByteKernel final : public BlockedKernel {
                     .c_stride = block_columns_,
                     .rows = count,
                     .columns = RoundUp(across.size(), BytePanel::kColumns),
-                    .channels = c_.channels});
+                    .channels = c_.channels,
+                    .widened = reinterpret_cast<uint8_t*>(scratch + widened_)});
           Finish(buffers, scratch, group, {top + row, top + row + count}, across);
         }
       }
@@ -102,7 +106,8 @@ class ByteKernel final : public BlockedKernel {
   int64_t panel_words_;
   int64_t block_rows_;
   int64_t patch_rows_;
-  int64_t patches_;  // Their offset in scratch. Their sums follow them.
+  int64_t widened_;  // Offsets in scratch. The sums of the patches follow them.
+  int64_t patches_;
 };
 
 }  // namespace

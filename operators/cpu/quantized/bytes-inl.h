@@ -1,4 +1,4 @@
-// The register tiles of products of bytes. No instruction here saturates, so all are exact.
+// The register tiles of products of bytes. Nothing here saturates, so all are exact.
 #if defined(OARLOCK_CPU_BYTES_INL_H_) == \
     defined(HWY_TARGET_TOGGLE)  // Once for each instruction set.
 #ifdef OARLOCK_CPU_BYTES_INL_H_
@@ -68,6 +68,43 @@ HWY_INLINE Words AddByteProducts(Words a, Words b, Words sum) {
   }
   return sum;
 #endif
+}
+
+// Whether sums of products of bytes are kept in 16 bits for as long as they fit.
+template <bool kVnni>
+inline constexpr bool kAddsInHalves = !kVnni && (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2);
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+using Halves = hn::Vec<hn::Repartition<int16_t, Tag<int32_t>>>;
+
+// For each half of a word, its two products of the unsigned bytes of a and the signed bytes of b.
+// The caller must know that their sum fits.
+HWY_INLINE Halves HalfProducts(Words a, Words b) {
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_maddubs_epi16(a.raw, b.raw)};
+#else
+  return {_mm256_maddubs_epi16(a.raw, b.raw)};
+#endif
+}
+
+HWY_INLINE Words AddHalves(Halves halves, Words sum) {
+  const Tag<int32_t> d;
+  return AddPairProducts<false>(hn::BitCast(d, halves), hn::Set(d, 0x00010001), sum);
+}
+
+// Otherwise g++ reorders integer sums, until their terms no longer fit in the registers.
+template <class Vector>
+HWY_INLINE Vector Pinned(Vector x) {
+  asm("" : "+v"(x.raw));
+  return x;
+}
+#endif
+
+// As floats, since Zen spreads those with a load alone.
+HWY_INLINE Words SpreadWord(const void* from) {
+  float word = 0;
+  std::memcpy(&word, from, sizeof(word));
+  return hn::BitCast(Tag<int32_t>(), hn::Set(Tag<float>(), word));
 }
 
 // Both may write up to a vector beyond `count`, and return the end of what they were to write.
@@ -140,7 +177,7 @@ inline void CopyPatches(const PatchBlock& given) {
 // The first word of a column of the block's panels.
 HWY_INLINE const int32_t* PanelColumn(const ByteBlock& block, int64_t column) {
   constexpr int64_t kColumns = BytePanel::kColumns;
-  return block.panels + column / kColumns * kColumns * (BytePanel::kWeights + block.words) +
+  return block.panels + column / kColumns * kColumns * BytePanel::Rows(block.words) +
          column % kColumns;
 }
 
@@ -168,9 +205,7 @@ HWY_NOINLINE void MultiplyByteTile(const ByteBlock& block, int64_t row, int64_t 
     for (int v = 0; v < kVectors; ++v) weights[v] = PanelRow(panels[v], k);
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
-      int32_t word = 0;
-      std::memcpy(&word, a + i * stride, sizeof(word));
-      const Words pixels = hn::Set(d, word);
+      const Words pixels = SpreadWord(a + i * stride);
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v)
         sums[i][v] = AddByteProducts<kVnni>(pixels, weights[v], sums[i][v]);
@@ -200,8 +235,7 @@ HWY_INLINE void ChooseByteTile(const ByteBlock& block, int64_t row, int64_t colu
 }
 
 template <bool kVnni>
-void MultiplyBytes(const ByteBlock& block) {
-  // Without VNNI, each operand takes two registers.
+void MultiplyInOrder(const ByteBlock& block) {
   constexpr int kRows = kVnni ? 6 : 4;
   constexpr int kVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
   for (int64_t row = 0; row < block.rows;) {
@@ -213,6 +247,10 @@ void MultiplyBytes(const ByteBlock& block) {
                                              (block.columns - column) / kWordLanes);
     row += rows;
   }
+}
+
+// Completes a product with panels that are not centered.
+inline void SubtractZeroPoints(const ByteBlock& block) {
   if (block.sums == nullptr) return;
   const Tag<int32_t> d;
   for (int64_t column = 0; column < block.columns; column += kWordLanes) {

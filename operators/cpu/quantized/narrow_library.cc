@@ -9,6 +9,8 @@
 #include <hwy/highway.h>
 
 #include "operators/cpu/quantized/bytes-inl.h"
+#include "operators/cpu/quantized/rounded-inl.h"
+#include "operators/cpu/quantized/runs-inl.h"
 #include "operators/cpu/quantized/unpack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,8 +18,18 @@ namespace oarlock::cpu::HWY_NAMESPACE {
 namespace {
 
 template <bool kVnni>
+void MultiplyBytes(const ByteBlock& block) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  if constexpr (!kVnni) MultiplyByRuns(block);
+#endif
+  if constexpr (!kAddsInHalves<kVnni>) MultiplyInOrder<kVnni>(block);
+  SubtractZeroPoints(block);
+}
+
+template <bool kVnni>
 constexpr NarrowFunctions kNarrowFunctions = {
-    CopyPatches, MultiplyBytes<kVnni>, MultiplyDepthwise<kVnni>, Unpack, MultiplyCompressed<>};
+    CopyPatches, MultiplyBytes<kVnni>,  MultiplyDepthwise<kVnni>, Unpack, MultiplyCompressed<>,
+    RoundRows,   MultiplyRounded<kVnni>};
 
 }  // namespace
 }  // namespace oarlock::cpu::HWY_NAMESPACE

@@ -40,6 +40,7 @@ struct ByteBlock {
   int64_t rows;
   int64_t columns;
   int64_t channels;  // Only if it is depthwise: the distance between a patch's taps.
+  uint8_t* widened;  // Scratch of twice the size of the patches.
 };
 
 // A part of a compressed matrix, in whole panels; see compressed_product.h. The pointers are to the
@@ -54,6 +55,18 @@ struct CompressedBlock {
   int64_t columns;
 };
 
+// Rows of floats as int8, in the blocks of a compressed matrix; see RoundInBlocks. The codes have
+// the order in which a word of weights unpacks.
+struct RoundedRows {
+  struct Block {
+    float scale;
+    float sum;  // Of its codes.
+  };
+  int8_t* codes;
+  Block* blocks;
+  int64_t count;
+};
+
 // Up to this many rows, a product unpacks its weights in registers.
 inline constexpr int64_t kRowsUnpackedInRegisters = 3;
 
@@ -66,6 +79,9 @@ struct NarrowFunctions {
   // Gives the bits of `unpack` and the float product. It adds to c unless the block starts at 0.
   void (*multiply_compressed)(const CompressedBlock&, const float* a, int64_t a_stride,
                               int64_t rows, float* c, int64_t c_stride);
+  void (*round_rows)(const CompressedMatrix&, const float* a, const RoundedRows&);
+  // Multiplies in integers, over the whole depth.
+  void (*multiply_rounded)(const CompressedBlock&, const RoundedRows&, float* c, int64_t c_stride);
 };
 
 // With `uses_vnni` off, even a CPU that has those instructions does without.

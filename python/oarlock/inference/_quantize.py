@@ -129,7 +129,9 @@ def quantize(
         raise ValueError(f"the target must end in .oarmodel or .onnx, and {target} does not")
     if inputs is None:
         size, quantized, sensitive = _core.quantize_model(model_path, target, _BITS[dtype], [])
-        return QuantizationReport(quantized, sensitive, size, os.path.getsize(target), None, None, {})
+        return QuantizationReport(
+            quantized, sensitive, size, os.path.getsize(target), None, None, {}
+        )
 
     before = Predictor(Config(model_path))
     feeds = [_by_name(before, feed) for feed in inputs]

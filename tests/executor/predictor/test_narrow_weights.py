@@ -5,7 +5,8 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from oarlock import inference, static
+from oarlock import inference, profiler, static
+from operators.cases.quantized import round_in_blocks
 from operators.harness import TUNED, cpu_isa, op
 from support import assert_close, assert_same_bytes, noise
 
@@ -68,3 +69,31 @@ def test_products_and_lookups(form, columns, depth, tmp_path):
             for count in range(6):  # A row has the same bytes alone and among others.
                 few = predictor.run([rows[:count], indices])
                 assert_same_bytes(few[:2], [y[:count] for y in results[:2]])
+
+
+@pytest.mark.parametrize(
+    ("bits", "block", "zeros"),
+    [(4, 32, None), (4, 16, "uint8"), (4, 128, "float32"), (8, 64, None)],
+)
+def test_rounded_rows_are_multiplied_in_integers(bits, block, zeros, tmp_path):
+    x = static.data("x", [-1, 300])
+    matrix, numbers = blocks(bits, block, zeros)(333, 300)
+    y = paddle.matmul(op("round_in_blocks", block=block)(x), matrix.T)
+    static.save_inference_model(tmp_path / "m", [x], [y])
+
+    rows = noise(101, 300)
+    rows[1], rows[2] = 0, -1  # The largest sums come from equal numbers.
+    product = round_in_blocks(rows, block).astype("float64") @ numbers.T
+    results = {}
+    for isa, threads in zip(TUNED, [2, 3, 1], strict=False):
+        config = inference.Config(tmp_path)
+        config.set_cpu_math_library_num_threads(threads)
+        with cpu_isa(isa), profiler.Profiler() as profile:
+            predictor = inference.create_predictor(config)
+            (results[isa],) = predictor.run([rows])
+            assert_close([results[isa]], [product])
+            assert_same_bytes(predictor.run([rows[4:5]])[0], results[isa][4:5])
+            assert np.isnan(predictor.run([np.where(rows[:1] > 2, np.nan, rows[:1])])).all()
+        assert "round_in_blocks" not in str(profile)
+    if "avx512" in results:
+        np.testing.assert_array_equal(results["avx512"], results["avx2"])

@@ -60,7 +60,9 @@ def in_branches(x):
 def in_while(x):
     w = weight(64, 128)
     state = [paddle.zeros([], "int64"), x]
-    return static.nn.while_loop(lambda i, _: i < 2, lambda i, h: [i + 1, (h @ w)[..., 64:]], state)[1]
+    return static.nn.while_loop(lambda i, _: i < 2, lambda i, h: [i + 1, (h @ w)[..., 64:]], state)[
+        1
+    ]
 
 
 def convolutions(x):

@@ -58,6 +58,15 @@ def dequantize_blocks(packed, scale, zero, bits, depth):
     return y.reshape(len(y), -1)[:, :depth]
 
 
+def round_in_blocks(x, block):
+    depth = x.shape[-1]
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -depth % block)])
+    blocks = padded.reshape(*x.shape[:-1], padded.shape[-1] // block, block)
+    bound = abs(blocks).max(-1, keepdims=True)
+    rounded = np.rint(blocks * (127 / np.where(bound > 0, bound, 1))) * (bound / 127)
+    return rounded.reshape(padded.shape)[..., :depth]
+
+
 def case(name, numpy, inputs, **attrs):
     label = ",".join(f"{key}={value}" for key, value in attrs.items())
     build, numpy = op(name, **attrs), functools.partial(numpy, **attrs)
@@ -68,6 +77,9 @@ TIES = np.arange(-300, 300, dtype="float32").reshape(6, 100) / 4
 HALF = np.array(0.5, "float32")
 
 CASES = [
+    case(
+        "round_in_blocks", round_in_blocks, [[(3, 37)], [(16,)], [np.zeros(9, "float32")]], block=8
+    ),
     case(
         "quantize",
         quantize,

@@ -25,18 +25,21 @@ struct Unrolled {
 };
 
 // The copies take turns, an instruction each, so that one computes while another waits for a
-// result.
+// result. They share the broadcasts.
 Unrolled Unroll(LaneProgram& program, const Block& body, int vectors) {
   const int copies = std::max(vectors, 1);
   Unrolled unrolled{vectors};
   std::unordered_map<int, int> first_copy;
+  const auto is_shared = [&](int value) {
+    return program.instructions[value].op == LaneOp::kBroadcast;
+  };
   for (const int value : body) {
     first_copy[value] = static_cast<int>(program.instructions.size());
-    for (int copy = 0; copy < copies; ++copy) {
+    for (int copy = 0; copy < (is_shared(value) ? 1 : copies); ++copy) {
       LaneInstruction instruction = program.instructions[value];
       for (int& input : instruction.inputs) {
         if (const auto found = first_copy.find(input); found != first_copy.end())
-          input = found->second + copy;
+          input = found->second + (is_shared(input) ? 0 : copy);
       }
       const bool moves = instruction.op == LaneOp::kLoad || instruction.op == LaneOp::kStore;
       if (moves) instruction.immediate += instruction.element_bytes() * instruction.count * copy;

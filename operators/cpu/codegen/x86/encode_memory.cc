@@ -162,6 +162,7 @@ void Encoder::StoreBytes(const LaneInstruction& in) {
     vpshufb(packed, Vector(from.getIdx(), 32), ptr[kConstantsBase + kLowBytes]);
     vpermq(packed, packed, 0b1000);
     vpshufd(half, half, 0b1000);
+    if (in.count == 8) return vmovq(ptr[to], half);
     vmovq(rcx, half);
   } else {
     HasWideLanes(in) ? vmovmskpd(ecx, from) : vmovmskps(ecx, from);

@@ -57,8 +57,8 @@ Values DynamicQuantizeNode(const Site& op) {
   return op.writer.WriteNode(op.outputs, {.type = "DynamicQuantizeLinear"}, {op.in[0]});
 }
 
-// Both operands are made unsigned, since ONNX Runtime's products of signed weights saturate on a CPU
-// without VNNI. It takes one zero for all rows. The others multiply the sums of the columns.
+// Both operands are made unsigned, since ONNX Runtime's products of signed weights saturate on a
+// CPU without VNNI. It takes one zero for all rows. The others multiply the sums of the columns.
 Value IntegerProduct(const Site& op) {
   const Value a = AsUnsigned(op.in[0]);
   const Value b = AsUnsigned(op.in[1]);
@@ -78,6 +78,12 @@ Written BlocksAsArithmetic(const Site& op) {
   Written written = LoweredOnCodes(op);
   op.writer.block_matrices[&GraphValueOf(written.values[0])] = {{op.in.begin(), op.in.end()},
                                                                 op.attrs.Int("bits")};
+  return written;
+}
+
+Written RoundingAsArithmetic(const Site& op) {
+  Written written = op.def.lowering(op.in, op.attrs);
+  op.writer.rounded_rows[&GraphValueOf(written.values[0])] = {op.in[0], op.attrs.Int("block")};
   return written;
 }
 
@@ -135,15 +141,20 @@ Value ProductWithBlocks(const Site& op) {
   Values inputs = {op.in[0], in[0], in[1]};
   if (const Value zeros = ZerosOfNBits(in[2], in[1].shape())) inputs.push_back(zeros);
   const Shape& shape = found->first->shape;
-  return op.Write("com.microsoft.MatMulNBits", inputs,
-                  {{"N", shape[0]}, {"K", shape[1]}, {"bits", bits}, {"block_size", block}});
+  Attrs attrs = {{"N", shape[0]}, {"K", shape[1]}, {"bits", bits}, {"block_size", block}};
+  if (const auto rounded = op.writer.rounded_rows.find(&GraphValueOf(op.in[0]));
+      rounded != op.writer.rounded_rows.end() && rounded->second.second == block) {
+    inputs[0] = rounded->second.first;
+    attrs.Set("accuracy_level", 4);
+  }
+  return op.Write("com.microsoft.MatMulNBits", inputs, attrs);
 }
 
 Rules QuantizedRules() {
   return {
       {"quantize", LinearNode("QuantizeLinear")}, {"dequantize", LinearNode("DequantizeLinear")},
       {"dynamic_quantize", DynamicQuantizeNode},  {"dequantize_blocks", BlocksAsArithmetic},
-      {"integer_matmul", IntegerProduct},
+      {"integer_matmul", IntegerProduct},         {"round_in_blocks", RoundingAsArithmetic},
   };
 }
 

@@ -41,6 +41,8 @@ class Writer final : public Builder {
   const Op* source = nullptr;  // The op of the program that is being translated.
   // For each result of a "dequantize_blocks", that op's inputs and bits.
   std::unordered_map<const GraphValue*, std::pair<Values, int64_t>> block_matrices;
+  // For each result of a "round_in_blocks", that op's input and block.
+  std::unordered_map<const GraphValue*, std::pair<Value, int64_t>> rounded_rows;
 
  private:
   struct OpenGraph {

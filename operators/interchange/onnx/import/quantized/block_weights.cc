@@ -55,11 +55,14 @@ struct BlockLayout {
 };
 
 const Translated kMatMulNBits("com.microsoft.MatMulNBits", [](Node& node) {
-  node.Ignore("accuracy_level");  // It allows less precision, and asks for none.
+  // The other levels allow floats of 16 bits, which ONNX Runtime does not use on a CPU either.
+  constexpr int64_t kInt8Accuracy = 4;
   const int64_t rows = SizeAttribute(node, "N");
   const int64_t depth = SizeAttribute(node, "K");
-  const BlockLayout layout(node, rows, depth, SizeAttribute(node, "block_size"));
-  const Value x = Cast(node.Input(), DType::kFloat32);
+  const int64_t block = SizeAttribute(node, "block_size");
+  const BlockLayout layout(node, rows, depth, block);
+  Value x = Cast(node.Input(), DType::kFloat32);
+  if (node.Int("accuracy_level", 0) == kInt8Accuracy) x = RoundInBlocks(x, block);
   Value y = MatMul(x, layout.Matrix(node, node.Input(1)), false, true);
   if (const Value bias = node.Optional(5)) y = y + Cast(bias, y.dtype());
   return Cast(y, node.Input().dtype());

@@ -254,10 +254,13 @@ def matmul_nbits(d):
     each = d.pick([columns, blocks], [columns * blocks])
     d.input(scales(d, each))
     floats = scales(d, each, 4) if bits == 4 else None
-    d.input(d.pick(None, packed(d, [columns], blocks, bits), floats))
+    zeros = d.pick(None, packed(d, [columns], blocks, bits), floats)
+    d.input(zeros)
     d.input(None)
     d.input(d.pick(None, d.finite([columns])))
     d.tolerance = (1e-4, 1e-3)
+    if bits == 4 and zeros is not floats:  # ONNX Runtime rounds the input only for these.
+        d.maybe(accuracy_level=[0, 1, 4])
 
 
 @draws("com.microsoft.GatherBlockQuantized")
@@ -293,7 +296,9 @@ def elementwise(d):
         mask, a, a_scale, a_zero, b, b_scale, b_zero, scale, zero = map(d.arrays.get, d.names)
         y = np.where(mask, (a - a_zero.astype(int)) * a_scale, (b - b_zero.astype(int)) * b_scale)
         limits = np.iinfo(dtype)
-        d.specified(lambda: [(np.rint(y / scale) + zero).clip(limits.min, limits.max).astype(dtype)])
+        d.specified(
+            lambda: [(np.rint(y / scale) + zero).clip(limits.min, limits.max).astype(dtype)]
+        )
 
 
 @draws("com.microsoft.QLinearSigmoid com.microsoft.QLinearLeakyRelu")

@@ -110,9 +110,7 @@ def run_case(case, change, folder, executor):
             outcome = "widened"
         elif expected.dtype.kind != "f":
             np.testing.assert_array_equal(result, expected)
-        elif ROUNDED.search(case.name) and not np.allclose(
-            result, expected, case.rtol, case.atol
-        ):
+        elif ROUNDED.search(case.name) and not np.allclose(result, expected, case.rtol, case.atol):
             np.testing.assert_allclose(result, expected, case.rtol, 2 * np.finfo(result.dtype).eps)
             outcome = "rounded"
         else:
