@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 
 #include "framework/registry.h"
 #include "operators/ops.h"
@@ -81,28 +82,36 @@ Value ForEachCode(Value parameter, Value x, const Attrs& attrs) {
                     : Take(parameter, axis, FloorDivide(Iota(x, SizeOf(x, axis)), block));
 }
 
+// Most zero points and many scales are single constants. A plan is made sooner if no op on those is
+// written only to be folded away.
+std::optional<double> KnownNumber(Value parameter) {
+  const Tensor& known = parameter.info().known;
+  return known && known.size() == 1 ? std::optional(known.At<double>(0)) : std::nullopt;
+}
+
 // Floats near kRounder are whole numbers, so adding it rounds, with ties to even. The zero goes in
 // only afterwards, since an odd one would turn the ties the other way.
 Value RoundToCodes(Inputs in, const Attrs& attrs) {
   constexpr double kRounder = 3 << 22;
   const auto [lowest, highest] = CodeRange(in[2].dtype());
-  const Value zero = Cast(ForEachCode(in[2], in[0], attrs), DType::kFloat32);
-  const Value low = lowest - zero;
-  const Value high = highest - zero;
-  const Value offset = kRounder - zero;
-  Value steps = in[0] / ForEachCode(in[1], in[0], attrs);
+  const std::optional<double> zero = KnownNumber(in[2]);
+  const Value offset = zero ? Term(kRounder - *zero).Like(in[0])
+                            : kRounder - Cast(ForEachCode(in[2], in[0], attrs), DType::kFloat32);
+  Value code = KnownNumber(in[1]) == 1 ? in[0] : in[0] / ForEachCode(in[1], in[0], attrs);
+  code = code + kRounder - offset;
   // Unlike Maximum and Minimum, these need not keep a NaN, and so take one instruction each.
-  steps = Where(low < steps, steps, low);
-  steps = Where(steps < high, steps, high);
-  return Cast(steps + kRounder - offset, in[2].dtype());
+  const Value low = Term(lowest).Like(code);
+  const Value high = Term(highest).Like(code);
+  code = Where(low < code, code, low);
+  return Cast(Where(code < high, code, high), in[2].dtype());
 }
 
 // float32 holds the difference of narrower codes exactly.
 Value ScaleCodes(Inputs in, const Attrs& attrs) {
   const DType exact = in[0].dtype() == DType::kInt32 ? DType::kInt32 : DType::kFloat32;
-  const Value zero = Cast(ForEachCode(in[2], in[0], attrs), exact);
-  const Value scale = ForEachCode(in[1], in[0], attrs);
-  return Cast(Cast(in[0], exact) - zero, DType::kFloat32) * scale;
+  Value steps = Cast(in[0], exact);
+  if (KnownNumber(in[2]) != 0) steps = steps - Cast(ForEachCode(in[2], in[0], attrs), exact);
+  return Cast(steps, DType::kFloat32) * ForEachCode(in[1], in[0], attrs);
 }
 
 // A tensor of zeros gets the scale 1, as in ONNX Runtime.

@@ -18,7 +18,7 @@ def assert_everywhere(build, arrays, expected):
         assert_same_bytes(found, expected, f"on {isa} with {threads} threads")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(70))
 def test_drawn_convolutions(seed):
     rng = np.random.default_rng(seed)
     groups, channels, filters = [
@@ -26,10 +26,10 @@ def test_drawn_convolutions(seed):
         (rng.integers(2, 300), 1, 1),
         rng.integers(1, 20, 3),
     ][seed % 3]
-    kernel = rng.integers(1, 5, 2)
+    kernel = rng.integers(1, 5, 2) if seed < 40 else [rng.integers(1, 6), rng.choice([1, 3, 5])]
     attrs = {
         "strides": rng.integers(1, 3, 2).tolist(),
-        "dilations": rng.integers(1, 3, 2).tolist(),
+        "dilations": rng.integers(1, 3 if seed < 40 else 2, 2).tolist(),
         "padding": rng.integers(0, 4, 4).tolist(),
         "groups": int(groups),
     }

@@ -267,7 +267,9 @@ Value ElementwiseChannelsLast(const Match& match) {
   for (const Value x : match.in) {
     Shape shape = x.shape();
     shape.insert(shape.begin(), match.shape.rank() - x.rank(), 1);
-    inputs.push_back(x.rank() == 0 ? x : ChannelsLast(Reshape(x, SizesOf(shape))));
+    inputs.push_back(x.rank() == 0 ? x
+                     : whole(x)    ? Input(match, MadeBy(x, ops::kChannelsFirst))
+                                   : ChannelsLast(Reshape(x, SizesOf(shape))));
   }
   return ChannelsFirst(match.builder.Emit(match.def, inputs, match.attrs).front());
 }

@@ -50,11 +50,8 @@ class DepthwiseKernel final : public ImageConvolution {
   // Computes one line of the output. `line` counts over all images of the batch.
   void RunLine(const Buffers& buffers, int64_t line, std::byte* scratch) const {
     const auto& [down, across] = c_.window;
-    const int64_t top = down.Source(line % down.output, 0);
-    const int64_t first = std::clamp<int64_t>(top, 0, down.input);
-    const int64_t rows = std::clamp(top + down.kernel, first, down.input) - first;
-    const int64_t skipped = rows > 0 ? first - top : 0;
-    const int64_t source = (line / down.output * down.input + first) * across.input;
+    const auto [first, rows, skipped] = CoveredRows(down, line);
+    const int64_t source = first * across.input;
     for (int64_t x = 0; x < across.output; x += strip_) {
       const int64_t pixel = line * across.output + x;
       const int64_t pixels = std::min(strip_, across.output - x);
@@ -75,6 +72,14 @@ class DepthwiseKernel final : public ImageConvolution {
 };
 
 }  // namespace
+
+CoveredRows::CoveredRows(const WindowAxis& down, int64_t line) {
+  const int64_t top = down.Source(line % down.output, 0);
+  const int64_t inside = std::clamp<int64_t>(top, 0, down.input);
+  first = line / down.output * down.input + inside;
+  count = std::clamp(top + down.kernel, inside, down.input) - inside;
+  skipped = count > 0 ? inside - top : 0;
+}
 
 std::unique_ptr<ImageConvolution> MakeDepthwiseKernel(const PrimitiveCall& call,
                                                       const Convolution& c,

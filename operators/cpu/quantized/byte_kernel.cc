@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "operators/cpu/image/depthwise_kernel.h"
 #include "operators/cpu/operands.h"
 #include "operators/cpu/quantized/blocked_kernel.h"
 #include "operators/cpu/quantized/narrow_library.h"
@@ -110,6 +111,57 @@ class ByteKernel final : public BlockedKernel {
   int64_t patches_;
 };
 
+// A depthwise convolution that needs no patches.
+class SlidingByteKernel final : public BlockedKernel {
+ public:
+  SlidingByteKernel(const PrimitiveCall& call, const ByteConvolution& c, ByteLineFunction slide,
+                    std::span<const PrimitiveCall> epilogue)
+      : BlockedKernel(call, 1), c_(c), slide_(slide) {
+    needs_.flops = 2.0 * static_cast<double>(call.output().size()) * static_cast<double>(c.taps());
+    needs_.nanoseconds = needs_.flops / kDepthwiseByteFlopsPerNanosecond;
+    splits_columns_ = false;
+    const int64_t width = std::min(c.channels, kWidestByteBlock);
+    strip_ = RoundUp(kByteBlockBytes / 2 / (4 * width), kDepthwiseRun);
+    Prepare(epilogue, strip_, width, 0);
+  }
+
+ private:
+  void RunRectangle(const Buffers& buffers, std::byte* scratch, int64_t, Range pixels,
+                    Range) const override {
+    constexpr int64_t kColumns = BytePanel::kColumns;
+    const auto& [down, across] = c_.window;
+    const uint8_t flip = call_.inputs[0].dtype == DType::kInt8 ? 0x80 : 0;
+    const auto zero = static_cast<uint8_t>(*buffers.Get<uint8_t>(call_.inputs[2]) ^ flip);
+    const int64_t panel_words = BytePanel::Rows(c_.words) * kColumns;
+    for (int64_t pixel = pixels.begin, count = 0; pixel < pixels.end; pixel += count) {
+      const int64_t line = pixel / across.output;
+      const int64_t x = pixel % across.output;
+      count = std::min({strip_, across.output - x, pixels.end - pixel});
+      const CoveredRows covered(down, line);
+      for (int64_t column = 0; column < columns_; column += block_columns_) {
+        const Range channels = {column, std::min(column + block_columns_, columns_)};
+        const int32_t* const weights =
+            buffers.Get<int32_t>(call_.inputs[1]) + column / kColumns * panel_words +
+            (BytePanel::kWeights + covered.skipped * across.kernel) * kColumns;
+        slide_({{FirstByte(buffers, call_.inputs[0]) + covered.first * across.input * columns_ +
+                     column,
+                 reinterpret_cast<const std::byte*>(weights), scratch, covered.count, across.input,
+                 channels.size(), across.Source(x, 0), count},
+                columns_,
+                block_columns_,
+                panel_words,
+                flip,
+                zero});
+        Finish(buffers, scratch, 0, {pixel, pixel + count}, channels);
+      }
+    }
+  }
+
+  ByteConvolution c_;
+  ByteLineFunction slide_;
+  int64_t strip_;  // The number of pixels in a block.
+};
+
 }  // namespace
 
 bool IsTunedByteConvolution(const PrimitiveCall& call) {
@@ -119,8 +171,11 @@ bool IsTunedByteConvolution(const PrimitiveCall& call) {
 std::unique_ptr<Kernel> MakeByteKernel(const PrimitiveCall& call,
                                        std::span<const PrimitiveCall> epilogue) {
   if (!IsTunedByteConvolution(call)) return nullptr;
-  return std::make_unique<ByteKernel>(
-      call, ByteConvolution(call.inputs[0].shape(), call.inputs[1].shape(), call.attrs), epilogue);
+  const ByteConvolution c(call.inputs[0].shape(), call.inputs[1].shape(), call.attrs);
+  const ByteLineFunction slide = NarrowFunctionsFor(call.isa).find_depthwise(c.window);
+  if (c.depthwise && slide != nullptr)
+    return std::make_unique<SlidingByteKernel>(call, c, slide, epilogue);
+  return std::make_unique<ByteKernel>(call, c, epilogue);
 }
 
 }  // namespace oarlock::cpu

@@ -133,6 +133,16 @@ inline void CopyPatches(const PatchBlock& given) {
   const int64_t pitch = c.groups * c.channels;
   const int64_t line_bytes = across.kernel * c.channels;
   const bool taps_adjoin = across.dilation == 1 && c.groups == 1;
+  const auto is_pointwise = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
+  };
+  if (is_pointwise(down) && is_pointwise(across) && block.sums == nullptr) {
+    for (int64_t pixel = 0; pixel < block.pixels; ++pixel) {
+      CopyFlipped(block, block.x + (block.first_pixel + pixel) * pitch, c.channels,
+                  block.patches + pixel * block.patch_stride);
+    }
+    return;
+  }
   int64_t column = block.first_pixel % across.output;
   int64_t row = block.first_pixel / across.output % down.output;
   const int64_t image_bytes = down.input * across.input * pitch;
@@ -260,40 +270,6 @@ inline void SubtractZeroPoints(const ByteBlock& block) {
       hn::StoreU(hn::LoadU(d, c) - zeros * hn::Set(d, block.sums[row]), d, c);
     }
   }
-}
-
-template <bool kVnni, int kRows>
-HWY_INLINE void MultiplyDepthwiseRows(const ByteBlock& block, int64_t row) {
-  const Tag<int32_t> d;
-  const hn::Rebind<uint8_t, Tag<int32_t>> bytes;
-  for (int64_t column = 0; column < block.columns; column += kWordLanes) {
-    const int32_t* const panel = PanelColumn(block, column);
-    Words sums[kRows];
-    const Words start = PanelRow(panel, BytePanel::kSums) * hn::Set(d, -block.zero);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) sums[i] = start;
-    const uint8_t* a = block.patches + row * block.patch_stride + column;
-    for (int64_t tap = 0; tap < block.words; ++tap, a += block.channels) {
-      const Words weights = PanelRow(panel, BytePanel::kWeights + tap);
-#pragma GCC unroll 6
-      for (int i = 0; i < kRows; ++i) {
-        const Words pixels = hn::PromoteTo(d, hn::LoadU(bytes, a + i * block.patch_stride));
-        sums[i] = AddPairProducts<kVnni>(pixels, weights, sums[i]);
-      }
-    }
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i)
-      hn::StoreU(sums[i], d, block.c + (row + i) * block.c_stride + column);
-  }
-}
-
-template <bool kVnni>
-void MultiplyDepthwise(const ByteBlock& given) {
-  constexpr int kRows = 6;
-  const ByteBlock block = given;
-  int64_t row = 0;
-  for (; row + kRows <= block.rows; row += kRows) MultiplyDepthwiseRows<kVnni, kRows>(block, row);
-  for (; row < block.rows; ++row) MultiplyDepthwiseRows<kVnni, 1>(block, row);
 }
 
 }  // namespace oarlock::cpu::HWY_NAMESPACE

@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include "operators/cpu/quantized/bytes-inl.h"
+#include "operators/cpu/quantized/depthwise_bytes-inl.h"
 #include "operators/cpu/quantized/rounded-inl.h"
 #include "operators/cpu/quantized/runs-inl.h"
 #include "operators/cpu/quantized/unpack-inl.h"
@@ -27,9 +28,14 @@ void MultiplyBytes(const ByteBlock& block) {
 }
 
 template <bool kVnni>
-constexpr NarrowFunctions kNarrowFunctions = {
-    CopyPatches, MultiplyBytes<kVnni>,  MultiplyDepthwise<kVnni>, Unpack, MultiplyCompressed<>,
-    RoundRows,   MultiplyRounded<kVnni>};
+constexpr NarrowFunctions kNarrowFunctions = {CopyPatches,
+                                              MultiplyBytes<kVnni>,
+                                              MultiplyDepthwise<kVnni>,
+                                              FindByteLine,
+                                              Unpack,
+                                              MultiplyCompressed<>,
+                                              RoundRows,
+                                              MultiplyRounded<kVnni>};
 
 }  // namespace
 }  // namespace oarlock::cpu::HWY_NAMESPACE

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "framework/place.h"
+#include "operators/cpu/simd/image_library.h"
 #include "operators/quantized/compressed_product.h"
 #include "operators/quantized/integer_products.h"
 
@@ -43,6 +44,17 @@ struct ByteBlock {
   uint8_t* widened;  // Scratch of twice the size of the patches.
 };
 
+// A line whose image is bytes, whose weights are in panels, and whose output is int32.
+struct ByteLine : DepthwiseLine {
+  int64_t pitch;  // The distances between the image's pixels, the output's pixels, and the panels.
+  int64_t out_pitch;
+  int64_t panel_words;
+  uint8_t flip;  // As in a PatchBlock.
+  uint8_t zero;
+};
+
+using ByteLineFunction = void (*)(const ByteLine&);
+
 // A part of a compressed matrix, in whole panels; see compressed_product.h. The pointers are to the
 // start of its first panel.
 struct CompressedBlock {
@@ -74,6 +86,8 @@ struct NarrowFunctions {
   void (*copy_patches)(const PatchBlock&);
   void (*multiply_bytes)(const ByteBlock&);
   void (*multiply_depthwise)(const ByteBlock&);
+  // Null for a window that has no such function.
+  ByteLineFunction (*find_depthwise)(const Window&);
   // Writes float panels, as ProductBlock reads them.
   void (*unpack)(const CompressedBlock&, float* panels, int64_t panel_stride);
   // Gives the bits of `unpack` and the float product. It adds to c unless the block starts at 0.

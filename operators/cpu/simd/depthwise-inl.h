@@ -10,7 +10,6 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
-#include <array>
 
 #include "operators/cpu/simd/image_library.h"
 #include "operators/cpu/simd/winograd-inl.h"
@@ -18,25 +17,49 @@
 HWY_BEFORE_NAMESPACE();
 namespace oarlock::cpu::HWY_NAMESPACE {
 
+// How a line's elements are read and written. The quantised kernels have another such class.
+template <class Element>
+struct FloatPixels {
+  using T = Element;
+
+  template <class D>
+  HWY_INLINE hn::Vec<D> Pixel(D d, int64_t at) const {
+    return hn::LoadU(d, image + at);
+  }
+  template <class D>
+  HWY_INLINE hn::Vec<D> Weight(D d, int64_t tap, int64_t channel) const {
+    return hn::LoadU(d, weights + tap * pitch + channel);
+  }
+  template <class D>
+  HWY_INLINE void Store(D d, hn::Vec<D> sum, int64_t pixel, int64_t channel) const {
+    hn::StoreU(sum, d, out + pixel * pitch + channel);
+  }
+
+  const T* image;
+  const T* weights;
+  T* out;
+  int64_t pitch;  // The distance between the image's pixels.
+};
+
 // Computes one vector of channels for up to kDepthwiseRun output pixels. Each input is loaded once
 // for all the windows that contain it. Bit i of `inside` is set if the i-th column that the windows
 // span is inside the image.
-template <int kTaps, int kStride, bool kWhole, class D, class T>
-HWY_INLINE void SlideChannels(D d, const DepthwiseLine& line, const T* image, int64_t first,
-                              unsigned inside, const T* weights, T* out, int64_t pixels) {
-  const int64_t channels = line.channels;
-  std::array<hn::Vec<D>, kDepthwiseRun> sums;
+template <int kTaps, int kStride, bool kWhole, class D, class Pixels>
+HWY_INLINE void SlideChannels(D d, const DepthwiseLine& line, const Pixels& pixels, int64_t pixel,
+                              int64_t channel, unsigned inside) {
+  hn::Vec<D> sums[kDepthwiseRun];
 #pragma GCC unroll 8
   for (int i = 0; i < kDepthwiseRun; ++i) sums[i] = hn::Zero(d);
-  for (int64_t row = 0; row < line.rows; ++row, first += line.width * channels) {
-    std::array<hn::Vec<D>, kTaps> factors;
+  int64_t first = (line.left + pixel * kStride) * pixels.pitch + channel;
+  for (int64_t row = 0; row < line.rows; ++row, first += line.width * pixels.pitch) {
+    hn::Vec<D> factors[kTaps];
 #pragma GCC unroll 8
-    for (int k = 0; k < kTaps; ++k, weights += channels) factors[k] = hn::LoadU(d, weights);
+    for (int k = 0; k < kTaps; ++k) factors[k] = pixels.Weight(d, row * kTaps + k, channel);
     int64_t at = first;
 #pragma GCC unroll 32
-    for (int x = 0; x < (kDepthwiseRun - 1) * kStride + kTaps; ++x, at += channels) {
+    for (int x = 0; x < (kDepthwiseRun - 1) * kStride + kTaps; ++x, at += pixels.pitch) {
       if (!kWhole && (inside >> x & 1) == 0) continue;
-      const auto value = hn::LoadU(d, image + at);
+      const auto value = pixels.Pixel(d, at);
 #pragma GCC unroll 8
       for (int k = 0; k < kTaps; ++k) {
         const int i = (x - k) / kStride;
@@ -47,43 +70,38 @@ HWY_INLINE void SlideChannels(D d, const DepthwiseLine& line, const T* image, in
   }
 #pragma GCC unroll 8
   for (int i = 0; i < kDepthwiseRun; ++i) {
-    if (kWhole || i < pixels) hn::StoreU(sums[i], d, out + i * channels);
+    if (kWhole || pixel + i < line.pixels) pixels.Store(d, sums[i], pixel + i, channel);
   }
 }
 
-template <class T, int kTaps, int kStride>
-void SlideWindows(const DepthwiseLine& given) {
+// Both are copies, which no store can change.
+template <int kTaps, int kStride, class Pixels>
+HWY_INLINE void SlideLine(const DepthwiseLine line, const Pixels pixels) {
+  using T = typename Pixels::T;
   constexpr int64_t kSpan = (kDepthwiseRun - 1) * kStride + kTaps;
-  const DepthwiseLine line = given;
-  const T* const image = reinterpret_cast<const T*>(line.image);
-  const T* const weights = reinterpret_cast<const T*>(line.weights);
   for (int64_t pixel = 0; pixel < line.pixels; pixel += kDepthwiseRun) {
     const int64_t left = line.left + pixel * kStride;
     const int64_t begin = std::clamp<int64_t>(-left, 0, kSpan);
     const int64_t end = std::clamp(line.width - left, begin, kSpan);
     const unsigned inside = (1U << end) - (1U << begin);
-    const int64_t first = left * line.channels;
-    const int64_t pixels = line.pixels - pixel;
-    T* const out = reinterpret_cast<T*>(line.out) + pixel * line.channels;
-    const bool whole = end - begin == kSpan && pixels >= kDepthwiseRun;
+    const bool whole = end - begin == kSpan && line.pixels - pixel >= kDepthwiseRun;
     int64_t j = 0;
-    for (; whole && j + kLanes<T> <= line.channels; j += kLanes<T>) {
-      SlideChannels<kTaps, kStride, true>(Tag<T>(), line, image, first + j, inside, weights + j,
-                                          out + j, pixels);
-    }
-    for (; j + kLanes<T> <= line.channels; j += kLanes<T>) {
-      SlideChannels<kTaps, kStride, false>(Tag<T>(), line, image, first + j, inside, weights + j,
-                                           out + j, pixels);
-    }
-    for (; j + kHalfLanes<T> <= line.channels; j += kHalfLanes<T>) {
-      SlideChannels<kTaps, kStride, false>(HalfTag<T>(), line, image, first + j, inside,
-                                           weights + j, out + j, pixels);
-    }
-    for (; j < line.channels; ++j) {
-      SlideChannels<kTaps, kStride, false>(hn::CappedTag<T, 1>(), line, image, first + j, inside,
-                                           weights + j, out + j, pixels);
-    }
+    for (; whole && j + kLanes<T> <= line.channels; j += kLanes<T>)
+      SlideChannels<kTaps, kStride, true>(Tag<T>(), line, pixels, pixel, j, inside);
+    for (; j + kLanes<T> <= line.channels; j += kLanes<T>)
+      SlideChannels<kTaps, kStride, false>(Tag<T>(), line, pixels, pixel, j, inside);
+    for (; j + kHalfLanes<T> <= line.channels; j += kHalfLanes<T>)
+      SlideChannels<kTaps, kStride, false>(HalfTag<T>(), line, pixels, pixel, j, inside);
+    for (; j < line.channels; ++j)
+      SlideChannels<kTaps, kStride, false>(hn::CappedTag<T, 1>(), line, pixels, pixel, j, inside);
   }
+}
+
+template <class T, int kTaps, int kStride>
+void SlideWindows(const DepthwiseLine& line) {
+  SlideLine<kTaps, kStride>(line, FloatPixels<T>{reinterpret_cast<const T*>(line.image),
+                                                 reinterpret_cast<const T*>(line.weights),
+                                                 reinterpret_cast<T*>(line.out), line.channels});
 }
 
 template <class T>

@@ -48,15 +48,15 @@ def model(folder, nodes, x, result="float", **weights):
 STEP = np.float32(0.02)
 WEIGHTS = {
     "s": STEP, "z": np.uint8(131), "t": np.float32(0.031), "u": np.uint8(77), "low": np.uint8(0),
-    "k": codes("int8", 8, 8, 3, 3), "m": codes("int8", 8, 8), "ws": scales(8),
+    "k": codes("int8", 8, 8, 3, 3), "m": codes("int8", 16, 8), "n": codes("int8", 8, 16), "ws": scales(8),
     "wz": np.zeros(8, "int8"), "b": codes("int16", 8).astype("int32"), "bs": STEP * scales(8),
-    "other": scales(8) / 70, "floats": noise(8), "rows": np.array([-1, 8]),
+    "other": scales(8) / 70, "floats": noise(8), "rows": np.array([-1, 16]), "deep": scales(16),
     "zero": np.float32(0), "one": np.float32(1), "eight": np.float32(8),
 }  # fmt: skip
 START = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
     kernel = DequantizeLinear<axis = 0>(k, ws, wz) bias = DequantizeLinear<axis = 0>(b, bs)
-    columns = DequantizeLinear<axis = 1>(m, ws, wz) lines = DequantizeLinear<axis = 0>(m, ws, wz)
-    foreign = DequantizeLinear<axis = 0>(b, other) """
+    columns = DequantizeLinear<axis = 1>(m, ws, wz) lines = DequantizeLinear<axis = 0>(n, ws, wz)
+    by_depth = DequantizeLinear<axis = 0>(m, deep) foreign = DequantizeLinear<axis = 0>(b, other) """
 CONV = "c = Conv<pads = [1, 1, 1, 1]>(d, kernel, bias) "
 END, LOW = " y = QuantizeLinear(r, t, u)", " y = QuantizeLinear(r, t, low)"
 SAME = " y = QuantizeLinear(r, s, z)"
@@ -77,7 +77,7 @@ LAYERS = [
     ("f = Reshape(d, rows) r = Gemm<transB = 1>(f, lines, bias)" + END, BYTES, "matmul"),
     ("w = Transpose(lines) r = MatMul(d, w)" + END, BYTES, "matmul"),
     ("w = Transpose<perm = [0, 1, 3, 2]>(d) r = MatMul(d, w)" + END, "integer_matmul", "matmul"),
-    ("r = MatMul(d, lines)" + END, "matmul", BYTES),
+    ("r = MatMul(d, by_depth)" + END, "matmul", BYTES),
     ("f = Transpose(d) r = Reshape(f, rows)" + SAME, "quantize", "dequantize"),
     ("r = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(d)" + SAME, "max_pool", "dequantize"),
     ("r = Concat<axis = 1>(d, x)" + SAME, "quantize", "dequantize"),
@@ -87,7 +87,7 @@ LAYERS = [
 
 @pytest.mark.parametrize(("nodes", "runs", "gone"), LAYERS)
 def test_pairs_become_ops_on_codes(nodes, runs, gone, tmp_path):
-    x = noise(2, 8, 5, 8)
+    x = noise(2, 8, 5, 16)
     path = model(tmp_path, START + nodes, x, "uint8", **WEIGHTS)
     result, words = served(path, x)
     assert runs in words

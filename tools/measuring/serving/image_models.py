@@ -15,6 +15,11 @@ from measuring.serving.stream_requests import picture
 _STAGE_WIDTHS = (64, 128, 256, 512)
 _BOTTLENECK_EXPANSION = 4
 _MOBILENET_WIDTHS = (32, 64, 128, 128, 256, 256, *[512] * 6, 1024, 1024)
+# The width, the number of blocks, the first one's stride, and their expansion.
+_MOBILENET_V2_STAGES = (
+    *((16, 1, 1, 1), (24, 2, 2, 6), (32, 3, 2, 6), (64, 4, 2, 6)),
+    *((96, 3, 1, 6), (160, 3, 2, 6), (320, 1, 1, 6)),
+)
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int, groups: int = 1) -> Any:
@@ -72,6 +77,47 @@ def resnet18() -> Any:
 def resnet50() -> Any:
     """With timm's ImageNet weights."""
     return _resnet("timm/resnet50.a1_in1k", [3, 4, 6, 3], bottleneck=True)
+
+
+class _InvertedResidual(nn.Module):  # type: ignore[misc]
+    """A block of MobileNetV2, with timm's names for its layers."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int, expansion: int) -> None:
+        super().__init__()
+        wide = inputs * expansion
+        self.adds = stride == 1 and inputs == outputs
+        sizes = [(inputs, wide, 1, 1), (wide, wide, 3, stride, wide), (wide, outputs, 1, 1)]
+        names = ["conv_pw", "conv_dw", "conv_pwl"]
+        if expansion == 1:
+            sizes, names = sizes[1:], ["conv_dw", "conv_pw"]
+        self.layers = [(_convolution(*each), nn.BatchNorm2d(each[1])) for each in sizes]
+        for number, (name, (convolution, norm)) in enumerate(zip(names, self.layers, strict=True)):
+            self.add_module(name, convolution)
+            self.add_module(f"bn{number + 1}", norm)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = x
+        for number, (convolution, norm) in enumerate(self.layers):
+            y = norm(convolution(y.clamp(0, 6) if number else y))
+        return x + y if self.adds else y
+
+
+def mobilenet_v2() -> Any:
+    """With timm's ImageNet weights."""
+    net, channels = nn.Sequential(), 32
+    net.conv_stem, net.bn1 = _convolution(3, channels, 3, 2), nn.BatchNorm2d(channels)
+    net.act1, net.blocks = nn.ReLU6(), nn.Sequential()
+    for width, depth, stride, expansion in _MOBILENET_V2_STAGES:
+        first = _InvertedResidual(channels, width, stride, expansion)
+        others = (_InvertedResidual(width, width, 1, expansion) for _ in range(depth - 1))
+        net.blocks.append(nn.Sequential(first, *others))
+        channels = width
+    net.conv_head, net.bn2 = _convolution(channels, 1280, 1, 1), nn.BatchNorm2d(1280)
+    net.act2, net.pool, net.flatten = nn.ReLU6(), nn.AdaptiveAvgPool2d(1), nn.Flatten()
+    net.classifier = nn.Linear(1280, 1000)
+    weights = hf_hub_download("timm/mobilenetv2_100.ra_in1k", "model.safetensors")
+    net.load_state_dict(load_file(weights))
+    return net.eval()
 
 
 def mobilenet_v1() -> Any:

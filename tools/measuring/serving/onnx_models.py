@@ -21,7 +21,7 @@ from measuring.serving.deployed_models import (
 )
 from measuring.serving.detector import export_detector
 from measuring.serving.gguf_models import write_q4_0
-from measuring.serving.image_models import mobilenet_v1, resnet18, resnet50
+from measuring.serving.image_models import mobilenet_v1, mobilenet_v2, resnet18, resnet50
 from measuring.serving.language_models import write_pretrained
 
 
@@ -80,10 +80,9 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "resnet18": partial(write_classifier, resnet18),
     "resnet18_with_norms": partial(write_classifier, resnet18, optimize=False),
     "resnet50_int8": partial(write_quantized, _write_resnet50, "QDQ"),
-    "resnet50_qlinear": partial(write_quantized, _write_resnet50, "QOperator"),
     "mobilenet": _write_mobilenet,
     "mobilenet_int8": partial(write_quantized, _write_mobilenet, "QDQ"),
-    "mobilenet_qlinear": partial(write_quantized, _write_mobilenet, "QOperator"),
+    "mobilenet_v2_int8": partial(write_quantized, partial(write_classifier, mobilenet_v2), "QDQ"),
     "distilgpt2": write_distilgpt2,
     "distilgpt2_with_cache": partial(write_pretrained, "distilbert/distilgpt2"),
     "smollm2_with_cache": partial(write_pretrained, _SMOLLM2),

@@ -19,18 +19,17 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from measuring.common import environment, timing
 from measuring.common.environment import note
 from measuring.common.table import Cell, Table, columns
 from measuring.common.worker import WorkerError
-from measuring.serving import llama_bench, stream_side
+from measuring.serving import llama_bench, segments, stream_side
 from measuring.serving.engines import ENGINES, UNOPTIMIZED
 from measuring.serving.onnx_comparison import cached_file
 from measuring.serving.stream_requests import STREAMS, Stream
@@ -52,17 +51,14 @@ class Result(NamedTuple):
     remarks: list[str]
 
 
-def difference(
-    outputs: Path, expected: Path, view: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
-) -> float:
-    """The largest error in the `view` of any output, as a share of that view's largest element.
+def difference(outputs: Path, expected: Path) -> float:
+    """The largest error in any output, as a share of that output's largest element.
 
     It is infinite if shapes differ or an error is NaN. Only the outputs that both files have are
     compared, since not every engine repeats the stream.
     """
     largest = 0.0
-    views = (map(view, stream_side.read_outputs(file)) for file in (outputs, expected))
-    for ours, theirs in zip(*views, strict=False):
+    for ours, theirs in zip(*map(stream_side.read_outputs, (outputs, expected)), strict=False):
         if ours.shape != theirs.shape:
             return math.inf
         error = float(np.abs(ours - theirs).max(initial=0) / (np.abs(theirs).max(initial=0) or 1))
@@ -134,15 +130,19 @@ def measure(
                     if engine == OURS:
                         raise WorkerError(f"Oarlock fails on '{stream.title}': {error}") from None
                     leave_out(engine, "fails", error)
+            if stream.cuts:
+                continue
             if REFERENCE in rounds and own_difference is None:
                 _serve(pythons[REFERENCE], UNOPTIMIZED, model, max(args.threads), folder)
-                own_difference = difference(folder / UNOPTIMIZED, folder / REFERENCE, stream.view)
+                own_difference = difference(folder / UNOPTIMIZED, folder / REFERENCE)
             for engine in rounds.keys() - {REFERENCE} if REFERENCE in rounds else ():
-                share = difference(folder / engine, folder / REFERENCE, stream.view)
+                share = difference(folder / engine, folder / REFERENCE)
                 if engine == OURS:
                     differences.append(share)
                 elif share > PEER_SLACK * _bound(stream, own_difference):
                     leave_out(engine, "gives other outputs", f"they differ by {share:.0e}")
+    if stream.cuts and {OURS, REFERENCE} <= rounds.keys():
+        differences.append(segments.largest_difference(model, kept[-1], stream.cuts))
     if OURS in rounds and not differences:
         remarks.append(f"Without ONNX Runtime, the outputs of '{stream.title}' were not checked.")
     figures = {engine: _medians(each) for engine, each in rounds.items()}

@@ -22,7 +22,8 @@ _WORDS = (2_000, 30_000)
 _AUDIO_TOLERANCE = 5e-3
 # Where activations are rounded to 8 bits, a difference in a last bit moves some by a whole step.
 _INT8_TOLERANCE = 5e-2
-_SPECTRA_TOLERANCE = 5e-2
+# Kokoro sums a pitch into a phase, takes the angles of tiny numbers, and rounds durations.
+_KOKORO_CUTS = ("Sin", "STFT", "Round", "DynamicQuantizeLinear", "DynamicQuantizeLSTM")
 
 
 def _padded_batch(rng: np.random.Generator, rows: int, length: int) -> Request:
@@ -90,18 +91,6 @@ def _phrases(rng: np.random.Generator) -> list[Request]:
     return [request(count) for count in (2, 12, 6)]
 
 
-def spectra(audio: NDArray[Any]) -> NDArray[Any]:
-    """The loudness of 33 bands in each eighth of the audio.
-
-    Kokoro sums a pitch into a phase. That amplifies rounding until the waves are unrelated,
-    even those of one engine under two settings, but it leaves their spectra alike.
-    """
-    frames = audio.ravel()[: audio.size // 64 * 64].reshape(-1, 64)
-    power = np.abs(np.fft.rfft(frames * np.hanning(64))) ** 2
-    loudness: NDArray[Any] = np.sqrt([part.mean(0) for part in np.array_split(power, 8)])
-    return loudness
-
-
 def picture(rng: np.random.Generator, height: int, width: int) -> NDArray[np.float32]:
     """A batch of one image, of coloured rectangles on a noisy background."""
     image = 0.1 * rng.standard_normal((1, 3, height, width), "float32")
@@ -126,7 +115,7 @@ class Stream(NamedTuple):
     draw: Callable[[np.random.Generator], list[Request]]
     tolerance: float = 1e-4  # Of an output's largest element.
     gguf: str = ""  # The name in onnx_models.WRITERS of the same model for llama.cpp.
-    view: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray  # What is compared of an output.
+    cuts: tuple[str, ...] = ()  # With these, outputs are compared as segments.py does.
 
     def requests(self) -> list[Request]:
         return self.draw(np.random.default_rng(0))
@@ -142,16 +131,19 @@ STREAMS = {
     "resnet18": Stream("ResNet-18, image sizes", "resnet18", _images),
     "mobilenet": Stream("MobileNetV1, image sizes", "mobilenet", _images),
     "bert_optimized": Stream("BERT optimised, sentences", "bert_optimized", _few_sentences),
-    "kokoro": Stream("Kokoro, speech", "kokoro", _phrases, _SPECTRA_TOLERANCE, view=spectra),
+    "kokoro": Stream("Kokoro, speech", "kokoro", _phrases, _AUDIO_TOLERANCE, cuts=_KOKORO_CUTS),
     "minilm_int8": Stream("MiniLM int8, sentences", "minilm_int8", _sentences, _INT8_TOLERANCE),
     "kokoro_int8": Stream(
-        "Kokoro int8, speech", "kokoro_int8", _phrases, _SPECTRA_TOLERANCE, view=spectra
+        "Kokoro int8, speech", "kokoro_int8", _phrases, _INT8_TOLERANCE, cuts=_KOKORO_CUTS
     ),
     "resnet50_int8": Stream(
         "ResNet-50 int8, image sizes", "resnet50_int8", _images, _INT8_TOLERANCE
     ),
     "mobilenet_int8": Stream(
         "MobileNetV1 int8, image sizes", "mobilenet_int8", _images, _INT8_TOLERANCE
+    ),
+    "mobilenet_v2_int8": Stream(
+        "MobileNetV2 int8, image sizes", "mobilenet_v2_int8", _images, _INT8_TOLERANCE
     ),
     "smollm2_int4": Stream(
         "SmolLM2-135M 4-bit, tokens",
