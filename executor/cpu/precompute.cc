@@ -13,6 +13,7 @@
 #include "executor/cpu/passes.h"
 #include "framework/platform/float_mode.h"
 #include "framework/program/evaluate.h"
+#include "operators/cpu/image/convolution_kernel.h"
 #include "operators/cpu/product/packed_weights.h"
 #include "operators/cpu/product/product_kernel.h"
 #include "operators/math/panels.h"
@@ -47,23 +48,38 @@ void Compute(PrimitiveCall call, const std::vector<Tensor>& inputs, std::byte* o
   RunAlone(*MakeKernel(call), buffers, call.flushes);
 }
 
-// Has products read the panels that their right operands are made from; see panels.h. `panels` maps
-// each such operand's buffer to them, and `read` collects the buffers that are still read.
-void ReadPanels(CallBlock& block, std::unordered_map<int, Operand>& panels,
+// The shape of the panels in which the call would read its second input, or 0-d. `transposed` tells
+// how that input is made from panels.
+Shape PanelsReadBy(const PrimitiveCall& call, bool transposed) {
+  const Operand& weights = call.inputs[1];
+  if (!weights.layout.IsDense() || weights.size() != weights.buffer_size) return {};
+  if (transposed) {
+    const auto kernel = cpu::MakePackedConvolution(call, {});
+    return kernel != nullptr ? kernel->panels() : Shape();
+  }
+  return cpu::IsTunedProduct(call) && weights.layout.rank() == 2
+             ? cpu::PanelsType(weights, call.isa).shape
+             : Shape();
+}
+
+// Has products and convolutions read the panels that their weights are made from; see panels.h.
+// `panels` maps each such buffer to the call that makes it, and `read` collects the buffers that
+// are still read.
+void ReadPanels(CallBlock& block, std::unordered_map<int, PrimitiveCall>& panels,
                 std::unordered_set<int>& read) {
   const auto unpacks = [](const Group& group) {
     return group.kind == Group::Kind::kSingle && group.calls[0].def == &FromPanels();
   };
   for (Group& group : block.groups) {
     for (CallBlock& inner : group.blocks()) ReadPanels(inner, panels, read);
-    if (unpacks(group)) panels.emplace(group.calls[0].output().buffer, group.calls[0].inputs[0]);
-    if (group.kind == Group::Kind::kSingle && cpu::IsTunedProduct(group.calls[0])) {
-      Operand& matrix = group.calls[0].inputs[1];
-      const auto found = panels.find(matrix.buffer);
-      if (found != panels.end() && matrix.layout.rank() == 2 && matrix.layout.IsDense() &&
-          matrix.size() == matrix.buffer_size &&
-          found->second.shape() == cpu::PanelsType(matrix, group.calls[0].isa).shape) {
-        matrix.buffer = found->second.buffer;
+    if (unpacks(group)) panels.emplace(group.calls[0].output().buffer, group.calls[0]);
+    if (group.kind == Group::Kind::kSingle && group.calls[0].inputs.size() > 1) {
+      Operand& weights = group.calls[0].inputs[1];
+      const auto found = panels.find(weights.buffer);
+      if (found != panels.end() &&
+          found->second.inputs[0].shape() ==
+              PanelsReadBy(group.calls[0], found->second.attrs.Bool("transposed"))) {
+        weights.buffer = found->second.inputs[0].buffer;
         group.kind = Group::Kind::kProduct;
         group.packed = true;
       }
@@ -138,7 +154,7 @@ void PackConstants(CallGraph& calls, CallBlock& block) {
 void Precompute(CallGraph& calls) {
   // Pack in the floating-point mode that a run would use.
   const FloatMode mode(FloatMode::kFlushing);
-  std::unordered_map<int, Operand> panels;
+  std::unordered_map<int, PrimitiveCall> panels;
   std::unordered_set<int> read;
   ReadPanels(calls.root, panels, read);
   ComputeAllAhead(calls, calls.root);

@@ -1,5 +1,8 @@
 #include "operators/math/panels.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "operators/ops.h"
 #include "operators/reference.h"
 
@@ -7,7 +10,9 @@ namespace oarlock {
 namespace {
 
 ValueInfo MatrixOfPanelsType(Inputs in, const Attrs& attrs) {
-  return {{in[0].dtype(), {attrs.Int("rows"), attrs.Int("columns")}}};
+  Shape shape = {attrs.Int("rows"), attrs.Int("columns")};
+  if (attrs.Bool("transposed")) std::swap(shape[0], shape[1]);
+  return {{in[0].dtype(), shape}};
 }
 
 void CopyFromPanels(Arrays in, const DenseArray& out, const Attrs& attrs) {
@@ -15,13 +20,13 @@ void CopyFromPanels(Arrays in, const DenseArray& out, const Attrs& attrs) {
   const int64_t width = (*in[0].shape)[2];
   const int64_t rows = attrs.Int("rows");
   const int64_t columns = attrs.Int("columns");
-  VisitFloat(out.dtype, [&]<class T>(T) {
-    for (int64_t column = 0; column < columns; column += width) {
-      const int64_t used = std::min(width, columns - column);
-      AsTable<T>(out, rows, columns).middleCols(column, used) =
-          AsTable<T>(in[0], height, width, column / width).topLeftCorner(rows, used);
-    }
-  });
+  const Layout matrix = attrs.Bool("transposed") ? Layout{{rows, columns}, {1, rows}}
+                                                 : Layout::Dense({rows, columns});
+  for (int64_t column = 0; column < columns; column += width) {
+    const Shape used = {rows, std::min(width, columns - column)};
+    CopyStrided(out.dtype, in[0].data<std::byte>(), {used, {width, 1}, column * height},
+                out.data<std::byte>(), {used, matrix.strides, column * matrix.strides[1]});
+  }
 }
 
 }  // namespace
@@ -30,6 +35,7 @@ const OpDef& FromPanels() {
   static const OpDef def = Primitive("from_panels", MatrixOfPanelsType)
                                .Attr("rows", 0)
                                .Attr("columns", 0)
+                               .Attr("transposed", false)
                                .Reference(CopyFromPanels)
                                .def();
   return def;

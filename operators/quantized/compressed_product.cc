@@ -51,12 +51,6 @@ Tensor RowsInPanels(DType dtype, const Tensor& source) {
   return InPanels(dtype, source.data(), {{rows, columns}, {1, rows}});
 }
 
-Value CompressedProduct(Value x, std::initializer_list<Tensor> constants, Attrs attrs) {
-  Values inputs = {x};
-  for (const Tensor& constant : constants) inputs.push_back(x.builder().Constant(constant));
-  return x.builder().Emit(kCompressedProduct, inputs, std::move(attrs)).front();
-}
-
 }  // namespace
 
 CompressedMatrix::CompressedMatrix(const PrimitiveCall& call)
@@ -72,23 +66,26 @@ CompressedMatrix::CompressedMatrix(const PrimitiveCall& call)
 
 bool IsCompressedProduct(const OpDef* def) { return def == &kCompressedProduct; }
 
-Value MultiplyByHalves(Value x, const Tensor& halves, bool transposed) {
+CompressedWeights CompressedWeights::OfHalves(const Tensor& halves, bool transposed) {
   const Shape& shape = halves.shape();
   const Tensor panels = transposed ? RowsInPanels(halves.dtype(), halves)
                                    : InPanels(halves.dtype(), halves.data(), Layout::Dense(shape));
-  return CompressedProduct(
-      x, {panels}, {{"depth", shape[transposed ? 1 : 0]}, {"columns", shape[transposed ? 0 : 1]}});
+  return {{panels}, {{"depth", shape[transposed ? 1 : 0]}, {"columns", shape[transposed ? 0 : 1]}}};
 }
 
-Value MultiplyByBlocks(Value x, const Tensor& codes, const Tensor& scales, const Tensor& zeros,
-                       int64_t bits, int64_t depth, bool rounds) {
+CompressedWeights CompressedWeights::OfBlocks(const Tensor& codes, const Tensor& scales,
+                                              const Tensor& zeros, int64_t bits, int64_t depth) {
   Tensor floats({DType::kFloat32, zeros.shape()});
   for (int64_t i = 0; i < zeros.size(); ++i) floats.elements<float>()[i] = zeros.At<float>(i);
-  return CompressedProduct(
-      x,
-      {RowsInPanels(DType::kInt32, codes), RowsInPanels(DType::kFloat32, scales),
-       floats.shape().empty() ? floats : RowsInPanels(DType::kFloat32, floats)},
-      {{"depth", depth}, {"columns", codes.shape()[0]}, {"bits", bits}, {"rounds", rounds}});
+  return {{RowsInPanels(DType::kInt32, codes), RowsInPanels(DType::kFloat32, scales),
+           floats.shape().empty() ? floats : RowsInPanels(DType::kFloat32, floats)},
+          {{"depth", depth}, {"columns", codes.shape()[0]}, {"bits", bits}}};
+}
+
+Value CompressedWeights::Multiply(Value x, bool rounds) const {
+  Values inputs = {x};
+  for (const Tensor& constant : constants) inputs.push_back(x.builder().Constant(constant));
+  return x.builder().Emit(kCompressedProduct, inputs, Attrs(attrs).Set("rounds", rounds)).front();
 }
 
 }  // namespace oarlock

@@ -6,6 +6,8 @@
 // holds consecutive codes of that column, the first in its lowest bits.
 #pragma once
 
+#include <vector>
+
 #include "framework/registry.h"
 
 namespace oarlock {
@@ -29,14 +31,20 @@ struct CompressedMatrix {
 
 bool IsCompressedProduct(const OpDef* def);
 
-// Both return x times a matrix of [depth, columns].
+// A matrix of [depth, columns], in the form that the op reads.
+struct CompressedWeights {
+  // `transposed` means that `halves` is [columns, depth].
+  static CompressedWeights OfHalves(const Tensor& halves, bool transposed);
+  // The matrix is the transpose of what `dequantize_blocks` gives for these. A block must be whole
+  // words long.
+  static CompressedWeights OfBlocks(const Tensor& codes, const Tensor& scales, const Tensor& zeros,
+                                    int64_t bits, int64_t depth);
 
-// `transposed` means that `halves` is [columns, depth].
-Value MultiplyByHalves(Value x, const Tensor& halves, bool transposed);
-// The matrix is the transpose of what `dequantize_blocks` gives for these. A block must be whole
-// words long. With `rounds`, x is first rounded as RoundInBlocks does, in blocks that CanRound
-// allows.
-Value MultiplyByBlocks(Value x, const Tensor& codes, const Tensor& scales, const Tensor& zeros,
-                       int64_t bits, int64_t depth, bool rounds);
+  // With `rounds`, x is first rounded as RoundInBlocks does, in blocks that CanRound allows.
+  Value Multiply(Value x, bool rounds = false) const;
+
+  std::vector<Tensor> constants;
+  Attrs attrs;
+};
 
 }  // namespace oarlock

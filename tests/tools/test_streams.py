@@ -11,9 +11,9 @@ import pytest
 
 from measuring import cli
 from measuring.common.environment import ROOT, installed_version
-from measuring.serving import stream_comparison, stream_side
+from measuring.serving import segments, stream_comparison, stream_side
 from measuring.serving.engines import import_engine
-from measuring.serving.stream_requests import STREAMS, spectra
+from measuring.serving.stream_requests import STREAMS
 from operators.interchange.onnx.importing.graphs import parse
 
 PEERS_PYTHON = ROOT / ".venv-peers/bin/python"
@@ -116,12 +116,12 @@ def test_no_shape_comes_twice(name):
     assert len(set(shapes)) == len(shapes) > (2 if "kokoro" in name else 12)
 
 
-def test_spectra_ignore_the_phase_and_the_length_but_not_the_pitch():
-    def tone(pitch, phase, length):
-        return spectra(np.sin(pitch * np.arange(length) + phase))
-
-    np.testing.assert_allclose(tone(0.5, 2, 9000), tone(0.5, 0, 8000), atol=0.01)
-    assert abs(tone(0.6, 0, 8000) - tone(0.5, 0, 8000)).max() > 5
+def test_segments_start_from_onnxruntimes_values(tmp_path):
+    text = "g (float[N] x) => (float[N] y) { e = Erf(x) t = Mul(e, huge) y = Sin(t) }"
+    onnx.save(parse(text, huge=np.float32(1e7)), file := tmp_path / "model.onnx")
+    request = {"x": np.linspace(0, 2, 999, dtype="float32")}
+    assert segments.largest_difference(file, request, []) > 0.1
+    assert 0 < segments.largest_difference(file, request, ["Sin"]) < 1e-5
 
 
 def test_llama_cpp_gets_a_sentence(tmp_path, monkeypatch):

@@ -39,6 +39,41 @@ std::vector<Tensor> FoldedOutputs(const Op& op, const KnownValues& known, bool w
   return ComputeOutputs(op, [&](const Var& input) { return known.at(&input); }, most_elements);
 }
 
+// Layers that share their weights must share what is computed from them too.
+class FoldedOps {
+ public:
+  std::vector<Tensor> OutputsOf(const Op& op, const KnownValues& known, bool widens) {
+    const auto is_known = [&](const Var* input) { return known.contains(input); };
+    if (op.inputs.empty() || !std::ranges::all_of(op.inputs, is_known) ||
+        known.at(op.inputs[0]).size() <= kMostNewElements)
+      return FoldedOutputs(op, known, widens);
+    std::vector<Tensor> inputs;
+    for (const Var* input : op.inputs) inputs.push_back(known.at(input));
+    std::vector<Folded>& earlier = by_first_input_[inputs[0].data()];
+    const auto is_same = [](const Tensor& a, const Tensor& b) {
+      return a.type() == b.type() &&
+             (a.data() == b.data() || std::ranges::equal(a.bytes(), b.bytes()));
+    };
+    for (const Folded& other : earlier) {
+      if (other.def == op.def && other.attrs == op.attrs && other.flushes == op.flushes &&
+          std::ranges::equal(other.inputs, inputs, is_same))
+        return other.outputs;
+    }
+    earlier.push_back({op.def, op.attrs, op.flushes, inputs, FoldedOutputs(op, known, widens)});
+    return earlier.back().outputs;
+  }
+
+ private:
+  struct Folded {
+    const OpDef* def;
+    Attrs attrs;
+    bool flushes;
+    std::vector<Tensor> inputs;
+    std::vector<Tensor> outputs;
+  };
+  std::unordered_map<const std::byte*, std::vector<Folded>> by_first_input_;
+};
+
 void FreezeWeights(Program& program, const Model& model) {
   const DefUse def_use(program, model.fetches);
   auto ops = std::exchange(program.root().ops, {});
@@ -70,11 +105,12 @@ Tensor ConstantOf(const Op& op) {
 void FoldConstants(Program& program, const std::vector<std::string>& fetches, bool widens) {
   const DefUse def_use(program, fetches);
   KnownValues known;
+  FoldedOps folded;
   for (auto& op : std::exchange(program.root().ops, {})) {
     std::vector<Tensor> values;
     if (std::ranges::all_of(op->outputs,
                             [&](const Var* var) { return def_use.IsSingleAssignment(var); }))
-      values = FoldedOutputs(*op, known, widens);
+      values = folded.OutputsOf(*op, known, widens);
     if (values.empty()) program.Adopt(program.root(), std::move(*op));
     for (size_t i = 0; i < values.size(); ++i) {
       AppendConstant(program, *op->outputs[i], values[i]);
@@ -101,10 +137,12 @@ Model Fold(Model model, Target target) {
   program = Prune(*program, {model.fetches});
   if (target.device == Device::kCpu && target.isa != Isa::kReference) {
     PackMatrices(*program, model.fetches, target.isa);
+    PackFilters(*program, model.fetches, target.isa);
     program = Prune(*program, {model.fetches});
   }
   std::erase_if(model.values, is_frozen);
   model.program = std::move(program);
+  ReturnFreedMemory();
   return model;
 }
 

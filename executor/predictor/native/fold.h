@@ -35,6 +35,8 @@ void ReadNarrowWeights(Program& program, const std::vector<std::string>& fetches
 // Holds the matrices of products only in the CPU's packed form, in inner blocks too. The program
 // must be pruned afterwards.
 void PackMatrices(Program& program, const std::vector<std::string>& fetches, Isa isa);
+// The same for the filters of some convolutions.
+void PackFilters(Program& program, const std::vector<std::string>& fetches, Isa isa);
 
 bool IsMatrixTranspose(const Op& op);
 // Appends to the root block an op that gives the variable this value.

@@ -88,7 +88,7 @@ class NarrowReader {
     return inputs;
   }
 
-  Value Replacement(const Op& op) const {
+  Value Replacement(const Op& op) {
     const std::string& type = op.def->name;
     if (type == "embedding") return LookUp(op, 1);
     if (type == "index" && op.inputs.size() == 2 && op.attrs.Int("axis") == 0) return LookUp(op, 0);
@@ -103,7 +103,7 @@ class NarrowReader {
                : Value();
   }
 
-  Value Multiply(const Op& op) const {
+  Value Multiply(const Op& op) {
     const auto [widening, flipped] = Widened(op.inputs[1]);
     if (widening == nullptr || op.attrs.Bool("transpose_x") ||
         op.inputs[0]->dtype != DType::kFloat32)
@@ -111,16 +111,33 @@ class NarrowReader {
     const Value x = program_.ValueOf(op.inputs[0]);
     const bool transposed = flipped != op.attrs.Bool("transpose_y");
     const Tensor codes = Constant(widening->inputs[0]);
-    if (widening->def == ops::kCast) return MultiplyByHalves(x, codes, transposed);
-    if (!transposed || codes.shape().back() % ItemSize(DType::kInt32) != 0) return {};
-    const int64_t bits = widening->attrs.Int("bits");
-    const int64_t block = codes.shape().back() * 8 / bits;
+    const bool is_cast = widening->def == ops::kCast;
+    if (!is_cast && (!transposed || codes.shape().back() % ItemSize(DType::kInt32) != 0)) return {};
+    const CompressedWeights& weights = Compressed(*widening, transposed);
+    if (is_cast) return weights.Multiply(x);
+    const int64_t block = codes.shape().back() * 8 / widening->attrs.Int("bits");
     const auto rounded = rounded_.find(op.inputs[0]);
     const bool rounds = rounded != rounded_.end() && rounded->second->attrs.Int("block") == block &&
                         CompressedMatrix::CanRound(block);
-    return MultiplyByBlocks(rounds ? program_.ValueOf(rounded->second->inputs[0]) : x, codes,
-                            Constant(widening->inputs[1]), Constant(widening->inputs[2]), bits,
-                            widening->attrs.Int("depth"), rounds);
+    return weights.Multiply(rounds ? program_.ValueOf(rounded->second->inputs[0]) : x, rounds);
+  }
+
+  // Layers that share their weights get one packed form.
+  const CompressedWeights& Compressed(const Op& widening, bool transposed) {
+    std::vector<Tensor> in;
+    std::string key = Str(transposed, widening.attrs);
+    for (const Var* input : widening.inputs) {
+      const Tensor& value = in.emplace_back(Constant(input));
+      key += value.size() == 1 ? Str(' ', std::hexfloat, value.At<double>(0))
+                               : Str(' ', static_cast<const void*>(value.data()), value.type());
+    }
+    CompressedWeights& weights = compressed_[key];
+    if (!weights.constants.empty()) return weights;
+    return weights =
+               widening.def == ops::kCast
+                   ? CompressedWeights::OfHalves(in[0], transposed)
+                   : CompressedWeights::OfBlocks(in[0], in[1], in[2], widening.attrs.Int("bits"),
+                                                 widening.attrs.Int("depth"));
   }
 
   // Looks up the rows first, and widens only those.
@@ -155,6 +172,7 @@ class NarrowReader {
   std::unordered_map<const Var*, Tensor> constants_;
   std::unordered_map<const Var*, WidenedMatrix> widened_;
   std::unordered_map<const Var*, const Op*> rounded_;  // The results of round_in_blocks.
+  std::unordered_map<std::string, CompressedWeights> compressed_;
 };
 
 }  // namespace

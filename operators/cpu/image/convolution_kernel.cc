@@ -109,6 +109,11 @@ class ImageKernel final : public ImageConvolution, SweepKernel {
     return format;
   }
   int64_t packed_size() const override { return packed_size_; }
+  Shape panels() const override {
+    const int64_t depth = c_.channels * c_.taps();
+    if (backward_ || c_.groups > 1 || passes_[0].in_weights != Grid(depth, 1)) return {};
+    return {panels_, depth, functions_.width};
+  }
   void PackAhead(const std::byte* weights, std::byte* packed) const override {
     KernelContext context;
     for (const Pass& pass : passes_)

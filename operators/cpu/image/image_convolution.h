@@ -16,6 +16,9 @@ class ImageConvolution : public Kernel {
   virtual std::string format() const = 0;
   virtual int64_t packed_size() const = 0;
   virtual void PackAhead(const std::byte* weights, std::byte* packed) const = 0;
+  // If the packed weights are the matrix of [depth, filters] in the panels of panels.h, the shape
+  // of those. Otherwise it is 0-d.
+  virtual Shape panels() const { return {}; }
 };
 
 }  // namespace oarlock::cpu

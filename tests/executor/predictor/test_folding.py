@@ -124,3 +124,18 @@ def test_folding_keeps_the_results(network, tmp_path):
         assert_close(results, run([y], x=image))
         assert_close(results, plain.run([image]))
         assert_same_bytes(threaded.run([image]), results)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "settings"),
+    [([7], {"dilation": 3}), ([5], {"stride": 2}), ([5, 3], {}), ([3, 3], {"stride": 2})],
+)
+def test_filters_that_are_held_packed_serve_every_size(kernel, settings, tmp_path):
+    x = static.data("x", [-1, 100, *[-1] * len(kernel)])
+    conv = F.conv1d if len(kernel) == 1 else F.conv2d
+    y = conv(x, paddle.assign(noise(139, 100, *kernel) / 30), padding="SAME", **settings)
+    static.save_inference_model(tmp_path / "m", [x], [y])
+    predictor = inference.create_predictor(inference.Config(tmp_path))
+    for size in (23, 1, 2):  # On a small image, some taps meet only padding.
+        image = noise(2, 100, *[size] * len(kernel))
+        assert_close(predictor.run([image]), static.Executor().run(feed={"x": image}, fetch_list=[y]))

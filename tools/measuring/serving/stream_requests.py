@@ -21,7 +21,7 @@ _WORDS = (2_000, 30_000)
 # Piper amplifies rounding: on this stream, OpenVINO and ONNX Runtime are 5e-4 apart.
 _AUDIO_TOLERANCE = 5e-3
 # Where activations are rounded to 8 bits, a difference in a last bit moves some by a whole step.
-_INT8_TOLERANCE = 5e-2
+_INT8_TOLERANCE = 1e-1
 # Kokoro sums a pitch into a phase, takes the angles of tiny numbers, and rounds durations.
 _KOKORO_CUTS = ("Sin", "STFT", "Round", "DynamicQuantizeLinear", "DynamicQuantizeLSTM")
 

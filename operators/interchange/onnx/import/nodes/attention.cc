@@ -142,29 +142,11 @@ Value Attention::Output() const {
       values = Where(SeesNothing(Flip(bias.rank() > 1 ? bias : Unsqueeze(bias, {0}))), 0, values);
     return MatMul(ScoreStages().back(), values);
   }
-  const auto attend = [&](Values inputs, Value mask) {
-    for (Value& input : inputs) input = SwapLengthAndHeads(input);
-    if (mask) inputs.push_back(mask);
-    return SwapLengthAndHeads(
-        Call("attention", inputs, {{"scaled", scale.has_value()}, {"scale", scale.value_or(1)}}));
-  };
-  const int64_t heads = query.shape()[1];
-  const int64_t shared = key.shape()[1];
-  if (heads > 0 && heads == shared) return attend({query, key, value}, bias);
-  if (heads <= 0 || shared <= 0 || heads % shared != 0 || value.shape()[1] != shared)
-    return attend({query, ForEachHeadOf(query, key), ForEachHeadOf(query, value)}, bias);
-  // The heads that share keys become more rows of one head, so that no cache is repeated.
-  const Size length = SizeOf(query, 2);
-  const Size rows = length.Times(heads / shared);
-  const Value stacked = Reshape(query, {SizeOf(query, 0), shared, rows, SizeOf(query, 3)});
-  Value mask = bias;
-  if (mask) {
-    while (mask.rank() < 4) mask = Unsqueeze(mask, {0});
-    const int64_t masks = mask.shape()[1] == 1 ? 1 : shared;
-    const Sizes each = {SizeOf(mask, 0), masks * heads / shared, length, SizeOf(mask, 3)};
-    mask = Reshape(BroadcastTo(mask, each), {each[0], masks, rows, each[3]});
-  }
-  return Reshape(attend({stacked, key, value}, mask), SizesWith(query, 3, SizeOf(value, 3)));
+  Values inputs = {query, ForEachHeadOf(query, key), ForEachHeadOf(query, value)};
+  for (Value& input : inputs) input = SwapLengthAndHeads(input);
+  if (bias) inputs.push_back(bias);
+  return SwapLengthAndHeads(
+      Call("attention", inputs, {{"scaled", scale.has_value()}, {"scale", scale.value_or(1)}}));
 }
 
 Value Rotated(Value x, Value cos, Value sin, bool interleaved, const std::optional<Size>& width) {
