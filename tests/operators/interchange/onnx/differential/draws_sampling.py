@@ -65,7 +65,7 @@ def col2im(d):
     d.input(kernel)
     d.tolerance = SUMS
     if len(kernel) == 3:
-        d.departs("With three axes, it takes the image's sizes for the numbers of windows.")
+        d.departs("With three axes, it differs from the reference code.")
 
 
 @draws("DeformConv")
