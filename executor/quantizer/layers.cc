@@ -142,7 +142,7 @@ class LayerFinder {
   }
 
   static bool IsFinite(const Tensor& tensor) {
-    return VisitDType(tensor.dtype(), [&]<class T>(T) {
+    return VisitAnyDType(tensor.dtype(), [&]<class T>(T) {
       return std::ranges::all_of(tensor.elements<T>(),
                                  [](T x) { return std::isfinite(static_cast<float>(x)); });
     });

@@ -156,8 +156,8 @@ Result QuantizeModel(Model model, const Options& options) {
 
   const std::vector<Layer> layers = FindLayers(*model.program);
   Require(!layers.empty(),
-          "there is nothing to quantise: the model has no product, convolution or embedding with "
-          "thousands of weights in float32 or narrower floats");
+          "there is nothing to quantise: the model is quantised already, or has no product, "
+          "convolution or embedding with thousands of weights in float32 or narrower floats");
   LayerWriter writer(*model.program, options.bits);
   const auto ranges = MeasureRanges(model, layers, writer, options);
   std::vector<Value> results;

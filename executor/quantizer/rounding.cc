@@ -24,7 +24,7 @@ int64_t Position(const Shape& shape, int channel_axis, int64_t channel, int64_t 
 
 std::vector<float> ReadChannel(const WeightMatrix& weights, int64_t channel) {
   std::vector<float> numbers(weights.depth());
-  VisitDType(weights.elements.dtype(), [&]<class T>(T) {
+  VisitAnyDType(weights.elements.dtype(), [&]<class T>(T) {
     const std::span<T> all = weights.elements.elements<T>();
     for (int64_t i = 0; i < std::ssize(numbers); ++i) {
       numbers[i] = static_cast<float>(

@@ -23,14 +23,24 @@ bool IsDepthwise(const Shape& w, const Attrs& attrs) {
   return groups > 1 && w[0] == groups && w[1] == 1;
 }
 
+// Groups with few filters would leave most of a panel empty. So this many of them are packed as
+// one, in which a filter has weights of zero for the channels of the others.
+int64_t MergedGroups(const Shape& w, const Attrs& attrs) {
+  const int64_t groups = attrs.Int("groups");
+  if (IsDepthwise(w, attrs) || w[0] == 0) return 1;
+  int64_t merged = std::max<int64_t>(BytePanel::kColumns / (w[0] / groups), 1);
+  while (groups % merged != 0) --merged;
+  return merged;
+}
+
 int64_t WordsOf(const Shape& w, const Attrs& attrs) {
-  return CeilDiv(w.Count(1, 4), IsDepthwise(w, attrs) ? 1 : 4);
+  return CeilDiv(w.Count(1, 4) * MergedGroups(w, attrs), IsDepthwise(w, attrs) ? 1 : 4);
 }
 
 // (w, w_zero)
 ValueInfo BytePanelsType(Inputs in, const Attrs& attrs) {
   const Shape w = AsFilters(in[0].shape());
-  const int64_t groups = IsDepthwise(w, attrs) ? 1 : attrs.Int("groups");
+  const int64_t groups = IsDepthwise(w, attrs) ? 1 : attrs.Int("groups") / MergedGroups(w, attrs);
   return {{DType::kInt32,
            {groups, CeilDiv(w[0] / groups, BytePanel::kColumns), BytePanel::Rows(WordsOf(w, attrs)),
             BytePanel::kColumns}}};
@@ -74,16 +84,21 @@ void PackBytes(std::span<const DenseArray> in, const DenseArray& out, const Attr
   const int flip = in[0].dtype == DType::kUInt8 ? kSignedToUnsigned : 0;
   const auto as_signed = [flip](uint8_t byte) { return static_cast<int8_t>(byte ^ flip); };
   std::fill_n(out.data<int32_t>(), out.size, 0);
-  std::vector<int8_t> filter(RoundUp(channels * taps, 4));
+  const int64_t merged = MergedGroups(w, attrs);
+  const int64_t depth = merged * channels * taps;
+  std::vector<int8_t> filter(RoundUp(depth, 4));
   for (int64_t i = 0; i < w[0]; ++i) {
     const uint8_t* const from = in[0].data<uint8_t>() + (is_matrix ? i : i * channels * taps);
-    int8_t* to = filter.data();
+    const int8_t zero = as_signed(in[1].data<uint8_t>()[i % in[1].size]);
+    std::fill_n(filter.begin(), depth, zero);
     for (int64_t tap = 0; tap < taps; ++tap) {
+      int8_t* const to =
+          filter.data() + (tap * merged + i % filters / (filters / merged)) * channels;
       for (int64_t channel = 0; channel < channels; ++channel)
-        *to++ = as_signed(from[channel * channel_stride + tap]);
+        to[channel] = as_signed(from[channel * channel_stride + tap]);
     }
     const int64_t panel = i / filters * (*out.shape)[1] + i % filters / kColumns;
-    PackFilter(filter, channels * taps, as_signed(in[1].data<uint8_t>()[i % in[1].size]), depthwise,
+    PackFilter(filter, depth, zero, depthwise,
                out.data<int32_t>() + panel * panel_size + i % filters % kColumns);
   }
   for (int64_t start = 0; !depthwise && start < out.size; start += panel_size)

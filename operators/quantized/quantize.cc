@@ -118,8 +118,9 @@ Value ScaleCodes(Inputs in, const Attrs& attrs) {
 Values QuantizeByRange(Inputs in, const Attrs&) {
   const Value x = in[0];
   RequireType(x.dtype() == DType::kFloat32, "it takes float32, not ", x.dtype());
-  const Value low = Minimum(Min(x), 0);
-  const Value range = Maximum(Max(x), 0) - low;
+  const Value numbers = x.shape().IsKnown() && x.shape().Count() == 0 ? Term(0).Like(x) : x;
+  const Value low = Minimum(Min(numbers), 0);
+  const Value range = Maximum(Max(numbers), 0) - low;
   const Value scale = Where(Equal(range, 0), 1, range / 255);
   const Value zero = Quantize(-low, scale, ZeroCode(x, DType::kUInt8));
   return {Quantize(x, scale, zero), scale, zero};

@@ -215,10 +215,11 @@ def test_gradient(case):
 
 @over([case for case in CASES if not case.gradient and case.dtypes[0] in FLOATS])
 def test_no_gradient_passes(case):
-    arrays = draw(case, case.inputs[0], "float64")
+    arrays = draw(case, case.inputs[0], "float64" if "float64" in case.dtypes else "float32")
     function = Function(lambda *xs: case.build(*xs).astype("float64"), arrays, gradient=True)
     _, *gradients = function(*arrays, weights=[np.ones(np.shape(expect(case, arrays)[0]))])
-    assert not any(gradient.any() for gradient in gradients)
+    wanted = 1 if case.op == "round_in_blocks" else 0  # Its gradient goes straight through.
+    assert all((gradient == wanted).all() for gradient in gradients)
 
 
 @over(CASES)

@@ -24,7 +24,7 @@ def test_drawn_convolutions(seed):
     groups, channels, filters = [
         (1, rng.integers(1, 90), rng.integers(1, 300)),
         (rng.integers(2, 300), 1, 1),
-        rng.integers(1, 20, 3),
+        rng.integers(1, 20 if seed % 2 else 7, 3),
     ][seed % 3]
     kernel = rng.integers(1, 5, 2) if seed < 40 else [rng.integers(1, 6), rng.choice([1, 3, 5])]
     attrs = {

@@ -78,7 +78,7 @@ def test_a_peer_that_cannot_load_the_model_is_left_out(streams):
 
 
 def test_other_outputs_than_onnx_runtimes_fail_the_command(streams):
-    model = parse(ENCODER.format("RandomUniformLike"))
+    model = parse(ENCODER.format("RandomUniformLike<seed = 1.0>"))
     with pytest.raises(SystemExit, match="outputs differ from ONNX Runtime's on 'MiniLM"):
         streams(model, "--threads=1", "--engines", "oarlock", "onnxruntime")
 

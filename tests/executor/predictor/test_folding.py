@@ -138,4 +138,6 @@ def test_filters_that_are_held_packed_serve_every_size(kernel, settings, tmp_pat
     predictor = inference.create_predictor(inference.Config(tmp_path))
     for size in (23, 1, 2):  # On a small image, some taps meet only padding.
         image = noise(2, 100, *[size] * len(kernel))
-        assert_close(predictor.run([image]), static.Executor().run(feed={"x": image}, fetch_list=[y]))
+        assert_close(
+            predictor.run([image]), static.Executor().run(feed={"x": image}, fetch_list=[y])
+        )

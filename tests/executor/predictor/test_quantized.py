@@ -134,6 +134,7 @@ def test_a_dynamic_layer_has_onnxruntimes_bits_and_trains_only_its_bias(tmp_path
     x = noise(5, 70)
     path = model(tmp_path, nodes, x, w=codes("int8", 70, 50) // 2, ws=scales(50), b=noise(50))
     np.testing.assert_array_equal(served(path, x)[0], in_onnxruntime(path, x))
+    assert served(path, x[:0])[0].shape == (0, 50)
     assert [each.name for each in static.load_inference_model(path)[0].all_parameters()] == ["b"]
 
 

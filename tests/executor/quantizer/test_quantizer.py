@@ -117,6 +117,18 @@ def test_each_kind_of_layer_is_quantised_and_exported(name):
     assert list(report.errors.values()) == pytest.approx([relative_error(y, exact)], rel=1e-3)
 
 
+@pytest.mark.parametrize("stored", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("dtype", "most"), [("int8", 0.03), ("int4", 0.15)])
+def test_a_model_in_16_bits_is_quantised(stored, dtype, most):
+    def build(x):
+        w = paddle.assign(noise(64, 100) / 8).astype(stored)
+        return (x.astype(stored) @ w).astype("float32")
+
+    source = save(build, X)
+    assert inference.quantize(source, "small.oarmodel", dtype, [[X]]).quantized_layers == 1
+    assert 0 < relative_error(serve("small.oarmodel", X), serve(source, X)) < most
+
+
 def test_int8_product_is_that_of_rounded_rows_and_columns():
     w = noise(64, 64, seed=1)
     x = np.stack([*X[0], np.zeros(64), np.full(64, 3)]).astype("float32")

@@ -45,14 +45,14 @@ def test_inspect_shows_ports_ops_and_sizes():
 
 
 def test_inspect_shows_what_does_not_load_and_keeps_names_as_text(tmp_path):
-    model = parse("g (float[2, 2] x) => (float y) { y = Det(x) }")
+    model = parse("g (float[2, 2] x) => (float y) { y = BitCast(x) }")
     model.graph.input[0].name = model.graph.node[0].input[0] = 'a"];\x1b[2J&lt;\\'
     done = oarlock("inspect", write(tmp_path, model), "--picture", "graph.dot")
-    assert done.returncode == 1 and "unsupported  Det 1" in done.stdout
+    assert done.returncode == 1 and "unsupported  BitCast 1" in done.stdout
     picture = Path("graph.dot").read_text()
     assert "\x1b" not in done.stdout + picture
     assert r'label="a\"];\\x1b[2J&amp;lt;\\\nfloat32[2, 2]"' in picture
-    assert '"Det", color=red' in picture
+    assert '"BitCast", color=red' in picture
 
 
 @pytest.mark.skipif("OARLOCK_TEST_DATA" not in os.environ, reason="OARLOCK_TEST_DATA is not set")

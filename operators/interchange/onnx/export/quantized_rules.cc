@@ -63,7 +63,9 @@ Value IntegerProduct(const Site& op) {
   const Value a = AsUnsigned(op.in[0]);
   const Value b = AsUnsigned(op.in[1]);
   const Value a_zero = AsUnsigned(op.in[2]);
-  const Value b_zero = AsUnsigned(op.in[3]);
+  Value b_zero = AsUnsigned(op.in[3]);
+  if (b_zero.rank() > 0 && b.rank() > 2)
+    b_zero = BroadcastTo(b_zero, SizesWith(b, b.rank() - 2, 1));
   if (a_zero.shape().Count() == 1)
     return op.Write("MatMulInteger", {a, b, Reshape(a_zero, {}), b_zero});
   const Value none = ZeroCode(a, a.dtype());

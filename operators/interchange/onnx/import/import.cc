@@ -3,19 +3,30 @@
 #include <utility>
 
 #include "operators/interchange/imported.h"
+#include "operators/interchange/onnx/import/code_types.h"
 #include "operators/interchange/onnx/import/tensors.h"
 #include "operators/interchange/onnx/import/translator.h"
 
 namespace oarlock::onnx {
 namespace {
 
+// Codes of a type that no tensor has are held in a wider one, which a caller would not expect.
+void RequirePortType(int64_t element_type) {
+  if (importing::FindCodeType(element_type)) {
+    Fail(ErrorKind::kUnsupported,
+         "it has types that Oarlock lacks: ", importing::ElementName(element_type),
+         ", as an input or an output");
+  }
+}
+
 Value Declare(Program& program, const proto::ValueInfo& feed) {
   const std::optional<Shape> shape = importing::DeclaredShape(feed);
   if (!shape)
     Fail(ErrorKind::kUnsupported, "Oarlock lacks inputs of any rank; give '", feed.name(),
          "' a shape");
-  return program.Data(feed.name(), *shape,
-                      importing::DTypeFor(feed.type().tensor_type().elem_type()));
+  const int element_type = feed.type().tensor_type().elem_type();
+  RequirePortType(element_type);
+  return program.Data(feed.name(), *shape, importing::DTypeFor(element_type));
 }
 
 Model TranslateSource(const importing::Source& source) {
@@ -38,9 +49,7 @@ Model TranslateSource(const importing::Source& source) {
       Fail(ErrorKind::kUnsupported,
            "it has types that Oarlock lacks: sequence or optional, as the output '",
            graph.output(i).name(), "'");
-    // Codes of a type that no tensor has are held in a wider one, which the caller must not get.
-    if (const int64_t narrow = translator.NarrowType(graph.output(i).name()); narrow != 0)
-      importing::DTypeFor(narrow);
+    RequirePortType(translator.NarrowType(graph.output(i).name()));
     fetches.emplace_back(graph.output(i).name(), outputs[i]);
   }
   Model model = FinishImport(workspace.program, feeds, fetches, std::move(workspace.weights));

@@ -5,6 +5,7 @@
 #include "framework/float_conversion.h"
 #include "operators/interchange/imported.h"
 #include "operators/interchange/onnx/import/code_types.h"
+#include "operators/interchange/onnx/import/node_order.h"
 #include "operators/interchange/onnx/import/tensors.h"
 
 namespace oarlock::onnx::importing {
@@ -258,7 +259,7 @@ Results Translator::Write(const proto::Node& source) {
 }
 
 void Translator::Translate(const Nodes& nodes) {
-  for (int index = 0; index < nodes.size(); ++index) {
+  for (const int index : DataflowOrder(nodes)) {
     const proto::Node& source = nodes[index];
     CountNodes(1);
     CursorGuard cursor(program());

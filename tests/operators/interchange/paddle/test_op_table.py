@@ -20,7 +20,7 @@ MODELS = {"json": [name for name in NAMES if not name.startswith("old")], "pdmod
 NOT_IN_ONNX = {
     "decaying_suppression": "multiclass_nms3",
     "linear_systems": "cholesky",
-    "random_numbers": "bernoulli",
+    "random_numbers": "uniform",
 }
 
 

@@ -1,5 +1,6 @@
 // Products and convolutions in integers. The scales are combined in ONNX Runtime's order, so that
 // the results have its bits.
+#include "operators/interchange/onnx/import/microsoft/multi_head.h"
 #include "operators/interchange/onnx/import/nodes/windows.h"
 #include "operators/interchange/onnx/import/quantized/operands.h"
 #include "operators/math/matmul.h"
@@ -91,6 +92,14 @@ const Translated kDynamicQuantizeMatMul("com.microsoft.DynamicQuantizeMatMul", [
   const Quantized b = QuantizedInput(node, 1);
   const Value scale = ProductScale(a, b);
   return WithBias(SumsAsFloats(a, b) * scale, node.Optional(4));
+});
+
+const Translated kQAttention("com.microsoft.QAttention", [](Node& node) {
+  const Quantized a = QuantizedInput(node, 0, 3, 6);
+  const Quantized b = QuantizedInput(node, 1, 4, 7);
+  const Value scale = ProductScale(a, b);
+  const Value projection = WithBias(SumsAsFloats(a, b) * scale, node.Input(2));
+  return SelfAttention(node, projection, node.Optional(5), node.Optional(8), {});
 });
 
 }  // namespace

@@ -217,6 +217,27 @@ def product_to_float(d):
     d.tolerance = SUMS
 
 
+@draws("com.microsoft.QAttention")
+def attention(d):
+    batch, length, heads, width, features = d.ints(5, 1, 4)
+    d.set(num_heads=heads)
+    d.maybe(unidirectional=[0, 1])
+    columns, weights = 3 * heads * width, byte(d)
+    each, past = d.pick([], [columns]), d.pick(None, 2)
+    d.input(codes(d, [batch, length, features], "uint8"))
+    d.input(codes(d, [features, columns], weights, 7))
+    d.input(d.values([columns], kinds="plain"))
+    d.input(scales(d))
+    d.input(scales(d, each, 0.005), sized=True)
+    d.input(d.pick(None, d.rng.integers(1, length + 1, batch, "int32")))
+    d.input(d.pick(None, codes(d, [], "uint8")))
+    d.input(d.pick(None, codes(d, each, weights, 7)), sized=True)
+    if past:
+        d.input(d.values([2, batch, heads, past, width], kinds="plain"))
+        d.output_count = 2
+    d.tolerance = (1e-3, 1e-3)
+
+
 @draws("com.microsoft.DynamicQuantizeLSTM")
 def lstm(d):
     steps, batch, width, hidden = d.ints(4, 1, 5)
@@ -252,15 +273,16 @@ def matmul_nbits(d):
     d.input(d.finite([*d.ints(d.int(0, 2), 1, 4), depth]))
     d.input(packed(d, [columns, blocks], block, bits), fed=False)
     each = d.pick([columns, blocks], [columns * blocks])
-    d.input(scales(d, each))
+    level = d.pick(0, 1, 4)  # With 4, ONNX Runtime needs constants.
+    d.input(scales(d, each), fed=False if level == 4 else None)
     floats = scales(d, each, 4) if bits == 4 else None
     zeros = d.pick(None, packed(d, [columns], blocks, bits), floats)
-    d.input(zeros)
+    d.input(zeros, fed=False if level == 4 else None)
     d.input(None)
     d.input(d.pick(None, d.finite([columns])))
     d.tolerance = (1e-4, 1e-3)
     if bits == 4 and zeros is not floats:  # ONNX Runtime rounds the input only for these.
-        d.maybe(accuracy_level=[0, 1, 4])
+        d.set(accuracy_level=level)
 
 
 @draws("com.microsoft.GatherBlockQuantized")

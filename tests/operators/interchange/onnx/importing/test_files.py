@@ -237,3 +237,16 @@ def test_published_models_agree_with_onnxruntime(name, batch, size):
     path = data / f"onnx/ppocr_v2_{name}.onnx"
     predictor = inference.create_predictor(inference.Config(path))
     assert_close(predictor.run([x]), in_onnxruntime(path, {"x": x}), 1e-4)
+
+
+def test_nodes_may_come_in_any_order(tmp_path):
+    text = """g (float[N, 3] x, bool c) => (float[N, 3] y) {
+        y = If(c) <then_branch = t () => (float d) { d = Neg(late) },
+                   else_branch = e () => (float d) { d = Abs(x) }>
+        late = Add(early, early)
+        early = Exp(x)
+    }"""
+    predictor = inference.create_predictor(inference.Config(write(tmp_path, parse(text))))
+    assert_close(predictor.run([X, np.array(True)])[0], -2 * np.exp(X))
+    with pytest.raises(ValueError, match="is read before any node gives it a value"):
+        static.load_inference_model(write(tmp_path, parse(text.replace("Exp(x)", "Exp(late)"))))
