@@ -33,7 +33,7 @@ class _FromGamma(ExponentialFamily):
 
     def _inside(self, x: Tensor) -> Tensor:
         """Keeps rounding from reaching a bound, where the density may be infinite."""
-        limits = finfo(self.dtype)
+        limits = finfo(str(self.dtype))
         top = 1 - float(limits.epsneg) if self._IS_BELOW_ONE else None
         return ops.clip(self._cast(x), float(limits.tiny), top)
 

@@ -95,7 +95,7 @@ class Normal(_LocationScale):
 
 def _seeded(family: _LocationScale, shape: SampleShape, seed: int) -> Tensor:
     size = ops.shape(repeated(family._placement()[0], shape))
-    step = finfo(family.dtype).eps
+    step = finfo(str(family.dtype)).eps
     return family.icdf(ops.uniform(size, family.dtype, step / 2, 1.0, seed)).detach()
 
 

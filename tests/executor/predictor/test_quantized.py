@@ -48,7 +48,8 @@ def model(folder, nodes, x, result="float", **weights):
 STEP = np.float32(0.02)
 WEIGHTS = {
     "s": STEP, "z": np.uint8(131), "t": np.float32(0.031), "u": np.uint8(77), "low": np.uint8(0),
-    "k": codes("int8", 8, 8, 3, 3), "m": codes("int8", 16, 8), "n": codes("int8", 8, 16), "ws": scales(8),
+    "k": codes("int8", 8, 8, 3, 3), "m": codes("int8", 16, 8), "n": codes("int8", 8, 16),
+    "ws": scales(8),
     "wz": np.zeros(8, "int8"), "b": codes("int16", 8).astype("int32"), "bs": STEP * scales(8),
     "other": scales(8) / 70, "floats": noise(8), "rows": np.array([-1, 16]), "deep": scales(16),
     "zero": np.float32(0), "one": np.float32(1), "eight": np.float32(8),
@@ -56,7 +57,8 @@ WEIGHTS = {
 START = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
     kernel = DequantizeLinear<axis = 0>(k, ws, wz) bias = DequantizeLinear<axis = 0>(b, bs)
     columns = DequantizeLinear<axis = 1>(m, ws, wz) lines = DequantizeLinear<axis = 0>(n, ws, wz)
-    by_depth = DequantizeLinear<axis = 0>(m, deep) foreign = DequantizeLinear<axis = 0>(b, other) """
+    by_depth = DequantizeLinear<axis = 0>(m, deep)
+    foreign = DequantizeLinear<axis = 0>(b, other) """
 CONV = "c = Conv<pads = [1, 1, 1, 1]>(d, kernel, bias) "
 END, LOW = " y = QuantizeLinear(r, t, u)", " y = QuantizeLinear(r, t, low)"
 SAME = " y = QuantizeLinear(r, s, z)"

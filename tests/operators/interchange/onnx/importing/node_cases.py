@@ -19,8 +19,8 @@ from oarlock import static
 OUTCOMES = ("passed", "widened", "rounded", "random", "differs")
 # We compute these in float32. The expected values were rounded at every step.
 NARROW = {"float16": 4e-3, "bfloat16": 3e-2}
-# The first spell out Log(ReduceSum(...)) of a sum that rounds to 1, and expect the digits that it lost.
-# The inverse DFTs expect NumPy's rounding noise where the result is 0.
+# The first spell out Log(ReduceSum(...)) of a sum that rounds to 1, and expect the digits that it
+# lost. The inverse DFTs expect NumPy's rounding noise where the result is 0.
 ROUNDED = re.compile("logsoftmax_small_log_probability.*expanded|dft_inverse")
 # Its last windows count a tap past the padding, which ONNX Runtime does not count either.
 OVERHANG = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
