@@ -34,8 +34,8 @@ class _FromGamma(ExponentialFamily):
     def _inside(self, x: Tensor) -> Tensor:
         """Keeps rounding from reaching a bound, where the density may be infinite."""
         limits = finfo(str(self.dtype))
-        top = 1 - float(limits.epsneg) if self._IS_BELOW_ONE else None
-        return ops.clip(self._cast(x), float(limits.tiny), top)
+        top = 1 - limits.eps / 2 if self._IS_BELOW_ONE else None
+        return ops.clip(self._cast(x), limits.tiny, top)
 
     def sample(self, shape: SampleShape = ()) -> Tensor:
         return self._inside(self._draw(shape, False)).detach()

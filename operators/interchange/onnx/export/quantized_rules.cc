@@ -8,6 +8,7 @@
 #include "operators/interchange/onnx/export/rules.h"
 #include "operators/ops.h"
 #include "operators/quantized/quantize.h"
+#include "operators/tensor/rearrange.h"
 
 namespace oarlock::onnx {
 namespace {
