@@ -36,27 +36,7 @@ class CombineKernel final : public Kernel {
     }
   }
 
-  void Run(const Buffers& buffers, KernelContext& context) const override {
-    parts_.Share(buffers.Get<int64_t>(call_.inputs[1]), context,
-                 [&](const ScatterParts::Part& part, std::byte*) {
-                   if (step_.function != nullptr) return CombineVectors(buffers, part);
-                   VisitDType(call_.output().dtype, [&]<class T>(T) {
-                     const auto run = [&](auto combine) {
-                       CombineElements<T>(buffers, part, combine);
-                     };
-                     using enum ElementwiseOp;
-                     if (op_ == kCopy) run([](T, T b) { return b; });
-                     if (op_ == kMultiply) run(std::multiplies());
-                     if (op_ == kMaximum)
-                       run([](T a, T b) { return std::isnan(a) ? a : a > b ? a : b; });
-                     if (op_ == kMinimum)
-                       run([](T a, T b) { return std::isnan(a) ? a : a < b ? a : b; });
-                     if constexpr (std::is_integral_v<T>) {
-                       if (op_ == kAdd) run(std::plus());
-                     }
-                   });
-                 });
-  }
+  void Run(const Buffers& buffers, KernelContext& context) const override;
 
  private:
   void CombineVectors(const Buffers& buffers, const ScatterParts::Part& part) const {
@@ -91,6 +71,29 @@ class CombineKernel final : public Kernel {
   ScatterParts parts_;
   VectorStep step_;  // For a whole row, if it has a function.
 };
+
+// Inside the class, clang 19 would not instantiate CombineElements.
+void CombineKernel::Run(const Buffers& buffers, KernelContext& context) const {
+  parts_.Share(buffers.Get<int64_t>(call_.inputs[1]), context,
+               [&](const ScatterParts::Part& part, std::byte*) {
+                 if (step_.function != nullptr) return CombineVectors(buffers, part);
+                 VisitDType(call_.output().dtype, [&]<class T>(T) {
+                   const auto run = [&](auto combine) {
+                     CombineElements<T>(buffers, part, combine);
+                   };
+                   using enum ElementwiseOp;
+                   if (op_ == kCopy) run([](T, T b) { return b; });
+                   if (op_ == kMultiply) run(std::multiplies());
+                   if (op_ == kMaximum)
+                     run([](T a, T b) { return std::isnan(a) ? a : a > b ? a : b; });
+                   if (op_ == kMinimum)
+                     run([](T a, T b) { return std::isnan(a) ? a : a < b ? a : b; });
+                   if constexpr (std::is_integral_v<T>) {
+                     if (op_ == kAdd) run(std::plus());
+                   }
+                 });
+               });
+}
 
 // Many single integers for a small table, as in a histogram. Their sums are exact in any order, so
 // each task counts its share of them in a table of its own.
