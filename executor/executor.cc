@@ -10,6 +10,7 @@
 #include "executor/runtime/frame.h"
 #include "executor/runtime/result_memory.h"
 #include "executor/runtime/staged_run.h"
+#include "executor/runtime/thread_pool.h"
 #include "framework/bools.h"
 #include "framework/float_conversion.h"
 #include "framework/log.h"
@@ -24,9 +25,9 @@ namespace oarlock {
 namespace {
 
 constexpr int kMaxThreads = 1024;
-// Threads beyond the number of CPUs only take turns, and split the work into worse pieces. This
-// many are still allowed on any machine, so that a small one can test what a large one does.
-constexpr int kThreadsOnAnyMachine = 16;
+// Threads beyond the number of CPUs only split the work into worse pieces. Plans for this many are
+// still allowed on any machine, so that a small one can test what a large one does.
+constexpr int kThreadsOnAnyMachine = 64;
 
 int ChooseThreads(int64_t threads, Device device) {
   if (threads == 0) threads = CurrentFlags().num_threads;
@@ -102,7 +103,7 @@ class Executor::InUse {
 
 Executor::Executor(Place place, int threads)
     : device_(place.device),
-      pool_(std::make_unique<ThreadPool>(ChooseThreads(threads, device_))),
+      team_(std::make_unique<Team>(ChooseThreads(threads, device_))),
       stream_(BackendOf(device_).MakeStream(place.index)),
       state_(std::make_unique<State>()) {}
 
@@ -114,7 +115,7 @@ void Executor::Open() {
   if (stream_ != nullptr) stream_->Open();
 }
 
-int Executor::threads() const { return pool_->threads(); }
+int Executor::threads() const { return team_->threads(); }
 size_t Executor::cached_plans() const { return state_->plans.size(); }
 
 void Executor::Clear() {
@@ -194,7 +195,7 @@ class Executor::Stages final : public StagedRun {
     for (const int number : plan->takes) state_.feeds.push_back(&Handed(number));
     state_.results.BeginRun();
     return frame.Run(state_.feeds, scope_, state_.memory.get(),
-                     {*executor_.pool_, store_, state_.plans, state_.results}, options_.poll,
+                     {*executor_.team_, store_, state_.plans, state_.results}, options_.poll,
                      options_.profiler);
   }
 

@@ -23,7 +23,7 @@ namespace oarlock {
 class Plan;
 class Profiler;
 class Stream;
-class ThreadPool;
+class Team;
 
 using Feeds = std::vector<std::pair<std::string, Tensor>>;
 using Fetches = std::vector<std::string>;
@@ -80,7 +80,7 @@ class Executor {
   void BindFeeds(const Feeds& feeds);
 
   Device device_;
-  std::unique_ptr<ThreadPool> pool_;
+  std::unique_ptr<Team> team_;
   std::unique_ptr<Stream> stream_;  // Null on the CPU.
   std::unique_ptr<State> state_;
   std::optional<int> in_use_;  // The ForkGeneration of the call that is under way.

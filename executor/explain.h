@@ -24,6 +24,8 @@ struct InstructionSummary {
   std::vector<std::string> outputs;
   std::vector<int> depends_on;  // Within the same block.
   double flops = 0;
+  double nanoseconds = 0;  // The plan's rough estimate, for one thread.
+  int width = 1;           // The most threads that it uses.
   // The generated machine code that it runs. That of a loop runs whole steps, in place of `body`.
   int64_t code_bytes = 0;
   // `steps`, `row_shares` and `segment_steps` describe a StaticRNN's loop, whose `body` is its

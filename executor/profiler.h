@@ -30,7 +30,8 @@ class Profiler {
     int64_t calls = 0;
     double nanoseconds = 0;  // Where threads share a loop's rows, the average over them.
     double flops = 0;
-    int plan = 0;  // Plans are numbered in the order of their first runs.
+    int plan = 0;       // Plans are numbered in the order of their first runs.
+    int64_t tasks = 1;  // The most tasks that one call has cut its work into.
   };
 
   // One for each instruction of each plan that ran, in program order. If several instructions share
@@ -56,6 +57,7 @@ class Profiler {
   struct Total {
     double calls = 0;
     double nanoseconds = 0;
+    int64_t tasks = 1;
   };
   struct alignas(64) Lane {
     std::vector<Event> events;

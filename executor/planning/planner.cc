@@ -135,6 +135,10 @@ class BlockPlanner {
 
   void Append(Instruction instruction) {
     const int index = static_cast<int>(plan_.instructions.size());
+    // The instructions of a nested block have widths of their own.
+    instruction.width = instruction.compiled->kernel == nullptr
+                            ? parallelism_.threads
+                            : WidthOf(instruction.kernel->needs(), parallelism_.threads);
     for (size_t i = 0; i < instruction.buffers.size(); ++i) {
       Use& use = uses_[instruction.buffers[i]];
       if (i >= instruction.reads && use.first < 0) use.first = index;

@@ -39,13 +39,19 @@ std::vector<Task> FormTasks(int begin, int end, const Edges& edges) {
 
 }  // namespace
 
+int WidthOf(const Kernel::Needs& needs, int threads) {
+  if (!needs.uses_threads) return 1;
+  const double worthwhile = needs.nanoseconds / (scheduling::kWorthSplittingNanoseconds / 2);
+  return static_cast<int>(std::min<double>(threads, std::max(worthwhile, 2.0)));
+}
+
 Schedule MakeSchedule(int begin, int end, const Edges& edges,
                       std::span<const Kernel* const> kernels, int threads, bool in_order) {
   const auto time_of = [&](int index) {
     const Kernel::Needs& needs = kernels[index]->needs();
     if (!needs.uses_threads || threads == 1) return needs.nanoseconds;
-    return std::min(needs.nanoseconds,
-                    needs.nanoseconds / threads + scheduling::kStartNanoseconds / 2);
+    return std::min(needs.nanoseconds, needs.nanoseconds / WidthOf(needs, threads) +
+                                           scheduling::kStartNanoseconds / 2);
   };
   Schedule schedule{begin, end};
   double work = 0;

@@ -25,6 +25,9 @@ struct Schedule {
   double nanoseconds = 0;   // The estimated wall time, using all threads.
 };
 
+// How many of the threads are worth waking for a kernel.
+int WidthOf(const Kernel::Needs& needs, int threads);
+
 Schedule MakeSchedule(int begin, int end, const Edges& edges,
                       std::span<const Kernel* const> kernels, int threads, bool in_order);
 

@@ -129,6 +129,8 @@ InstructionSummary Summarize(const Instruction& instruction) {
   InstructionSummary summary{.kernel = instruction.compiled->label,
                              .depends_on = instruction.after,
                              .flops = instruction.kernel->needs().flops,
+                             .nanoseconds = instruction.kernel->needs().nanoseconds,
+                             .width = instruction.width,
                              .code_bytes = instruction.kernel->needs().code_bytes,
                              .downloaded_bytes = instruction.kernel->needs().downloaded_bytes,
                              .uploaded_bytes = instruction.kernel->needs().uploaded_bytes};

@@ -98,6 +98,7 @@ void Profiler::Record(const Instruction& instruction, const RunContext& context,
   Lane& lane = lanes_[context.worker];
   lane.totals[row].calls += 1;
   lane.totals[row].nanoseconds += static_cast<double>(duration);
+  lane.totals[row].tasks = std::max(lane.totals[row].tasks, context.most_tasks);
   if (lane.events.size() < kMaxEvents)
     lane.events.push_back({row, context.worker, context.step, start, duration});
 }
@@ -110,6 +111,7 @@ std::vector<Profiler::Row> Profiler::rows() const {
     for (const Lane& lane : lanes_) {
       calls += lane.totals[i].calls / shares;
       rows[i].nanoseconds += lane.totals[i].nanoseconds / shares;
+      rows[i].tasks = std::max(rows[i].tasks, lane.totals[i].tasks);
     }
     rows[i].calls = std::llround(calls);
     rows[i].flops = calls * rows[i].instruction.flops;

@@ -1,5 +1,6 @@
 #include "executor/runtime/block_executor.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "executor/profiler.h"
@@ -54,13 +55,14 @@ class BlockExecutor::GraphJob final : public Job {
     context.step = owner_.step;
     context.segment_start = owner_.segment_start;
     context.undo = owner_.undo;
+    context.rows = owner_.rows;
     int done = 0;
     for (int task = Pop(); task != kNone; ++done) {
       context.run.Guard([&] {
         for (const int index : tasks_[task].instructions)
           executor_.RunInstruction(executor_.plan_.instructions[index], slots_, context);
       });
-      task = Finish(task);
+      task = Finish(task, worker);
       if (task == kNone) task = Pop();
     }
     if (done > 0) unfinished_ -= done;
@@ -69,6 +71,8 @@ class BlockExecutor::GraphJob final : public Job {
 
   bool Done() const override { return unfinished_ == 0; }
   bool IsLeaf() const override { return false; }
+  // Before the job starts, those for the tasks that are ready.
+  Helpers helpers() const { return {std::min<int>(tail_, owner_.threads) - 1}; }
 
  private:
   static constexpr int kNone = -1;
@@ -82,19 +86,19 @@ class BlockExecutor::GraphJob final : public Job {
     return kNone;
   }
 
-  int Finish(int task) {
+  int Finish(int task, int worker) {
     int next = kNone;
-    bool queued = false;
+    int queued = 0;
     for (const int successor : tasks_[task].successors) {
       if (--std::atomic_ref(waiting_[successor]) != 0) continue;
       if (next == kNone) {
         next = successor;
       } else {
         std::atomic_ref(queue_[tail_++]).store(successor);
-        queued = true;
+        ++queued;
       }
     }
-    if (queued) owner_.run.pool.Notify();
+    if (queued > 0) owner_.run.team.Notify(worker, {queued});
     return next;
   }
 
@@ -119,15 +123,24 @@ int64_t BlockExecutor::CounterBytes(const Schedule& schedule) {
   Profiler* const profiler = context.plan.profiler;
   const int64_t start = profiler != nullptr ? profiler->Now() : 0;
   context.workspace = slots[0] + instruction.workspace;
+  const int threads = context.threads;
+  if (threads > 1) {
+    // A share of a loop's rows has that share of the work.
+    const auto [begin, end, parts] = context.rows;
+    const int64_t width = CeilDiv(instruction.width * (end - begin), parts);
+    context.threads = static_cast<int>(std::min<int64_t>(threads, width));
+  }
   try {
     context.Flush(instruction.compiled->flushes);
     instruction.kernel->Run({slots, instruction.addresses.data()}, context);
   } catch (const Error& reason) {
     Report(reason, instruction, context);
   }
+  context.threads = threads;
   if (profiler != nullptr) {
     if (context.run.stream != nullptr) context.run.stream->Wait();
     profiler->Record(instruction, context, start);
+    context.most_tasks = 1;
   }
   context.Spend(instruction.kernel->needs().nanoseconds);
 }
@@ -140,7 +153,7 @@ void BlockExecutor::RunPart(const Schedule& schedule, std::byte* const* slots,
     return;
   }
   GraphJob job(*this, schedule, slots, context);
-  context.RunJob(job);
+  context.RunJob(job, job.helpers());
 }
 
 }  // namespace oarlock

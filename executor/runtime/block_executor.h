@@ -24,6 +24,7 @@ struct Instruction {
   // for a block that has none.
   std::vector<const BlockPlan*> blocks;
   std::vector<int> after;  // The instructions that it depends on.
+  int width = 1;           // The most threads that it uses.
 };
 
 struct BlockPlan {

@@ -104,10 +104,10 @@ std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scop
       allocate(plan.replaced, [](const TensorType& type) { return Tensor(type); });
   // Memory may run out, so nothing is allocated once the first persistable has been written.
   const std::vector<Scope::Entry*> targets = ReplacedEntries(scope);
-  if (plan.threads() > 1 && MayUsePoolInCommit(plan.root().plan())) resources.pool.Start();
+  if (plan.threads() > 1 && MayUsePoolInCommit(plan.root().plan())) resources.team.Start();
 
   {
-    if (profiler != nullptr) profiler->BeginRun(plan_, resources.pool.threads());
+    if (profiler != nullptr) profiler->BeginRun(plan_, resources.team.threads());
     RunState run(resources, poll);
     const PlanState state{memory, plan.scratch_stride(), plan.threads(), profiler};
     RunContext context(run, state, 0, plan.threads());

@@ -15,28 +15,33 @@ constexpr auto kPollPeriod = std::chrono::milliseconds(50);
 
 // A parallel for loop. Each worker starts on its own range of the tasks, so that from one kernel to
 // the next it finds the same rows in its own cache. When that range is done, it steals from the
-// others.
+// others. If tasks are wider than one thread, only the first worker of each group takes tasks, and
+// the others help with those tasks' own jobs.
 class ForJob final : public Job {
  public:
   using Function = void (*)(const void*, int64_t, KernelContext&);
 
-  ForJob(const RunContext& owner, int64_t count, const void* closure, Function function)
+  ForJob(const RunContext& owner, int64_t count, int width, const void* closure, Function function)
       : owner_(owner),
         closure_(closure),
         function_(function),
         count_(count),
-        ranges_(static_cast<int>(std::min<int64_t>({owner.threads, count, kMaxRanges}))),
+        width_(width),
+        ranges_(static_cast<int>(
+            std::min<int64_t>({std::max(owner.threads / width, 1), count, kMaxRanges}))),
         unfinished_(count) {
     for (int range = 0; range < ranges_; ++range) cursors_[range].next = Start(range);
   }
 
   bool Help(int worker) override {
-    if (worker >= owner_.plan.workers) return false;
-    RunContext context(owner_.run, owner_.plan, worker, 1);
+    const int workers = owner_.plan.workers;
+    const int place = (worker - owner_.worker + workers) % workers;
+    if (worker >= workers || place % width_ != 0) return false;
+    RunContext context(owner_.run, owner_.plan, worker, width_);
     context.step = owner_.step;
     int64_t done = 0;
     for (int turn = 0; turn < ranges_; ++turn) {
-      const int range = (worker + turn) % ranges_;
+      const int range = (width_ == 1 ? worker + turn : place / width_ + turn) % ranges_;
       std::atomic_ref next(cursors_[range].next);
       const int64_t end = Start(range + 1);
       for (int64_t task = 0; next.load(std::memory_order_relaxed) < end && (task = next++) < end;
@@ -53,10 +58,11 @@ class ForJob final : public Job {
   }
 
   bool Done() const override { return unfinished_ == 0; }
-  bool IsLeaf() const override { return true; }
+  bool IsLeaf() const override { return width_ == 1; }
+  Helpers helpers() const { return {ranges_ - 1, width_}; }
 
  private:
-  static constexpr int kMaxRanges = 32;
+  static constexpr int kMaxRanges = 128;
   struct alignas(kAlignment) Cursor {
     int64_t next;
   };
@@ -67,6 +73,7 @@ class ForJob final : public Job {
   const void* closure_;
   Function function_;
   int64_t count_;
+  int width_;
   int ranges_;
   std::array<Cursor, kMaxRanges> cursors_;
   alignas(kAlignment) std::atomic<int64_t> unfinished_;
@@ -126,17 +133,19 @@ std::shared_ptr<std::byte> RunContext::Allocate(int64_t bytes) const {
   return run.stream == nullptr ? oarlock::Allocate(bytes) : run.stream->AllocateInOrder(bytes);
 }
 
-void RunContext::RunJob(Job& job) {
-  run.pool.Run(job, worker, [this] {
+void RunContext::RunJob(Job& job, Helpers helpers) {
+  run.team.Run(job, worker, helpers, [this] {
     if (worker == 0) run.Guard([&] { run.Poll(); });
   });
   Flush(flushes);  // This thread may have helped with kernels in another mode.
   run.ThrowIfFailed();
 }
 
-void RunContext::Distribute(int64_t count, const void* closure, TaskFunction function) {
-  ForJob job(*this, count, closure, function);
-  if (threads > 1) return RunJob(job);
+void RunContext::DistributeInGroups(int64_t count, int width, const void* closure,
+                                    TaskFunction function) {
+  most_tasks = std::max(most_tasks, count);
+  ForJob job(*this, count, width, closure, function);
+  if (threads > 1) return RunJob(job, job.helpers());
   job.Help(worker);
   run.ThrowIfFailed();
 }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "executor/runtime/stream.h"
-#include "executor/runtime/thread_pool.h"
+#include "executor/runtime/team.h"
 #include "framework/claim.h"
 #include "framework/platform/float_mode.h"
 #include "framework/program/kernel.h"
@@ -24,7 +24,7 @@ class ResultMemory;
 
 // What an executor lends to each stage of a run.
 struct RunResources {
-  ThreadPool& pool;
+  Team& team;
   RunStore& store;
   PlanCache& plans;
   ResultMemory& results;
@@ -38,6 +38,9 @@ class RunState : public RunResources {
   RunState(const RunResources& resources, const std::function<void()>& poll,
            Stream* stream = nullptr)
       : RunResources(resources), stream(stream), poll_(poll) {}
+  RunState(const RunState&) = delete;
+  RunState& operator=(const RunState&) = delete;
+  ~RunState() { team.Rest(); }
 
   // Waits until the run may write its persistables. From then on, nothing stops it.
   void Commit();
@@ -75,7 +78,7 @@ class RunState : public RunResources {
 struct PlanState {
   std::byte* scratch;
   int64_t scratch_stride;  // The bytes from one worker's scratch to the next.
-  int workers;  // How many workers have scratch memory. The pool's other workers do not take part.
+  int workers;  // How many workers have scratch memory. The team's other workers do not take part.
   Profiler* profiler;
 };
 
@@ -111,8 +114,18 @@ class RunContext final : public KernelContext {
     flushes = wanted;
   }
 
-  // Runs a job on the pool, and throws what any of its work threw.
-  void RunJob(Job& job);
+  // Runs a job on the team, and throws what any of its work threw.
+  void RunJob(Job& job, Helpers helpers);
+
+  // As ParallelFor, but each task has a context of `width` threads.
+  template <class Task>
+  void ParallelForInGroups(int64_t count, int width, const Task& task) {
+    if (count == 1) return task(0, *this);
+    DistributeInGroups(count, width, &task,
+                       [](const void* closure, int64_t index, KernelContext& own) {
+                         (*static_cast<const Task*>(closure))(index, static_cast<RunContext&>(own));
+                       });
+  }
 
   // These take addresses on the run's device, whichever that is.
   void Copy(std::byte* to, const std::byte* from, int64_t bytes) const {
@@ -144,9 +157,13 @@ class RunContext final : public KernelContext {
   int64_t step = -1;  // The step of the innermost loop, or -1.
   // In a loop over segments, where `step` is -1: the first step of the current segment.
   int64_t segment_start = 0;
+  int64_t most_tasks = 1;  // Of any ParallelFor since the profiler has last reset it.
 
  private:
-  void Distribute(int64_t count, const void* closure, TaskFunction function) override;
+  void Distribute(int64_t count, const void* closure, TaskFunction function) override {
+    DistributeInGroups(count, 1, closure, function);
+  }
+  void DistributeInGroups(int64_t count, int width, const void* closure, TaskFunction function);
 
   double credit_ = scheduling::kNanosecondsBetweenChecks;
 };

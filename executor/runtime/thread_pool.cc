@@ -3,200 +3,145 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <chrono>
-#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
 #include <exception>
-#include <mutex>
+#include <functional>
+#include <memory>
 #include <thread>
-#include <tuple>
-#include <vector>
+#include <utility>
 
-#include "framework/place.h"
 #include "framework/platform/fork.h"
-#include "framework/platform/usable_cpus.h"
 
 namespace oarlock {
-namespace {
 
-using Clock = std::chrono::steady_clock;
-
-// How long an idle worker spins. This spans the gap between two runs in a Python training loop,
-// since waking a sleeping thread takes some 50 microseconds.
-constexpr auto kSpin = std::chrono::microseconds(500);
-constexpr auto kIdlePeriod = std::chrono::milliseconds(20);
-// Between these bursts a spinning worker yields, in case another thread wants its core.
-constexpr int kPausesPerBurst = 256;
-// How many nested jobs one worker can offer to the others. It runs a deeper job alone.
-constexpr int kMaxDepth = 4;
-
-void Pause() {
-#if defined(__x86_64__)
-  _mm_pause();
-#else
-  asm volatile("yield");
-#endif
-}
-
-}  // namespace
-
-class ThreadPool::Workers {
- public:
-  explicit Workers(int threads) : crowded_(threads > UsableCpus()), stacks_(threads) {
-    // Signals are for the caller's threads. A worker inherits this mask.
-    sigset_t all;
-    sigset_t old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    try {
-      for (int worker = 1; worker < threads; ++worker)
-        threads_.emplace_back([this, worker] { Work(worker); });
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-      // The system has no more threads, or no memory for them. Fewer give the same results.
-    }
-    pthread_sigmask(SIG_SETMASK, &old, nullptr);
-  }
-
-  Workers(const Workers&) = delete;
-  Workers& operator=(const Workers&) = delete;
-
-  ~Workers() {
-    stopping_ = true;
-    Notify();
-    for (std::thread& worker : threads_) worker.join();
-  }
-
-  bool inherited() const { return generation_ != ForkGeneration(); }
-
-  void Notify() {
-    ++epoch_;
-    WakeSleepers();
-  }
-
-  void Run(Job& job, int worker, const std::function<void()>& idle) {
-    JobStack& stack = stacks_[worker];
-    if (stack.depth == kMaxDepth) {
-      while (!job.Done()) job.Help(worker);
-      return;
-    }
-    Offer& offer = stack.offers[stack.depth++];
-    offer.job = &job;
-    Notify();
-    while (true) {
-      const uint64_t seen = epoch_;
-      job.Help(worker);
-      if (job.Done()) break;
-      if (job.IsLeaf() || !HelpOthers(worker, true)) {
-        if (!Wait([&] { return job.Done() || (!job.IsLeaf() && epoch_ != seen); }, true)) idle();
-      }
-    }
-    offer.job = nullptr;
-    for (int spins = 1; offer.visitors != 0; ++spins)
-      spins % kPausesPerBurst == 0 ? std::this_thread::yield() : Pause();
-    --stack.depth;
-  }
-
- private:
-  // A visitor counts itself before it reads the job, and the owner withdraws the job before it
-  // reads the count, so the job outlives every visit.
-  struct Offer {
-    std::atomic<Job*> job = nullptr;
-    std::atomic<int> visitors = 0;
-  };
-  struct alignas(2 * kAlignment) JobStack {
-    std::array<Offer, kMaxDepth> offers;
-    int depth = 0;
-  };
-
-  void WakeSleepers() {
-    if (sleepers_ == 0) return;
-    const std::lock_guard lock(mutex_);
-    wake_.notify_all();
-  }
-
-  bool HelpOthers(int worker, bool leaves_only) {
-    bool helped = false;
-    for (JobStack& stack : stacks_) {
-      for (Offer& offer : stack.offers) {
-        if (offer.job == nullptr) break;
-        ++offer.visitors;
-        Job* job = offer.job;
-        const bool worked = job != nullptr && (job->IsLeaf() || !leaves_only) && job->Help(worker);
-        --offer.visitors;
-        if (worked && owners_asleep_ != 0) WakeSleepers();
-        helped |= worked;
-      }
-    }
-    return helped;
-  }
-
-  // Spins and then sleeps until `ready()`. The `owner` of a job sleeps for at most kIdlePeriod, and
-  // returns false if it is still not ready.
-  template <class Ready>
-  bool Wait(const Ready& ready, bool owner) {
-    for (Clock::time_point deadline;;) {
-      for (int i = 0; i < kPausesPerBurst; ++i, Pause()) {
-        if (ready()) return true;
-      }
-      if (deadline == Clock::time_point()) deadline = Clock::now() + kSpin;
-      if (Clock::now() > deadline) break;
-      // An owner will have work again in a moment, and by yielding could lose a whole time slice to
-      // a busy process. So it yields only if there are more threads than CPUs.
-      if (!owner || crowded_) std::this_thread::yield();
-    }
-    std::unique_lock lock(mutex_);
-    ++sleepers_;
-    owners_asleep_ += owner ? 1 : 0;
-    owner ? static_cast<void>(wake_.wait_for(lock, kIdlePeriod, ready)) : wake_.wait(lock, ready);
-    owners_asleep_ -= owner ? 1 : 0;
-    --sleepers_;
-    return ready();
-  }
-
-  void Work(int worker) {
-    if (!PrepareToThrow()) return;
-    while (true) {
-      const uint64_t seen = epoch_;
-      if (stopping_) return;
-      if (!HelpOthers(worker, false)) Wait([&] { return epoch_ != seen; }, false);
-    }
-  }
-
-  int generation_ = ForkGeneration();
-  bool crowded_;
-  std::vector<JobStack> stacks_;
-  std::vector<std::thread> threads_;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::atomic<int> sleepers_ = 0;
-  std::atomic<int> owners_asleep_ = 0;
-  std::atomic<bool> stopping_ = false;
-  alignas(kAlignment) std::atomic<uint64_t> epoch_ = 0;  // Incremented whenever there is new work.
+// A worker sets `is_working` before it reads its seat, and the pool clears the seat before it reads
+// that flag. So a seat is never taken from a worker that is using it.
+struct ThreadPool::Worker {
+  Mailbox mailbox;
+  std::atomic<Seat*> seat = nullptr;
+  std::atomic<bool> is_working = false;
 };
 
-ThreadPool::ThreadPool(int threads) : threads_(threads) {}
-
-// A forked child has none of its parent's threads, so it can neither use nor destroy an inherited
-// Workers object, and leaks it.
-ThreadPool::~ThreadPool() {
-  if (workers_ != nullptr && workers_->inherited()) std::ignore = workers_.release();
+// A forked child has none of its parent's threads, so it leaves the parent's pool as it is.
+ThreadPool& ThreadPool::Shared() {
+  static ThreadPool* pool = nullptr;
+  static int generation = 0;
+  const auto lock = LockTables();
+  if (pool == nullptr || generation != ForkGeneration()) pool = new ThreadPool;
+  generation = ForkGeneration();
+  return *pool;
 }
 
-void ThreadPool::Start() {
-  if (workers_ != nullptr && !workers_->inherited()) return;
-  std::ignore = workers_.release();
-  workers_ = std::make_unique<Workers>(threads_);
+void ThreadPool::Join(std::span<Seat* const> seats) {
+  const std::lock_guard lock(mutex_);
+  wanted_ += static_cast<int>(seats.size()) + 1;
+  if (++teams_ > 1) ++version_;
 }
 
-void ThreadPool::Run(Job& job, int worker, const std::function<void()>& idle) {
-  Start();
-  workers_->Run(job, worker, idle);
+void ThreadPool::Leave(std::span<Seat* const> seats) {
+  const std::lock_guard lock(mutex_);
+  wanted_ -= static_cast<int>(seats.size()) + 1;
+  for (Seat* seat : seats) lent_ -= std::exchange(seat->is_needed_, false) ? 1 : 0;
+  if (--teams_ > 0) ++version_;
 }
 
-void ThreadPool::Notify() { workers_->Notify(); }
+int ThreadPool::Fill(std::span<Seat* const> seats, int cpus) {
+  const std::lock_guard lock(mutex_);
+  const int threads = static_cast<int>(seats.size()) + 1;
+  // A team may have a few more threads than the CPUs, so that a small machine can test races.
+  constexpr int kThreadsOnAnyCpus = 16;
+  const int most = std::max(cpus, std::min(threads, kThreadsOnAnyCpus));
+  const int helpers =
+      std::clamp(std::max(most / teams_, most - (wanted_ - threads)), 1, threads) - 1;
+  bool has_freed = false;
+  for (int i = 0; i < threads - 1; ++i) {
+    const bool was_needed = std::exchange(seats[i]->is_needed_, i < helpers);
+    lent_ += (i < helpers ? 1 : 0) - (was_needed ? 1 : 0);
+    has_freed |= was_needed && i >= helpers;
+  }
+  if (has_freed) ++version_;
+  for (int i = 0; i < helpers; ++i) {
+    if (seats[i]->mailbox != nullptr) continue;
+    Worker* worker = FindWorker();
+    // The other running teams may still hold more than their shares.
+    if (worker == nullptr && std::ssize(workers_) < std::min(lent_, most - 1))
+      worker = StartWorker();
+    if (worker == nullptr) return i;
+    seats[i]->mailbox = &worker->mailbox;
+    worker->seat = seats[i];
+  }
+  return helpers;
+}
+
+void ThreadPool::Vacate(std::span<Seat* const> seats) {
+  const std::lock_guard lock(mutex_);
+  for (Worker* worker : workers_) {
+    if (std::ranges::count(seats, worker->seat.load()) > 0)
+      SpinUntil([&] { return TryUnseat(*worker); });
+  }
+}
+
+bool ThreadPool::TryUnseat(Worker& worker) {
+  Seat* const seat = worker.seat.exchange(nullptr);
+  if (seat == nullptr) return true;
+  if (worker.is_working) {
+    worker.seat = seat;
+    return false;
+  }
+  seat->mailbox = nullptr;
+  return true;
+}
+
+// A worker that only looks for work is done in a moment, and is worth a few tries. One that is in a
+// task of another team stays there.
+ThreadPool::Worker* ThreadPool::FindWorker() {
+  for (int tries = 0; tries < kPausesPerBurst; ++tries, Pause()) {
+    bool may_come = false;
+    for (Worker* worker : workers_) {
+      if (const Seat* seat = worker->seat; seat != nullptr && seat->is_needed_) continue;
+      if (TryUnseat(*worker)) return worker;
+      may_come = true;
+    }
+    if (!may_come) break;
+  }
+  return nullptr;
+}
+
+ThreadPool::Worker* ThreadPool::StartWorker() {
+  // Signals are for the callers' threads. A worker inherits this mask.
+  sigset_t all;
+  sigset_t old;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &old);
+  Worker* started = nullptr;
+  try {
+    workers_.reserve(workers_.size() + 1);
+    auto worker = std::make_unique<Worker>();
+    std::thread thread(Serve, std::ref(*worker));
+    pthread_setname_np(thread.native_handle(), "oarlock");
+    thread.detach();
+    started = workers_.emplace_back(worker.release());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The system has no more threads, or no memory for them. Fewer give the same results.
+  }
+  pthread_sigmask(SIG_SETMASK, &old, nullptr);
+  return started;
+}
+
+void ThreadPool::Serve(Worker& worker) {
+  for (bool can_throw = false;;) {
+    const uint64_t seen = worker.mailbox.signals();
+    can_throw = can_throw || PrepareToThrow();
+    worker.is_working = true;
+    Seat* const seat = worker.seat;
+    const bool worked = can_throw && seat != nullptr && seat->Work();
+    worker.is_working = false;
+    if (worked) continue;
+    worker.mailbox.Wait([&] { return worker.mailbox.signals() != seen; }, /*patient=*/true,
+                        /*yields=*/true);
+  }
+}
 
 bool PrepareToThrow() {
   void* const volatile probe = std::malloc(kAlignment);

@@ -1,47 +1,68 @@
-// The one pool that runs both instructions and the tasks of kernels.
+// The process's one pool of threads. It lends its workers to the teams that are running, and shares
+// the CPUs among those, so that executors and clones do not spin against each other.
 #pragma once
 
-#include <functional>
-#include <memory>
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "executor/runtime/mailbox.h"
 
 namespace oarlock {
 
-// Work that any number of threads may take part in.
-class Job {
+// A place in a team, which at most one worker has at a time.
+class Seat {
  public:
-  virtual ~Job() = default;
-  // Does what there is to do now, and says whether there was anything. Must not throw.
-  virtual bool Help(int worker) = 0;
-  virtual bool Done() const = 0;
-  // Whether its work starts no jobs of its own. A thread that is in the middle of another job helps
-  // only with leaf jobs, so that call stacks stay shallow.
-  virtual bool IsLeaf() const = 0;
-};
+  // Does some of the team's work, and says whether there was any. Must not throw.
+  virtual bool Work() = 0;
 
-// Worker 0 is the thread that calls in from outside, one at a time. The others start with the first
-// job, spin briefly when they have none and then sleep. After a fork, the child starts its own.
-class ThreadPool {
- public:
-  explicit ThreadPool(int threads);
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
-  ~ThreadPool();
+  // That of the worker, or null. A mailbox that has been here stays valid.
+  std::atomic<Mailbox*> mailbox = nullptr;
 
-  int threads() const { return threads_; }
-
-  // Starts the workers if they are not running. After that, Run allocates nothing.
-  void Start();
-  // Offers the job to the other workers, takes part, and returns when it is done and every worker
-  // has left it. While it waits it calls `idle` now and then, which must not throw.
-  void Run(Job& job, int worker, const std::function<void()>& idle);
-  // Tells the workers that a running job has more to do.
-  void Notify();
+ protected:
+  ~Seat() = default;
 
  private:
-  class Workers;
+  friend class ThreadPool;
+  bool is_needed_ = false;  // Otherwise another team may take its worker.
+};
 
-  int threads_;
-  std::unique_ptr<Workers> workers_;
+// Workers start when they are first needed, sleep when they have no work, and never end.
+class ThreadPool {
+ public:
+  // After a fork, the child gets a new one.
+  static ThreadPool& Shared();
+
+  // A team has one seat for each thread but the caller's. Between Join and Leave, it counts as
+  // running. It keeps its workers afterwards, until another team needs them.
+  void Join(std::span<Seat* const> seats);
+  void Leave(std::span<Seat* const> seats);
+  // Gives workers to as many of a running team's first seats as its share of `cpus` allows, and
+  // returns their number. It allocates only to start a thread, and does without one that fails.
+  int Fill(std::span<Seat* const> seats, int cpus);
+  // Returns when no worker will touch the seats again. Their team must have left.
+  void Vacate(std::span<Seat* const> seats);
+
+  // It changes when the teams' shares may have.
+  uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+
+ private:
+  struct Worker;
+
+  ThreadPool() = default;
+  static void Serve(Worker& worker);
+  static bool TryUnseat(Worker& worker);
+  Worker* FindWorker();
+  Worker* StartWorker();
+
+  std::mutex mutex_;  // For all that follows, and for the seats' `is_needed_`.
+  std::vector<Worker*> workers_;
+  int teams_ = 0;   // Those that are running.
+  int wanted_ = 0;  // The threads that they ask for, with their callers.
+  int lent_ = 0;    // The seats that are needed.
+  alignas(kAlignment) std::atomic<uint64_t> version_ = 0;
 };
 
 // A thread's first exception needs a little memory, and glibc ends the process if there is none.

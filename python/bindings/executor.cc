@@ -125,6 +125,8 @@ void BindReports(py::module_& module) {
       .def_readonly("outputs", &InstructionSummary::outputs)
       .def_readonly("depends_on", &InstructionSummary::depends_on)
       .def_readonly("flops", &InstructionSummary::flops)
+      .def_readonly("nanoseconds", &InstructionSummary::nanoseconds)
+      .def_readonly("width", &InstructionSummary::width)
       .def_readonly("code_bytes", &InstructionSummary::code_bytes)
       .def_readonly("steps", &InstructionSummary::steps)
       .def_readonly("row_shares", &InstructionSummary::row_shares)
@@ -163,6 +165,7 @@ void BindReports(py::module_& module) {
       .def_readonly("position", &Profiler::Row::position)
       .def_readonly("instruction", &Profiler::Row::instruction)
       .def_readonly("calls", &Profiler::Row::calls)
+      .def_readonly("tasks", &Profiler::Row::tasks)
       .def_readonly("nanoseconds", &Profiler::Row::nanoseconds)
       .def_readonly("flops", &Profiler::Row::flops);
   py::class_<Profiler::Event>(module, "ProfileEvent")

@@ -181,6 +181,8 @@ class Instruction:
     outputs: list[str]
     depends_on: list[int]
     flops: float
+    nanoseconds: float
+    width: int
     steps: int
     row_shares: int
     code_bytes: int
@@ -213,6 +215,7 @@ class ProfileRow:
     position: str
     instruction: Instruction
     calls: int
+    tasks: int
     nanoseconds: float
     flops: float
 

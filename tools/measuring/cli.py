@@ -36,6 +36,7 @@ SUBCOMMANDS = {
     ),
     "quantization": Subcommand("serving.quantization", "measure what our int8 and int4 lose"),
     "executor": Subcommand("workloads.executor_costs", "time schedulers, small runs and compiling"),
+    "cores": Subcommand("workloads.many_cores", "estimate how the workloads use many threads"),
     "shapes": Subcommand("workloads.shape_costs", "measure what new shapes and longer loops cost"),
     "memory": Subcommand("memory.comparison", "measure what recomputation saves and costs"),
     "load": Subcommand("load.report", "try long runs, kills, lack of memory and busy cores"),

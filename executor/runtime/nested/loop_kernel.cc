@@ -66,9 +66,10 @@ LoopKernel::LoopKernel(const Op& op, const Links& links, BlockPlan body, int thr
     const auto worthwhile =
         static_cast<int64_t>(plan.needs.nanoseconds / scheduling::kLeastShareNanoseconds);
     shares_ = std::max<int64_t>(std::min<int64_t>({threads, rows_, worthwhile}), 1);
-    // With fewer shares than threads, do not split the rows if the step's kernels would use the
-    // threads better by themselves.
-    if (shares_ < threads &&
+    // With threads to spare, each share's kernels split their columns among a group. With too few
+    // for that, do not split the rows if the kernels would use all threads better by themselves.
+    if (needs_.uses_threads) share_width_ = static_cast<int>(threads / shares_);
+    if (share_width_ == 1 && shares_ < threads &&
         plan.before_commit.nanoseconds * static_cast<double>(shares_) < plan.needs.nanoseconds)
       shares_ = 1;
   }
@@ -173,9 +174,10 @@ void LoopKernel::FindOverwrites(const Block& block, const Links& links) {
 
 void LoopKernel::Run(const Buffers& buffers, KernelContext& context) const {
   std::byte* const frames = context.workspace;
-  const int64_t segment_start = static_cast<RunContext&>(context).segment_start;
-  context.ParallelFor(shares_, [&](int64_t share, KernelContext& own) {
-    auto& outer = static_cast<RunContext&>(own);
+  auto& caller = static_cast<RunContext&>(context);
+  const int64_t segment_start = caller.segment_start;
+  const int width = std::clamp(static_cast<int>(caller.threads / shares_), 1, share_width_);
+  caller.ParallelForInGroups(shares_, width, [&](int64_t share, RunContext& outer) {
     RunContext inner(outer.run, outer.plan, outer.worker, outer.threads);
     inner.segment_start = segment_start;
     if (shares_ > 1) inner.rows = {rows_ * share / shares_, rows_ * (share + 1) / shares_, rows_};

@@ -78,6 +78,7 @@ class LoopKernel final : public Kernel {
   int64_t frame_bytes_ = 0;
   int64_t rows_ = 1;
   int64_t shares_ = 1;
+  int share_width_ = 1;  // The threads of each share, if there are several shares.
 };
 
 }  // namespace oarlock

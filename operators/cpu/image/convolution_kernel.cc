@@ -301,18 +301,28 @@ class WeightsKernel final : public Kernel, SweepKernel {
     const int64_t cuts = std::min(
         panels_, std::max(CeilDiv(panels_, most_panels_), CeilDiv(wanted, runs_ * groups_)));
     std::byte* const workspace = context.workspace;
-    ParallelRanges(context, needs_.nanoseconds, runs_ * groups_ * cuts,
+    // For yet more threads, each filter's weights are split too.
+    const bool is_whole = !depthwise_ && rows_ == c_.channels * c_.taps();
+    const int64_t parts = is_whole ? std::clamp<int64_t>(context.threads / (runs_ * groups_ * cuts),
+                                                         1, CeilDiv(rows_, 8 * kTileRows))
+                                   : 1;
+    ParallelRanges(context, needs_.nanoseconds, runs_ * groups_ * cuts * parts,
                    [&](int64_t begin, int64_t end, std::byte* scratch) {
-                     for (int64_t unit = begin; unit < end; ++unit) {
+                     for (int64_t index = begin; index < end; ++index) {
+                       const int64_t unit = index / parts;
                        const int64_t run = unit / cuts / groups_;
-                       const Share share = {run, unit / cuts % groups_,
+                       const int64_t first_row = rows_ * (index % parts) / parts;
+                       const Share share = {run,
+                                            unit / cuts % groups_,
                                             panels_ * (unit % cuts) / cuts,
-                                            panels_ * (unit % cuts + 1) / cuts};
+                                            panels_ * (unit % cuts + 1) / cuts,
+                                            first_row,
+                                            rows_ * (index % parts + 1) / parts - first_row};
                        Sum(buffers, share, scratch);
                        Store(share, scratch, results_.Of(run, buffers, workspace));
                      }
                    });
-    results_.AddUp(buffers, workspace);
+    results_.AddUp(buffers, workspace, context);
   }
 
  private:
@@ -321,6 +331,8 @@ class WeightsKernel final : public Kernel, SweepKernel {
     int64_t group;
     int64_t first_panel;
     int64_t end_panel;
+    int64_t first_row;
+    int64_t rows;
   };
 
   // Accumulates the share's sums in scratch, laid out as [panel, rows, width].
@@ -336,12 +348,12 @@ class WeightsKernel final : public Kernel, SweepKernel {
       for (int64_t k = 0; k < band.positions; k += piece) {
         const int64_t* const in_y = sweep_.targets().data() + k;
         IndexedProduct block = {scratch,
-                                in_image_.data(),
+                                in_image_.data() + share.first_row,
                                 sweep_.positions().data() + k,
                                 depthwise_ ? y : scratch + panel_offset_,
                                 scratch + sums_offset_,
                                 in_sums_.data(),
-                                rows_,
+                                share.rows,
                                 columns_,
                                 std::min(piece, band.positions - k),
                                 index > first || k > 0};
@@ -367,7 +379,8 @@ class WeightsKernel final : public Kernel, SweepKernel {
             reinterpret_cast<T*>(weights) + (share.group * columns_ + panel * width_) * size;
         if (rows_ == size) {
           functions_.transpose({reinterpret_cast<const std::byte*>(sums), width_,
-                                reinterpret_cast<std::byte*>(to), size, rows_, filters});
+                                reinterpret_cast<std::byte*>(to + share.first_row), size,
+                                share.rows, filters});
         } else {
           std::fill_n(to, filters * size, T{0});
           for (int64_t j = 0; j < filters; ++j) {

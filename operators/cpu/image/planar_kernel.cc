@@ -372,7 +372,7 @@ class PlanarWeightsKernel final : public PlanarKernel {
                              results_.Of(run, buffers, workspace));
                      }
                    });
-    results_.AddUp(buffers, workspace);
+    results_.AddUp(buffers, workspace, context);
   }
 
  private:

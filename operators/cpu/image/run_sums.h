@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 
+#include "framework/place.h"
 #include "framework/program/frozen_costs.h"
 #include "operators/cpu/operands.h"
 #include "operators/cpu/simd/vector_library.h"
@@ -37,10 +38,21 @@ class RunSums {
     return run == 0 ? FirstByte(buffers, output_) : workspace + (run - 1) * bytes();
   }
 
-  void AddUp(const Buffers& buffers, std::byte* workspace) const {
+  // The threads share the elements, in whole cache lines.
+  void AddUp(const Buffers& buffers, std::byte* workspace, KernelContext& context) const {
     const int64_t size = output_.size();
-    const VectorStep step = {add_, size, false, {{{0, 0, 1}, {1, size, 1}}}};
-    add_(step, std::array{FirstByte(buffers, output_), workspace}.data(), runs_ - 1, size);
+    const int64_t item_size = ItemSize(output_.dtype);
+    const int64_t line = kAlignment / item_size;
+    const double nanoseconds =
+        frozen::kStreamedByteNanoseconds * static_cast<double>(workspace_bytes());
+    ParallelRanges(
+        context, nanoseconds, CeilDiv(size, line), [&](int64_t begin, int64_t end, std::byte*) {
+          const int64_t count = std::min(size, end * line) - begin * line;
+          const int64_t offset = begin * kAlignment;
+          const VectorStep step = {add_, count, false, {{{0, 0, 1}, {1, size, 1}}}};
+          add_(step, std::array{FirstByte(buffers, output_) + offset, workspace + offset}.data(),
+               runs_ - 1, count);
+        });
   }
 
  private:

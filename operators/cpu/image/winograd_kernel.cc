@@ -407,8 +407,7 @@ class WinogradWeightsKernel final : public Kernel, Winograd {
  public:
   WinogradWeightsKernel(const PrimitiveCall& call, const Convolution& c)
       : Winograd(call, c, false),
-        across_(CeilDiv(c.filters, kPlaneColumns)),
-        squares_(CeilDiv(c.channels, kPlaneColumns) * across_),
+        squares_(CeilDiv(c.channels, kPlaneColumns) * CeilDiv(c.filters, kPlaneColumns)),
         runs_(static_cast<int64_t>(std::bit_floor<uint64_t>(
             std::clamp<int64_t>(tiles_ / frozen::kShortestWinogradRun, 1,
                                 CeilDiv(frozen::kEnoughWinogradTasks, squares_))))),
@@ -421,19 +420,25 @@ class WinogradWeightsKernel final : public Kernel, Winograd {
 
   void Run(const Buffers& buffers, KernelContext& context) const override {
     std::byte* const workspace = context.workspace;
-    ParallelRanges(context, needs_.nanoseconds, runs_ * squares_,
+    // For many threads the squares are smaller. That repeats transforms, and changes no sum.
+    const int64_t tasks = runs_ * squares_;
+    const int64_t height = tasks < context.threads ? kPlaneColumns / 2 : kPlaneColumns;
+    const int64_t width = 2 * tasks < context.threads ? kPlaneColumns / 2 : kPlaneColumns;
+    const int64_t across = CeilDiv(c_.filters, width);
+    const int64_t blocks = CeilDiv(c_.channels, height) * across;
+    ParallelRanges(context, needs_.nanoseconds, runs_ * blocks,
                    [&](int64_t begin, int64_t end, std::byte* scratch) {
                      for (int64_t unit = begin; unit < end; ++unit) {
-                       const int64_t channel = unit % squares_ / across_ * kPlaneColumns;
-                       const int64_t filter = unit % across_ * kPlaneColumns;
-                       const Share share = {unit / squares_, channel,
-                                            std::min(kPlaneColumns, c_.channels - channel), filter,
-                                            std::min(kPlaneColumns, c_.filters - filter)};
+                       const int64_t channel = unit % blocks / across * height;
+                       const int64_t filter = unit % across * width;
+                       const Share share = {unit / blocks, channel,
+                                            std::min(height, c_.channels - channel), filter,
+                                            std::min(width, c_.filters - filter)};
                        Sum(buffers, share, scratch);
                        Store(share, scratch, results_.Of(share.run, buffers, workspace));
                      }
                    });
-    results_.AddUp(buffers, workspace);
+    results_.AddUp(buffers, workspace, context);
   }
 
  private:
@@ -489,7 +494,6 @@ class WinogradWeightsKernel final : public Kernel, Winograd {
     });
   }
 
-  int64_t across_;
   int64_t squares_;
   int64_t runs_;
   RunSums results_;

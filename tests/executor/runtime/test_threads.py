@@ -8,7 +8,7 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
-from oarlock import static
+from oarlock import profiler, static
 from support import Runner, assert_close, assert_same_bytes, noise, python, state
 
 both_ways = pytest.mark.parametrize("fused", [False, True], ids=["unfused", "fused"])
@@ -107,7 +107,7 @@ def test_the_number_of_threads():
     paddle.set_flags({"FLAGS_num_threads": 3})
     assert static.Executor().num_threads == 3
     assert static.Executor(num_threads=5).num_threads == 5
-    assert 16 <= static.Executor(num_threads=1024).num_threads <= max(16, os.cpu_count())
+    assert 64 <= static.Executor(num_threads=1024).num_threads <= max(64, os.cpu_count())
     for threads in (0, -1, 10**6):
         with pytest.raises(ValueError, match="threads"):
             static.Executor(num_threads=threads)
@@ -125,3 +125,42 @@ def test_branches_that_run_side_by_side_keep_their_memory_apart(fused):
     assert_close(in_order, expected, 1e-4)
     for _ in range(30):
         assert_same_bytes(Runner(fused, False, 3)(towers, x=noise(4, 128)), in_order)
+
+
+def test_a_loop_with_few_rows_is_cut_by_columns_too():
+    x = static.data("x", [6, 3, 700])
+    rnn = static.nn.StaticRNN()
+    with rnn.step():
+        h = rnn.memory(shape=[-1, 700], batch_ref=x)
+        gates = [static.nn.fc(h + rnn.step_input(x), 700, activation="tanh") for _ in range(2)]
+        rnn.update_memory(h, gates[0] * gates[1])
+    loss = rnn.final(h).square().sum()
+    fetches = [loss, *(gradient for _, gradient in static.append_backward(loss))]
+    feed = {"x": noise(6, 3, 700)}
+    Runner().startup()
+    expected = Runner(threads=1)(fetches, **feed)
+    for run in (Runner(True, order, n) for order in (False, True) for n in (6, 13, 64)):
+        with profiler.Profiler() as profile:
+            assert_same_bytes(run(fetches, **feed), expected, run)
+        assert max(row.instruction.row_shares for row in profile.rows) == 3
+        assert max(row.tasks for row in profile.rows if "." in row.position) > 1
+
+
+def test_an_instruction_is_as_wide_as_its_work():
+    xs = {f"x{rows}": noise(rows, 128) for rows in (1, 100, 10_000)}
+    w = static.data("w", [128, 128])
+    fetches = [static.data(name, x.shape) @ w for name, x in xs.items()]
+    plan = Runner(threads=32).explain(fetches, w=noise(128, 128), **xs)
+    small, middle, large = sorted(each.width for each in plan.instructions)
+    assert small == 1 < middle < large == 32
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_filters_gradient_is_the_same_on_many_threads(stride):
+    x = static.data("x", [8, 70, 24, 24])
+    loss = paddle.nn.Conv2D(70, 100, 3, stride, 1)(x).square().mean()
+    gradients = [gradient for _, gradient in static.append_backward(loss)]
+    Runner().startup()
+    results = [Runner(threads=n)(gradients, x=noise(8, 70, 24, 24)) for n in (1, 24, 64)]
+    for result in results[1:]:
+        assert_same_bytes(result, results[0])

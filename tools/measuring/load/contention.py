@@ -83,11 +83,11 @@ def _wait_until(done: Callable[[], bool]) -> None:
 
 
 def idle_workers(threads: int, seconds: float) -> tuple[int, int, int]:
-    """Counts the workers that a step started, and their CPU nanoseconds and wake-ups when idle."""
-    model, others = small_models.plain(256), _tasks()
+    """Counts the pool's workers after a step, and their CPU nanoseconds and wake-ups when idle."""
+    model = small_models.plain(256)
     executor = static.Executor(num_threads=threads)
     model.train(executor, model.batch(1, 1024))
-    workers = _tasks() - others
+    workers = [task for task in _tasks() if (task / "comm").read_text() == "oarlock\n"]
 
     def used() -> tuple[int, int]:
         rows = [(task / "schedstat").read_text().split() for task in workers]
