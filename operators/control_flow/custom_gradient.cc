@@ -9,6 +9,7 @@
 #include "framework/passes/replay.h"
 #include "operators/control_flow/blocks.h"
 #include "operators/control_flow/flow.h"
+#include "operators/control_flow/linear_rules.h"
 
 namespace oarlock {
 namespace {
@@ -35,6 +36,7 @@ Values SameValues(Inputs in, const Attrs& attrs) {
 
 Values ApplyRule(const Forward& op, Inputs dy) {
   const Block& rule = *op.op().blocks.front();
+  Transposing::RequireLinear(rule);
   Renames names = ValuesRead(op);
   for (size_t i = 0; i < dy.size(); ++i)
     names[rule.params[i]] = &VarOf(dy[i] ? dy[i] : ZerosLike(op.outputs()[i]));

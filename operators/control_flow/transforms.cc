@@ -4,6 +4,7 @@
 
 #include "framework/passes/backward.h"
 #include "framework/program/handles.h"
+#include "operators/control_flow/linear_rules.h"
 #include "operators/control_flow/static_rnn.h"
 #include "operators/ops.h"
 #include "operators/tensor/rearrange.h"
@@ -45,6 +46,7 @@ struct Transposed {
   Transposed(const Values& outputs, const Values& inputs) {
     // Their values are never used. They are ones, since a guarded gradient treats 0 apart.
     for (const Value output : outputs) seeds.push_back(Call("ones_like", {output}));
+    const Transposing transposing;
     gradients = SeededGradients(outputs, inputs, seeds);
   }
 

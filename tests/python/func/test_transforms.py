@@ -245,3 +245,22 @@ def test_the_check_finds_a_wrong_rule(values):
 def test_mistakes_are_named_with_the_line(mistake, message, values):
     with pytest.raises((TypeError, ValueError), match=rf"(?s){message}.*test_transforms\.py"):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("rule", "op"),
+    [
+        (lambda dy: paddle.clip(dy, -0.5, 0.5), "clip"),
+        (lambda dy: (2 * dy) * dy, "multiply"),
+        (lambda dy: 1 / dy, "divide"),
+    ],
+)
+def test_forward_mode_refuses_a_custom_gradient_that_is_not_linear(rule, op):
+    same = paddle.utils.custom_gradient(lambda x: (x * 1, rule))
+    x = np.float32([1, 2])
+    with pytest.raises(NotImplementedError, match=f"passes them to '{op}'"):
+        func.jvp(same, [x], [x])
+    with pytest.raises(NotImplementedError, match="linear in the gradients"):
+        func.jacfwd(same)(x)
+    expected = {"clip": 0.5, "multiply": 2, "divide": 1}[op]
+    assert func.grad(lambda x: same(x).sum())(x).tolist() == [expected] * 2
