@@ -18,7 +18,7 @@
 namespace oarlock::cuda {
 namespace {
 
-// The descriptor caches are cleared at this size, so that ever-changing shapes do not fill the
+// The descriptor cache is cleared at this size, so that ever-changing shapes do not fill the
 // memory. That is safe, since cuDNN reads descriptors only during a call.
 constexpr size_t kMostDescribed = 4096;
 
@@ -175,28 +175,6 @@ void Cudnn::Convolve(const CudnnConvolution& call, Rules rules, void* x, void* w
                 d.convolution.get(), static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm),
                 workspace, call.workspace_bytes, zero, d.w.get(), w);
   }
-}
-
-void Cudnn::Pool(const CudnnPooling& call, const void* x, void* y, const void* dy, void* dx) {
-  const Descriptors& given = call.descriptors;
-  if (poolings_.size() >= kMostDescribed) poolings_.clear();
-  Described& d = poolings_[given];
-  if (d.pooling == nullptr) {
-    auto pooling = NEW_DESCRIPTOR(Pooling);
-    NVIDIA_CALL(cudnnSetPooling2dDescriptor, pooling.get(), CUDNN_POOLING_MAX_DETERMINISTIC,
-                CUDNN_PROPAGATE_NAN, given.w[2], given.w[3], given.padding[0], given.padding[1],
-                given.strides[0], given.strides[1]);
-    d = {.x = DescribeTensor(given, given.x),
-         .y = DescribeTensor(given, given.y),
-         .pooling = pooling};
-  }
-  const void* const one = Factor(given, 1);
-  const void* const zero = Factor(given, 0);
-  NVIDIA_CALL(cudnnPoolingForward, handle_.get(), d.pooling.get(), one, d.x.get(), x, zero,
-              d.y.get(), y);
-  if (!call.backward) return;
-  NVIDIA_CALL(cudnnPoolingBackward, handle_.get(), d.pooling.get(), one, d.y.get(), y, d.y.get(),
-              dy, d.x.get(), x, zero, d.x.get(), dx);
 }
 
 }  // namespace oarlock::cuda

@@ -31,14 +31,12 @@ class Cudnn {
   }
   void Convolve(const CudnnConvolution& call, Rules rules, void* x, void* w, void* y,
                 void* workspace);
-  void Pool(const CudnnPooling& call, const void* x, void* y, const void* dy, void* dx);
 
  private:
   struct Described {
     std::shared_ptr<cudnnTensorStruct> x, y;
     std::shared_ptr<cudnnFilterStruct> w;
     std::shared_ptr<cudnnConvolutionStruct> convolution;
-    std::shared_ptr<cudnnPoolingStruct> pooling;
     std::optional<int> algorithm;
   };
 
@@ -47,7 +45,6 @@ class Cudnn {
 
   std::shared_ptr<cudnnContext> handle_;
   std::map<std::tuple<Descriptors, Convolution::Unknown, Rules>, Described> convolutions_;
-  std::map<Descriptors, Described> poolings_;
 };
 
 }  // namespace oarlock::cuda

@@ -73,8 +73,8 @@ void DeviceFrame::TryCapture(const RunContext& context) {
   try {
     graph_ = stream_.Capture([&] { plan().root().Run(slots_.data(), own); });
   } catch (const Error& reason) {
-    if (++failed_captures_ == kMostFailures)
-      WriteLog(LogLevel::kWarning, Str("a plan runs without a CUDA graph: ", reason.what()));
+    LogLine(++failed_captures_ == kMostFailures ? LogLevel::kWarning : LogLevel::kInfo,
+            "a plan runs without a CUDA graph: ", reason.what());
   }
 }
 

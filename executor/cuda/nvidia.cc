@@ -6,14 +6,19 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
+#include <sstream>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "framework/error.h"
 #include "framework/log.h"
 
 namespace oarlock::cuda {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr int kCudaMajor = CUDA_VERSION / 1000;
 
@@ -34,17 +39,41 @@ Library LibraryOf(std::string_view function) {
   return {"libcuda.so.1", "an NVIDIA driver"};
 }
 
-// Loads a library from the toolkit's default folder. For NVRTC it also loads the built-ins library,
-// since NVRTC asks for that by name alone, which finds it only if it is loaded already.
-void* LoadFromToolkit(const std::string& file) {
-  const std::string folder = "/usr/local/cuda/lib64/";
-  void* const library = dlopen((folder + file).c_str(), RTLD_NOW | RTLD_LOCAL);
+// Where to look for a library that the dynamic loader does not find: in NVIDIA's pip packages,
+// beside our own package or on PYTHONPATH, and then in the toolkit.
+std::vector<fs::path> LibraryFolders() {
+  std::vector<fs::path> roots;
+  if (Dl_info self; dladdr(&driver_owner, &self) != 0)
+    roots.push_back(fs::path(self.dli_fname).parent_path().parent_path());
+  const char* const python_path = std::getenv("PYTHONPATH");
+  std::istringstream entries(python_path != nullptr ? python_path : "");
+  for (std::string entry; std::getline(entries, entry, ':');) roots.emplace_back(entry);
+
+  std::vector<fs::path> folders;
+  for (const fs::path& root : roots) {
+    if (root.empty()) continue;
+    // From CUDA 13 on, the toolkit's packages share one folder.
+    for (const std::string& package :
+         {Str("cu", kCudaMajor), Str("cudnn"), Str("cublas"), Str("cuda_nvrtc")})
+      folders.push_back(root / "nvidia" / package / "lib");
+  }
+  if (const char* const home = std::getenv("CUDA_HOME"); home != nullptr && *home != '\0')
+    folders.push_back(fs::path(home) / "lib64");
+  folders.emplace_back("/usr/local/cuda/lib64");
+  return folders;
+}
+
+// For NVRTC this also loads the built-ins library, since NVRTC asks for that by name alone, which
+// finds it only if it is loaded already.
+void* LoadFrom(const fs::path& folder, const std::string& file) {
+  void* const library = dlopen((folder / file).c_str(), RTLD_NOW | RTLD_LOCAL);
   void* const version = library != nullptr ? dlsym(library, "nvrtcVersion") : nullptr;
   int major = 0;
   int minor = 0;
   if (version != nullptr &&
       reinterpret_cast<decltype(&nvrtcVersion)>(version)(&major, &minor) == NVRTC_SUCCESS)
-    dlopen(Str(folder, "libnvrtc-builtins.so.", major, '.', minor).c_str(), RTLD_NOW | RTLD_LOCAL);
+    dlopen((folder / Str("libnvrtc-builtins.so.", major, '.', minor)).c_str(),
+           RTLD_NOW | RTLD_LOCAL);
   return library;
 }
 
@@ -61,7 +90,9 @@ void* FindFunction(const char* name) {
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     const std::string reason = dlerror();
-    library = LoadFromToolkit(file);
+    for (const fs::path& folder : LibraryFolders()) {
+      if (library == nullptr) library = LoadFrom(folder, file);
+    }
     if (library == nullptr)
       Fail(ErrorKind::kState, "the GPU needs ", what, ", which cannot be loaded: ", reason);
   }
@@ -124,9 +155,13 @@ void StartDriver() {
 
 bool IsForkedChild() { return driver_owner != 0 && driver_owner != getpid(); }
 
-void ReportFailedRelease(const std::exception& error) {
+bool HasDriverGone() {
   int count = 0;
-  if (NVIDIA_STATUS(cuDeviceGetCount, &count) != CUDA_ERROR_DEINITIALIZED)
+  return driver_owner != 0 && NVIDIA_STATUS(cuDeviceGetCount, &count) == CUDA_ERROR_DEINITIALIZED;
+}
+
+void ReportFailedRelease(const std::exception& error) {
+  if (!HasDriverGone())
     WriteLog(LogLevel::kWarning, Str("could not give a resource back to the GPU: ", error.what()));
 }
 

@@ -40,15 +40,18 @@ void Check(cudnnStatus_t status, const char* function);
 void StartDriver();
 
 bool IsForkedChild();
+// Whether the driver has shut down, as it does while the process exits.
+bool HasDriverGone();
 // Logs the error as a warning, unless the process is ending.
 void ReportFailedRelease(const std::exception& error);
 
 // Runs `work`, which frees a resource, without throwing, as a destructor must. In a forked child it
-// does nothing, since the resource is the parent's.
+// does nothing, since the resource is the parent's. Nor does it once the driver has gone, when
+// destroying a handle of cuBLAS or cuDNN can crash.
 template <class Work>
 void Release(const Work& work) noexcept {
   try {
-    if (!IsForkedChild()) work();
+    if (!IsForkedChild() && !HasDriverGone()) work();
   } catch (const std::exception& error) {
     ReportFailedRelease(error);
   }

@@ -70,8 +70,6 @@ bool RecipeKernel::SuitsCudnn(CudaStream& stream, const Buffers* buffers,
            OnDevice(AddressOf(word, *buffers, workspace)) % kCudnnAlignment == 0;
   };
   return std::ranges::all_of(recipe_.commands, [&](const Command& command) {
-    if (const auto* const pool = std::get_if<CudnnPooling>(&command))
-      return aligned(pool->x) && aligned(pool->y) && aligned(pool->dy) && aligned(pool->dx);
     const auto* const call = std::get_if<CudnnConvolution>(&command);
     return call == nullptr || (aligned(call->x) && aligned(call->w) && aligned(call->y) &&
                                stream.cudnn().HasAlgorithm(*call, stream.settings.cudnn));
@@ -83,7 +81,6 @@ void RecipeKernel::Prepare(CudaStream& stream) const {
        SuitsCudnn(stream, nullptr, nullptr) ? recipe_.commands : recipe_.without_cudnn) {
     if (const auto* const launch = std::get_if<Launch>(&command)) FunctionOf(*launch, stream);
     if (std::holds_alternative<Gemm>(command)) stream.cublas();
-    if (std::holds_alternative<CudnnPooling>(command)) stream.cudnn();
   }
 }
 
@@ -111,19 +108,15 @@ void RecipeKernel::Run(const Buffers& buffers, KernelContext& context) const {
       [&](const CudnnConvolution& call) {
         stream.cudnn().Convolve(call, stream.settings.cudnn, at(call.x), at(call.w), at(call.y),
                                 at(call.workspace));
-      },
-      [&](const CudnnPooling& call) {
-        stream.cudnn().Pool(call, at(call.x), at(call.y), at(call.dy), at(call.dx));
       }};
   const bool plain =
       recipe_.without_cudnn.empty() || SuitsCudnn(stream, &buffers, context.workspace);
-  static std::atomic_flag warned;
-  if (!plain && calls_.front().def->Is(kCostly) && !warned.test_and_set()) {
-    WriteLog(
-        LogLevel::kWarning,
-        Str("a convolution uses a slow kernel, since cuDNN has no algorithm for it or its memory "
+  if (!plain && !logged_fallback_.test_and_set()) {
+    static std::atomic_flag warned;
+    LogLine(warned.test_and_set() ? LogLevel::kInfo : LogLevel::kWarning,
+            "a convolution uses a slow kernel, since cuDNN has no algorithm for it or its memory "
             "is not aligned; it was built at ",
-            source_->source));
+            source_->source);
   }
   for (const Command& command : plain ? recipe_.commands : recipe_.without_cudnn)
     std::visit(issue, command);

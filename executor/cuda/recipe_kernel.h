@@ -1,6 +1,7 @@
 // The kernel that issues a recipe to the run's stream.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <vector>
 
@@ -36,6 +37,7 @@ class RecipeKernel final : public Kernel {
   Recipe recipe_;
   std::vector<PrimitiveCall> calls_;
   const Op* source_;
+  mutable std::atomic_flag logged_fallback_;
   // Executors share plans, and so kernels. LockTables guards this.
   mutable std::map<std::pair<const Launch*, const Gpu*>, CUfunction> functions_;
 };

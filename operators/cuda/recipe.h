@@ -59,7 +59,7 @@ struct Gemm {
 struct Descriptors {
   DType dtype;
   bool channels_last;
-  std::array<int, 4> x, w, y;  // For pooling, the last two of `w` are the window.
+  std::array<int, 4> x, w, y;
   std::array<int, 2> padding, strides, dilations;
   int groups;
 
@@ -74,15 +74,7 @@ struct CudnnConvolution {
   int64_t workspace_bytes;
 };
 
-// Max pooling. It writes y, and with `backward` it then computes dx from dy.
-struct CudnnPooling {
-  Descriptors descriptors;
-  Word x, y;
-  bool backward;
-  Word dy, dx;
-};
-
-using Command = std::variant<Launch, Gemm, CudnnConvolution, CudnnPooling>;
+using Command = std::variant<Launch, Gemm, CudnnConvolution>;
 
 struct Recipe {
   std::vector<Command> commands;

@@ -9,9 +9,10 @@ namespace oarlock::cuda {
 namespace {
 
 // There is no device to query while planning, so cuDNN's workspace is sized by a rule, and an
-// algorithm that fits is chosen later. The rule gives space for two more copies of all three
-// tensors, plus a margin, up to this limit.
-constexpr int64_t kLargestWorkspace = 256 << 20;
+// algorithm that fits is chosen later. By cuDNN 9.19's heuristics for an H100, the good engines
+// need as much as all three tensors together. The rule always gives that, and as much again up to
+// this limit, for engines that pad the channels.
+constexpr int64_t kLargestMargin = 256 << 20;
 constexpr int64_t kSpareWorkspace = 1 << 20;
 
 Words WindowWords(const PrimitiveCall& call, const Window& window) {
@@ -126,7 +127,7 @@ void AddCudnnConvolution(Recipe& recipe, const PrimitiveCall& call, const Convol
     if (tensor.whole != tensor.part) recipe.Clear(tensor.whole);
     if (tensor.part != tensor.ours) recipe.Copy(tensor.ours, tensor.part);
   }
-  bytes = std::min(2 * bytes + kSpareWorkspace, kLargestWorkspace);
+  bytes += std::min(bytes, kLargestMargin) + kSpareWorkspace;
   const auto& [cudnn_y, cudnn_x, cudnn_w] = tensors;
   recipe.commands.emplace_back(CudnnConvolution{
       c.unknown, Describe(cudnn_x.whole, w.shape(), cudnn_y.whole, window, c.groups, channels_last),
@@ -155,6 +156,8 @@ void AddConvolution(Recipe& recipe, const PrimitiveCall& call) {
   if (recipe.commands.empty()) recipe.commands = std::exchange(recipe.without_cudnn, {});
 }
 
+// This is not left to cuDNN, whose max pooling is reported to start from the lowest finite number,
+// and so to be wrong for a window of minus infinity.
 void AddMaxima(Recipe& recipe, const PrimitiveCall& call) {
   const Operand& x = call.inputs[0];
   const Operand& values = call.inputs[1];
@@ -166,23 +169,6 @@ void AddMaxima(Recipe& recipe, const PrimitiveCall& call) {
       call.output().size(),
       Str("Maxima<", DeviceType(values.dtype), ", ", DeviceType(x.dtype), ", ", spread, '>'),
       words);
-
-  // cuDNN 9's users report rejected calls and wrong maxima beyond sizes such as these.
-  constexpr int64_t kMostPlanes = 65535;
-  constexpr int64_t kWidestWindow = 16;
-  const auto plain = [](const WindowAxis& axis) {
-    return IsSymmetric(axis) && axis.dilation == 1 && 2 * axis.before <= axis.kernel &&
-           axis.kernel <= kWidestWindow;
-  };
-  if (!(spread || values == x) || !SuitsCudnn(call, window) ||
-      !std::ranges::all_of(window, plain) || std::max(x.shape()[0], x.shape()[3]) > kMostPlanes)
-    return;
-  recipe.without_cudnn = std::exchange(recipe.commands, {});
-  const Operand y = spread ? recipe.Temporary(x.dtype, values.shape()) : call.output();
-  recipe.commands.emplace_back(
-      CudnnPooling{Describe(ChannelsSecond(x), {1, 1, window[0].kernel, window[1].kernel},
-                            ChannelsSecond(y), window, 1, true),
-                   x, y, spread, values, call.output()});
 }
 
 }  // namespace oarlock::cuda

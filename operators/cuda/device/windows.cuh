@@ -1,4 +1,4 @@
-// Convolution and pooling for the cases that cuDNN does not support. The functions follow the
+// Max pooling, and convolution for the cases that cuDNN does not support. The functions follow the
 // conventions of arrays.cuh, and each thread computes one element of the result.
 #pragma once
 
@@ -92,15 +92,19 @@ void Convolve(i64 i, Words w) {
   out[i] = sum;
 }
 
-// Returns the index in x of the first maximum in the window of the output element `pooled`, or -1
-// if the window holds only padding.
+// Returns the index in x of the first maximum in the window at (row, column) of the output, or -1
+// if the window holds only padding. `first` is the index of the image's first pixel in that
+// channel.
 template <class X>
-i64 FirstMaximum(const X* x, const Window& window, i64 channels, i64 pooled) {
+i64 FirstMaximum(const X* x, const Window& window, i64 channels, i64 first, i64 row, i64 column) {
   i64 best = -1;
-  for (i64 tap = 0; tap < window.taps(); ++tap) {
-    const i64 pixel = window.Source(pooled / channels, tap);
-    const i64 place = pixel * channels + pooled % channels;
-    if (pixel >= 0 && (best < 0 || Precedes(x[best], x[place]))) best = place;
+  for (i64 r = 0; r < window.down.kernel; ++r) {
+    const i64 down = window.down.Source(row, r);
+    for (i64 s = 0; down >= 0 && s < window.across.kernel; ++s) {
+      const i64 across = window.across.Source(column, s);
+      const i64 place = first + (down * window.across.input + across) * channels;
+      if (across >= 0 && (best < 0 || Precedes(x[best], x[place]))) best = place;
+    }
   }
   return best;
 }
@@ -112,16 +116,27 @@ void Maxima(i64 i, Words w) {
   const T* const values = w.Array<T>();
   const Window window(w);
   const i64 channels = w.Number();
+  const i64 height = kSpread ? window.down.input : window.down.output;
+  const i64 width = kSpread ? window.across.input : window.across.output;
+  const i64 channel = i % channels;
+  const i64 column = i / channels % width;
+  const i64 row = i / channels / width % height;
+  const i64 image = i / channels / width / height;
+  const i64 first = image * window.down.input * window.across.input * channels + channel;
   if constexpr (kSpread) {
     T sum = 0;
-    for (i64 tap = window.taps() - 1; tap >= 0; --tap) {
-      const i64 pixel = window.Position(i / channels, tap);
-      const i64 pooled = pixel * channels + i % channels;
-      if (pixel >= 0 && FirstMaximum(x, window, channels, pooled) == i) sum += values[pooled];
+    for (i64 r = window.down.kernel - 1; r >= 0; --r) {
+      const i64 down = window.down.Position(row, r);
+      for (i64 s = window.across.kernel - 1; down >= 0 && s >= 0; --s) {
+        const i64 across = window.across.Position(column, s);
+        if (across < 0 || FirstMaximum(x, window, channels, first, down, across) != i) continue;
+        const i64 pixel = (image * window.down.output + down) * window.across.output + across;
+        sum += values[pixel * channels + channel];
+      }
     }
     out[i] = sum;
   } else {
-    const i64 best = FirstMaximum(x, window, channels, i);
+    const i64 best = FirstMaximum(x, window, channels, first, row, column);
     out[i] = best >= 0 ? values[best] : 0;
   }
 }

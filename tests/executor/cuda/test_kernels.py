@@ -109,6 +109,16 @@ def test_random_convolutions_and_pools(seed):
     check(build, x, noise(groups * filters, channels, rows, columns, dtype=dtype), gradient=True)
 
 
+def test_max_pooling_of_minus_infinity():
+    x = np.full((1, 2, 4, 4), -np.inf, "float32")
+    x[0, 1, 3, 3] = 1
+    function = Function(lambda x: F.max_pool2d(x, 2), [x], gradient=True)
+    weights = [np.ones((1, 2, 2, 2), "float32")]
+    found = function(x, weights=weights)
+    assert found[0].ravel().tolist() == [-np.inf] * 7 + [1]
+    assert_same_bytes(found, function(x, weights=weights, isa="reference"))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_random_numbers_are_the_cpus_bit_for_bit(dtype):
     rnn = static.nn.StaticRNN(steps=3)

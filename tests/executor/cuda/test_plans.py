@@ -9,6 +9,7 @@ from gpu import needs_plugin
 from measuring.workloads import oarlock_side
 from measuring.workloads.definitions import WORKLOADS
 from oarlock import static
+from operators import test_declarations as declared
 from support import variable, walk
 
 pytestmark = needs_plugin
@@ -36,6 +37,26 @@ def test_copies_to_the_host_are_shown():
     assert (hosted.kernel, hosted.downloaded_bytes, hosted.uploaded_bytes) == ("cholesky", 72, 72)
     assert not plan.captured
     assert "on the host: copies 72 bytes there, waits, and copies 72 back" in str(plan)
+
+
+def test_every_operator_runs_on_the_gpu_or_shows_its_copies():
+    on_host = set()
+    for case in declared.CASES:
+        arrays = declared.draw(case, case.inputs[0], case.dtypes[0])
+        function = declared.Function(case.build, arrays)
+        feed = {f"x{i}": array for i, array in enumerate(arrays)}
+        try:
+            plan = explain(function.outputs, function.program, **feed)
+        except RuntimeError as error:  # Sizes that depend on data are computed on the device.
+            assert "the GPU needs" in str(error), case.name
+            continue
+        for each in walk(plan.instructions):
+            if each.downloaded_bytes or each.uploaded_bytes:
+                assert each.waits and "on the host: copies" in str(plan), case.name
+                on_host.add(each.kernel)
+    algebra = "cholesky eigh lu lu_solve qr substitute svd"
+    others = "best_paths check_finite convolve_bytes pack_bytes print py_func stored suppress"
+    assert on_host == {*algebra.split(), *others.split()}
 
 
 def test_a_branch_waits_for_its_condition_and_copies_nothing():

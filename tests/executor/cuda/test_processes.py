@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from gpu import KIND, needs_gpu, needs_plugin, needs_simulator
+from gpu import KIND, SIMULATOR, needs_gpu, needs_plugin, needs_simulator
 from measuring.workloads.definitions import ALL_WORKLOADS
 from support import python
 
@@ -84,6 +84,36 @@ class TestOnTheSimulator:
             print(count("convolutions"))
         """
         assert python(script, SIMULATED_GPU_ALGORITHMS="0") == "0"
+
+    def test_cudnn_gets_a_workspace_as_large_as_its_tensors(self):
+        """The simulator's good algorithm needs that, which is 512 MiB here."""
+        script = """
+            import gpu
+            images = x[:1, :, :1, :1].expand([64, 64, 128, 128])
+            y = paddle.nn.functional.conv2d(images, images[:, :, :3, :3], padding=1).sum()
+            attempt(executor)
+            print(gpu.count("convolutions"))
+        """
+        assert after_start(script, SIMULATED_GPU_DRY="1").splitlines()[-1] == "1"
+
+    def test_no_handle_is_destroyed_after_the_driver_has_gone(self):
+        """The simulator aborts if one is."""
+        script = """
+            import ctypes, gpu
+            y = y + (x[0, 0] @ x[1, 0]).sum()
+            attempt(executor)
+            ctypes.CDLL(str(gpu.SIMULATOR)).simulated_gpu_shut_down()
+            del executor
+            print(gpu.count("products"), gpu.count("convolutions"))
+        """
+        assert after_start(script).splitlines() == ["104.0", "1 1"]
+
+    @pytest.mark.parametrize("package", ["cudnn", "cublas"])
+    def test_libraries_are_found_in_pip_packages(self, package, tmp_path):
+        folder = tmp_path / "nvidia" / package / "lib"
+        folder.mkdir(parents=True)
+        (folder / "libfrom_pip.so").symlink_to(SIMULATOR)
+        assert after_start(OARLOCK_CUDA_SHIM="libfrom_pip.so", PYTHONPATH=str(tmp_path)) == RIGHT
 
     def test_the_cache_on_disk(self, tmp_path):
         def compilations(cache):

@@ -66,6 +66,7 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  simulator::RequireDriver();
   delete handle;
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "tests/executor/cuda/simulator/simulator.h"
 
@@ -103,7 +102,6 @@ void Correlate(const Array& x, const Array& w, const Array& y, const Sliding& sl
 
 // The heuristics offer one algorithm that is not deterministic, one that needs too much, and this.
 constexpr int kGoodAlgorithm = 1;
-constexpr size_t kGoodWorkspace = 4096;
 
 template <class Perf>
 cudnnStatus_t Offer(int room, int* count, Perf* results) {
@@ -116,8 +114,10 @@ cudnnStatus_t Offer(int room, int* count, Perf* results) {
   return *count > 0 ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
 }
 
-cudnnStatus_t Measure(int algorithm, size_t* bytes) {
-  *bytes = algorithm == 2 ? size_t{1} << 40 : kGoodWorkspace;
+// Like the real library's good engines, it needs as much as all three tensors.
+cudnnStatus_t Measure(int algorithm, const Array& a, const Array& b, const Array& c,
+                      size_t* bytes) {
+  *bytes = algorithm == 2 ? int64_t{1} << 40 : a.bytes() + b.bytes() + c.bytes();
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -140,12 +140,13 @@ cudnnStatus_t Convolve(cudnnHandle_t handle, cudnnTensorDescriptor_t x_descripto
   Sure(cudnnGetConvolutionMathType(descriptor, &math));
   Sure(cudnnGetConvolution2dForwardOutputDim(descriptor, x_descriptor, w_descriptor, sizes.data(),
                                              &sizes[1], &sizes[2], &sizes[3]));
-  Measure(algorithm, &needed);
+  Measure(algorithm, x, w, y, &needed);
   if (sizes != y.sizes || x.sizes[1] != w.sizes[1] * groups || mode != CUDNN_CROSS_CORRELATION ||
       type != x.type || type != w.type || type != y.type || !x.IsValid() || !w.IsValid() ||
       !y.IsValid() || !x.Assigns(alpha, beta) || bytes < needed ||
       !IsOnDevice(workspace, static_cast<int64_t>(bytes)))
     return CUDNN_STATUS_BAD_PARAM;
+  if (HasFault("crash")) Die("a planted crash");
   Count("convolutions");
   Count("tf32 convolutions", type == CUDNN_DATA_FLOAT && math != CUDNN_FMA_MATH ? 1 : 0);
   Count("unordered convolutions", algorithm == 0 ? 1 : 0);
@@ -153,53 +154,6 @@ cudnnStatus_t Convolve(cudnnHandle_t handle, cudnnTensorDescriptor_t x_descripto
     std::fill_n(static_cast<char*>(workspace), needed, -1);
     (type == CUDNN_DATA_FLOAT ? Correlate<float, kResult> : Correlate<double, kResult>)(x, w, y, s,
                                                                                         groups);
-  };
-  return Enqueue(handle->stream, run) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_INITIALIZED;
-}
-
-// With `dx`, the gradient of each window goes to its first element that equals y.
-template <class T>
-void Maxima(const Array& x, const Array& y, const Array* dy, const Array* dx,
-            const Sliding& sliding, int rows, int columns) {
-  if (dx != nullptr) dx->Clear();
-  ForEachPixel(y, [&](int n, int c, int p, int q) {
-    T& out = y.At<T>(n, c, p, q);
-    if (dx == nullptr) out = -INFINITY;
-    for (int tap = 0; tap < rows * columns; ++tap) {
-      const int row = sliding.Source(0, p, tap / columns);
-      const int column = sliding.Source(1, q, tap % columns);
-      if (!x.Holds(row, column)) continue;
-      const T value = x.At<T>(n, c, row, column);
-      if (dx == nullptr && (value > out || std::isnan(value))) out = value;
-      if (dx == nullptr || !(value == out || std::isnan(value))) continue;
-      dx->At<T>(n, c, row, column) += dy->At<T>(n, c, p, q);
-      return;
-    }
-  });
-}
-
-cudnnStatus_t Pool(cudnnHandle_t handle, cudnnPoolingDescriptor_t descriptor,
-                   cudnnTensorDescriptor_t x_descriptor, const Array& x, const Array& y,
-                   const Array& dy, const Array& dx, const void* alpha, const void* beta) {
-  Sliding s;
-  cudnnPoolingMode_t mode = {};
-  cudnnNanPropagation_t nan = {};
-  int rows = 0;
-  int columns = 0;
-  Four sizes = {};
-  Sure(cudnnGetPooling2dDescriptor(descriptor, &mode, &nan, &rows, &columns, s.padding.data(),
-                                   &s.padding[1], s.strides.data(), &s.strides[1]));
-  Sure(cudnnGetPooling2dForwardOutputDim(descriptor, x_descriptor, sizes.data(), &sizes[1],
-                                         &sizes[2], &sizes[3]));
-  if (sizes != y.sizes || dy.sizes != y.sizes || dx.sizes != x.sizes ||
-      mode != CUDNN_POOLING_MAX_DETERMINISTIC || nan != CUDNN_PROPAGATE_NAN || !x.IsValid() ||
-      !y.IsValid() || !dy.IsValid() || !dx.IsValid() || !x.Assigns(alpha, beta))
-    return CUDNN_STATUS_BAD_PARAM;
-  Count("poolings");
-  const auto run = [=, backward = &dx != &x] {
-    (x.type == CUDNN_DATA_FLOAT ? Maxima<float> : Maxima<double>)(x, y, &dy,
-                                                                  backward ? &dx : nullptr, s, rows,
-                                                                  columns);
   };
   return Enqueue(handle->stream, run) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_INITIALIZED;
 }
@@ -221,6 +175,7 @@ cudnnStatus_t cudnnCreate(Handle* handle) {
 }
 
 cudnnStatus_t cudnnDestroy(Handle handle) {
+  RequireDriver();
   delete handle;
   return CUDNN_STATUS_SUCCESS;
 }
@@ -230,19 +185,21 @@ cudnnStatus_t cudnnSetStream(Handle handle, cudaStream_t stream) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-#define DEFINE_CHOICE(Direction, Short, ...)                                                     \
-  cudnnStatus_t cudnnGetConvolution##Direction##Algorithm_v7(                                    \
-      Handle, __VA_ARGS__, int room, int* count, cudnnConvolution##Short##AlgoPerf_t* results) { \
-    return Offer(room, count, results);                                                          \
-  }                                                                                              \
-  cudnnStatus_t cudnnGetConvolution##Direction##WorkspaceSize(                                   \
-      Handle, __VA_ARGS__, cudnnConvolution##Short##Algo_t algorithm, size_t* bytes) {           \
-    return Measure(algorithm, bytes);                                                            \
+#define DEFINE_CHOICE(Direction, Short, A, B, C)                                     \
+  cudnnStatus_t cudnnGetConvolution##Direction##Algorithm_v7(                        \
+      Handle, A, B, Convolution, C, int room, int* count,                            \
+      cudnnConvolution##Short##AlgoPerf_t* results) {                                \
+    return Offer(room, count, results);                                              \
+  }                                                                                  \
+  cudnnStatus_t cudnnGetConvolution##Direction##WorkspaceSize(                       \
+      Handle, A a, B b, Convolution, C c, cudnnConvolution##Short##Algo_t algorithm, \
+      size_t* bytes) {                                                               \
+    return Measure(algorithm, {a, nullptr}, {b, nullptr}, {c, nullptr}, bytes);      \
   }
 
-DEFINE_CHOICE(Forward, Fwd, Tensor, Filter, Convolution, Tensor)
-DEFINE_CHOICE(BackwardData, BwdData, Filter, Tensor, Convolution, Tensor)
-DEFINE_CHOICE(BackwardFilter, BwdFilter, Tensor, Tensor, Convolution, Filter)
+DEFINE_CHOICE(Forward, Fwd, Tensor, Filter, Tensor)
+DEFINE_CHOICE(BackwardData, BwdData, Filter, Tensor, Tensor)
+DEFINE_CHOICE(BackwardFilter, BwdFilter, Tensor, Tensor, Filter)
 
 cudnnStatus_t cudnnConvolutionForward(Handle handle, const void* alpha, Tensor xd, const void* x,
                                       Filter wd, const void* w, Convolution c,
@@ -268,18 +225,4 @@ cudnnStatus_t cudnnConvolutionBackwardFilter(Handle handle, const void* alpha, T
                                              Filter wd, void* dw) {
   return Convolve<kW>(handle, xd, {xd, x}, wd, {wd, dw}, {yd, dy}, c, algorithm, workspace, bytes,
                       alpha, beta);
-}
-
-cudnnStatus_t cudnnPoolingForward(Handle handle, cudnnPoolingDescriptor_t pooling,
-                                  const void* alpha, Tensor xd, const void* x, const void* beta,
-                                  Tensor yd, void* y) {
-  const Array in(xd, x);
-  return Pool(handle, pooling, xd, in, {yd, y}, {yd, y}, in, alpha, beta);
-}
-
-cudnnStatus_t cudnnPoolingBackward(Handle handle, cudnnPoolingDescriptor_t pooling,
-                                   const void* alpha, Tensor yd, const void* y, Tensor dyd,
-                                   const void* dy, Tensor xd, const void* x, const void* beta,
-                                   Tensor dxd, void* dx) {
-  return Pool(handle, pooling, xd, {xd, x}, {yd, y}, {dyd, dy}, {dxd, dx}, alpha, beta);
 }

@@ -2,9 +2,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -42,6 +44,8 @@ struct State {
       mmap(nullptr, kAddressSpace, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   std::map<char*, int64_t> allocations;
   std::map<std::string, int64_t> counts;
+  std::map<char*, std::string> frozen;  // What was uploaded to whole allocations.
+  bool shut_down = false;
   const bool dry = Setting("DRY", 0) != 0;  // Then nothing touches the memory.
   int accesses = dry ? 1 : 0;
 };
@@ -69,7 +73,21 @@ void Free(CUdeviceptr address) {
     Die("a write went past the end of an allocation");
   if (!state.dry) std::memset(first, kNan, size);
   state.counts["bytes"] -= size;
+  state.frozen.erase(first);
   state.allocations.erase(found);
+}
+
+// Applies the planted fault, if any, to downloaded bytes. They are taken to be floats.
+void Corrupt(char* first, size_t bytes) {
+  if (HasFault("zeros")) std::memset(first, 0, bytes);
+  const bool nan = HasFault("nan");
+  if (!nan && !HasFault("infinity")) return;
+  for (size_t at = 0; at + sizeof(float) <= bytes; at += sizeof(float)) {
+    float x = 0;
+    std::memcpy(&x, first + at, sizeof(x));
+    if (nan ? std::isnan(x) : x == -INFINITY) x = nan ? 0 : std::numeric_limits<float>::lowest();
+    std::memcpy(first + at, &x, sizeof(x));
+  }
 }
 
 CUresult Queued(CUstream stream, bool valid, std::function<void()> work) {
@@ -91,6 +109,15 @@ CUresult InContext() { return contexts > 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_C
 int64_t Setting(const char* name, int64_t fallback) {
   const char* const text = std::getenv((std::string("SIMULATED_GPU_") + name).c_str());
   return text != nullptr ? std::atoll(text) : fallback;
+}
+
+bool HasFault(const char* name) {
+  const char* const planted = std::getenv("SIMULATED_GPU_FAULT");
+  return planted != nullptr && std::strcmp(planted, name) == 0;
+}
+
+void RequireDriver() {
+  if (state.shut_down) Die("a handle was destroyed after the driver had gone");
 }
 
 void Count(const char* what, int64_t more) {
@@ -126,10 +153,14 @@ extern "C" int64_t simulated_gpu_count(const char* what) {
   return state.counts[what];
 }
 
+extern "C" void simulated_gpu_shut_down() { state.shut_down = true; }
+
 CUresult cuGetErrorString(CUresult, const char** text) { return Give(text, "a simulated error"); }
 CUresult cuDriverGetVersion(int* version) { return Give(version, Setting("DRIVER", CUDA_VERSION)); }
 CUresult cuInit(unsigned) { return Setting("COUNT", 1) > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; }
-CUresult cuDeviceGetCount(int* count) { return Give(count, Setting("COUNT", 1)); }
+CUresult cuDeviceGetCount(int* count) {
+  return state.shut_down ? CUDA_ERROR_DEINITIALIZED : Give(count, Setting("COUNT", 1));
+}
 CUresult cuDeviceGet(CUdevice* device, int index) { return Give(device, index); }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   return Give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0);
@@ -191,14 +222,22 @@ CUresult cuMemFreeHost(void* memory) {
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   Count("uploaded", static_cast<int64_t>(bytes));
+  if (HasFault("frozen")) {
+    const std::scoped_lock lock(state.mutex);
+    const auto found = state.allocations.find(Bytes(to));
+    if (found != state.allocations.end() && std::cmp_equal(found->second, bytes))
+      state.frozen[Bytes(to)].assign(static_cast<const char*>(from), bytes);
+  }
   return Queued(stream, IsOnDevice(Bytes(to), bytes) && !IsOnDevice(from, 1),
                 [=] { std::memcpy(Bytes(to), from, bytes); });
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   Count("downloaded", static_cast<int64_t>(bytes));
-  return Queued(stream, IsOnDevice(Bytes(from), bytes) && !IsOnDevice(to, 1),
-                [=] { std::memcpy(to, Bytes(from), bytes); });
+  return Queued(stream, IsOnDevice(Bytes(from), bytes) && !IsOnDevice(to, 1), [=] {
+    std::memcpy(to, Bytes(from), bytes);
+    Corrupt(static_cast<char*>(to), bytes);
+  });
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
@@ -222,6 +261,8 @@ CUresult cuStreamSynchronize(CUstream stream) {
   if (stream->captured) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   Count("waits");
   for (const auto& work : std::exchange(stream->pending, {})) work();
+  for (const auto& [first, contents] : state.frozen) contents.copy(first, contents.size());
+  if (HasFault("sticky") && state.counts["convolutions"] > 0) return CUDA_ERROR_ILLEGAL_ADDRESS;
   return InContext();
 }
 
@@ -249,6 +290,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* replay, CUgraph graph, unsigne
 
 CUresult cuGraphLaunch(CUgraphExec replay, CUstream stream) {
   Count("replays");
+  if (HasFault("replay")) return InContext();
   for (const auto& work : replay->work) Enqueue(stream, work);
   return InContext();
 }

@@ -56,7 +56,7 @@ using simulator::Folder;
 
 nvrtcResult nvrtcVersion(int* major, int* minor) {
   PASS_ON(nvrtcVersion, major, minor);
-  *major = 0;
+  *major = simulator::HasFault("ties") ? 1 : 0;  // The cache keeps versions apart.
   *minor = static_cast<int>(simulator::Setting("DRY", 0));
   return NVRTC_SUCCESS;
 }
@@ -68,6 +68,11 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
   PASS_ON(nvrtcCreateProgram, program, source, file, count, headers, names);
   *program = new _nvrtcProgram{{{"kernel.cc", std::string(source) + "DEFINE_ENTRY\n"}}};
   for (int i = 0; i < count; ++i) (*program)->files[names[i]] = headers[i];
+  if (simulator::HasFault("ties")) {
+    const std::string right = "Precedes(x[best], x[place])";
+    std::string& text = (*program)->files.at("windows.cuh");
+    text.replace(text.find(right), right.size(), "!Precedes(x[place], x[best])");
+  }
   return NVRTC_SUCCESS;
 }
 

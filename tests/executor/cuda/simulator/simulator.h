@@ -10,6 +10,13 @@
 //   DRIVER, CUDNN  the version numbers      COUNT, BYTES  the GPUs, and their memory
 //   ALGORITHMS=0   cuDNN has none           DRY=1         kernels are neither built nor run
 //                                           DRY=2         the real NVRTC builds them, and none runs
+//
+// SIMULATED_GPU_FAULT plants a fault, to show that gpu-check finds it:
+//
+//   frozen    persistables never change         replay    a CUDA graph does nothing
+//   zeros     every result is 0                 ties      max pooling takes the last of equals
+//   nan       a NaN comes back as 0             infinity  -inf comes back as the lowest float
+//   crash     a convolution ends the process    sticky    after a convolution, every wait fails
 #pragma once
 
 #include <cuda.h>
@@ -20,6 +27,9 @@
 namespace simulator {
 
 int64_t Setting(const char* name, int64_t fallback);
+bool HasFault(const char* name);
+// Aborts if a test has called simulated_gpu_shut_down, which plays the driver's end at exit.
+void RequireDriver();
 // Tests read the counts through simulated_gpu_count.
 void Count(const char* what, int64_t more = 1);
 [[noreturn]] void Die(const char* reason);
