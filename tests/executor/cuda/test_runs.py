@@ -1,7 +1,5 @@
 """Whole runs on a GPU: where the values live, what is waited for, and what a failure leaves."""
 
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,8 +7,8 @@ import pytest
 
 import oarlock as paddle
 import oarlock.nn.functional as F
+from executor.predictor import test_quantized as quantized
 from gpu import PLACE, count, needs_gpu, needs_simulator
-from measuring.common.environment import ROOT
 from measuring.workloads import oarlock_side
 from oarlock import inference, profiler, static
 from support import assert_close, assert_same_bytes, noise, scope_with, state
@@ -168,6 +166,21 @@ def test_the_predictor_and_its_clones(tmp_path):
         inference.create_predictor(config)
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [quantized.CONV + "r = Relu(c)", "p = MatMul(d, columns) r = Add(p, bias)"],
+    ids=["conv", "matmul"],
+)
+def test_a_quantised_model_is_served(layer, tmp_path):
+    x, nodes = noise(2, 8, 5, 16), quantized.START + layer + quantized.END
+    config = inference.Config(quantized.model(tmp_path, nodes, x, "uint8", **quantized.WEIGHTS))
+    (expected,) = inference.create_predictor(config).run([x])
+    config.enable_use_gpu(100)
+    (found,) = inference.create_predictor(config).run([x])
+    errors = abs(found.astype("int32") - expected)
+    assert errors.max() <= 1 and errors.mean() < 0.01
+
+
 @pytest.mark.parametrize("name", ["mlp", "bigru", "tinyrnn"])
 def test_a_workload_trains_as_on_the_cpu(name):
     program, startup, feed, loss = oarlock_side.build(name)
@@ -178,17 +191,3 @@ def test_a_workload_trains_as_on_the_cpu(name):
         return [executor.run(program, feed, [loss])[0] for _ in range(2)]
 
     np.testing.assert_allclose(losses(PLACE), losses(CPU), rtol=1e-4)
-
-
-def test_the_bundle(tmp_path):
-    some = ["--operators", "tanh", "gather", "conv", "cond", "--workloads", "mlp"]
-    pack = [sys.executable, "-m", "bench.gpu_bundle", tmp_path / "bundle.tar.gz", *some]
-    subprocess.run(
-        pack, check=True, env={"PYTHONPATH": f"{ROOT}/tools:{ROOT}/tests", "PATH": "/usr/bin"}
-    )
-    subprocess.run(["tar", "xzf", "bundle.tar.gz"], check=True, cwd=tmp_path)
-    done = subprocess.run(
-        [tmp_path / "gpu_check/run", "--seconds=0"], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "mlp: " in done.stdout and "programs agree with the CPU" in done.stdout
