@@ -83,6 +83,11 @@ OAR_DataType FromDType(DType dtype) {
   return static_cast<OAR_DataType>(std::ranges::find(kDataTypes, dtype) - kDataTypes.begin());
 }
 
+Place ToGpu(int32_t device_id) {
+  Require(device_id >= 0, "there is no GPU ", device_id, ": they are counted from 0");
+  return {Device::kCuda, device_id};
+}
+
 int64_t ToLength(size_t length) {
   Require(length <= size_t{std::numeric_limits<int64_t>::max()}, "no buffer has the length ",
           length);

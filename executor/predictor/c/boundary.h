@@ -6,6 +6,7 @@
 
 #include "executor/predictor/c/oarlock.h"
 #include "executor/predictor/handle.h"
+#include "framework/place.h"
 
 struct OAR_Tensor {
   oarlock::inference::TensorHandle handle;
@@ -44,6 +45,7 @@ OAR_Status Create(const char* function, T** result, const Make& make) noexcept {
 
 DType ToDType(OAR_DataType type);
 OAR_DataType FromDType(DType dtype);
+Place ToGpu(int32_t device_id);
 int64_t ToLength(size_t length);
 Shape ToShape(const int64_t* shape, size_t rank);
 std::vector<std::string> ToNames(const char* const* names, size_t count, const char* argument);

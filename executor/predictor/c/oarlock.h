@@ -75,6 +75,9 @@ OAR_Status OAR_ConfigSetModelBuffer(OAR_Config* config, const void* model, size_
 OAR_Status OAR_ConfigSetCpuMathLibraryNumThreads(OAR_Config* config, int32_t threads);
 /* Off, the native back end folds and fuses nothing. */
 OAR_Status OAR_ConfigSwitchIrOptim(OAR_Config* config, bool on);
+/* Runs on that GPU, counted from 0. If it cannot be used, OAR_PredictorCreate fails. */
+OAR_Status OAR_ConfigEnableUseGpu(OAR_Config* config, int32_t device_id);
+OAR_Status OAR_ConfigDisableGpu(OAR_Config* config);
 /* `library` is the path of ONNX Runtime's shared library. Null leaves the search for
  * libonnxruntime.so to the dynamic loader. */
 OAR_Status OAR_ConfigEnableONNXRuntime(OAR_Config* config, const char* library);
@@ -154,7 +157,10 @@ void OAR_TrainerDestroy(OAR_Trainer* trainer);
 
 /* These hold from the next step. Their defaults are Python's, FLAGS_ variables included. */
 
-/* 0 is the default: every CPU. */
+/* Trains on that GPU, counted from 0. If it cannot be used, this fails and changes nothing. */
+OAR_Status OAR_TrainerEnableUseGpu(OAR_Trainer* trainer, int32_t device_id);
+OAR_Status OAR_TrainerDisableGpu(OAR_Trainer* trainer);
+/* Of steps on the CPU. 0 is the default: every CPU. */
 OAR_Status OAR_TrainerSetNumThreads(OAR_Trainer* trainer, int32_t threads);
 OAR_Status OAR_TrainerSetForceSequentialRun(OAR_Trainer* trainer, bool on);
 OAR_Status OAR_TrainerSetEnableFusion(OAR_Trainer* trainer, bool on);

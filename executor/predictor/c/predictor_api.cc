@@ -59,6 +59,14 @@ OAR_Status OAR_ConfigSwitchIrOptim(OAR_Config* config, bool on) {
   return Guard(__func__, [&] { Of(config).SwitchIrOptim(on); });
 }
 
+OAR_Status OAR_ConfigEnableUseGpu(OAR_Config* config, int32_t device_id) {
+  return Guard(__func__, [&] { Of(config).EnableUseGpu(0, ToGpu(device_id).index); });
+}
+
+OAR_Status OAR_ConfigDisableGpu(OAR_Config* config) {
+  return Guard(__func__, [&] { Of(config).DisableGpu(); });
+}
+
 OAR_Status OAR_ConfigEnableONNXRuntime(OAR_Config* config, const char* library) {
   return Guard(__func__, [&] { Of(config).EnableONNXRuntime(OrEmpty(library)); });
 }

@@ -34,10 +34,21 @@ TensorHandle Trainer::NewHandle(const Var& var, bool is_input) const {
   return TensorHandle({var.name, var, is_input, mutex_});
 }
 
+void Trainer::SetPlace(Place place) {
+  const std::scoped_lock lock(*mutex_);
+  if (place.device == place_.device && place.index == place_.index) return;
+  auto executor = std::make_unique<Executor>(place, threads_);
+  executor->Open();
+  executor_ = std::move(executor);
+  place_ = place;
+}
+
 void Trainer::SetThreads(int threads) {
   auto executor = std::make_unique<Executor>(Place(), threads);
   const std::scoped_lock lock(*mutex_);
-  if (executor->threads() != executor_->threads()) executor_ = std::move(executor);
+  threads_ = threads;
+  if (place_.device == Device::kCpu && executor->threads() != executor_->threads())
+    executor_ = std::move(executor);
 }
 
 const std::string& Trainer::loss_name() const {

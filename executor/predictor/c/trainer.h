@@ -19,6 +19,7 @@ class Trainer {
  public:
   explicit Trainer(const std::filesystem::path& checkpoint);
 
+  void SetPlace(Place place);
   void SetThreads(int threads);
   template <class T>
   void Set(T BuildStrategy::* field, const T& value) {
@@ -53,6 +54,8 @@ class Trainer {
   std::vector<const Var*> learning_rates_;  // One for each optimizer.
   Scope scope_;
   RunOptions options_;
+  Place place_;
+  int threads_ = 0;
   std::unique_ptr<Executor> executor_ = std::make_unique<Executor>();
   std::shared_ptr<RunMutex> mutex_ = std::make_shared<RunMutex>();
   std::map<std::string, TensorHandle> inputs_;

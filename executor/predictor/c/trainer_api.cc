@@ -25,6 +25,14 @@ OAR_Status OAR_TrainerCreate(const char* checkpoint, OAR_Trainer** trainer) {
 
 void OAR_TrainerDestroy(OAR_Trainer* trainer) { delete trainer; }
 
+OAR_Status OAR_TrainerEnableUseGpu(OAR_Trainer* trainer, int32_t device_id) {
+  return Guard(__func__, [&] { Of(trainer).SetPlace(ToGpu(device_id)); });
+}
+
+OAR_Status OAR_TrainerDisableGpu(OAR_Trainer* trainer) {
+  return Guard(__func__, [&] { Of(trainer).SetPlace({}); });
+}
+
 OAR_Status OAR_TrainerSetNumThreads(OAR_Trainer* trainer, int32_t threads) {
   return Guard(__func__, [&] { Of(trainer).SetThreads(threads); });
 }

@@ -204,6 +204,18 @@ func TestErrorsHaveKindsAndCauses(t *testing.T) {
 	expectEqual(t, must(sum.Shape()), []int64{})
 }
 
+// No machine has a negative GPU, so the errors show that the choice reaches the library.
+func TestChoosingAGPU(t *testing.T) {
+	open := func(config oarlock.Config) error { return errorOf(oarlock.NewPredictor(config)) }
+	path := model(t, "difference")
+	expectError(t, open(oarlock.Config{Model: path, GPU: 1}), oarlock.ErrInvalidArgument, "UseGPU is false")
+	expectError(t, open(oarlock.Config{Model: path, UseGPU: true, GPU: -2}), oarlock.ErrInvalidArgument, "no GPU -2")
+	trainer := must(oarlock.NewTrainer(model(t, "start")))
+	defer trainer.Close()
+	expectError(t, trainer.EnableUseGPU(-2), oarlock.ErrInvalidArgument, "no GPU -2")
+	ok(trainer.DisableGPU())
+}
+
 func TestAModelInMemory(t *testing.T) {
 	contents := must(os.ReadFile(model(t, "difference.oarmodel")))
 	open := func(config oarlock.Config, contents []byte) error {

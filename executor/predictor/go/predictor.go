@@ -13,6 +13,10 @@ type Config struct {
 	Params string
 	// Threads is the number that each predictor and each clone uses. 0 stands for 1.
 	Threads int32
+	// UseGPU runs the model on a GPU. If that cannot be used, NewPredictor fails.
+	UseGPU bool
+	// GPU says which, counted from 0.
+	GPU int32
 	// DisableIrOptim stops the native back end from folding and fusing.
 	DisableIrOptim bool
 	// ONNXRuntime chooses that back end. There is no falling back to the native one.
@@ -29,6 +33,9 @@ func (c Config) apply(config *C.OAR_Config, library *C.char) C.OAR_Status {
 	var status C.OAR_Status = C.OAR_OK
 	if c.Threads != 0 {
 		status = C.OAR_ConfigSetCpuMathLibraryNumThreads(config, C.int32_t(c.Threads))
+	}
+	if status == C.OAR_OK && c.UseGPU {
+		status = C.OAR_ConfigEnableUseGpu(config, C.int32_t(c.GPU))
 	}
 	if status == C.OAR_OK && c.DisableIrOptim {
 		status = C.OAR_ConfigSwitchIrOptim(config, false)
@@ -83,6 +90,9 @@ func newPredictor(
 ) (*Predictor, error) {
 	if c.ONNXRuntimeLibrary != "" && !c.ONNXRuntime {
 		return nil, fail(ErrInvalidArgument, "Config.ONNXRuntimeLibrary is set, but ONNXRuntime is false")
+	}
+	if c.GPU != 0 && !c.UseGPU {
+		return nil, fail(ErrInvalidArgument, "Config.GPU is set, but UseGPU is false")
 	}
 	var handle *C.OAR_Predictor
 	err := withStrings([]string{c.Model, c.Params, c.ONNXRuntimeLibrary}, func(paths []*C.char) error {

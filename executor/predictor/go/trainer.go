@@ -60,7 +60,19 @@ func (t *Trainer) Close() error {
 	return nil
 }
 
-// SetNumThreads sets the number of threads. 0 is the default: every CPU.
+// EnableUseGPU trains on that GPU, counted from 0. If it cannot be used, nothing changes.
+func (t *Trainer) EnableUseGPU(gpu int32) error {
+	return t.use(func(handle *C.OAR_Trainer) C.OAR_Status {
+		return C.OAR_TrainerEnableUseGpu(handle, C.int32_t(gpu))
+	})
+}
+
+// DisableGPU trains on the CPU again.
+func (t *Trainer) DisableGPU() error {
+	return t.use(func(handle *C.OAR_Trainer) C.OAR_Status { return C.OAR_TrainerDisableGpu(handle) })
+}
+
+// SetNumThreads sets the number of threads on the CPU. 0 is the default: every CPU.
 func (t *Trainer) SetNumThreads(threads int32) error {
 	return t.use(func(handle *C.OAR_Trainer) C.OAR_Status {
 		return C.OAR_TrainerSetNumThreads(handle, C.int32_t(threads))

@@ -11,6 +11,7 @@ import pytest
 import oarlock as paddle
 import oarlock.nn.functional as F
 from executor.predictor.test_metadata import STATED, described_model
+from gpu import count, needs_simulator
 from measuring.common.environment import ROOT
 from oarlock import _core, static
 from support import Runner, assert_same_bytes, noise, parameter, state
@@ -159,6 +160,45 @@ def test_a_null_pointer_is_an_error_wherever_it_is_not_allowed(trainer, loss, cr
                     c(function, *arguments)
     for kind in ("Config", "Predictor", "Trainer", "Tensor"):
         getattr(LIBRARY, f"OAR_{kind}Destroy")(None)
+
+
+@pytest.mark.gpu
+@needs_simulator
+def test_choosing_a_gpu(create, tmp_path):
+    x, feed = static.data("x", [2, 3]), noise(2, 3)
+    y = x @ parameter(noise(3, 4), name="w")
+    paddle.optimizer.SGD(0.1).minimize(y.mean())
+    Runner().startup()
+    static.save(static.default_main_program(), tmp_path / "start")
+    moved, cpu = Trainer(create, tmp_path / "start"), Trainer(create, tmp_path / "start")
+
+    def on_gpu():
+        before = count("products")
+        np.testing.assert_allclose(moved.run([y.name], x=feed), cpu.run([y.name], x=feed), 1e-4)
+        return count("products") > before
+
+    with pytest.raises(Failed, match=r"INVALID_ARGUMENT .* no GPU 3"):
+        moved("EnableUseGpu", 3)
+    assert not on_gpu()
+    moved("EnableUseGpu", 0)
+    moved("SetNumThreads", 2)
+    assert on_gpu()
+    moved("DisableGpu")
+    assert not on_gpu()
+
+    moved("SaveInferenceModel", tmp_path / "model", ["x"], 1, [y.name], 1)
+    config = create("ConfigCreate")
+    c("ConfigSetModel", config, tmp_path / "model", None)
+    for call, products in [
+        (("ConfigEnableUseGpu", config, 0), 1),
+        (("ConfigDisableGpu", config), 0),
+    ]:
+        c(*call)
+        predictor, before = create("PredictorCreate", config), count("products")
+        tensor = create("PredictorGetInputHandle", predictor, "x")
+        c("TensorShareExternalData", tensor, np.int64([2, 3]), 2, type_of(feed), feed, feed.size)
+        c("PredictorRun", predictor)
+        assert count("products") - before == products
 
 
 def test_a_model_in_memory_and_its_metadata(create):
