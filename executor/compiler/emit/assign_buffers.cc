@@ -212,7 +212,8 @@ class Assigner {
 
   // For a node whose blocks are compiled apart.
   void AssignOpaqueCall(const Node& node, CallBlock& block) {
-    NestedCall call{.dynamic = node.dynamic, .layer = node.layer};
+    NestedCall call{
+        .dynamic = node.dynamic, .layer = node.layer, .layer_weights = node.layer_weights};
     for (const GraphValue* input : node.inputs)
       call.inputs.push_back(DenseOperandOf(input, block, node.source));
     AddNested(node, node.layer != nullptr ? Group::Kind::kLayer : Group::Kind::kDynamic,

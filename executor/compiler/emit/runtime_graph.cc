@@ -203,6 +203,7 @@ class Emitter {
     compiled.traits = (is_loop ? kLoop : kCanFail) | (call.has_effects ? kHasEffects : 0);
     Links& links = compiled.links = {.dynamic = call.dynamic,
                                      .layer = CompiledLayer(call.layer.get()),
+                                     .layer_weights = call.layer_weights,
                                      .states = call.states,
                                      .steps = call.steps,
                                      .batch = call.batch,

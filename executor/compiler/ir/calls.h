@@ -80,6 +80,7 @@ struct NestedCall {
   std::vector<CallBlock> blocks;
   std::shared_ptr<const DynamicCall> dynamic;
   std::shared_ptr<Graph> layer;
+  std::shared_ptr<const std::vector<Tensor>> layer_weights;
   bool has_effects = false;
   int states = 0;
   // The rest is for a StaticRNN.

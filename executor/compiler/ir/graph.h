@@ -54,6 +54,9 @@ struct Node {
   // The graph of a repeated layer, which the nodes of all equal layers share. The node's inputs and
   // outputs are that graph's params and results.
   std::shared_ptr<Graph> layer = nullptr;
+  // The layer's last params. They are no values of this graph, since each would cost every pass
+  // time.
+  std::shared_ptr<const std::vector<Tensor>> layer_weights = nullptr;
 
   // The first output. Most nodes have only one.
   GraphValue* output() const { return outputs.front(); }

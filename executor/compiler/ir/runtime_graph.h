@@ -30,6 +30,7 @@ struct Links {
   std::vector<std::exception_ptr> errors;  // For each block; see Region::error.
   std::shared_ptr<const DynamicCall> dynamic;
   std::shared_ptr<const RuntimeGraph> layer;
+  std::shared_ptr<const std::vector<Tensor>> layer_weights;  // See Node.
   int states = 0;
   int64_t steps = 0;
   int64_t batch = 1;

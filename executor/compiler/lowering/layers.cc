@@ -152,6 +152,22 @@ class LayerFinder {
     return dataflow;
   }
 
+  // Moves the weights out of the call's arguments, and adds their places and types to `signature`.
+  void SeparateWeights(LayerCall& call, Ints& signature) const {
+    auto values = std::make_shared<std::vector<Tensor>>();
+    for (const Var* argument : std::exchange(call.arguments, {})) {
+      const Tensor* const constant = analysis_.ConstantOf(*argument);
+      const bool is_weight = constant != nullptr && !IsCompiledIn(constant->type());
+      (is_weight ? call.weights : call.arguments).push_back(argument);
+      signature.push_back(is_weight ? constant->shape().rank() : -1);
+      if (!is_weight) continue;
+      values->push_back(*constant);
+      signature.push_back(static_cast<int64_t>(constant->dtype()));
+      signature.insert(signature.end(), constant->shape().begin(), constant->shape().end());
+    }
+    call.weight_values = std::move(values);
+  }
+
   // Equal tokens are only equal hashes.
   bool HaveSameOps(const LayerCall& a, const LayerCall& b) const {
     for (size_t i = 0; i < a.count; ++i) {
@@ -172,11 +188,13 @@ class LayerFinder {
     std::map<Ints, std::vector<Member>> kinds;
     for (size_t first = FirstCut(stack); first + stack.period <= stack.end; first += stack.period) {
       Member member{{first, stack.period, nullptr}};
-      std::vector<Member>& equal = kinds[TraceDataflow(member.call, member.outputs)];
+      Ints signature = TraceDataflow(member.call, member.outputs);
+      SeparateWeights(member.call, signature);
+      std::vector<Member>& equal = kinds[signature];
       if (equal.empty() || HaveSameOps(equal.front().call, member.call))
         equal.push_back(std::move(member));
     }
-    for (auto& [dataflow, equal] : kinds) {
+    for (auto& [signature, equal] : kinds) {
       if (equal.size() < 2) continue;
       for (size_t i = 0; i < equal.front().outputs.size(); ++i) {
         const auto is_result = [&](const Member& member) {

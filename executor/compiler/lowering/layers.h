@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 #include "framework/program.h"
@@ -24,6 +25,10 @@ struct LayerCall {
   // match.
   std::vector<const Var*> arguments = {};
   std::vector<const Var*> results = {};
+  // The constants that the ops read, other than those that are compiled in. They are no arguments.
+  // The types of equal runs' weights match.
+  std::vector<const Var*> weights = {};
+  std::shared_ptr<const std::vector<Tensor>> weight_values = nullptr;
 };
 
 // The runs do not overlap. It may read all of the analysis but for its layers.

@@ -321,7 +321,10 @@ bool Lowerer::LowerLayer(const LayerCall& call, const Block& block) {
   }
   if (layer->graph == nullptr) return false;
 
-  Node node{.def = &kLayerCall, .source = &first, .layer = layer->graph};
+  Node node{.def = &kLayerCall,
+            .source = &first,
+            .layer = layer->graph,
+            .layer_weights = call.weight_values};
   for (const size_t index : layer->passed) node.inputs.push_back(arguments[index]);
   Types types;
   for (const GraphValue* result : layer->graph->root().results) types.push_back(*result);
@@ -350,6 +353,12 @@ void Lowerer::BuildLayer(Layer& layer, const LayerCall& call, const Block& block
                                : graph->NewValue({TensorType(*argument)}, &root));
     if (argument->is_constant() && !param->is_constant()) weights.insert(param);
     inner.Bind(*call.arguments[i], param);
+  }
+  GraphValues weight_params;
+  for (size_t i = 0; i < call.weights.size(); ++i) {
+    weight_params.push_back(graph->NewValue({(*call.weight_values)[i].type()}, &root));
+    weights.insert(weight_params.back());
+    inner.Bind(*call.weights[i], weight_params.back());
   }
   try {
     inner.LowerSteps(block, Steps(analysis_.StepsOf(block)).subspan(call.first, call.count));
@@ -384,6 +393,7 @@ void Lowerer::BuildLayer(Layer& layer, const LayerCall& call, const Block& block
     root.params.push_back(params[i]);
     layer.passed.push_back(i);
   }
+  root.params.insert(root.params.end(), weight_params.begin(), weight_params.end());
   layer.graph = graph;
 }
 

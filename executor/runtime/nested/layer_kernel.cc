@@ -31,6 +31,9 @@ void LayerKernel::Run(const Buffers& buffers, KernelContext& context) const {
   slots[0] = context.workspace + arena_;
   for (size_t i = 0; i < links_.inputs.size(); ++i)
     slots[plan.param_slots[i]] = AddressOf(links_.inputs[i], buffers);
+  size_t param = links_.inputs.size();
+  for (const Tensor& weight : *links_.layer_weights)
+    slots[plan.param_slots[param++]] = weight.data();
   for (size_t i = 0; i < links_.outputs.size(); ++i)
     slots[plan.result_slots[i]] = AddressOf(links_.outputs[i], buffers);
   RunContext inner = static_cast<RunContext&>(context).Nested();
