@@ -9,7 +9,7 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 find_program(CCACHE ccache)
-if(CCACHE)
+if(CCACHE AND NOT OARLOCK_QUICK)  # It does not cache what uses a precompiled header.
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
@@ -33,6 +33,14 @@ if(OARLOCK_SANITIZE)
   string(APPEND left_out "|HWY_AVX3")
 endif()
 add_compile_definitions("HWY_DISABLED_TARGETS=(${left_out})")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(OARLOCK_ARM ON)
+  # Every AArch64 CPU has NEON, so it is the portable target and the only one. The second macro keeps
+  # Highway from marking its functions "+crypto": g++ cannot inline those into the standard library's,
+  # and some CPUs lack that extension.
+  add_compile_definitions(HWY_COMPILE_ONLY_STATIC TOOLCHAIN_MISS_SYS_AUXV_H)
+  add_compile_options(-Wno-psabi)  # Notes on how g++ before 10 passed arguments.
+endif()
 
 set(vector_kernels operators/cpu/simd/vector_library.cc operators/cpu/simd/image_library.cc
   operators/cpu/order/order_library.cc operators/cpu/quantized/narrow_library.cc)
@@ -52,6 +60,20 @@ else()
   # Otherwise g++ copies a table of Highway's to the stack for each vector that the sort partitions.
   set_property(SOURCE operators/cpu/order/order_library.cc APPEND PROPERTY COMPILE_OPTIONS -fmerge-all-constants)
 endif()
+
+if(OARLOCK_QUICK)
+  add_compile_options(-O0)
+  set(other_kernels operators/cpu/linalg/linalg_library.cc operators/cpu/random_library.cc)
+  set_source_files_properties(${other_kernels} PROPERTIES COMPILE_OPTIONS -O2)
+  set_source_files_properties(${vector_kernels} ${other_kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endif()
+
+# Without optimisation, these are a large part of each file's time.
+function(oarlock_precompile_standard_headers target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <chrono> <cmath> <filesystem>
+    <functional> <map> <memory> <mutex> <numeric> <optional> <ranges> <set> <span> <sstream> <string>
+    <unordered_map> <unordered_set> <variant> <vector> ${ARGN})
+endfunction()
 
 # Parsing headers takes most of a file's time, so the sources of a folder are compiled as one. Their
 # private names must differ. Files that include themselves once per instruction set stay apart.

@@ -51,6 +51,9 @@ class Random {
 // They start from 0, or from --gtest_random_seed.
 template <class Check>
 void ForSeeds(int count, const Check& check) {
+#ifdef OARLOCK_QUICK
+  count = (count + 19) / 20;  // Unoptimised and emulated, a test takes a hundred times as long.
+#endif
   const int first = GTEST_FLAG_GET(random_seed);
   for (int seed = first; seed < first + count && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(Str("--gtest_random_seed=", seed));

@@ -1,19 +1,13 @@
-"""The promises of names and bits. tests/framework/test_version_1.py pins that of files."""
+"""The promise of names, and the layers of the code.
 
-import hashlib
+tests/framework/test_version_1.py pins files, and tests/operators/cpu/same_bits_test.cc pins bits.
+"""
+
 import re
 from pathlib import Path
 
-import numpy as np
-import pytest
-
 import list_public_names
-import oarlock as paddle
-import oarlock.nn.functional as F
 from measuring.common.environment import ROOT
-from oarlock import nn, static
-from operators.harness import TUNED
-from support import Runner, state
 
 
 def test_every_listed_name_is_there_with_its_signature():
@@ -25,27 +19,6 @@ def test_every_listed_name_is_there_with_its_signature():
     assert len(listed) > 1000
     lost = listed - set(list_public_names.listing().splitlines())
     assert not lost, "see tools/release/list_public_names.py"
-
-
-@pytest.mark.parametrize("isa", [isa for isa in TUNED if isa != "portable"])
-@pytest.mark.parametrize("threads", [1, 2])
-def test_a_short_training_gives_these_bits_on_every_x86_machine_with_fma(isa, threads):
-    """A release that changes a rounding changes this hash, knowingly."""
-    paddle.set_flags({"FLAGS_cpu_isa": isa})
-    images = static.data("images", [8, 3, 12, 12])
-    x = F.max_pool2d(F.gelu(nn.BatchNorm2D(16)(nn.Conv2D(3, 16, 3, padding=1)(images))), 2)
-    x = nn.LSTM(16, 32)(x.reshape([8, 16, 36]).transpose([0, 2, 1]))[0]
-    x = nn.TransformerEncoderLayer(32, 4, 64, dropout=0.1)(x).mean(1)
-    loss = F.cross_entropy(nn.Linear(32, 5)(x), static.data("labels", [8], "int64"))
-    paddle.optimizer.Adam(1e-2, grad_clip=nn.ClipGradByGlobalNorm(1)).minimize(loss)
-
-    run = Runner(threads=threads)
-    run.startup()
-    pixels = (np.arange(8 * 3 * 144) ** 2 % 251 / 128 - 1).astype("float32").reshape(images.shape)
-    losses = [run([loss], images=pixels, labels=np.arange(8) % 5)[0] for _ in range(10)]
-    assert losses[-1] < losses[0]
-    weights = b"".join(value.tobytes() for value in state().values())
-    assert hashlib.sha256(weights).hexdigest()[:16] == "b415a84eb98d0e48"
 
 
 def test_includes_point_one_way():

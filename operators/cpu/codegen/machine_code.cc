@@ -8,14 +8,6 @@
 #include "operators/cpu/simd/vector_library.h"
 
 namespace oarlock::cpu {
-namespace {
-
-// The frame is on the stack.
-constexpr int64_t kMostFrameBytes = 192 << 10;
-// An instruction has room for 32 bits of an offset.
-constexpr int64_t kFarthestOffset = 1 << 30;
-
-}  // namespace
 
 int GeneratedVectorBytes(Isa isa) {
   if (isa == Isa::kReference || !MayExecuteMemory()) return 0;
@@ -23,7 +15,13 @@ int GeneratedVectorBytes(Isa isa) {
   return name == "avx512" ? 64 : name == "avx2" ? 32 : 0;
 }
 
+#if defined(__x86_64__)
 std::shared_ptr<const MachineCode> MachineCode::From(LaneProgram program, std::string_view name) {
+  // The frame is on the stack.
+  constexpr int64_t kMostFrameBytes = 192 << 10;
+  // An instruction has room for 32 bits of an offset.
+  constexpr int64_t kFarthestOffset = 1 << 30;
+
   const auto is_far = [](const LaneInstruction& instruction) {
     return std::max(std::abs(instruction.immediate), std::abs(instruction.scale)) > kFarthestOffset;
   };
@@ -37,6 +35,11 @@ std::shared_ptr<const MachineCode> MachineCode::From(LaneProgram program, std::s
   code->frame_bytes_ = assembly.frame_bytes;
   return code->memory_ != nullptr ? code : nullptr;
 }
+#else
+std::shared_ptr<const MachineCode> MachineCode::From(LaneProgram, std::string_view) {
+  return nullptr;  // There is no assembler, so the precompiled steps run.
+}
+#endif
 
 int64_t MachineCode::Run(Slot* table, int64_t rows, int64_t columns) const {
   table[LaneProgram::kFrame].address =

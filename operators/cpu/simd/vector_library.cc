@@ -15,7 +15,7 @@
 namespace oarlock::cpu {
 
 const VectorLibrary& LibraryFor(Isa wanted) {
-  static const int64_t supported = hwy::SupportedTargets();
+  [[maybe_unused]] static const int64_t supported = hwy::SupportedTargets();
   const std::string_view isa = Name(wanted);
   const bool best = wanted == Isa::kAuto || wanted == Isa::kReference;
 #if HWY_TARGETS & HWY_AVX3
