@@ -24,8 +24,21 @@ macro(oarlock_find name package)
   endif()
 endmacro()
 
-oarlock_find(Eigen3 libeigen3-dev 3.4 NO_MODULE HEADER eigen3/Eigen/Core)
-oarlock_find(Protobuf libprotobuf-dev HEADER google/protobuf/message_lite.h)
+# Asked for 3.4, Eigen 5 would decline.
+oarlock_find(Eigen3 libeigen3-dev NO_MODULE HEADER eigen3/Eigen/Core)
+if(Eigen3_VERSION AND Eigen3_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "Oarlock needs Eigen 3.4 or later, not ${Eigen3_VERSION}.")
+endif()
+# From version 22 on, only protobuf's own package knows the parts of Abseil that it needs. Debian 12
+# has none, and CMake's module finds that version.
+if(CMAKE_CXX_COMPILER_LOADED)
+  find_package(Protobuf CONFIG QUIET)
+endif()
+if(Protobuf_FOUND)
+  get_target_property(Protobuf_PROTOC_EXECUTABLE protobuf::protoc LOCATION)
+else()
+  oarlock_find(Protobuf libprotobuf-dev HEADER google/protobuf/message_lite.h)
+endif()
 find_program(Protobuf_PROTOC_EXECUTABLE protoc)
 if(NOT Protobuf_PROTOC_EXECUTABLE)
   list(APPEND missing protobuf-compiler)
