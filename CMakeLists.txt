@@ -33,6 +33,9 @@ target_include_directories(oarlock SYSTEM PRIVATE ${PROJECT_BINARY_DIR} ${XXHASH
 target_link_libraries(oarlock
   PRIVATE Eigen3::Eigen protobuf::libprotobuf-lite hwy::hwy nlohmann_json::nlohmann_json
   PUBLIC Threads::Threads)
+if(hwy_VERSION VERSION_GREATER 1.0.3)  # Its sort is no longer in headers alone.
+  target_link_libraries(oarlock PRIVATE hwy::hwy_contrib)
+endif()
 target_link_options(oarlock PRIVATE
   -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map -Wl,-Bsymbolic-functions)
 oarlock_skip_static_destructors(oarlock)
