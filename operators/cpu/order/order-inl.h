@@ -49,8 +49,9 @@ inline void SortPacked(double* packed, int64_t count) {
 #if VQSORT_ENABLED && HWY_HAVE_FLOAT64 && HWY_TARGET != HWY_EMU128
   namespace sort = hn::detail;
   const sort::SharedTraits<sort::TraitsLane<sort::OrderAscending<double>>> ascending;
-  // With vectors of a fixed size, the sort keeps its buffer on the stack.
-  hn::Sort(hn::ScalableTag<double>(), ascending, packed, count, static_cast<double*>(nullptr));
+  // Highway 1.4 needs 1,664 bytes. 1.0.3 ignores the buffer, and has one on its own stack.
+  alignas(64) std::array<double, 256> buffer;
+  hn::Sort(hn::ScalableTag<double>(), ascending, packed, count, buffer.data());
 #else
   std::sort(packed, packed + count);
 #endif
