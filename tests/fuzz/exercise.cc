@@ -1,6 +1,8 @@
 #include "tests/fuzz/exercise.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
 
@@ -11,8 +13,15 @@
 #include "framework/passes/clone.h"
 
 // The library maps its large tensors itself, where AddressSanitizer does not watch them. Here it is
-// out of memory instead, so a model may ask for any size.
-extern "C" void* mmap(void*, size_t, int, int, int, off_t) noexcept {
+// out of memory instead, so a model may ask for any size. Generated code does get its pages.
+extern "C" void* mmap(void* address, size_t bytes, int protection, int flags, int file,
+                      off_t offset) noexcept {
+  constexpr size_t kLargestCode = (2 << 20) - 1;
+  if (bytes <= kLargestCode) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<void*>(
+        syscall(SYS_mmap, address, bytes, protection, flags, file, offset));
+  }
   errno = ENOMEM;
   return MAP_FAILED;
 }
@@ -41,7 +50,7 @@ void PlanAndRun(const Model& model, const BuildStrategy& strategy, uint64_t salt
   const Feeds feeds = FeedsFor(*model.program, salt);
   // A loop need not end.
   const RunOptions options = {strategy, [] { Fail(ErrorKind::kInterrupted, "time is up"); }};
-  Executor executor({}, 1);
+  Executor executor;  // tools/fuzz sets the threads.
   const auto plan = executor.PlanAsRun(*model.program, scope, feeds, model.fetches, options);
   if (salt % 17 == 0) Str(*model.program, Explain(*plan).Text(), Explain(*plan).Dot());
   if (plan->root().plan().needs.nanoseconds <= kLongestRunNanoseconds)
