@@ -46,8 +46,8 @@ def test_bad_input_gets_one_line(example, tmp_path):
     assert "cannot save in model.onnx" in example.refusal("model", "--output", "model.onnx/a")
     Path("packed.onnx").write_bytes(gzip.compress(b"model"))
     assert "a gzip archive" in example.refusal("packed.onnx")
-    write(tmp_path, parse("g (float[2, 2] x) => (float y) { y = Det(x) }"))
-    assert "lacks: Det" in example.refusal("model.onnx")
+    write(tmp_path, parse("g (string[2] x) => (string[2] y) { y = StringConcat(x, x) }"))
+    assert "lacks: StringConcat" in example.refusal("model.onnx")
 
 
 def test_an_earlier_output_stays_until_training_has_ended(tmp_path, monkeypatch):

@@ -93,7 +93,7 @@ def test_a_build_without_cuda_says_so(monkeypatch):
     ("owner", "name", "message"),
     [
         (static, "device_guard", "does not have 'static.device_guard'.*remove the guard"),
-        (static, "amp", "train in float32"),
+        (static, "amp", "arithmetic is in float32"),
         (paddle.optimizer, "Rmsprop", "Did you mean 'RMSProp'"),
         (paddle.optimizer, "Shampoo", r"does not have 'optimizer.Shampoo'\.$"),
         (static.Program().global_block(), "append_op", "calling functions"),
