@@ -107,8 +107,8 @@ std::vector<Tensor> Frame::Run(std::span<const Tensor* const> feeds, Scope& scop
   if (plan.threads() > 1 && MayUsePoolInCommit(plan.root().plan())) resources.team.Start();
 
   {
+    RunState run(resources, poll);  // First, since it gives the team's workers back.
     if (profiler != nullptr) profiler->BeginRun(plan_, resources.team.threads());
-    RunState run(resources, poll);
     const PlanState state{memory, plan.scratch_stride(), plan.threads(), profiler};
     RunContext context(run, state, 0, plan.threads());
     plan.root().Run(slots_.data(), context);

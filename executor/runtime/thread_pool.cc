@@ -1,17 +1,12 @@
 #include "executor/runtime/thread_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <csignal>
 #include <cstdlib>
 #include <exception>
-#include <functional>
-#include <memory>
-#include <thread>
 #include <utility>
 
 #include "framework/platform/fork.h"
+#include "framework/platform/thread.h"
 
 namespace oarlock {
 
@@ -21,6 +16,7 @@ struct ThreadPool::Worker {
   Mailbox mailbox;
   std::atomic<Seat*> seat = nullptr;
   std::atomic<bool> is_working = false;
+  BackgroundThread thread{[this] { Serve(*this); }};  // Last, since it uses the others at once.
 };
 
 // A forked child has none of its parent's threads, so it leaves the parent's pool as it is.
@@ -68,6 +64,7 @@ int ThreadPool::Fill(std::span<Seat* const> seats, int cpus) {
     if (worker == nullptr && std::ssize(workers_) < std::min(lent_, most - 1))
       worker = StartWorker();
     if (worker == nullptr) return i;
+    worker->thread.FollowCallersAffinity();
     seats[i]->mailbox = &worker->mailbox;
     worker->seat = seats[i];
   }
@@ -109,24 +106,12 @@ ThreadPool::Worker* ThreadPool::FindWorker() {
 }
 
 ThreadPool::Worker* ThreadPool::StartWorker() {
-  // Signals are for the callers' threads. A worker inherits this mask.
-  sigset_t all;
-  sigset_t old;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old);
-  Worker* started = nullptr;
   try {
     workers_.reserve(workers_.size() + 1);
-    auto worker = std::make_unique<Worker>();
-    std::thread thread(Serve, std::ref(*worker));
-    pthread_setname_np(thread.native_handle(), "oarlock");
-    thread.detach();
-    started = workers_.emplace_back(worker.release());
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // The system has no more threads, or no memory for them. Fewer give the same results.
+    return workers_.emplace_back(new Worker);
+  } catch (const std::exception&) {
+    return nullptr;  // Fewer threads give the same results.
   }
-  pthread_sigmask(SIG_SETMASK, &old, nullptr);
-  return started;
 }
 
 void ThreadPool::Serve(Worker& worker) {

@@ -11,6 +11,7 @@
 #include "framework/bools.h"
 #include "framework/platform/float_mode.h"
 #include "framework/platform/fork.h"
+#include "framework/platform/thread.h"
 #include "framework/program/frozen_costs.h"
 #include "framework/program/inference.h"
 #include "operators/control_flow/blocks.h"
@@ -60,6 +61,7 @@ void CallFunction(std::vector<Tensor> in, const Tensor& out, const Attrs& attrs,
   if (attrs.Bool("replayed")) return;
   in.erase(in.begin());
   const FloatMode standard;  // The function may change the mode.
+  const UsersSignalMask signals;
   std::vector<Tensor> results = HostFunctions::Get().Find(attrs.Int("function"))(in);
   std::ranges::transform(results, results.begin(), WithPlainBools);
   store.Put(key, std::move(results));

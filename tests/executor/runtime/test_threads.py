@@ -1,6 +1,8 @@
 """Threads change no result, and live in peace with the process around them."""
 
 import os
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -164,3 +166,46 @@ def test_a_filters_gradient_is_the_same_on_many_threads(stride):
     results = [Runner(threads=n)(gradients, x=noise(8, 70, 24, 24)) for n in (1, 24, 64)]
     for result in results[1:]:
         assert_same_bytes(result, results[0])
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two CPUs")
+def test_a_worker_runs_on_the_cpus_of_the_thread_that_it_helps():
+    python("""
+        import os
+        from pathlib import Path
+        import oarlock as paddle
+
+        paddle.enable_static()
+        y = paddle.uniform([500, 500]) @ paddle.uniform([500, 500])
+        cpus = os.sched_getaffinity(0)
+        for allowed in [{min(cpus)}, cpus, {max(cpus)}]:
+            os.sched_setaffinity(0, allowed)
+            paddle.static.Executor(num_threads=2).run(fetch_list=[y])
+            tasks = Path("/proc/self/task").iterdir()
+            (worker,) = [task for task in tasks if (task / "comm").read_text() == "oarlock\\n"]
+            assert os.sched_getaffinity(int(worker.name)) == allowed
+    """)
+
+
+def test_a_py_func_has_the_users_signal_mask_on_any_thread():
+    masks = {}
+
+    def note(*_):
+        masks[threading.get_ident()] = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+
+    x, towers = static.data("x", [1, 64]), []
+    for weight in noise(4, 64, 64) / 8:  # Serial loops, which the scheduler runs side by side.
+        w, rnn = paddle.to_tensor(weight), static.nn.StaticRNN(steps=5000)
+        with rnn.step():
+            h = rnn.memory(init=x)
+            rnn.update_memory(h, paddle.tanh(h @ w + x))
+        towers.append(rnn.final(h))
+        static.py_func(note, towers[-1], None)
+    run = Runner(threads=4)
+    note()
+    for _ in range(2000):
+        run(towers, x=noise(1, 64))
+        if len(masks) > 1:
+            break
+    assert len(masks) > 1, "no worker made a call"
+    assert all(mask == masks[threading.get_ident()] for mask in masks.values())
