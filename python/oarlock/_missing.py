@@ -18,6 +18,7 @@ _NO_AMP = "All arithmetic is in float32 or wider. For weights in 16 bits, give t
 # Each piece of advice, with the names that get it. A name stands for all that is under it, too.
 _ADVICE = {
     _NO_AMP: "amp static.amp inference.convert_to_mixed_precision Config.enable_mkldnn_bfloat16",
+    "Make the layer again under set_default_dtype, and copy its weights": "Layer.to Layer.astype",
     "A predictor runs natively, on the CPU or with CUDA, or on ONNX Runtime": "Config.enable_xpu "
     "Config.enable_tensorrt_engine Config.enable_custom_device",
     "A whole program runs on its executor's place: remove the guard": "static.device_guard",
@@ -49,7 +50,7 @@ def _message(owner: str, name: str, present: Iterable[str]) -> str:
     return f"{message} Did you mean '{public[near[0]]}'?" if near else message
 
 
-def _refuse(owner: str, name: str, present: Iterable[str]) -> NoReturn:
+def refuse_missing(owner: str, name: str, present: Iterable[str]) -> NoReturn:
     # Python and its tools probe for private names all the time, and read no message.
     if name.startswith("_"):
         raise AttributeError(f"'{owner}' has no attribute '{name}'", name=name)
@@ -63,7 +64,9 @@ def _names_of(module: str) -> Iterable[str]:
 
 def explain_missing(module: str) -> None:
     """Makes the module explain the attributes that it lacks."""
-    vars(sys.modules[module])["__getattr__"] = lambda name: _refuse(module, name, _names_of(module))
+    vars(sys.modules[module])["__getattr__"] = lambda name: refuse_missing(
+        module, name, _names_of(module)
+    )
 
 
 def explains_missing(kind: _Class) -> _Class:
@@ -72,7 +75,7 @@ def explains_missing(kind: _Class) -> _Class:
     def missing(self: object, name: str) -> object:
         if hasattr(type(self), name):  # A property that raised: let its own error be seen.
             return object.__getattribute__(self, name)
-        _refuse(kind.__name__, name, () if name.startswith("_") else dir(self))
+        refuse_missing(kind.__name__, name, () if name.startswith("_") else dir(self))
 
     kind.__getattr__ = missing  # type: ignore[attr-defined]
     return kind

@@ -16,6 +16,7 @@ from oarlock._graph.errors import fail, unsupported
 from oarlock._graph.mode import may_give_values, mode
 from oarlock._graph.program import current_trace, is_guarded
 from oarlock._graph.variable import Edits, Variable
+from oarlock._missing import refuse_missing
 from oarlock._ops import creation
 from oarlock._runtime import copies
 from oarlock._runtime.scope import to_array
@@ -219,6 +220,8 @@ class Layer:
 
     def __getattr__(self, name: str) -> Any:
         table = self._table_with(name)
+        if table is None and name in ("to", "astype"):
+            refuse_missing("Layer", name, ())
         # The normal lookup raises the real error, which may come from inside a property.
         return super().__getattribute__(name) if table is None else table[name]
 
@@ -337,6 +340,8 @@ class Layer:
             given = state_dict[key]
             if isinstance(given, Variable):
                 given = current[given.name] if given.name in current else given.numpy()
+            if getattr(given, "dtype", None) == "uint16" and dtypes.is_float(part.dtype):
+                given = dtypes.taken_as(given, "bfloat16")  # As paddle.save writes it.
             array = to_array(key, given, part.dtype)
             if array.shape != part.shape or dtypes.name_of(array.dtype) != part.dtype:
                 fail(

@@ -223,3 +223,11 @@ def test_a_network_in_16_bits_is_near_the_one_in_float32(dtype):
     expected, found = run(outputs, a=noise(5, 2, 6, 6), b=noise(5, 2, 6, 6))
     assert {x.dtype for x in short.parameters()} == {found.dtype.name} == {dtype}
     assert_close([found.astype("float32")], [expected], 4 * paddle.finfo(dtype).eps)
+
+
+def test_a_saved_bfloat16_state_dict_loads_into_a_float32_layer(values, tmp_path):
+    weight = np.float32([[0.5, -3.0], [1024.0, 0.15625]])
+    paddle.save({"weight": paddle.to_tensor(weight, "bfloat16")}, tmp_path / "w.pdparams")
+    layer = paddle.nn.Linear(2, 2, bias_attr=False)
+    layer.set_state_dict(paddle.load(tmp_path / "w.pdparams"))
+    assert_same_bytes([layer.weight.numpy()], [weight])

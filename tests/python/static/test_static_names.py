@@ -94,6 +94,7 @@ def test_a_build_without_cuda_says_so(monkeypatch):
     [
         (static, "device_guard", "does not have 'static.device_guard'.*remove the guard"),
         (static, "amp", "arithmetic is in float32"),
+        (paddle.nn.ReLU(), "to", "set_default_dtype"),
         (paddle.optimizer, "Rmsprop", "Did you mean 'RMSProp'"),
         (paddle.optimizer, "Shampoo", r"does not have 'optimizer.Shampoo'\.$"),
         (static.Program().global_block(), "append_op", "calling functions"),

@@ -70,7 +70,7 @@ Model Import(const InputFile& file, Outline* outline) {
     } catch (const Error& reason) {
       if (reason.kind() != ErrorKind::kUnsupported) throw;
       Fail(reason.kind(), reason.what(),
-           "\n  With Config.enable_onnxruntime(), a predictor hands the file to ONNX Runtime as it "
+           "; with Config.enable_onnxruntime(), a predictor hands the file to ONNX Runtime as it "
            "is, and serves whatever that runs.");
     }
   });
