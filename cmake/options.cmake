@@ -9,7 +9,7 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 find_program(CCACHE ccache)
-if(CCACHE AND NOT OARLOCK_QUICK)  # It does not cache what uses a precompiled header.
+if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
 endif()
 
@@ -65,11 +65,17 @@ if(OARLOCK_QUICK)
   add_compile_options(-O0)
   set(other_kernels operators/cpu/linalg/linalg_library.cc operators/cpu/random_library.cc)
   set_source_files_properties(${other_kernels} PROPERTIES COMPILE_OPTIONS -O2)
-  set_source_files_properties(${vector_kernels} ${other_kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
-# Without optimisation, these are a large part of each file's time.
+# Without optimisation, these are a large part of each file's time. ccache passes over a file that uses
+# them. The kernels have flags of their own, and so cannot.
 function(oarlock_precompile_standard_headers target)
+  if(NOT OARLOCK_QUICK AND NOT OARLOCK_SANITIZE)
+    return()
+  endif()
+  get_target_property(kernels ${target} SOURCES)
+  list(FILTER kernels INCLUDE REGEX "_library(_test)?\\.cc$")
+  set_source_files_properties(${kernels} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
   target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <chrono> <cmath> <filesystem>
     <functional> <map> <memory> <mutex> <numeric> <optional> <ranges> <set> <span> <sstream> <string>
     <unordered_map> <unordered_set> <variant> <vector> ${ARGN})

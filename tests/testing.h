@@ -47,13 +47,23 @@ class Random {
   std::mt19937_64 engine_;
 };
 
-// Calls `check(random)` for `count` seeds, up to the first that fails, which the failure names.
-// They start from 0, or from --gtest_random_seed.
+// A slow build takes a share of the seeds. Unoptimised and emulated, a test takes a hundred times
+// as long, and under a sanitizer thirty times.
+constexpr int SeedsTaken(int count) {
+#if defined(OARLOCK_QUICK)
+  return (count + 19) / 20;
+#elif defined(OARLOCK_SANITIZED)
+  return (count + 3) / 4;
+#else
+  return count;
+#endif
+}
+
+// Calls `check(random)` for SeedsTaken(count) seeds, up to the first that fails, which the failure
+// names. They start from 0, or from --gtest_random_seed.
 template <class Check>
 void ForSeeds(int count, const Check& check) {
-#ifdef OARLOCK_QUICK
-  count = (count + 19) / 20;  // Unoptimised and emulated, a test takes a hundred times as long.
-#endif
+  count = SeedsTaken(count);
   const int first = GTEST_FLAG_GET(random_seed);
   for (int seed = first; seed < first + count && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(Str("--gtest_random_seed=", seed));

@@ -106,7 +106,7 @@ TEST(Layout, StaysInPartsNeverPromisesTooMuch) {
     for (int64_t i = 0; i < std::ssize(positions); ++i)
       ASSERT_EQ(positions[i] / (buffer_size / parts), i / (std::ssize(positions) / parts));
   });
-  EXPECT_GT(promises, kSeeds / 20);
+  EXPECT_GT(promises, SeedsTaken(kSeeds) / 20);
 }
 
 TEST(Layout, CopyStridedGathersAView) {
