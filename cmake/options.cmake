@@ -111,9 +111,10 @@ function(oarlock_guide_fuzzer target)
   list(FILTER sources INCLUDE REGEX "\\.cc$")
   list(FILTER sources EXCLUDE REGEX "/operators/cpu/")
   foreach(source ${sources})
-    set(options -fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth)
-    if(NOT source MATCHES "/framework/formats/|/operators/interchange/")
-      list(APPEND options -fno-sanitize-coverage=trace-cmp)
+    # Not -fsanitize=fuzzer-no-link, which the precompiled header would need too.
+    set(options -fsanitize-coverage=inline-8bit-counters,indirect-calls,pc-table)
+    if(source MATCHES "/framework/formats/|/operators/interchange/")
+      list(APPEND options -fsanitize-coverage=trace-cmp)
     endif()
     # Options of its own would take a source out of its folder's file, so that file gets them.
     get_source_file_property(group ${source} UNITY_GROUP)
