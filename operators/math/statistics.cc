@@ -130,6 +130,7 @@ Value VectorNorm(Value x, const Attrs& attrs) {
   const double p = attrs.Float("p");
   const Ints& axes = attrs.Get<Ints>("axes");
   const bool keep = attrs.Bool("keepdim");
+  Require(!std::isnan(p), "p must be a number, not NaN");
   if (std::isinf(p)) return p > 0 ? Max(Abs(x), axes, keep) : Min(Abs(x), axes, keep);
   if (p == 0) return Sum(Cast(NotEqual(x, 0), x.dtype()), axes, keep);
   const auto reduced = ReducedAxes(x, attrs);

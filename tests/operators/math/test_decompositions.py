@@ -377,6 +377,7 @@ def test_an_error_names_the_step_and_the_line(build, flaw, fusion):
         (lambda x: linalg.svd(x[0]), "svd: it takes matrices"),
         (lambda x: linalg.qr(x, "raw"), "qr: mode must be one of"),
         (lambda x: linalg.norm(x, 3, [0, 1]), "norm: a matrix norm must be one of"),
+        (lambda x: linalg.vector_norm(x, float("nan")), "p must be a number"),
         (lambda x: linalg.lstsq(x, x.T), "lstsq: .* a row for each row"),
         (lambda x: linalg.svd_lowrank(x, 4), "svd_lowrank: q is 4"),
         (lambda x: linalg.cov(x, fweights=x[0]), "fweights of cov must be whole numbers"),
