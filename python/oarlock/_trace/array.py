@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -132,10 +133,10 @@ def _share_method(name: str, in_numpy: Callable[..., Any]) -> None:
     """NumPy's method, or the variable's for arguments that only that takes."""
 
     def on_values(x: TensorArray, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return in_numpy(x, *args, **kwargs)
-        except (TypeError, ValueError):
-            return getattr(Variable, name)(x, *args, **kwargs)
+        if "descending" not in kwargs:  # Newer NumPys take that too, and their sort is in place.
+            with contextlib.suppress(TypeError, ValueError):
+                return in_numpy(x, *args, **kwargs)
+        return getattr(Variable, name)(x, *args, **kwargs)
 
     _share(name, on_values)
 
