@@ -63,11 +63,11 @@ HWY_INLINE auto MapLanes(D d, const Function& function, V... vectors) {
 // a * b + c with one rounding, also where MulAdd has two.
 template <class D, class V>
 HWY_INLINE V FusedMulAdd([[maybe_unused]] D d, V a, V b, V c) {
-#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+#if HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+  return hn::MulAdd(a, b, c);
+#else
   return MapLanes(
       d, [](const auto& in, size_t j) { return std::fma(in[0][j], in[1][j], in[2][j]); }, a, b, c);
-#else
-  return hn::MulAdd(a, b, c);
 #endif
 }
 
