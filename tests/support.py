@@ -16,6 +16,11 @@ from oarlock import static
 TESTS = Path(__file__).parent
 
 
+def has_onnxruntime_back_end():
+    cache = TESTS.parent / "build/release/CMakeCache.txt"
+    return "ONNXRUNTIME_INCLUDE_DIR-NOTFOUND" not in cache.read_text()
+
+
 @functools.cache
 def executor(threads, place=PLACE):
     return static.Executor(place, num_threads=threads)

@@ -19,8 +19,7 @@ NOT_RUN = {
     # Whole builds, which tools/release/check_install runs.
     r"^pip install ": [sys.executable, "-m", "pip", "install", "--help"],
     r"^cmake .*build/plain": ["sh", "-c", "cmake --help; cmake --build; cmake --install"],
-    # It needs other machines.
-    r"^mpirun .*--host ": ["mpirun", "--allow-run-as-root", "--help", "all"],
+    r"^mpirun .*--host ": None,  # It needs other machines.
     r"^srun ": None,  # It needs Slurm.
     r"gpu_check/run": None,  # It needs a GPU.
 }

@@ -11,7 +11,7 @@ from measuring.common.environment import ROOT
 from oarlock import static
 from oarlock.examples import char_rnn
 from operators.interchange.onnx.importing.graphs import parse, write
-from support import noise
+from support import has_onnxruntime_back_end, noise
 
 BUILD = ROOT / "build/release"
 
@@ -68,7 +68,7 @@ FILES = {
 HAS = {
     "CUDAPlace": paddle._core.has_cuda(),
     "mpirun": HAS_MPI,
-    "onnxruntime": "ONNXRUNTIME_INCLUDE_DIR-NOTFOUND" not in (BUILD / "CMakeCache.txt").read_text(),
+    "onnxruntime": has_onnxruntime_back_end(),
 }
 
 # For a page that goes on from another's script.

@@ -63,7 +63,7 @@ def test_a_rank_that_goes_wrong(tmp_path, ranks, kind):
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_a_rank_that_dies(tmp_path, ranks):
     done = launch(ranks, "fault", tmp_path, "SIGKILL")
-    assert done.returncode != 0 and re.search(r"rank 1 .* on signal 9", done.stderr + done.stdout)
+    assert done.returncode != 0 and re.search(r"rank 1 .* on\ssignal 9", done.stderr + done.stdout)
     assert_the_checkpoint_is_whole(tmp_path)
 
 

@@ -33,8 +33,6 @@ def call(*command, cwd=None, **environment):
 def library_argument(back_end):
     if back_end == "native":
         return []
-    if "ONNXRUNTIME_INCLUDE_DIR-NOTFOUND" in (ROOT / "build/release/CMakeCache.txt").read_text():
-        pytest.skip("this build has no ONNX Runtime back end")
     package = Path(importlib.util.find_spec("onnxruntime").origin).parent
     return [next(package.glob("capi/libonnxruntime.so.*"))]
 
