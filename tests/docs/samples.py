@@ -62,6 +62,7 @@ def _run(command, folder):
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # The same, for Open MPI 5.
         "OMPI_MCA_pml": "ob1",
         "OMPI_MCA_btl": "self,vader",
     }
