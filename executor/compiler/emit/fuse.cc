@@ -75,8 +75,11 @@ class Fuser {
       MergeTiles(edge->writer, edge->reader);
     for (const auto& [first, second] : siblings_) MergeTiles(first, second);
     for (const Flow& flow : flows_) MergeEpilogue(flow);
+    // Unrelated calls share an instruction, but not across an effect, which might then have to wait
+    // for the last of them: an exchange of gradients would start only after backward.
     int previous = -1;
     for (int index = 0; index < std::ssize(groups_); ++index) {
+      if (HasEffects(groups_[index])) previous = -1;
       const Cluster& cluster = members_[clusters_.Find(index)];
       if (cluster.rows.empty() || (batch_ == 0 && cluster.size > kNegligible)) continue;
       if (previous >= 0) MergeTiles(previous, index);

@@ -129,6 +129,16 @@ def plan():
     return [instruction.kernel for instruction in explained.instructions]
 
 
+def plan_without_a_loop():
+    layers = [layer for _ in range(6) for layer in (nn.Linear(WIDTH, WIDTH), nn.LayerNorm(WIDTH))]
+    loss = nn.Sequential(*layers)(static.data("x", [64, WIDTH])).square().mean()
+    data_parallel(paddle.optimizer.Adam()).minimize(loss)
+    run = Runner(threads=1)
+    run.startup()
+    explained = run.explain([loss], x=np.ones((64, WIDTH), "float32"))
+    return [instruction.kernel for instruction in explained.instructions]
+
+
 def collectives():
     rank = dist.get_rank()
     x = static.data("x", [-1, 2])

@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -40,6 +41,13 @@ def test_buckets_start_during_backward_and_end_after_it(tmp_path):
     )
     (alone,) = reports(0, "plan", tmp_path)
     assert not any("exchange" in kernel for kernel in alone)
+
+
+def test_each_bucket_starts_before_the_next_layers_products(tmp_path):
+    kernels, _ = reports(2, "plan_without_a_loop", tmp_path)
+    starts = [index for index, kernel in enumerate(kernels) if kernel == "start_exchange"]
+    assert len(starts) >= 6
+    assert all("product" in kernels[a:b] for a, b in itertools.pairwise(starts[:6]))
 
 
 @pytest.mark.parametrize("ranks", [0, 3])
