@@ -5,6 +5,7 @@
 #include <exception>
 #include <utility>
 
+#include "framework/claim.h"
 #include "framework/platform/fork.h"
 #include "framework/platform/thread.h"
 
@@ -129,10 +130,12 @@ void ThreadPool::Serve(Worker& worker) {
 }
 
 bool PrepareToThrow() {
-  void* const volatile probe = std::malloc(kAlignment);
+  constexpr size_t kProbeBytes = 64 << 10;  // Each allocation may take a page, in several threads.
+  void* const volatile probe = std::malloc(kProbeBytes);
   if (probe == nullptr) return false;
   std::free(probe);
   [[maybe_unused]] const volatile int touched = std::uncaught_exceptions();
+  [[maybe_unused]] const Claim* const volatile ours = Claim::Current();
   return true;
 }
 

@@ -65,8 +65,9 @@ class ThreadPool {
   alignas(kAlignment) std::atomic<uint64_t> version_ = 0;
 };
 
-// A thread's first exception needs a little memory, and glibc ends the process if there is none.
-// This allocates it in advance. Returns false if memory has run out already.
+// A thread's first exception, and its first use of a thread_local, need a little memory, and glibc
+// ends the process if there is none. This allocates it in advance. Returns false if memory has run
+// out already.
 bool PrepareToThrow();
 
 }  // namespace oarlock

@@ -94,9 +94,27 @@ Record ParseRecord(const std::string& name, const Json& entry) {
 // would terminate the process. This makes a trial allocation first, which fails with an ordinary
 // error.
 void RequireMemoryForTree(int64_t text_bytes) {
-  constexpr int64_t kLeast = 64 << 10;
+  constexpr int64_t kHeapStep = 256 << 10;  // glibc grows its heap by 128 KiB more than is needed.
   constexpr int64_t kMost = 64 << 20;
-  const Tensor probe({DType::kUInt8, {std::clamp(24 * text_bytes, kLeast, kMost)}});
+  const Tensor probe({DType::kUInt8, {std::min(24 * text_bytes + kHeapStep, kMost)}});
+}
+
+// Fills in the file's metadata. The tree is gone on return, before the tensors take memory.
+std::vector<Record> ParseHeader(const std::string& header, TensorFile& file) {
+  // The depth is checked separately, because the parser's own way to track it takes time quadratic
+  // in the number of tensors.
+  Require(NestsWithin(header, kMaxHeaderDepth), "it is not a safetensors file");
+  RequireMemoryForTree(std::ssize(header));
+  const Json root = Json::parse(header);
+  std::vector<Record> records;
+  for (const auto& [name, entry] : root.items()) {
+    if (name == "__metadata__") {
+      entry.get_to(file.metadata);
+    } else {
+      records.push_back(ParseRecord(name, entry));
+    }
+  }
+  return records;
 }
 
 TensorFile Read(InputFile& input, ChecksumRule rule) {
@@ -107,27 +125,14 @@ TensorFile Read(InputFile& input, ChecksumRule rule) {
           "it is not a safetensors file, or its header is above the limit of 100 MB");
   const int64_t data_size = input.size() - 8 - static_cast<int64_t>(header_size);
   Require(data_size >= 0, "it is cut short, inside its header");
-  RequireMemoryForTree(static_cast<int64_t>(header_size));
   std::string header(header_size, ' ');
   input.Read(std::as_writable_bytes(std::span(header)));
-  // The depth is checked separately, because the parser's own way to track it takes time quadratic
-  // in the number of tensors.
-  Require(NestsWithin(header, kMaxHeaderDepth), "it is not a safetensors file");
-  const Json root = Json::parse(header);
 
   TensorFile file;
-  const bool has_metadata = root.contains("__metadata__");
+  std::vector<Record> records = ParseHeader(header, file);
   Require(rule == ChecksumRule::kIgnore ||
-              (has_metadata && header.find(kChecksumKey) != std::string::npos),
+              (!file.metadata.empty() && header.find(kChecksumKey) != std::string::npos),
           "it has no checksum, so it is damaged or was not written by Oarlock");
-  if (has_metadata) root.at("__metadata__").get_to(file.metadata);
-  // This reserve is released before the JSON tree is destroyed, so that the tree's destructor can
-  // allocate even if the tensors have taken all other memory.
-  const Tensor reserve({DType::kUInt8, {std::ssize(header)}});
-  std::vector<Record> records;
-  for (const auto& [name, entry] : root.items()) {
-    if (name != "__metadata__") records.push_back(ParseRecord(name, entry));
-  }
   std::sort(records.begin(), records.end(), [](const Record& a, const Record& b) {
     return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
   });

@@ -1,12 +1,23 @@
 #include "framework/platform/thread.h"
 
+#include <system_error>
 #include <thread>
 #include <utility>
 
 namespace oarlock {
 namespace {
 
-thread_local const sigset_t* starters_mask = nullptr;  // Null on the program's own threads.
+// Under this key, a background thread keeps its starter's signal mask. It is no thread_local, since
+// the first use of one allocates, and ends the process if that fails.
+pthread_key_t MaskKey() {
+  static const pthread_key_t kKey = [] {
+    pthread_key_t key = 0;
+    if (const int error = pthread_key_create(&key, nullptr); error != 0)
+      throw std::system_error(error, std::generic_category());
+    return key;
+  }();
+  return kKey;
+}
 
 }  // namespace
 
@@ -17,8 +28,8 @@ BackgroundThread::BackgroundThread(std::function<void()> work) {
   pthread_sigmask(SIG_SETMASK, &all, &mask);  // For the new thread to inherit.
   std::thread thread;
   try {
-    thread = std::thread([mask, work = std::move(work)] {
-      starters_mask = &mask;
+    thread = std::thread([key = MaskKey(), mask, work = std::move(work)] {
+      pthread_setspecific(key, &mask);
       work();
     });
   } catch (...) {
@@ -38,12 +49,13 @@ void BackgroundThread::FollowCallersAffinity() {
   if (pthread_setaffinity_np(handle_, sizeof(callers), &callers) == 0) affinity_ = callers;
 }
 
-UsersSignalMask::UsersSignalMask() {
-  if (starters_mask != nullptr) pthread_sigmask(SIG_SETMASK, starters_mask, &previous_);
+UsersSignalMask::UsersSignalMask()
+    : starters_(static_cast<const sigset_t*>(pthread_getspecific(MaskKey()))) {
+  if (starters_ != nullptr) pthread_sigmask(SIG_SETMASK, starters_, &previous_);
 }
 
 UsersSignalMask::~UsersSignalMask() {
-  if (starters_mask != nullptr) pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
+  if (starters_ != nullptr) pthread_sigmask(SIG_SETMASK, &previous_, nullptr);
 }
 
 }  // namespace oarlock

@@ -35,6 +35,7 @@ class UsersSignalMask {
   ~UsersSignalMask();
 
  private:
+  const sigset_t* starters_;  // Null on the program's own threads.
   sigset_t previous_;
 };
 

@@ -36,6 +36,13 @@ def test_running_out_of_memory_is_an_exception_after_which_all_works():
     }
 
 
+@pytest.mark.parametrize("name", ["starting threads", "making a predictor"])
+def test_no_limit_ends_the_process(name):
+    """Where a thread or a JSON tree gets its first bytes, only a few of the limits matter."""
+    outcomes = measured("out_of_memory", f"sorted(outcomes_under_limits({name!r}, points=513))")
+    assert outcomes == [out_of_memory.REFUSED, out_of_memory.DONE]
+
+
 def test_idle_workers_use_no_cpu():
     workers, nanoseconds, wakeups = measured("contention", "idle_workers(threads=4, seconds=0.2)")
     assert (workers, nanoseconds, wakeups) == (3, 0, 0)

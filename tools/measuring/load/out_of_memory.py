@@ -51,8 +51,8 @@ def fetches(_: Path) -> Trial:
     model, executor = small_models.plain(32), static.Executor(num_threads=1)
     feed, wanted = {"x": model.batch(4, 2048)}, [model.output, model.x]
     run = functools.partial(executor.run, model.program, feed, wanted, scope=model.scope)
-    run()
-    return Trial(model, run, 4 << 20)
+    results = [run()]  # These are kept, or else the next run would reuse their memory.
+    return Trial(model, lambda: results.append(run()) or results[-1], 4 << 20)
 
 
 def _on_checkpoint(call: Callable[..., None], model: small_models.Model, folder: Path) -> None:

@@ -100,4 +100,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Iterator[Table]:
-    return (MEASUREMENTS[name](args) for name in args.only)
+    for name in args.only:
+        table = MEASUREMENTS[name](args)
+        yield table
+        # The last column of these counts faults.
+        if name in ("kills", "out-of-memory") and any(row[-1] for row in table.rows):
+            raise ValueError(f"'{name}' found a fault")
