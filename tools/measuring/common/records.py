@@ -99,5 +99,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--variant",
         type=_variant,
         metavar="WORD",
-        help="as --record, with -WORD after each name, as in training-avx2",
+        help="as --record, with -WORD after each name, as in training-paddle",
     )
