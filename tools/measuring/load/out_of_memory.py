@@ -52,7 +52,12 @@ def fetches(_: Path) -> Trial:
     feed, wanted = {"x": model.batch(4, 2048)}, [model.output, model.x]
     run = functools.partial(executor.run, model.program, feed, wanted, scope=model.scope)
     results = [run()]  # These are kept, or else the next run would reuse their memory.
-    return Trial(model, lambda: results.append(run()) or results[-1], 4 << 20)
+
+    def call() -> object:
+        results.append(run())
+        return results[-1]
+
+    return Trial(model, call, 4 << 20)
 
 
 def _on_checkpoint(call: Callable[..., None], model: small_models.Model, folder: Path) -> None:
