@@ -19,10 +19,12 @@ NOT_RUN = {
     # Whole builds, which tools/release/check_install runs.
     r"^pip install ": [sys.executable, "-m", "pip", "install", "--help"],
     r"^cmake .*build/plain": ["sh", "-c", "cmake --help; cmake --build; cmake --install"],
-    r"^mpirun .*--host ": None,  # It needs other machines.
+    # It needs other machines.
+    r"^mpirun .*--host ": ["sh", "-c", "mpirun --version; mpirun --allow-run-as-root --help all"],
     r"^srun ": None,  # It needs Slurm.
     r"gpu_check/run": None,  # It needs a GPU.
 }
+LISTS_NO_FLAGS = re.compile(r"\(Open MPI\) 5\.")  # Its help only points to a manual page.
 
 # Runs a script as far as the end of its own reading of its arguments.
 PARSE_ONLY = """
@@ -98,8 +100,8 @@ def _is_only_checked(line, folder):
         return True
     for pattern, describe in NOT_RUN.items():
         if re.search(pattern, line):
-            if describe:
-                _require_flags(words, _output(describe))
+            if describe and not LISTS_NO_FLAGS.search(description := _output(describe)):
+                _require_flags(words, description)
             return True
     return is_ours
 
